@@ -1,0 +1,134 @@
+// Package messages holds the plain data that the other packages exchange: Octavia's objects,
+// requests, wake-ups and statuses. The JSON names of requests are the journal's format.
+package messages
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Protocol is a transport protocol, spelled as OVN spells it.
+type Protocol string
+
+const (
+	TCP  Protocol = "tcp"
+	UDP  Protocol = "udp"
+	SCTP Protocol = "sctp"
+)
+
+// Protocols lists every protocol that OVN can balance.
+var Protocols = []Protocol{TCP, UDP, SCTP}
+
+// Algorithm is a pool's lb_algorithm, spelled as Octavia spells it.
+type Algorithm string
+
+const (
+	SourceIPPort Algorithm = "SOURCE_IP_PORT"
+	SourceIP     Algorithm = "SOURCE_IP"
+	RoundRobin   Algorithm = "ROUND_ROBIN"
+)
+
+// LoadBalancer is what a user asked for. Values are shared: copy a slice before changing it.
+type LoadBalancer struct {
+	ID        string     `json:"id"`
+	Name      string     `json:"name,omitzero"`
+	Disabled  bool       `json:"disabled,omitzero"`
+	VIPs      []VIP      `json:"vips,omitempty"` // the main one first
+	Listeners []Listener `json:"listeners,omitempty"`
+	Pools     []Pool     `json:"pools,omitempty"`
+}
+
+type VIP struct {
+	Address  netip.Addr `json:"address"`
+	PortID   string     `json:"port_id,omitzero"`
+	SubnetID string     `json:"subnet_id,omitzero"`
+}
+
+type Listener struct {
+	ID           string         `json:"id"`
+	Protocol     Protocol       `json:"protocol"`
+	Port         uint16         `json:"port"`
+	Disabled     bool           `json:"disabled,omitzero"`
+	PoolID       string         `json:"pool_id,omitzero"`
+	AllowedCIDRs []netip.Prefix `json:"allowed_cidrs,omitempty"`
+}
+
+type Pool struct {
+	ID        string    `json:"id"`
+	Protocol  Protocol  `json:"protocol"`
+	Algorithm Algorithm `json:"algorithm"`
+	Disabled  bool      `json:"disabled,omitzero"`
+	// Persistence is the timeout of source-IP persistence in seconds, or zero for none.
+	Persistence int      `json:"persistence,omitzero"`
+	Members     []Member `json:"members,omitempty"`
+	Monitor     *Monitor `json:"monitor,omitzero"`
+}
+
+type Member struct {
+	ID      string     `json:"id"`
+	Address netip.Addr `json:"address"`
+	// Spelling is the address as the user typed it, where that is not the canonical form.
+	// The incumbent finds a stored member by this text.
+	Spelling string `json:"spelling,omitzero"`
+	Port     uint16 `json:"port"`
+	SubnetID string `json:"subnet_id,omitzero"`
+	Disabled bool   `json:"disabled,omitzero"`
+	Weight   int    `json:"weight"`
+	Backup   bool   `json:"backup,omitzero"`
+}
+
+type Monitor struct {
+	ID       string `json:"id"`
+	Disabled bool   `json:"disabled,omitzero"`
+	Interval int    `json:"interval"`
+	Timeout  int    `json:"timeout"`
+	Rise     int    `json:"rise"`
+	Fall     int    `json:"fall"`
+}
+
+// Monitored reports whether the pool's members are probed.
+func (p Pool) Monitored() bool { return p.Monitor != nil && !p.Monitor.Disabled }
+
+// Pool returns the pool with that id, or nil.
+func (lb LoadBalancer) Pool(id string) *Pool {
+	if i := slices.IndexFunc(lb.Pools, func(p Pool) bool { return p.ID == id }); i >= 0 {
+		return &lb.Pools[i]
+	}
+	return nil
+}
+
+// Objects lists the load balancer and everything under it.
+func (lb LoadBalancer) Objects() []Object {
+	objects := []Object{{KindLoadBalancer, lb.ID}}
+	for _, listener := range lb.Listeners {
+		objects = append(objects, Object{KindListener, listener.ID})
+	}
+	for _, pool := range lb.Pools {
+		objects = append(objects, pool.Objects()...)
+	}
+	return objects
+}
+
+// Objects lists the pool, its monitor and its members.
+func (p Pool) Objects() []Object {
+	objects := []Object{{KindPool, p.ID}}
+	if p.Monitor != nil {
+		objects = append(objects, Object{KindMonitor, p.Monitor.ID})
+	}
+	for _, member := range p.Members {
+		objects = append(objects, Object{KindMember, member.ID})
+	}
+	return objects
+}
+
+const maxIDLength = 64
+
+// ValidID reports whether an id is safe inside a stored value, an OVN match and a URL.
+func ValidID(id string) bool {
+	for _, c := range []byte(id) {
+		if c != '-' && (c < '0' || c > '9') && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') {
+			return false
+		}
+	}
+	return id != "" && len(id) <= maxIDLength
+}

@@ -1,0 +1,80 @@
+package messages
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Subnet holds the facts of a Neutron subnet that never change. It is zero for one that is gone.
+type Subnet struct {
+	NetworkID string       `json:"network,omitzero"`
+	Prefix    netip.Prefix `json:"cidr,omitzero"`
+}
+
+// Port is a Neutron port.
+type Port struct {
+	ID          string
+	Name        string
+	NetworkID   string
+	ProjectID   string
+	DeviceID    string
+	DeviceOwner string
+	FixedIPs    []FixedIP
+	CreatedAt   time.Time
+}
+
+// FixedIP is one address of a port. In a port to be created, the address may be left out.
+type FixedIP struct {
+	SubnetID string
+	Address  netip.Addr
+}
+
+// The names and owners of the ports that a provider makes, as Neutron and the incumbent know them.
+const (
+	VIPOwner         = "ovn-lb:vip"
+	ProbeOwner       = "ovn-lb-hm:distributed"
+	LegacyProbeOwner = "network:distributed"
+
+	PortPrefix       = "ovn-lb-"
+	vipPrefix        = PortPrefix + "vip-"
+	additionalPrefix = vipPrefix + "additional-"
+	probePrefix      = PortPrefix + "hm-"
+)
+
+// VIPPortName names the port of a load balancer's VIP. The main VIP has position 0.
+func VIPPortName(loadBalancerID string, position int) string {
+	if position == 0 {
+		return vipPrefix + loadBalancerID
+	}
+	return additionalPrefix + strconv.Itoa(position) + "-" + loadBalancerID
+}
+
+// VIPPortOf returns the load balancer that a port of this name was made for.
+func VIPPortOf(portName string) (loadBalancerID string, ok bool) {
+	if rest, additional := strings.CutPrefix(portName, additionalPrefix); additional {
+		_, loadBalancerID, ok = strings.Cut(rest, "-")
+	} else {
+		loadBalancerID, ok = strings.CutPrefix(portName, vipPrefix)
+	}
+	return loadBalancerID, ok && ValidID(loadBalancerID)
+}
+
+// VIPDeviceID is the device id that keeps Nova from attaching a VIP port.
+func VIPDeviceID(loadBalancerID string) string { return "lb-" + loadBalancerID }
+
+// MadeFor reports whether a provider, and not a user, made the port for this load balancer.
+func (p Port) MadeFor(loadBalancerID string) bool {
+	named, ok := VIPPortOf(p.Name)
+	return ok && named == loadBalancerID && (p.DeviceID == "" || p.DeviceID == VIPDeviceID(named))
+}
+
+// ProbePortName names the port that is the source of a subnet's probes.
+func ProbePortName(subnetID string) string { return probePrefix + subnetID }
+
+// ProbePortOf returns the subnet that a port of this name and owner probes.
+func ProbePortOf(portName, owner string) (subnetID string, ok bool) {
+	subnetID, ok = strings.CutPrefix(portName, probePrefix)
+	return subnetID, ok && (owner == ProbeOwner || owner == LegacyProbeOwner)
+}

@@ -1,0 +1,56 @@
+package messages
+
+import "time"
+
+// Provisioning is a provisioning_status.
+type Provisioning string
+
+const (
+	Active        Provisioning = "ACTIVE"
+	Deleted       Provisioning = "DELETED"
+	Failed        Provisioning = "ERROR"
+	PendingCreate Provisioning = "PENDING_CREATE"
+	PendingUpdate Provisioning = "PENDING_UPDATE"
+	PendingDelete Provisioning = "PENDING_DELETE"
+)
+
+// Pending reports whether Octavia is waiting for the provider.
+func (p Provisioning) Pending() bool {
+	return p == PendingCreate || p == PendingUpdate || p == PendingDelete
+}
+
+// Operating is an operating_status.
+type Operating string
+
+const (
+	Online    Operating = "ONLINE"
+	Offline   Operating = "OFFLINE"
+	Degraded  Operating = "DEGRADED"
+	Down      Operating = "ERROR"
+	Draining  Operating = "DRAINING"
+	NoMonitor Operating = "NO_MONITOR"
+)
+
+// Status is the state of one object. In a report, an empty field is left as it is.
+type Status struct {
+	Provisioning Provisioning `json:"provisioning_status,omitzero"`
+	Operating    Operating    `json:"operating_status,omitzero"`
+}
+
+// Statuses covers some or all of one load balancer's objects.
+type Statuses map[Object]Status
+
+// Tree is the operating status of every object of one load balancer.
+type Tree map[Object]Operating
+
+// Standing is what Octavia's REST API says about one load balancer.
+type Standing struct {
+	ID        string
+	ProjectID string
+	ChangedAt time.Time
+	// Statuses holds every object, or in a listing the load balancer alone.
+	Statuses Statuses
+}
+
+// Status returns the status of the load balancer itself.
+func (s Standing) Status() Status { return s.Statuses[Object{KindLoadBalancer, s.ID}] }

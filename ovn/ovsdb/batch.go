@@ -1,0 +1,77 @@
+package ovsdb
+
+import (
+	"errors"
+	"slices"
+	"sync"
+)
+
+// maxBatch bounds the operations that are sent again when one guard among them fails.
+const maxBatch = 256
+
+// Batcher joins transactions that arrive while another is under way. The server commits one at
+// a time anyway, and in a cluster each costs a round of consensus whatever its size.
+// Named UUIDs must differ between transactions.
+type Batcher struct {
+	client *Client
+
+	mu      sync.Mutex
+	waiting []*batched
+	sending bool
+}
+
+type batched struct {
+	operations []Operation
+	done       chan error
+}
+
+func NewBatcher(client *Client) *Batcher { return &Batcher{client: client} }
+
+// Commit is Transact without results. One transaction's rejection does not fail another.
+func (b *Batcher) Commit(operations []Operation) error {
+	own := &batched{operations, make(chan error, 1)}
+	b.mu.Lock()
+	b.waiting = append(b.waiting, own)
+	if !b.sending {
+		b.sending = true
+		go b.drain()
+	}
+	b.mu.Unlock()
+	return <-own.done
+}
+
+func (b *Batcher) drain() {
+	for batch := b.take(); len(batch) > 0; batch = b.take() {
+		b.send(batch)
+	}
+}
+
+func (b *Batcher) take() []*batched {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := 0
+	for size := 0; n < len(b.waiting) && size < maxBatch; n++ {
+		size += len(b.waiting[n].operations)
+	}
+	batch := slices.Clone(b.waiting[:n])
+	b.waiting = slices.Delete(b.waiting, 0, n)
+	b.sending = n > 0
+	return batch
+}
+
+func (b *Batcher) send(batch []*batched) {
+	var operations []Operation
+	for _, part := range batch {
+		operations = append(operations, part.operations...)
+	}
+	_, err := b.client.Transact(operations...)
+	if _, rejected := errors.AsType[*Rejection](err); rejected && len(batch) > 1 {
+		// Nothing was committed. Halving finds the culprits, even of a failed commit.
+		b.send(batch[:len(batch)/2])
+		b.send(batch[len(batch)/2:])
+		return
+	}
+	for _, part := range batch {
+		part.done <- err
+	}
+}

@@ -1,0 +1,194 @@
+// Package ovsdb is a small client of the OVSDB protocol (RFC 7047 and ovsdb-server(7)). It keeps
+// one connection to a database's leader, streams some columns into a replica, holds a lock, and
+// commits transactions. After any failure it reconnects and loads everything again.
+package ovsdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	firstRetry = 50 * time.Millisecond
+	// A session that lasted this long starts the back-off afresh.
+	healthySession = time.Second
+)
+
+// Table names what to monitor.
+type Table struct {
+	Name    string
+	Columns []string
+	// Optional columns are monitored if the schema has them.
+	Optional []string
+	Where    []Condition
+}
+
+// Replica receives the monitored rows. It is called by the goroutine that reads the connection,
+// so it must not wait for a transaction.
+type Replica interface {
+	// Load replaces everything. If it fails, the replica must stay as it was.
+	Load(Changes) error
+	Update(Changes) error
+}
+
+type Config struct {
+	Database    string
+	Endpoints   []string
+	Credentials Credentials
+	// Timeout bounds the opening of a session and each transaction.
+	Timeout time.Duration
+	// ProbeInterval is the silence after which the server is asked for an echo; zero is never.
+	ProbeInterval    time.Duration
+	RetryMaxInterval time.Duration
+
+	Tables  []Table
+	Replica Replica
+	// Lock, if not empty, is requested on every connection.
+	Lock string
+	// Changed, if not nil, is told of each new state, in order.
+	Changed func(State)
+}
+
+// State describes the connection.
+type State struct {
+	// Connected means that the replica is whole and current.
+	Connected bool   `json:"connected"`
+	Locked    bool   `json:"lock_held"`
+	Endpoint  string `json:"endpoint,omitzero"`
+	Schema    string `json:"schema,omitzero"`
+	Problem   string `json:"problem,omitzero"`
+}
+
+// ErrDisconnected means that a transaction was not sent.
+var ErrDisconnected = errors.New("not connected")
+
+type Client struct {
+	config  Config
+	state   atomic.Pointer[State]
+	current atomic.Pointer[peer]
+
+	mu      sync.Mutex
+	cluster string
+	index   int
+}
+
+// New returns a client, which connects while Run runs.
+func New(config Config) *Client {
+	c := &Client{config: config}
+	c.state.Store(&State{Problem: "connecting"})
+	return c
+}
+
+func (c *Client) State() State { return *c.state.Load() }
+
+// Run keeps the client connected until the context ends.
+func (c *Client) Run(ctx context.Context) {
+	delay := firstRetry
+	for {
+		var problems []error
+		for _, endpoint := range c.config.Endpoints {
+			began := time.Now()
+			opened, err := c.serve(ctx, endpoint)
+			if opened && time.Since(began) > healthySession {
+				delay = firstRetry
+			}
+			problems = append(problems, fmt.Errorf("%s: %w", endpoint, err))
+			if opened {
+				c.update(func(state *State) { *state = State{Problem: errors.Join(problems...).Error()} })
+			}
+		}
+		c.update(func(state *State) { *state = State{Problem: fmt.Sprint(errors.Join(problems...))} })
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay/2 + rand.N(delay/2)):
+		}
+		delay = max(firstRetry, min(2*delay, c.config.RetryMaxInterval))
+	}
+}
+
+// serve runs one session to its end, and says why it ended.
+func (c *Client) serve(ctx context.Context, endpoint string) (opened bool, err error) {
+	conn, err := dial(ctx, endpoint, c.config.Credentials)
+	if err != nil {
+		return false, err
+	}
+	s := &session{peer: newPeer(ctx, conn), client: c}
+	s.notified = s.notify
+	var running sync.WaitGroup
+	defer running.Wait() // nothing of this session may reach the replica during the next
+	defer func() { s.fail(err) }()
+	running.Go(s.peer.serve)
+	if c.config.ProbeInterval > 0 {
+		running.Go(func() { s.probe(c.config.ProbeInterval) })
+	}
+
+	deadline := c.deadline(s.peer)
+	version, err := s.open()
+	if err == nil && c.config.Lock != "" {
+		err = s.lock(c.config.Lock)
+	}
+	deadline.Stop()
+	if err != nil {
+		return false, err
+	}
+	c.current.Store(s.peer)
+	c.update(func(state *State) {
+		*state = State{Connected: true, Locked: state.Locked, Endpoint: endpoint, Schema: version}
+	})
+	<-s.alive.Done()
+	c.current.Store(nil)
+	return true, context.Cause(s.alive)
+}
+
+// deadline ends the connection if the server stalls. Only a new dump can tell what became of
+// an unanswered transaction.
+func (c *Client) deadline(p *peer) *time.Timer {
+	return time.AfterFunc(c.config.Timeout, func() { p.fail(fmt.Errorf("no answer in %s", c.config.Timeout)) })
+}
+
+// Transact commits the operations together. When it returns, the replica holds every change up
+// to and including this one. An error other than a Rejection or ErrDisconnected leaves the
+// outcome unknown.
+func (c *Client) Transact(operations ...Operation) ([]Result, error) {
+	p := c.current.Load()
+	if p == nil {
+		return nil, fmt.Errorf("%s: %w: %s", c.config.Database, ErrDisconnected, c.State().Problem)
+	}
+	params := append(make([]any, 0, len(operations)+1), c.config.Database)
+	for i := range operations {
+		params = append(params, &operations[i])
+	}
+	defer c.deadline(p).Stop()
+	var results []Result
+	if err := p.call("transact", params, &results); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.config.Database, err)
+	}
+	return results, check(results, len(operations))
+}
+
+func (c *Client) update(change func(*State)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	state := c.State()
+	change(&state)
+	if old := c.state.Swap(&state); *old != state && c.config.Changed != nil {
+		c.config.Changed(state)
+	}
+}
+
+// advance refuses a leader that knows less than we have seen: it has been deposed.
+func (c *Client) advance(cluster string, index int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cluster == c.cluster && index < c.index {
+		return fmt.Errorf("its log ends at %d, before the %d already seen", index, c.index)
+	}
+	c.cluster, c.index = cluster, index
+	return nil
+}

@@ -1,0 +1,198 @@
+package ovsdb
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The server is trusted not to repeat names, and remembering every uuid of a dump is costly.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// peer is one JSON-RPC 1.0 connection. A single goroutine reads it and handles notifications in
+// order, so an update is applied before the reply that follows it is released.
+type peer struct {
+	conn     net.Conn
+	notified func(method string, params *jsontext.Decoder) error
+	// alive ends when the connection does, and its cause says why.
+	alive context.Context
+	fail  context.CancelCauseFunc
+	heard atomic.Int64 // when bytes last came, in Unix nanoseconds
+
+	writing sync.Mutex
+
+	mu     sync.Mutex
+	serial uint64
+	calls  map[uint64]chan envelope
+	// stream, while set, reads the next result in place. The id may follow the result, so it
+	// is set only while no other call is outstanding.
+	stream func(*jsontext.Decoder) error
+}
+
+type envelope struct {
+	id, result, failure, params jsontext.Value
+	method                      string
+}
+
+func newPeer(ctx context.Context, conn net.Conn) *peer {
+	p := &peer{conn: conn, calls: map[uint64]chan envelope{}}
+	p.alive, p.fail = context.WithCancelCause(ctx)
+	p.heard.Store(time.Now().UnixNano())
+	context.AfterFunc(p.alive, func() { conn.Close() })
+	return p
+}
+
+func (p *peer) Read(buffer []byte) (int, error) {
+	n, err := p.conn.Read(buffer)
+	p.heard.Store(time.Now().UnixNano())
+	return n, err
+}
+
+// serve reads until the connection fails.
+func (p *peer) serve() {
+	in := jsontext.NewDecoder(p, lenient)
+	params := jsontext.NewDecoder(new(bytes.Buffer), lenient)
+	for p.alive.Err() == nil {
+		message, err := p.receive(in)
+		switch {
+		case err != nil:
+		case message.method == "":
+			p.release(message)
+		case message.method == "echo":
+			// Not inline: a writer may be blocked until this goroutine reads on.
+			go p.send(fmt.Appendf(nil, `{"id":%s,"result":%s,"error":null}`, message.id, message.params))
+		default:
+			params.Reset(bytes.NewBuffer(message.params), lenient)
+			err = p.notified(message.method, params)
+		}
+		if err != nil {
+			p.fail(err)
+		}
+	}
+}
+
+func (p *peer) receive(in *jsontext.Decoder) (message envelope, err error) {
+	frame := Change{in: in}
+	keep := func() jsontext.Value {
+		var value jsontext.Value
+		value, frame.err = in.ReadValue()
+		return value.Clone()
+	}
+	for name := range frame.members {
+		switch name {
+		case "id":
+			message.id = keep()
+		case "method":
+			message.method = string(frame.scalar())
+		case "params":
+			message.params = keep()
+		case "error":
+			message.failure = keep()
+		case "result":
+			if stream := p.takeStream(in.PeekKind()); stream != nil {
+				frame.err = stream(in)
+			} else {
+				message.result = keep()
+			}
+		default:
+			frame.err = in.SkipValue()
+		}
+	}
+	return message, frame.err
+}
+
+func (p *peer) takeStream(result jsontext.Kind) (stream func(*jsontext.Decoder) error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if result == '{' { // an echo's result is an array, and a failure's is null
+		stream, p.stream = p.stream, nil
+	}
+	return stream
+}
+
+func (p *peer) release(reply envelope) {
+	id, _ := strconv.ParseUint(string(reply.id), 10, 64)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if caller, ok := p.calls[id]; ok {
+		caller <- reply
+		delete(p.calls, id)
+	}
+}
+
+func (p *peer) send(message []byte) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if _, err := p.conn.Write(message); err != nil {
+		p.fail(err)
+	}
+}
+
+// call returns when the reply comes or the connection ends. A nil result is discarded.
+func (p *peer) call(method string, params []any, result any) error {
+	replied := make(chan envelope, 1)
+	p.mu.Lock()
+	p.serial++
+	id := p.serial
+	p.calls[id] = replied
+	p.mu.Unlock()
+
+	request, err := json.Marshal(struct {
+		ID     uint64 `json:"id"`
+		Method string `json:"method"`
+		Params []any  `json:"params"`
+	}{id, method, params}, lenient)
+	if err != nil {
+		return err
+	}
+	p.send(request)
+	select {
+	case <-p.alive.Done():
+		return fmt.Errorf("%s: %w", method, context.Cause(p.alive))
+	case reply := <-replied:
+		if len(reply.failure) > 0 && reply.failure.Kind() != 'n' {
+			return fmt.Errorf("%s: the server answered %s", method, reply.failure)
+		}
+		if result == nil {
+			return nil
+		}
+		return json.Unmarshal(reply.result, result, lenient)
+	}
+}
+
+// callStreaming lets read consume a large result as it arrives.
+func (p *peer) callStreaming(method string, params []any, read func(*jsontext.Decoder) error) error {
+	p.mu.Lock()
+	p.stream = read
+	p.mu.Unlock()
+	return p.call(method, params, nil)
+}
+
+// probe sends an echo after one silent interval, and gives up after a second.
+func (p *peer) probe(interval time.Duration) {
+	ticker := time.NewTicker(interval / 4)
+	defer ticker.Stop()
+	var asked time.Time
+	for {
+		select {
+		case <-p.alive.Done():
+			return
+		case <-ticker.C:
+		}
+		switch heard := time.Unix(0, p.heard.Load()); {
+		case asked.After(heard) && time.Since(asked) > interval:
+			p.fail(fmt.Errorf("no answer to an echo in %s", interval))
+		case !asked.After(heard) && time.Since(heard) > interval:
+			asked = time.Now()
+			go p.send([]byte(`{"id":"echo","method":"echo","params":[]}`))
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package ovsdb
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const serverDatabase = "_Server"
+
+var errNotLeader = errors.New("not the leader of its cluster")
+
+// session is the life of one connection: vetting the server, monitoring and locking.
+type session struct {
+	*peer
+	client *Client
+	server serverState
+}
+
+// serverState is our database's row in the _Server database.
+type serverState struct {
+	found, clustered, leader, connected bool
+	cluster                             string
+	index                               int
+}
+
+type schema struct {
+	Version string `json:"version"`
+	Tables  map[string]struct {
+		Columns map[string]struct{} `json:"columns"`
+	} `json:"tables"`
+}
+
+type monitorRequest struct {
+	Columns []string    `json:"columns"`
+	Where   []Condition `json:"where,omitempty"`
+}
+
+// open returns the schema's version once the replica is loaded.
+func (s *session) open() (string, error) {
+	config := s.client.config
+	ours := monitorRequest{
+		Columns: []string{"model", "leader", "connected", "cid", "index"},
+		Where:   []Condition{Equal("name", config.Database)},
+	}
+	if err := s.monitor(serverDatabase, map[string]monitorRequest{"Database": ours}, s.vet); err != nil {
+		return "", err
+	}
+	var found schema
+	if err := s.call("get_schema", []any{config.Database}, &found); err != nil {
+		return "", err
+	}
+	requests, err := found.requests(config.Tables)
+	if err != nil || len(requests) == 0 {
+		return found.Version, err
+	}
+	return found.Version, s.monitor(config.Database, requests, config.Replica.Load)
+}
+
+func (s *session) monitor(database string, requests map[string]monitorRequest, load func(Changes) error) error {
+	return s.callStreaming("monitor_cond", []any{database, database, requests}, func(in *jsontext.Decoder) error {
+		return load(readChanges(in))
+	})
+}
+
+func (s schema) requests(tables []Table) (map[string]monitorRequest, error) {
+	requests := map[string]monitorRequest{}
+	for _, table := range tables {
+		present := s.Tables[table.Name].Columns
+		request := monitorRequest{Where: table.Where}
+		for _, column := range table.Columns {
+			if _, ok := present[column]; !ok {
+				return nil, fmt.Errorf("schema %s has no column %s.%s: OVN 23.03 or later is needed",
+					s.Version, table.Name, column)
+			}
+			request.Columns = append(request.Columns, column)
+		}
+		for _, column := range table.Optional {
+			if _, ok := present[column]; ok {
+				request.Columns = append(request.Columns, column)
+			}
+		}
+		requests[table.Name] = request
+	}
+	return requests, nil
+}
+
+// vet fails unless the server is fit to decide on: locks are per server, and followers lag.
+func (s *session) vet(changes Changes) error {
+	state := &s.server
+	err := changes(func(row *Change) {
+		state.found = !row.Deleted
+		for column := range row.Columns {
+			switch column {
+			case "model":
+				state.clustered = row.String() == "clustered"
+			case "leader":
+				state.leader = row.String() == "true"
+			case "connected":
+				state.connected = row.String() == "true"
+			case "cid":
+				state.cluster = row.String()
+			case "index":
+				state.index = row.Int()
+			}
+		}
+	})
+	switch {
+	case err != nil:
+		return err
+	case !state.found:
+		return fmt.Errorf("it does not serve %s", s.client.config.Database)
+	case !state.clustered:
+		return nil
+	case !state.leader || !state.connected:
+		return errNotLeader
+	}
+	return s.client.advance(state.cluster, state.index)
+}
+
+// lock queues for the lock. The server says "locked" later if someone else holds it now.
+func (s *session) lock(name string) error {
+	// Read in place, so that the answer cannot overtake a notification that follows it.
+	return s.callStreaming("lock", []any{name}, func(in *jsontext.Decoder) error {
+		var reply struct {
+			Locked bool `json:"locked"`
+		}
+		err := json.UnmarshalDecode(in, &reply)
+		s.client.update(func(state *State) { state.Locked = reply.Locked })
+		return err
+	})
+}
+
+func (s *session) notify(method string, params *jsontext.Decoder) error {
+	switch method {
+	case "locked", "stolen":
+		s.client.update(func(state *State) { state.Locked = method == "locked" })
+	case "update2":
+		frame := Change{in: params}
+		frame.expect('[')
+		database := string(frame.scalar())
+		if frame.err != nil {
+			return frame.err
+		}
+		if database == serverDatabase {
+			return s.vet(readChanges(params))
+		}
+		return s.client.config.Replica.Update(readChanges(params))
+	}
+	return nil
+}
