@@ -1,0 +1,53 @@
+package oslo
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const maxWarnings = 100
+
+// Warnings lists what probably does not mean what its writer intended: lines that oslo.config
+// would silently ignore or misread. In the sections named complete, every option is declared, so
+// any other is reported too.
+func (c *Conf) Warnings(complete ...string) []string {
+	intended := make(map[name]name, len(c.options))
+	for n := range c.options {
+		intended[loosen(n)] = n
+	}
+	warnings := slices.Clone(c.warnings)
+	add := func(a assignment, format string, args ...any) {
+		warnings = append(warnings, a.place()+": "+fmt.Sprintf(format, args...))
+	}
+	for i, a := range c.assignments {
+		if len(warnings) >= maxWarnings {
+			break
+		}
+		written := name{a.section, a.key}
+		switch n, known := intended[loosen(written)]; {
+		case known && n != written:
+			outcome := "ignored, as by oslo.config"
+			if winner, ok := c.winner(n); ok && winner == i {
+				outcome = "used, but oslo.config would ignore it"
+			}
+			add(a, "%s is %s; the spelling is %s", written, outcome, n)
+		case !known && slices.Contains(complete, a.section):
+			add(a, "[%s] has no such option", a.section)
+		}
+		for _, line := range a.lines[1:] {
+			a.line++
+			key, _, _ := splitAssignment(line)
+			if _, known := intended[loosen(name{a.section, key})]; known || strings.HasPrefix(line, "[") && strings.HasSuffix(line, "]") {
+				add(a, "this line is indented, so it only continues the value above it; remove the indentation")
+			}
+		}
+	}
+	return warnings
+}
+
+// loosen removes the differences that people overlook: letter case, spaces, - for _.
+func loosen(n name) name {
+	loose := func(text string) string { return strings.ReplaceAll(strings.ToLower(trim(text)), "-", "_") }
+	return name{loose(n.section), loose(n.option)}
+}
