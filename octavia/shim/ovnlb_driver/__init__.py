@@ -1,0 +1,1 @@
+"""The part of ovnlb that Octavia loads. It translates; the daemon decides."""
