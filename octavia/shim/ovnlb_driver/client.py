@@ -57,10 +57,9 @@ def stream(address: str, path: str, body: Any) -> Iterator[Any]:
 
 def driver_error(message: str, detail: str = "") -> Exception:
     """Only the operator sees the detail."""
-    error: Exception = exceptions.DriverError(
+    return exceptions.DriverError(
         user_fault_string=message, operator_fault_string=f"{message} {detail}".rstrip()
     )
-    return error
 
 
 def _plain(value: object) -> object:
@@ -129,10 +128,9 @@ def _refusal(head: bytes, content: bytes) -> Exception:
     except (ValueError, LookupError, TypeError):
         status = head.partition(b"\r\n")[0].decode(errors="replace")
         raise ValueError(status or "the connection was closed") from None
-    refusal: Exception = _ERRORS.get(kind, exceptions.DriverError)(
+    return _ERRORS.get(kind, exceptions.DriverError)(
         user_fault_string=message, operator_fault_string=message
     )
-    return refusal
 
 
 def _no_answer(address: str, problem: Exception) -> Exception:

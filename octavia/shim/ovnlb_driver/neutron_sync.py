@@ -15,6 +15,8 @@ _OCTAVIA_FILES = ("/etc/octavia/octavia.conf", "~/octavia.conf", "./octavia.conf
 
 
 class OctaviaOvnSynchronizer(db_sync.BaseOvnDbSynchronizer):
+    _required_mechanism_drivers = ["ovn-sync"]  # the base class takes its connections from it
+
     def do_sync(self) -> None:
         if self.mode == "off":
             return
@@ -28,5 +30,5 @@ class OctaviaOvnSynchronizer(db_sync.BaseOvnDbSynchronizer):
 
 
 def _socket_path() -> str:
-    found = [path for path in map(os.path.expanduser, _OCTAVIA_FILES) if os.path.exists(path)]
+    found = [path for path in _OCTAVIA_FILES if os.path.exists(os.path.expanduser(path))]
     return settings.socket_path(settings.load(["--config-file", found[0]] if found else []))

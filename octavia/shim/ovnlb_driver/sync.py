@@ -28,13 +28,13 @@ def run(address: str, filters: Mapping[str, object], dry_run: bool = False) -> i
             LOG.info("%s finished: %s", name, counts)
             return summary.get("failed", 0)
         outcome = record.get("outcome")
-        details = filter(None, [record.get("error"), *(record.get("diff") or [])])
+        details = [record.get("error"), *(record.get("diff") or [])]
         LOG.log(
             _LEVELS.get(outcome, logging.INFO),
             "%s of load balancer %s: %s%s",
             name,
             record.get("id"),
             outcome,
-            "".join(f"\n  {line}" for line in details),
+            "".join(f"\n  {line}" for line in details if line),
         )
     raise client.driver_error("The ovnlb daemon stopped before the sync was complete.")
