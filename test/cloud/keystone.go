@@ -1,0 +1,45 @@
+package cloud
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+const (
+	serviceUser     = "octavia"
+	servicePassword = "for tests only"
+	serviceProject  = "service"
+	region          = "RegionOne"
+	token           = "a-token"
+)
+
+// keystoneRoutes offers password authentication, and a catalog of these URLs by service type.
+func keystoneRoutes(urls map[string]string) routes {
+	var catalog []Fields
+	for kind, url := range urls {
+		endpoint := Fields{"id": kind, "interface": "internal", "region": region, "region_id": region, "url": url}
+		catalog = append(catalog, Fields{"id": kind, "name": kind, "type": kind, "endpoints": []Fields{endpoint}})
+	}
+	return routes{"POST /v3/auth/tokens": func(r request) reply {
+		var body struct {
+			Auth struct {
+				Identity struct {
+					Password struct {
+						User struct{ Name, Password string }
+					}
+				}
+			}
+		}
+		err := json.Unmarshal(r.body, &body, json.MatchCaseInsensitiveNames(true))
+		if user := body.Auth.Identity.Password.User; err != nil || user.Name != serviceUser || user.Password != servicePassword {
+			return reply{status: http.StatusUnauthorized}
+		}
+		return reply{http.StatusCreated, Fields{"token": Fields{
+			"expires_at": time.Now().UTC().Add(24 * time.Hour),
+			"project":    Fields{"id": serviceProject, "name": serviceProject},
+			"catalog":    catalog,
+		}}}
+	}}
+}
