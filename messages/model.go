@@ -3,6 +3,7 @@
 package messages
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 )
@@ -132,3 +133,24 @@ func ValidID(id string) bool {
 	}
 	return id != "" && len(id) <= maxIDLength
 }
+
+// ParseAddress reads an IP address that can be stored and matched on.
+func ParseAddress(text string) (netip.Addr, error) {
+	address, err := netip.ParseAddr(text)
+	if err != nil || address.Zone() != "" {
+		return netip.Addr{}, fmt.Errorf("%.80q is not an IP address", text)
+	}
+	return address, nil
+}
+
+// SetAddress reads the member's address, and keeps its spelling.
+func (m *Member) SetAddress(text string) (err error) {
+	m.Spelling = ""
+	if m.Address, err = ParseAddress(text); m.Address.Is6() && m.Address.String() != text {
+		m.Spelling = text
+	}
+	return err
+}
+
+// Endpoint is where the member receives traffic.
+func (m Member) Endpoint() netip.AddrPort { return netip.AddrPortFrom(m.Address, m.Port) }

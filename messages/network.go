@@ -78,3 +78,13 @@ func ProbePortOf(portName, owner string) (subnetID string, ok bool) {
 	subnetID, ok = strings.CutPrefix(portName, probePrefix)
 	return subnetID, ok && (owner == ProbeOwner || owner == LegacyProbeOwner)
 }
+
+// AddressIn returns the port's first address in a subnet, or with no subnet its first of all.
+func (p Port) AddressIn(subnetID string) (FixedIP, bool) {
+	for _, fixed := range p.FixedIPs {
+		if subnetID == "" || fixed.SubnetID == subnetID {
+			return fixed, true
+		}
+	}
+	return FixedIP{}, false
+}

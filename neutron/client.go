@@ -1,0 +1,133 @@
+// Package neutron reads and changes the few Neutron resources that a load balancer needs.
+// Every change is idempotent, so a call whose reply was lost can be made again.
+package neutron
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
+	"golang.org/x/sync/singleflight"
+
+	"ovnlb/messages"
+)
+
+// maxSubnets bounds the cache of subnets, which is emptied when it is full.
+const maxSubnets = 10_000
+
+// Session gives an authenticated client of the network service.
+type Session interface {
+	Client(context.Context) (*gophercloud.ServiceClient, error)
+}
+
+type Client struct {
+	session    Session
+	probePorts singleflight.Group
+
+	mu      sync.Mutex
+	subnets map[string]messages.Subnet
+}
+
+func New(session Session) *Client {
+	return &Client{session: session, subnets: map[string]messages.Subnet{}}
+}
+
+// call makes one request, and sorts its failure into the errors of package messages.
+func (c *Client) call(ctx context.Context, what string, request func(*gophercloud.ServiceClient) error) error {
+	client, err := c.session.Client(ctx)
+	if err != nil {
+		// Not wrapped: a 404 from Keystone says nothing about the resource.
+		return fmt.Errorf("cannot reach Neutron: %s", err.Error())
+	}
+	if err = request(client); err == nil {
+		return nil
+	}
+	reply, answered := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
+	if !answered {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	var body struct {
+		Error struct {
+			Type    string `json:"type"`
+			Message string `json:"message"`
+		} `json:"NeutronError"`
+	}
+	// An answer in another form comes from a proxy in front of Neutron, and proves nothing.
+	if json.Unmarshal(reply.Body, &body) != nil || body.Error.Type == "" {
+		return fmt.Errorf("%s: HTTP status %d", what, reply.Actual)
+	}
+	failure := &answer{text: what + ": " + body.Error.Message}
+	switch reply.Actual {
+	case http.StatusNotFound:
+		failure.kinds = []error{messages.ErrNotFound, messages.ErrRefused}
+	case http.StatusConflict:
+		failure.kinds = []error{messages.ErrConflict, messages.ErrRefused}
+	case http.StatusBadRequest, http.StatusForbidden:
+		failure.kinds = []error{messages.ErrRefused}
+	}
+	return failure
+}
+
+// answer is Neutron's own account of a failure.
+type answer struct {
+	text  string
+	kinds []error
+}
+
+func (a *answer) Error() string   { return a.text }
+func (a *answer) Unwrap() []error { return a.kinds }
+
+// Subnet asks Neutron once, since a subnet's network and prefix never change.
+func (c *Client) Subnet(ctx context.Context, id string) (messages.Subnet, error) {
+	c.mu.Lock()
+	subnet, known := c.subnets[id]
+	c.mu.Unlock()
+	if known {
+		return subnet, nil
+	}
+	err := c.call(ctx, "reading subnet "+id, func(client *gophercloud.ServiceClient) error {
+		found, err := subnets.Get(ctx, client, id).Extract()
+		if err != nil {
+			return err
+		}
+		subnet.NetworkID = found.NetworkID
+		subnet.Prefix, err = netip.ParsePrefix(found.CIDR)
+		return err
+	})
+	if err != nil {
+		return messages.Subnet{}, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.subnets) >= maxSubnets {
+		clear(c.subnets)
+	}
+	c.subnets[id] = subnet
+	return subnet, nil
+}
+
+// RecomputeFloatingIP makes Neutron write a floating IP's NAT row afresh. It rewrites the
+// description unchanged, because an empty update would disassociate the address.
+func (c *Client) RecomputeFloatingIP(ctx context.Context, id string) error {
+	return unlessGone(c.call(ctx, "updating floating IP "+id, func(client *gophercloud.ServiceClient) error {
+		found, err := floatingips.Get(ctx, client, id).Extract()
+		if err != nil {
+			return err
+		}
+		return floatingips.Update(ctx, client, id, floatingips.UpdateOpts{Description: &found.Description}).Err
+	}))
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, messages.ErrNotFound) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,187 @@
+package ovn
+
+import (
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+// balancerRow is a Load_Balancer row. Its maps are replaced, never edited, so views can share them.
+type balancerRow struct {
+	lb.Row
+	name     string
+	checkIDs []string
+	// of is the load balancer that the row belongs to. It is empty for someone else's row.
+	of string
+}
+
+// balancer gathers the rows of one name, decoded once per change.
+type balancer struct {
+	rowIDs    []string
+	stored    lb.Stored
+	interests []lb.Interest
+}
+
+type acl struct {
+	lb.Filter
+	of string
+}
+
+func (u *update) balancerRow(c *ovsdb.Change) {
+	row := entry(u.rows, c.UUID)
+	if row.of != "" {
+		b := u.balancers[row.of]
+		b.rowIDs = slices.DeleteFunc(b.rowIDs, func(id string) bool { return id == c.UUID })
+		u.edited[row.of] = true
+	}
+	for _, id := range row.checkIDs {
+		u.checkedRow.remove(id, c.UUID)
+	}
+	if c.Deleted {
+		delete(u.rows, c.UUID)
+		return
+	}
+	row.UUID = c.UUID
+	for column := range c.Columns {
+		switch column {
+		case "name":
+			row.name = c.String()
+		case lb.ColumnProtocol:
+			row.Protocol = messages.Protocol(intern(c.String()))
+		case lb.ColumnVIPs:
+			row.VIPs = c.PatchMap(row.VIPs)
+		case lb.ColumnExternalIDs:
+			row.ExternalIDs = c.PatchMap(row.ExternalIDs)
+		case lb.ColumnOptions:
+			row.Options = c.PatchMap(row.Options)
+		case lb.ColumnMappings:
+			row.Mappings = c.PatchMap(row.Mappings)
+		case lb.ColumnSelectionFields:
+			row.SelectionFields = c.PatchSet(row.SelectionFields)
+		case lb.ColumnChecks:
+			row.checkIDs = c.PatchSet(row.checkIDs)
+		}
+	}
+	for _, id := range row.checkIDs {
+		u.checkedRow.add(id, c.UUID)
+	}
+	if row.of = ""; lb.Manages(row.name, row.ExternalIDs) {
+		row.of = row.name
+		b := entry(u.balancers, row.of)
+		b.rowIDs = append(b.rowIDs, c.UUID)
+		u.edited[row.of] = true
+	}
+}
+
+func (u *update) check(c *ovsdb.Change) {
+	if c.Deleted {
+		delete(u.checks, c.UUID)
+		return
+	}
+	check := entry(u.checks, c.UUID)
+	check.UUID = c.UUID
+	for column := range c.Columns {
+		switch column {
+		case "vip":
+			check.VIP = c.String()
+		case "options":
+			check.Options = c.PatchMap(check.Options)
+		case "external_ids":
+			check.ExternalIDs = c.PatchMap(check.ExternalIDs)
+		}
+	}
+	u.editedChecks = append(u.editedChecks, c.UUID)
+}
+
+func (u *update) acl(c *ovsdb.Change) {
+	rule := entry(u.acls, c.UUID)
+	u.aclsOf.remove(rule.of, c.UUID)
+	u.wake(rule.of, messages.CauseTopology)
+	if c.Deleted {
+		delete(u.acls, c.UUID)
+		return
+	}
+	rule.UUID = c.UUID
+	for column := range c.Columns {
+		switch column {
+		case "direction":
+			rule.Direction = c.String()
+		case "priority":
+			rule.Priority = c.Int()
+		case "match":
+			rule.Match = intern(c.String())
+		case "action":
+			rule.Action = c.String()
+		case "external_ids":
+			rule.of = c.PatchMap(map[string]string{keyBalancer: rule.of})[keyBalancer]
+		}
+	}
+	if messages.ValidID(rule.of) {
+		u.aclsOf.add(rule.of, c.UUID)
+		u.wake(rule.of, messages.CauseTopology)
+	}
+}
+
+func (u *update) settleBalancers() {
+	for _, checkID := range u.editedChecks {
+		for _, rowID := range u.checkedRow[checkID] {
+			if of := u.rows[rowID].of; of != "" {
+				u.edited[of] = true
+			}
+		}
+	}
+	for id := range u.edited {
+		b := u.balancers[id]
+		slices.Sort(b.rowIDs) // every daemon must pick the same among duplicates
+		rows, wasExposed := u.rowsOf(b), b.stored.Exposed
+		b.stored = lb.Decode(id, rows)
+		u.reindex(id, b, lb.Interests(rows, b.stored))
+		u.news.NAT = u.news.NAT || wasExposed
+		u.wake(id, messages.CauseTopology)
+		if len(rows) == 0 {
+			delete(u.balancers, id)
+		}
+	}
+}
+
+// rowsOf joins a load balancer's rows with their checks, but not yet with their holders.
+func (n *northbound) rowsOf(b *balancer) []lb.Row {
+	rows := make([]lb.Row, len(b.rowIDs))
+	for i, id := range b.rowIDs {
+		rows[i] = n.rows[id].Row
+		for _, checkID := range slices.Sorted(slices.Values(n.rows[id].checkIDs)) {
+			if check := n.checks[checkID]; check != nil {
+				rows[i].Checks = append(rows[i].Checks, *check)
+			}
+		}
+	}
+	return rows
+}
+
+func (u *update) reindex(id string, b *balancer, interests []lb.Interest) {
+	if slices.Equal(b.interests, interests) {
+		return
+	}
+	const old, current = 1, 2
+	seen := make(map[lb.Interest]int, len(interests))
+	for _, interest := range b.interests {
+		seen[interest] |= old
+	}
+	for _, interest := range interests {
+		seen[interest] |= current
+	}
+	for interest, when := range seen {
+		switch when {
+		case current:
+			u.interested.add(interest, id)
+		case old:
+			u.interested.remove(interest, id)
+			if interest.Topic == lb.OnProbes {
+				u.news.Unprobed = append(u.news.Unprobed, interest.Name)
+			}
+		}
+	}
+	b.interests = slices.Clone(interests) // without append's spare capacity
+}

@@ -1,0 +1,86 @@
+package lb
+
+import (
+	"slices"
+
+	"ovnlb/messages"
+)
+
+const (
+	// maxRepeats is how often the heaviest member may be listed, so weights are met to about 5%.
+	maxRepeats = 20
+	// maxListed shrinks the repeats in large pools: each becomes an OpenFlow bucket on every chassis.
+	maxListed = 500
+)
+
+// drained members take no new connections.
+func drained(member messages.Member, features messages.Features) bool {
+	return features.Weights && member.Weight == 0
+}
+
+// serving returns the members of one family that belong in vips. Failed members stay listed,
+// since OVN skips them by itself and probes only what is listed.
+func serving(pool messages.Pool, ipv4 bool, health map[string]messages.Operating, features messages.Features) []messages.Member {
+	primaries := make([]messages.Member, 0, len(pool.Members))
+	var backups []messages.Member
+	for _, member := range pool.Members {
+		switch {
+		case member.Disabled || member.Address.Is4() != ipv4 || drained(member, features):
+		case member.Backup && features.BackupMembers:
+			backups = append(backups, member)
+		default:
+			primaries = append(primaries, member)
+		}
+	}
+	if slices.ContainsFunc(primaries, func(m messages.Member) bool { return health[m.ID] != messages.Down }) {
+		return primaries
+	}
+	return append(primaries, backups...)
+}
+
+// formatBackends is a value of vips. OVN gives each entry an equal share, so a weight is a repeat.
+func formatBackends(members []messages.Member, features messages.Features) string {
+	text := make([]byte, 0, 24*len(members))
+	counts := repeats(members, features)
+	for i, member := range members {
+		for range counts[i] {
+			if len(text) > 0 {
+				text = append(text, ',')
+			}
+			text = member.Endpoint().AppendTo(text)
+		}
+	}
+	return string(text)
+}
+
+func repeats(members []messages.Member, features messages.Features) []int {
+	counts := slices.Repeat([]int{1}, len(members))
+	if !features.Weights || len(members) == 0 {
+		return counts
+	}
+	for i, member := range members {
+		counts[i] = max(member.Weight, 1)
+	}
+	reduce(counts)
+	limit := max(1, min(maxRepeats, maxListed/len(members)))
+	if heaviest := slices.Max(counts); heaviest > limit {
+		for i, count := range counts {
+			counts[i] = max(1, (count*limit+heaviest/2)/heaviest)
+		}
+		reduce(counts)
+	}
+	return counts
+}
+
+// reduce divides by the greatest common divisor.
+func reduce(counts []int) {
+	divisor := 0
+	for _, count := range counts {
+		for count != 0 {
+			divisor, count = count, divisor%count
+		}
+	}
+	for i := range counts {
+		counts[i] /= divisor
+	}
+}

@@ -1,0 +1,258 @@
+package lb
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"ovnlb/messages"
+)
+
+// Origin says how far a load balancer's rows can be trusted.
+type Origin string
+
+const (
+	// Absent: there are no rows.
+	Absent Origin = ""
+	// Foreign rows were never stamped. They may be half-way through one of the incumbent's requests.
+	Foreign Origin = "foreign"
+	// Stamped rows hold exactly the intent that ovnlb last wrote.
+	Stamped Origin = "stamped"
+	// Altered rows were stamped, but someone has since changed their intent or their number.
+	Altered Origin = "altered"
+)
+
+// ErrNewerRecord marks rows that a later release wrote in a format that this one must not rewrite.
+var ErrNewerRecord = errors.New("written by a newer ovnlb")
+
+// Stored is what a load balancer's rows say.
+type Stored struct {
+	Intent Intent
+	Origin Origin
+	// Problem names what could not be parsed. The intent then holds the rest.
+	Problem error
+	// Health is the stored operating status of members, by id.
+	Health map[string]messages.Operating
+	// Exposed means that some VIP has a floating IP.
+	Exposed bool
+
+	closed  bool
+	checked map[string]bool // the monitors that unsound rows have checks for
+}
+
+// Tree returns the statuses that were derived when the rows were written.
+func (s Stored) Tree() messages.Tree {
+	if s.Origin == Absent {
+		return nil
+	}
+	return deriveTree(s.Intent.LoadBalancer, s.Health, s.closed)
+}
+
+// Decode reads the rows of one load balancer, in every shape that any provider has written.
+func Decode(id string, rows []Row) Stored {
+	d := decoder{Stored{Health: map[string]messages.Operating{}}}
+	d.Intent.ID = id
+	stamps, sound := 0, 0
+	for _, row := range rows {
+		if row.ExternalIDs[keyStamp] != "" || row.ExternalIDs[keyRecord] != "" {
+			stamps++
+		}
+		if d.row(row, len(rows)) {
+			sound++
+		}
+	}
+	switch {
+	case len(rows) == 0:
+	case stamps == 0 || errors.Is(d.Problem, ErrNewerRecord):
+		d.Origin = Foreign
+	case sound == len(rows) && d.Problem == nil && len(protocolsOf(d.Intent.LoadBalancer)) == len(rows):
+		d.Origin = Stamped
+	default:
+		d.Origin = Altered
+	}
+	return d.Stored
+}
+
+type decoder struct{ Stored }
+
+func (d *decoder) complain(key string, err error) {
+	if err != nil && (d.Problem == nil || errors.Is(err, ErrNewerRecord)) {
+		d.Problem = fmt.Errorf("external_ids:%s: %w", key, err)
+	}
+}
+
+// row adds one row's objects, and reports whether it is as it was stamped.
+func (d *decoder) row(row Row, siblings int) bool {
+	keys := row.ExternalIDs
+	var health map[string]messages.Operating
+	if text := keys[keyMemberStatus]; text != "" && json.Unmarshal([]byte(text), &health) != nil {
+		health = nil
+		d.complain(keyMemberStatus, errors.New("not a JSON object of statuses"))
+	}
+	maps.Copy(d.Health, health)
+	own := d.record(keys[keyRecord])
+	sound := own.Version == recordVersion && len(own.Protocols) == siblings &&
+		keys[keyStamp] == stamp(row.Protocol, keys, health)
+
+	if vips := d.vips(keys, own); len(d.Intent.VIPs) == 0 || len(vips) > 0 && sound {
+		d.Intent.VIPs, d.Intent.Disabled = vips, keys[keyEnabled] == "False"
+	}
+	d.Exposed = d.Exposed || keys[keyVIPFloatingIP] != "" || keys[keyAdditionalFIPs] != ""
+
+	protocol := cmp.Or(row.Protocol, messages.TCP) // OVN's default
+	firstPool := len(d.Intent.Pools)
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		name, disabled := strings.CutSuffix(key, disabledSuffix)
+		if id, ok := strings.CutPrefix(name, listenerPrefix); ok {
+			d.complain(key, d.listener(messages.Listener{ID: id, Protocol: protocol, Disabled: disabled}, keys[key], own))
+		} else if id, ok := strings.CutPrefix(name, poolPrefix); ok {
+			d.complain(key, d.pool(messages.Pool{ID: id, Protocol: protocol, Disabled: disabled}, keys[key], own))
+		}
+	}
+	if !sound {
+		d.infer(row, d.Intent.Pools[firstPool:])
+	}
+	return sound
+}
+
+func (d *decoder) record(text string) (own record) {
+	if text == "" {
+		return own
+	}
+	err := json.Unmarshal([]byte(text), &own)
+	if own.Version > recordVersion {
+		err = ErrNewerRecord
+	}
+	if err != nil {
+		d.complain(keyRecord, err)
+		return record{}
+	}
+	d.Intent.Name, d.Intent.Created, d.Intent.Inherited = own.Name, own.Created, own.Inherited
+	if d.Intent.Subnets == nil {
+		d.Intent.Subnets = own.Subnets
+	} else {
+		maps.Copy(d.Intent.Subnets, own.Subnets)
+	}
+	return own
+}
+
+func (d *decoder) vips(keys map[string]string, own record) (vips []messages.VIP) {
+	ports := append([]string{keys[keyVIPPort]}, strings.Split(keys[keyAdditionalPorts], ",")...)
+	for i, text := range append([]string{keys[keyVIP]}, splitList(keys[keyAdditionalVIPs])...) {
+		address, err := messages.ParseAddress(text)
+		if err != nil {
+			d.complain([]string{keyVIP, keyAdditionalVIPs}[min(i, 1)], err)
+			return nil
+		}
+		vip := messages.VIP{Address: address}
+		if i < len(ports) {
+			vip.PortID = ports[i]
+		}
+		if i < len(own.VIPSubnets) {
+			vip.SubnetID = own.VIPSubnets[i]
+		}
+		vips = append(vips, vip)
+	}
+	return vips
+}
+
+var errBadID = errors.New("not an id")
+
+func (d *decoder) listener(listener messages.Listener, text string, own record) (err error) {
+	if !messages.ValidID(listener.ID) {
+		return errBadID
+	}
+	if listener.Port, listener.PoolID, err = parseListener(text); err != nil {
+		return err
+	}
+	listener.AllowedCIDRs = own.Listeners[listener.ID].AllowedCIDRs
+	d.closed = d.closed || own.Listeners[listener.ID].Closed
+	// The incumbent's sync can store an object in two rows.
+	if !slices.ContainsFunc(d.Intent.Listeners, func(other messages.Listener) bool { return other.ID == listener.ID }) {
+		d.Intent.Listeners = append(d.Intent.Listeners, listener)
+	}
+	return nil
+}
+
+func (d *decoder) pool(pool messages.Pool, text string, own record) (problem error) {
+	if !messages.ValidID(pool.ID) {
+		return errBadID
+	}
+	settings := cmp.Or(own.Pools[pool.ID], defaultPool)
+	pool.Algorithm, pool.Persistence, pool.Monitor = settings.Algorithm, settings.Persistence, settings.Monitor
+	items := splitList(text)
+	pool.Members = slices.Grow(pool.Members, len(items))
+	for _, item := range items {
+		member, err := parseMember(item)
+		if err != nil {
+			problem = err
+			continue
+		}
+		if settings, ok := own.Members[member.ID]; ok {
+			member.Disabled, member.Weight, member.Backup = settings.Disabled, settings.Weight, settings.Backup
+		}
+		pool.Members = append(pool.Members, member)
+	}
+	if d.Intent.Pool(pool.ID) == nil {
+		d.Intent.Pools = append(d.Intent.Pools, pool)
+	}
+	return problem
+}
+
+// infer reads from a row's columns what only a sound record could say for certain.
+func (d *decoder) infer(row Row, pools []messages.Pool) {
+	for _, check := range row.Checks {
+		if d.checked == nil {
+			d.checked = map[string]bool{}
+		}
+		d.checked[check.ExternalIDs[keyCheckMonitor]] = true
+	}
+	for i := range pools {
+		pool := &pools[i]
+		for j, member := range pool.Members {
+			pool.Members[j].Disabled = d.Health[member.ID] == messages.Offline
+		}
+		for _, check := range row.Checks {
+			if d.poolOf(check, pools) == pool.ID {
+				pool.Monitor = monitorOf(check)
+			}
+		}
+	}
+}
+
+// poolOf finds the pool that a check is for. Before provider 5, only its port tells.
+func (d *decoder) poolOf(check Check, pools []messages.Pool) string {
+	if id := check.ExternalIDs[keyCheckPool]; id != "" {
+		return id
+	}
+	for _, listener := range d.Intent.Listeners {
+		if listener.Protocol == pools[0].Protocol && strings.HasSuffix(check.VIP, ":"+strconv.Itoa(int(listener.Port))) {
+			return listener.PoolID
+		}
+	}
+	if len(pools) == 1 {
+		return pools[0].ID
+	}
+	return ""
+}
+
+func monitorOf(check Check) *messages.Monitor {
+	id := check.ExternalIDs[keyCheckMonitor]
+	if !messages.ValidID(id) {
+		return nil
+	}
+	number := func(option string) int {
+		n, _ := strconv.Atoi(check.Options[option])
+		return n
+	}
+	return &messages.Monitor{
+		ID: id, Interval: number("interval"), Timeout: number("timeout"),
+		Rise: number("success_count"), Fall: number("failure_count"),
+	}
+}

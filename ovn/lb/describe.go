@@ -1,0 +1,74 @@
+package lb
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Describe renders the plan as a diff for people.
+func (p Plan) Describe() (lines []string) {
+	for _, change := range p.Rows {
+		verb, protocol := "change", change.New.Protocol
+		if change.Delete {
+			verb, protocol = "delete", change.Old.Protocol
+		} else if change.Old.UUID == "" {
+			verb = "create"
+		}
+		lines = append(lines, fmt.Sprintf("%s row (%s)", verb, cmp.Or(string(protocol), "no protocol")))
+		old, due := change.Old.facets(), change.New.facets()
+		for _, facet := range without(old, due) {
+			lines = append(lines, "- "+facet)
+		}
+		for _, facet := range without(due, old) {
+			lines = append(lines, "+ "+facet)
+		}
+	}
+	for _, filter := range p.DropFilters {
+		lines = append(lines, "- "+filter.String())
+	}
+	for _, filter := range p.AddFilters {
+		lines = append(lines, "+ "+filter.String())
+	}
+	for _, nat := range p.Centralise {
+		lines = append(lines, "centralise the floating IP of NAT row "+nat)
+	}
+	return lines
+}
+
+func (f Filter) String() string {
+	return fmt.Sprintf("filter on %s: %s %s %s", f.Switch, f.Action, f.Direction, f.Match)
+}
+
+// facets spells a row as one line per fact. Values are quoted, since anyone may have written them.
+func (r Row) facets() (lines []string) {
+	pairs := func(column string, values map[string]string) {
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			if key != keyStamp {
+				lines = append(lines, fmt.Sprintf("%s %#q = %#q", column, key, values[key]))
+			}
+		}
+	}
+	if r.Protocol != "" {
+		lines = append(lines, ColumnProtocol+" "+string(r.Protocol))
+	}
+	pairs(ColumnVIPs, r.VIPs)
+	pairs(ColumnExternalIDs, r.ExternalIDs)
+	pairs(ColumnOptions, r.Options)
+	pairs(ColumnMappings, r.Mappings)
+	if len(r.SelectionFields) > 0 {
+		lines = append(lines, ColumnSelectionFields+" "+strings.Join(sorted(r.SelectionFields), ","))
+	}
+	for _, check := range r.Checks {
+		lines = append(lines, fmt.Sprintf("%s %#q %#q %#q", ColumnChecks, check.VIP, check.Options, check.ExternalIDs))
+	}
+	for _, name := range r.Switches {
+		lines = append(lines, fmt.Sprintf("switch %#q", name))
+	}
+	for _, name := range r.Routers {
+		lines = append(lines, fmt.Sprintf("router %#q", name))
+	}
+	return lines
+}

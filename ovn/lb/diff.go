@@ -1,0 +1,127 @@
+package lb
+
+import (
+	"maps"
+	"slices"
+)
+
+// The columns of Load_Balancer that a plan can change.
+const (
+	ColumnProtocol        = "protocol"
+	ColumnVIPs            = "vips"
+	ColumnExternalIDs     = "external_ids"
+	ColumnOptions         = "options"
+	ColumnMappings        = "ip_port_mappings"
+	ColumnSelectionFields = "selection_fields"
+	ColumnChecks          = "health_check"
+)
+
+// Plan is one transaction. It holds only while the rows are as they were read.
+type Plan struct {
+	Read        State
+	Rows        []RowChange
+	AddFilters  []Filter
+	DropFilters []Filter
+	Centralise  []string
+}
+
+// RowChange inserts a row if Old has no UUID, and otherwise deletes or edits it.
+type RowChange struct {
+	Old, New Row
+	Delete   bool
+	Columns  []string
+	Switches Move
+	Routers  Move
+}
+
+// Move names the holders that a row joins and leaves.
+type Move struct{ Join, Leave []string }
+
+func move(old, due []string) Move {
+	if slices.Equal(old, due) {
+		return Move{}
+	}
+	return Move{Join: without(due, old), Leave: without(old, due)}
+}
+
+func (m Move) empty() bool { return len(m.Join)+len(m.Leave) == 0 }
+
+// Diff plans the way from the state to the goal. The zero goal deletes everything.
+func Diff(state State, goal Goal) Plan {
+	plan := Plan{Read: state, Centralise: goal.Centralise}
+	unclaimed := slices.Clone(state.Rows)
+	for _, row := range goal.Rows {
+		change := RowChange{New: row}
+		if i := slices.IndexFunc(unclaimed, func(old Row) bool { return old.UUID == row.UUID }); i >= 0 {
+			change.Old, unclaimed = unclaimed[i], slices.Delete(unclaimed, i, i+1)
+		}
+		change.Columns = differingColumns(change.Old, row)
+		change.Switches, change.Routers = move(change.Old.Switches, row.Switches), move(change.Old.Routers, row.Routers)
+		if len(change.Columns) > 0 || !change.Switches.empty() || !change.Routers.empty() {
+			plan.Rows = append(plan.Rows, change)
+		}
+	}
+	for _, row := range unclaimed {
+		plan.Rows = append(plan.Rows, RowChange{Old: row, Delete: true})
+	}
+
+	missing := map[Filter]bool{}
+	for _, filter := range goal.Filters {
+		missing[filter.rule()] = true
+	}
+	for _, filter := range state.Filters {
+		if !missing[filter.rule()] {
+			plan.DropFilters = append(plan.DropFilters, filter)
+		}
+		delete(missing, filter.rule())
+	}
+	for _, filter := range goal.Filters {
+		if missing[filter.rule()] {
+			plan.AddFilters = append(plan.AddFilters, filter)
+		}
+	}
+	return plan
+}
+
+func (f Filter) rule() Filter {
+	f.UUID = ""
+	return f
+}
+
+func differingColumns(old, due Row) (columns []string) {
+	note := func(column string, same bool) {
+		if !same {
+			columns = append(columns, column)
+		}
+	}
+	isNew := func(check Check) bool { return check.UUID == "" }
+	note(ColumnProtocol, old.Protocol == due.Protocol)
+	note(ColumnVIPs, maps.Equal(old.VIPs, due.VIPs))
+	note(ColumnExternalIDs, maps.Equal(old.ExternalIDs, due.ExternalIDs))
+	note(ColumnOptions, maps.Equal(old.Options, due.Options))
+	note(ColumnMappings, maps.Equal(old.Mappings, due.Mappings))
+	note(ColumnSelectionFields, slices.Equal(sorted(old.SelectionFields), sorted(due.SelectionFields)))
+	note(ColumnChecks, len(old.Checks) == len(due.Checks) && !slices.ContainsFunc(due.Checks, isNew))
+	return columns
+}
+
+// Empty means that there is nothing to write.
+func (p Plan) Empty() bool {
+	return len(p.Rows)+len(p.AddFilters)+len(p.DropFilters)+len(p.Centralise) == 0
+}
+
+// Reshapes reports whether a row comes, goes or changes its protocol.
+func (p Plan) Reshapes() bool {
+	return slices.ContainsFunc(p.Rows, func(c RowChange) bool {
+		return c.Delete || c.Old.UUID == "" || c.Old.Protocol != c.New.Protocol
+	})
+}
+
+// Retunes reports whether the plan changes settings that the incumbent edits without touching
+// an intent key. What looks like damage there may be a request that it carried out.
+func (p Plan) Retunes() bool {
+	return slices.ContainsFunc(p.Rows, func(c RowChange) bool {
+		sameCount := len(c.Old.Checks) == len(c.New.Checks)
+		return slices.Contains(c.Columns, ColumnOptions) || sameCount && slices.Contains(c.Columns, ColumnChecks)
+	})
+}

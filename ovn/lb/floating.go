@@ -1,0 +1,52 @@
+package lb
+
+import (
+	"net/netip"
+	"slices"
+
+	"ovnlb/messages"
+)
+
+// floating holds the floating IP of each VIP, in order. It is the zero address for one without.
+type floating []netip.Addr
+
+func floatingIPs(vips []messages.VIP, facts Facts) floating {
+	addresses := make(floating, len(vips))
+	for i, vip := range vips {
+		// Several VIPs may share a port, and so its floating IP.
+		if port, _ := facts.Port(vip.PortID); !slices.Contains(addresses, port.FloatingIP) {
+			addresses[i] = port.FloatingIP
+		}
+	}
+	return addresses
+}
+
+func (f floating) all() []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(f), func(address netip.Addr) bool { return !address.IsValid() })
+}
+
+func (f floating) store(keys, old map[string]string) {
+	setKey(keys, keyVIPFloatingIP, joinAddresses(f[:1].all()))
+	setKey(keys, keyAdditionalFIPs, formatList(old[keyAdditionalFIPs], splitList(joinAddresses(f[1:].all()))))
+}
+
+// memberSites says where each member's port is to be found.
+func (intent Intent) memberSites() (sites []site) {
+	for _, pool := range intent.Pools {
+		for _, member := range pool.Members {
+			sites = append(sites, site{intent.Subnets[member.SubnetID].NetworkID, member.Address})
+		}
+	}
+	return sites
+}
+
+// distributedNATs finds members' floating IPs that would send replies past the gateway, where a
+// load balancer's own floating IP has to be translated back.
+func distributedNATs(members []site, facts Facts) (rows []string) {
+	for _, member := range members {
+		if port, ok := facts.PortAt(member.networkID, member.address); ok {
+			rows = append(rows, facts.DistributedNATs(port.ID)...)
+		}
+	}
+	return sorted(rows)
+}

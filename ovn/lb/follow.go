@@ -1,0 +1,184 @@
+package lb
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"ovnlb/messages"
+)
+
+// Surroundings is the topology around a load balancer that is not Stamped. Only a difference
+// between two of them moves its attachments, so the first look at it changes no traffic.
+type Surroundings struct {
+	holders
+	nats []string
+}
+
+// Follow derives the goal for rows whose intent is not ours to trust. It keeps them as they are,
+// except for health, floating IPs, and whatever has come or gone since the earlier surroundings.
+func Follow(state State, stored Stored, earlier *Surroundings, world World) (Goal, *Surroundings) {
+	intent := stored.Intent
+	floating := floatingIPs(intent.VIPs, world)
+	now := surroundingsOf(state, intent, len(floating.all()) > 0, world)
+	earlier = cmp.Or(earlier, now)
+	// Filters cannot be derived from altered rows, so nothing new may be exposed meanwhile.
+	frozen := len(state.Filters) > 0 ||
+		slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return len(l.AllowedCIDRs) > 0 })
+
+	goal := Goal{State: State{ID: state.ID, Filters: state.Filters}, Centralise: without(now.nats, earlier.nats)}
+	health := map[string]messages.Operating{}
+	maps.Copy(health, stored.Health)
+	for _, row := range state.Rows {
+		row.ExternalIDs, row.Mappings = maps.Clone(row.ExternalIDs), bracketMappings(row.Mappings)
+		if world.Judge {
+			followHealth(&row, intent.Pools, health, world)
+		}
+		if !frozen {
+			followFloatingIPs(&row, intent.VIPs, floating)
+			followRouters(&row, earlier.holders, now.holders)
+		}
+		goal.Rows = append(goal.Rows, row)
+	}
+	goal.Tree = deriveTree(intent.LoadBalancer, health, stored.closed)
+	return goal, now
+}
+
+func surroundingsOf(state State, intent Intent, exposed bool, facts Facts) *Surroundings {
+	sites, members := []site{}, guessMemberSites(state.Rows, intent)
+	for _, vip := range intent.VIPs {
+		if port, ok := facts.Port(vip.PortID); ok {
+			sites = append(sites, site{port.NetworkID, vip.Address})
+		}
+	}
+	s := &Surroundings{holders: holdersOf(append(sites, members...), intent.VIPs, facts)}
+	if exposed {
+		s.nats = distributedNATs(members, facts)
+	}
+	return s
+}
+
+// guessMemberSites pairs each member with each network in ls_refs, since foreign rows do not say
+// which is whose. A wrong pair matches no port and no router.
+func guessMemberSites(rows []Row, intent Intent) (sites []site) {
+	for _, networkID := range countedNetworks(rows) {
+		for _, member := range intent.memberSites() {
+			sites = append(sites, site{networkID, member.address})
+		}
+	}
+	return sites
+}
+
+func countedNetworks(rows []Row) (networkIDs []string) {
+	for _, row := range rows {
+		var counts map[string]int
+		_ = json.Unmarshal([]byte(row.ExternalIDs[keySwitches]), &counts) // absent on a provider network
+		for name := range counts {
+			networkIDs = append(networkIDs, NetworkOf(name))
+		}
+	}
+	return sorted(networkIDs)
+}
+
+// followHealth stores a verdict only where it contradicts the row.
+func followHealth(row *Row, pools []messages.Pool, health map[string]messages.Operating, facts Facts) {
+	changed := map[string]messages.Operating{}
+	for _, pool := range pools {
+		if pool.Monitor == nil || pool.Protocol != cmp.Or(row.Protocol, messages.TCP) {
+			continue
+		}
+		for _, member := range pool.Members {
+			mapping := row.Mappings[bracketed(member.Address)]
+			if mapping == "" || member.Disabled || health[member.ID] == messages.Offline {
+				continue
+			}
+			verdict := probeOf(member, pool.Protocol, mapping, facts).Verdict
+			if verdict != "" && (verdict == messages.Down) != (health[member.ID] == messages.Down) {
+				changed[member.ID] = verdict
+			}
+		}
+	}
+	if len(changed) > 0 {
+		var stored map[string]messages.Operating
+		_ = json.Unmarshal([]byte(row.ExternalIDs[keyMemberStatus]), &stored) // absent before provider 5
+		own := map[string]messages.Operating{}
+		maps.Copy(own, stored)
+		maps.Copy(own, changed)
+		maps.Copy(health, changed)
+		row.ExternalIDs[keyMemberStatus] = formatJSON("", own)
+	}
+}
+
+// followFloatingIPs gives a new floating IP the entries and checks of its VIP, and removes an old one's.
+func followFloatingIPs(row *Row, vips []messages.VIP, due floating) {
+	had := splitList(row.ExternalIDs[keyVIPFloatingIP] + "," + row.ExternalIDs[keyAdditionalFIPs])
+	wanted := splitList(joinAddresses(due.all()))
+	if slices.Equal(sorted(had), sorted(wanted)) {
+		return
+	}
+	due.store(row.ExternalIDs, row.ExternalIDs)
+	entries, checks := map[string]string{}, slices.Clone(row.Checks)
+	maps.Copy(entries, row.VIPs)
+	for _, address := range append(had, wanted...) {
+		if slices.Contains(had, address) && slices.Contains(wanted, address) {
+			continue
+		}
+		maps.DeleteFunc(entries, func(key, _ string) bool { return strings.HasPrefix(key, address+":") })
+		checks = slices.DeleteFunc(checks, func(check Check) bool { return check.isFor(address) })
+	}
+	for i, address := range due {
+		vip, fip := vips[i].Address.String(), address.String()
+		if !address.IsValid() || slices.Contains(had, fip) {
+			continue
+		}
+		for key, backends := range row.VIPs {
+			if port, ok := strings.CutPrefix(key, vip+":"); ok {
+				entries[fip+":"+port] = backends
+			}
+		}
+		for _, check := range row.Checks {
+			if check.isFor(vip) {
+				ids := map[string]string{}
+				maps.Copy(ids, check.ExternalIDs)
+				ids[keyCheckAddress] = fip
+				checks = append(checks, Check{VIP: strings.Replace(check.VIP, vip, fip, 1), Options: check.Options, ExternalIDs: ids})
+			}
+		}
+	}
+	row.VIPs, row.Checks = entries, checks
+}
+
+func (c Check) isFor(address string) bool {
+	if c.VIP == "" {
+		return c.ExternalIDs[keyCheckAddress] == address
+	}
+	return c.VIP == address || strings.HasPrefix(c.VIP, address+":")
+}
+
+func followRouters(row *Row, earlier, now holders) {
+	shift := func(names, earlier, now []string) []string {
+		return sorted(append(without(names, without(earlier, now)), without(now, earlier)...))
+	}
+	row.Switches = shift(row.Switches, earlier.switches, now.switches)
+	row.Routers = shift(row.Routers, earlier.routers, now.routers)
+	if listed := row.ExternalIDs[keyRouters]; !slices.Equal(earlier.routers, now.routers) {
+		setKey(row.ExternalIDs, keyRouters, formatList(listed, shift(splitList(listed), earlier.routers, now.routers)))
+	}
+}
+
+// bracketMappings mends the IPv6 mappings of providers 5 and 6, which OVN ignores.
+func bracketMappings(old map[string]string) map[string]string {
+	mended := maps.Clone(old)
+	for key, value := range old {
+		address, _ := netip.ParseAddr(key)
+		if portID, source := parseMapping(value); address.Is6() && source.IsValid() {
+			delete(mended, key)
+			mended[bracketed(address)] = cmp.Or(old[bracketed(address)], portID+":"+bracketed(source))
+		}
+	}
+	return mended
+}

@@ -1,0 +1,104 @@
+package lb
+
+import (
+	"net/netip"
+
+	"ovnlb/messages"
+)
+
+// Topic is a kind of thing that a load balancer can depend on.
+type Topic uint8
+
+const (
+	OnPool    Topic = iota // Name is a pool that it holds
+	OnVIPPort              // Name is a port
+	OnNetwork              // Name is a network with one of its VIPs or members
+	OnMember               // a member may have Address on network Name
+	OnProbes               // Name is a subnet in which it probes
+	OnSource               // it probes from Address on network Name
+	OnBackend              // it probes port Name at Address, Port and Protocol
+)
+
+// Interest is a key under which a load balancer is found when something changes.
+type Interest struct {
+	Topic    Topic
+	Protocol uint8
+	Port     uint16
+	Name     string
+	Address  netip.Addr
+}
+
+// Interest returns the key of the load balancers that probe this backend.
+func (b Backend) Interest() Interest {
+	key := Interest{Topic: OnBackend, Name: b.PortID, Address: b.Endpoint.Addr(), Port: b.Endpoint.Port()}
+	for i, protocol := range messages.Protocols {
+		if protocol == b.Protocol {
+			key.Protocol = uint8(i)
+		}
+	}
+	return key
+}
+
+// Interests lists what a load balancer depends on, in a stable order and possibly with repeats.
+func Interests(rows []Row, stored Stored) (interests []Interest) {
+	intent := stored.Intent
+	for _, vip := range intent.VIPs {
+		interests = append(interests, Interest{Topic: OnVIPPort, Name: vip.PortID})
+	}
+	var networks []string
+	if stored.Origin == Stamped {
+		for _, s := range intent.sites() {
+			networks = append(networks, s.networkID)
+		}
+	} else {
+		networks = countedNetworks(rows)
+	}
+	for _, networkID := range networks {
+		interests = append(interests, Interest{Topic: OnNetwork, Name: networkID})
+	}
+
+	probing := false
+	for _, pool := range intent.Pools {
+		interests = append(interests, Interest{Topic: OnPool, Name: pool.ID})
+		if pool.Monitored() || len(stored.checked) > 0 {
+			probing = true
+			interests = append(interests, probeInterests(pool, rows, networks)...)
+		}
+	}
+	// Members' ports matter only for mappings and for NAT.
+	if probing || stored.Exposed {
+		members := intent.memberSites()
+		if stored.Origin != Stamped {
+			members = guessMemberSites(rows, intent)
+		}
+		for _, member := range members {
+			interests = append(interests, Interest{Topic: OnMember, Name: member.networkID, Address: member.address})
+		}
+	}
+	return interests
+}
+
+func probeInterests(pool messages.Pool, rows []Row, networks []string) (interests []Interest) {
+	var lastSubnet string
+	var lastSource netip.Addr
+	for _, member := range pool.Members {
+		if member.SubnetID != lastSubnet {
+			lastSubnet = member.SubnetID
+			interests = append(interests, Interest{Topic: OnProbes, Name: member.SubnetID})
+		}
+		for _, row := range rows {
+			portID, source := parseMapping(row.Mappings[bracketed(member.Address)])
+			if portID == "" {
+				continue
+			}
+			interests = append(interests, Backend{portID, member.Endpoint(), pool.Protocol}.Interest())
+			if source != lastSource {
+				lastSource = source
+				for _, networkID := range networks {
+					interests = append(interests, Interest{Topic: OnSource, Name: networkID, Address: source})
+				}
+			}
+		}
+	}
+	return interests
+}

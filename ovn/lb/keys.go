@@ -1,0 +1,247 @@
+package lb
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"ovnlb/messages"
+)
+
+// The incumbent's keys in external_ids. Neutron reads some of them too.
+const (
+	keyEnabled         = "enabled"
+	keyVIP             = "neutron:vip"
+	keyVIPPort         = "neutron:vip_port_id"
+	keyVIPFloatingIP   = "neutron:vip_fip"
+	keyAdditionalVIPs  = "neutron:additional_vips"
+	keyAdditionalPorts = "neutron:additional_vip_port_ids"
+	keyAdditionalFIPs  = "neutron:additional_vip_fips"
+	keyMemberStatus    = "neutron:member_status"
+	keyMonitors        = "octavia:healthmonitors"
+	keySwitches        = "ls_refs"
+	keyRouters         = "lr_ref"
+
+	listenerPrefix = "listener_"
+	poolPrefix     = "pool_"
+	memberPrefix   = "member_"
+	disabledSuffix = ":D"
+
+	keyCheckMonitor = "octavia:healthmonitor"
+	keyCheckPool    = "octavia:pool_id"
+	keyCheckAddress = "octavia:vip"
+
+	optionAffinity = "affinity_timeout"
+	neutronPrefix  = "neutron-"
+)
+
+// Our own keys. The incumbent matches "pool_" and "listener_" anywhere in a key.
+const (
+	keyRecord = "ovnlb:record"
+	keyStamp  = "ovnlb:stamp"
+)
+
+// isIntentKey reports whether a key holds something that cannot be derived.
+func isIntentKey(key string) bool {
+	switch key {
+	case keyEnabled, keyVIP, keyVIPPort, keyAdditionalVIPs, keyAdditionalPorts, keyMonitors, keyRecord:
+		return true
+	}
+	return strings.HasPrefix(key, listenerPrefix) || strings.HasPrefix(key, poolPrefix)
+}
+
+func isKnownKey(key string) bool {
+	switch key {
+	case keyVIPFloatingIP, keyAdditionalFIPs, keyMemberStatus, keySwitches, keyRouters, keyStamp:
+		return true
+	}
+	return isIntentKey(key)
+}
+
+// Manages reports whether a Load_Balancer row is a provider's. Neutron's port forwarding and
+// other systems keep rows in the same table.
+func Manages(name string, externalIDs map[string]string) bool {
+	if !messages.ValidID(name) || strings.HasPrefix(name, "pf-floatingip-") {
+		return false
+	}
+	likeUUID := len(name) == 36 && strings.Count(name, "-") == 4
+	return likeUUID || externalIDs[keyVIP] != "" || externalIDs[keyStamp] != ""
+}
+
+// SwitchName is the name of a network's switch.
+func SwitchName(networkID string) string { return neutronPrefix + networkID }
+
+// NetworkOf is the inverse of SwitchName. It returns "" for a switch that is not Neutron's.
+func NetworkOf(switchName string) string {
+	if networkID, ok := strings.CutPrefix(switchName, neutronPrefix); ok {
+		return networkID
+	}
+	return ""
+}
+
+func objectKey(prefix, id string, disabled bool) string {
+	if disabled {
+		return prefix + id + disabledSuffix
+	}
+	return prefix + id
+}
+
+func formatListener(listener messages.Listener) string {
+	text := strconv.Itoa(int(listener.Port)) + ":"
+	if listener.PoolID != "" {
+		text += poolPrefix + listener.PoolID
+	}
+	return text
+}
+
+// parseListener also reads "80:pool_None" and "80:pool_<id>:D", which the incumbent leaves.
+func parseListener(text string) (port uint16, poolID string, err error) {
+	number, pool, _ := strings.Cut(text, ":")
+	if port, err = parsePort(number); err != nil {
+		return 0, "", err
+	}
+	poolID = strings.TrimSuffix(strings.TrimPrefix(pool, poolPrefix), disabledSuffix)
+	if poolID == "" || poolID == "None" {
+		return port, "", nil
+	}
+	if !messages.ValidID(poolID) {
+		return 0, "", fmt.Errorf("%q does not name a pool", pool)
+	}
+	return port, poolID, nil
+}
+
+func formatMembers(members []messages.Member) string {
+	text := make([]byte, 0, 104*len(members))
+	for i, member := range members {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(append(append(text, memberPrefix...), member.ID...), '_')
+		if member.Spelling != "" {
+			text = append(text, member.Spelling...)
+		} else {
+			text = member.Address.AppendTo(text)
+		}
+		text = strconv.AppendInt(append(text, ':'), int64(member.Port), 10)
+		if member.SubnetID != "" {
+			text = append(append(text, '_'), member.SubnetID...)
+		}
+	}
+	return string(text)
+}
+
+// parseMember reads member_<id>_<address>:<port>_<subnet>. The oldest rows have no subnet.
+func parseMember(text string) (messages.Member, error) {
+	rest, marked := strings.CutPrefix(text, memberPrefix)
+	id, rest, _ := strings.Cut(rest, "_")
+	endpoint, subnetID, _ := strings.Cut(rest, "_")
+	if subnetID == "None" {
+		subnetID = ""
+	}
+	colon := strings.LastIndexByte(endpoint, ':')
+	if !marked || colon < 0 || !messages.ValidID(id) || subnetID != "" && !messages.ValidID(subnetID) {
+		return messages.Member{}, fmt.Errorf("%q is not a member", text)
+	}
+	member := messages.Member{ID: id, SubnetID: subnetID, Weight: 1}
+	err := member.SetAddress(endpoint[:colon])
+	if err == nil {
+		member.Port, err = parsePort(endpoint[colon+1:])
+	}
+	return member, err
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a port number", text)
+	}
+	return uint16(port), nil
+}
+
+// bracketed spells an address as ip_port_mappings wants it.
+func bracketed(address netip.Addr) string {
+	if address.Is6() {
+		return "[" + address.String() + "]"
+	}
+	return address.String()
+}
+
+// parseMapping reads "<switch port>:<source address>", with or without brackets or a zone.
+func parseMapping(text string) (portID string, source netip.Addr) {
+	portID, rest, _ := strings.Cut(text, ":")
+	if inside, ok := strings.CutPrefix(rest, "["); ok {
+		rest, _, _ = strings.Cut(inside, "]")
+	} else if strings.Contains(rest, ".") {
+		rest, _, _ = strings.Cut(rest, ":")
+	}
+	source, _ = netip.ParseAddr(rest)
+	return portID, source
+}
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' })
+}
+
+func joinAddresses(addresses []netip.Addr) string {
+	texts := make([]string, len(addresses))
+	for i, address := range addresses {
+		texts[i] = address.String()
+	}
+	return strings.Join(texts, ",")
+}
+
+// setKey omits empty values, as the incumbent does.
+func setKey(keys map[string]string, key, value string) {
+	if value == "" {
+		delete(keys, key)
+	} else {
+		keys[key] = value
+	}
+}
+
+// formatList keeps the old text if it lists the same items.
+func formatList(old string, items []string) string {
+	if slices.Equal(sorted(splitList(old)), sorted(items)) {
+		return old
+	}
+	return strings.Join(items, ",")
+}
+
+// formatJSON keeps the old text if it means the same, and gives "" for an empty value.
+func formatJSON(old string, value any) string {
+	text, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(err) // only plain data is passed
+	}
+	if len(text) <= len("{}") {
+		return ""
+	}
+	if strings.Contains(old, " ") { // as Python writes it
+		if canonical := jsontext.Value(old); canonical.Canonicalize() == nil && string(canonical) == string(text) {
+			return old
+		}
+	}
+	return string(text)
+}
+
+// sorted returns the distinct items in order.
+func sorted(items []string) []string {
+	items = slices.Clone(items)
+	slices.Sort(items)
+	return slices.Compact(items)
+}
+
+// without returns the items that are not among the others.
+func without(items, others []string) (rest []string) {
+	for _, item := range items {
+		if !slices.Contains(others, item) {
+			rest = append(rest, item)
+		}
+	}
+	return rest
+}

@@ -1,0 +1,139 @@
+// Package lb is the pure core. Every change to a load balancer takes the same steps: Decode its
+// rows, Apply a request, Render the rows that intent and facts call for, Diff them against the
+// present ones, and derive the statuses. Nothing here does I/O or reads a clock, and nothing
+// changes its arguments.
+package lb
+
+import (
+	"net/netip"
+	"time"
+
+	"ovnlb/messages"
+)
+
+// Intent is what a load balancer's rows remember: Octavia's objects and a few facts that are
+// costly or impossible to find again.
+type Intent struct {
+	messages.LoadBalancer
+	Subnets map[string]messages.Subnet
+	// Inherited names switches and routers that held the rows at adoption for no known reason.
+	Inherited []string
+	// Created is when ovnlb made the first row, in Unix seconds. It is zero for adopted rows.
+	Created int64
+}
+
+// State is everything in the Northbound database that belongs to one load balancer.
+type State struct {
+	ID      string   `json:"-"`
+	Rows    []Row    `json:"rows"`
+	Filters []Filter `json:"filters,omitempty"`
+}
+
+// Row is a Load_Balancer row, with its health checks and the names of its holders.
+type Row struct {
+	UUID            string            `json:"uuid"`
+	Protocol        messages.Protocol `json:"protocol"`
+	VIPs            map[string]string `json:"vips"`
+	ExternalIDs     map[string]string `json:"external_ids"`
+	Options         map[string]string `json:"options"`
+	Mappings        map[string]string `json:"ip_port_mappings"`
+	SelectionFields []string          `json:"selection_fields"`
+	Checks          []Check           `json:"health_checks"`
+	Switches        []string          `json:"switches"`
+	Routers         []string          `json:"routers"`
+}
+
+// Check is a Load_Balancer_Health_Check row. One that is still to be inserted has no UUID.
+type Check struct {
+	UUID        string            `json:"uuid"`
+	VIP         string            `json:"vip"`
+	Options     map[string]string `json:"options"`
+	ExternalIDs map[string]string `json:"external_ids"`
+}
+
+// Filter is an ACL on one switch.
+type Filter struct {
+	UUID      string `json:"uuid"`
+	Switch    string `json:"switch"`
+	Direction string `json:"direction"`
+	Match     string `json:"match"`
+	Action    string `json:"action"`
+	Priority  int    `json:"priority"`
+}
+
+// Facts answers questions about the rest of OVN, from one consistent moment.
+type Facts interface {
+	// Switch reports whether a network has a switch, and whether it is a provider network.
+	Switch(networkID string) (exists, provider bool)
+	// Interfaces returns the router ports on a network, gateways aside.
+	Interfaces(networkID string) []RouterPort
+	RouterPorts(router string) []RouterPort
+	Port(id string) (Port, bool)
+	PortAt(networkID string, address netip.Addr) (Port, bool)
+	// ProbeSource returns the address of a subnet's probe port.
+	ProbeSource(subnetID string, subnet messages.Subnet) (netip.Addr, bool)
+	Probe(Backend) Probe
+	// DistributedNATs returns the NAT rows of a port's floating IPs that are not centralised.
+	DistributedNATs(portID string) []string
+}
+
+// RouterPort joins a router to a network. One that Neutron did not make has no ids.
+type RouterPort struct {
+	Router    string
+	PortID    string
+	NetworkID string
+	Prefixes  []netip.Prefix
+	Gateway   bool
+}
+
+// Port is a switch port.
+type Port struct {
+	ID         string
+	NetworkID  string
+	Disabled   bool
+	FloatingIP netip.Addr
+}
+
+// Backend identifies a Service_Monitor row.
+type Backend struct {
+	PortID   string
+	Endpoint netip.AddrPort
+	Protocol messages.Protocol
+}
+
+// Probe is what OVN found out about a backend.
+type Probe struct {
+	// Verdict is Online, Down, or empty if the backend has not been probed.
+	Verdict messages.Operating
+	// Since is when this daemon first saw the verdict.
+	Since time.Time
+	// portless backends are Down without any probe.
+	portless bool
+}
+
+// World is everything besides a load balancer's own rows that its derivation depends on.
+type World struct {
+	Facts
+	Features messages.Features
+	// Judge lets probes overrule the stored health. Only one daemon at a time judges unasked,
+	// or two that see different moments of the Southbound database would undo each other.
+	Judge bool
+	// Sources holds probe addresses from Neutron that the cache may not show yet, by subnet.
+	Sources map[string]netip.Addr
+}
+
+func (w World) probeSource(subnetID string, subnet messages.Subnet) (netip.Addr, bool) {
+	if address, ok := w.ProbeSource(subnetID, subnet); ok {
+		return address, true
+	}
+	address, ok := w.Sources[subnetID]
+	return address, ok
+}
+
+// Goal is the state that a load balancer should have, and its statuses in that state.
+type Goal struct {
+	State
+	// Centralise lists the NAT rows of members' floating IPs that must stop being distributed.
+	Centralise []string
+	Tree       messages.Tree
+}

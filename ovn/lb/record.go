@@ -1,0 +1,134 @@
+package lb
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/netip"
+	"slices"
+
+	"ovnlb/messages"
+)
+
+const recordVersion = 1
+
+// record is the value of ovnlb:record: what the incumbent's keys cannot express about one row.
+type record struct {
+	Version int    `json:"v"`
+	Name    string `json:"name,omitzero"`
+	Created int64  `json:"created,omitzero"`
+	// Protocols names all the load balancer's rows, so that the loss of one shows in the others.
+	Protocols  []messages.Protocol        `json:"protocols"`
+	VIPSubnets []string                   `json:"vip_subnets"`
+	Subnets    map[string]messages.Subnet `json:"subnets,omitempty"`
+	Inherited  []string                   `json:"inherited,omitempty"`
+	// The rest is by id, and leaves out objects that have the defaults.
+	Listeners map[string]listenerRecord `json:"listeners,omitempty"`
+	Pools     map[string]poolRecord     `json:"pools,omitempty"`
+	Members   map[string]memberRecord   `json:"members,omitempty"`
+}
+
+type listenerRecord struct {
+	AllowedCIDRs []netip.Prefix `json:"allowed_cidrs"`
+	// Closed means that the listener is withdrawn because its sources cannot be filtered.
+	Closed bool `json:"closed,omitzero"`
+}
+
+type poolRecord struct {
+	Algorithm   messages.Algorithm `json:"algorithm"`
+	Persistence int                `json:"persistence,omitzero"`
+	Monitor     *messages.Monitor  `json:"monitor,omitzero"`
+}
+
+type memberRecord struct {
+	Disabled bool `json:"disabled,omitzero"`
+	Weight   int  `json:"weight"`
+	Backup   bool `json:"backup,omitzero"`
+}
+
+var (
+	defaultPool   = poolRecord{Algorithm: messages.SourceIPPort}
+	defaultMember = memberRecord{Weight: 1}
+)
+
+func newRecord(intent Intent, listeners []messages.Listener, pools []messages.Pool, closed bool) record {
+	r := record{
+		Version: recordVersion, Name: intent.Name, Created: intent.Created,
+		Protocols: protocolsOf(intent.LoadBalancer), Inherited: intent.Inherited,
+		Subnets:   map[string]messages.Subnet{},
+		Listeners: map[string]listenerRecord{}, Pools: map[string]poolRecord{}, Members: map[string]memberRecord{},
+	}
+	remember := func(subnetID string) {
+		if subnet, known := intent.Subnets[subnetID]; known {
+			r.Subnets[subnetID] = subnet
+		}
+	}
+	for _, vip := range intent.VIPs {
+		r.VIPSubnets = append(r.VIPSubnets, vip.SubnetID)
+		remember(vip.SubnetID)
+	}
+	for _, listener := range listeners {
+		if len(listener.AllowedCIDRs) > 0 {
+			r.Listeners[listener.ID] = listenerRecord{listener.AllowedCIDRs, closed}
+		}
+	}
+	for _, pool := range pools {
+		if own := (poolRecord{pool.Algorithm, pool.Persistence, pool.Monitor}); own != defaultPool {
+			r.Pools[pool.ID] = own
+		}
+		for _, member := range pool.Members {
+			if own := (memberRecord{member.Disabled, member.Weight, member.Backup}); own != defaultMember {
+				r.Members[member.ID] = own
+			}
+			remember(member.SubnetID)
+		}
+	}
+	return r
+}
+
+// stamp digests a row's intent. The incumbent marks a disabled member only by storing OFFLINE
+// for it, so those members count too.
+func stamp(protocol messages.Protocol, keys map[string]string, health map[string]messages.Operating) string {
+	var names, offline []string
+	size := 0
+	for key, value := range keys {
+		if isIntentKey(key) {
+			names = append(names, key)
+			size += len(key) + len(value) + 2
+		}
+	}
+	for id, status := range health {
+		if status == messages.Offline {
+			offline = append(offline, id)
+		}
+	}
+	slices.Sort(names)
+	slices.Sort(offline)
+
+	text := make([]byte, 0, size+64)
+	add := func(field string) { text = append(append(text, field...), 0) }
+	add(string(protocol))
+	for _, key := range names {
+		add(key)
+		add(keys[key])
+	}
+	for _, id := range offline {
+		add(id)
+	}
+	digest := sha256.Sum256(text)
+	return hex.EncodeToString(digest[:16])
+}
+
+// protocolsOf lists the rows that a load balancer needs. With nothing to balance, that is one
+// row without a protocol.
+func protocolsOf(lb messages.LoadBalancer) (protocols []messages.Protocol) {
+	for _, protocol := range messages.Protocols {
+		if slices.ContainsFunc(lb.Listeners, func(l messages.Listener) bool { return l.Protocol == protocol }) ||
+			slices.ContainsFunc(lb.Pools, func(p messages.Pool) bool { return p.Protocol == protocol }) {
+			protocols = append(protocols, protocol)
+		}
+	}
+	if len(protocols) == 0 {
+		return []messages.Protocol{""}
+	}
+	return protocols
+}

@@ -1,0 +1,130 @@
+package lb
+
+import (
+	"maps"
+	"slices"
+
+	"ovnlb/messages"
+)
+
+// Recover returns the intent that Octavia's database holds, and the outcome that releases
+// whatever is pending there. Failed objects stay out of OVN unless they are in it, or retry is set.
+func Recover(stored Intent, octavia messages.LoadBalancer, statuses messages.Statuses, retry bool) (Intent, Outcome) {
+	outcome := Outcome{}
+	for object, status := range statuses {
+		switch provisioning := status.Provisioning; {
+		case provisioning == messages.PendingDelete:
+			outcome.Mark(messages.Deleted, object)
+			if pool := octavia.Pool(object.ID); object.Kind == messages.KindPool && pool != nil {
+				outcome.Mark(messages.Deleted, pool.Objects()...)
+			} else if object.Kind == messages.KindLoadBalancer {
+				outcome.Mark(messages.Deleted, octavia.Objects()...)
+			}
+		case provisioning.Pending() || provisioning == messages.Failed && retry:
+			outcome.Mark(messages.Active, object)
+		}
+	}
+	known := setOf(stored.Objects())
+	return merge(stored, octavia, func(object messages.Object) bool {
+		return outcome[object] != messages.Deleted && (retry || known[object] || statuses[object].Provisioning != messages.Failed)
+	}), outcome
+}
+
+// Abandon is the outcome of a recovery that cannot succeed. What was being created or deleted
+// fails, or else the lowest objects being updated do; their parents are released.
+func Abandon(statuses messages.Statuses) Outcome {
+	depth := map[messages.Kind]int{messages.KindListener: 1, messages.KindPool: 2, messages.KindMember: 3, messages.KindMonitor: 3}
+	rank := func(object messages.Object) int {
+		if statuses[object].Provisioning != messages.PendingUpdate {
+			return len(depth)
+		}
+		return depth[object.Kind]
+	}
+	pending, highest := slices.Collect(maps.Keys(Pending(statuses))), 0
+	for _, object := range pending {
+		highest = max(highest, rank(object))
+	}
+	outcome := Outcome{}
+	for _, object := range pending {
+		outcome[object] = messages.Active
+		if rank(object) == highest {
+			outcome[object] = messages.Failed
+		}
+	}
+	return outcome
+}
+
+// Pending returns the objects that Octavia is waiting for.
+func Pending(statuses messages.Statuses) map[messages.Object]messages.Provisioning {
+	pending := map[messages.Object]messages.Provisioning{}
+	for object, status := range statuses {
+		if status.Provisioning.Pending() {
+			pending[object] = status.Provisioning
+		}
+	}
+	return pending
+}
+
+// Stale lists the working objects whose operating status Octavia has wrong.
+func Stale(statuses messages.Statuses, tree messages.Tree) (objects []messages.Object) {
+	for object, operating := range tree {
+		if status := statuses[object]; status.Provisioning == messages.Active && status.Operating != operating {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// LeftPending returns the statuses that Octavia holds while a request is unanswered.
+func LeftPending(intent Intent, r messages.Request) map[messages.Object]messages.Provisioning {
+	pending := map[messages.Object]messages.Provisioning{}
+	for _, object := range Locked(intent, r) {
+		pending[object] = messages.PendingUpdate
+	}
+	if r.Verb == messages.Create {
+		for _, object := range r.Subjects() {
+			pending[object] = messages.PendingCreate
+		}
+	}
+	for _, object := range Removed(intent, r) {
+		pending[object] = messages.PendingDelete
+	}
+	return pending
+}
+
+// Claim says how surely an unanswered request is the operation that Octavia is waiting for.
+type Claim int
+
+const (
+	// Unrelated: something is pending that the request did not lock.
+	Unrelated Claim = iota
+	// Possible: only its parents are pending. Its status may have been taken in part.
+	Possible
+	// Certain: its own target is pending too.
+	Certain
+)
+
+// ClaimOf compares a request with what is pending in Octavia, whose copy is given.
+func ClaimOf(r messages.Request, octavia messages.LoadBalancer, pending map[messages.Object]messages.Provisioning) Claim {
+	expected := LeftPending(Intent{LoadBalancer: octavia}, r)
+	for object, status := range pending {
+		// A batch does not say which of its members are new.
+		inBatch := r.Verb == messages.ReplaceMembers && object.Kind == messages.KindMember && expected[object] != ""
+		// A deleted pool no longer shows which listeners it locked.
+		orphaned := r.Is(messages.Delete, messages.KindPool) && object.Kind == messages.KindListener && status == messages.PendingUpdate
+		if expected[object] != status && !inBatch && !orphaned {
+			return Unrelated
+		}
+	}
+	if pending[r.Target] != "" {
+		return Certain
+	}
+	return Possible
+}
+
+// MissesRow reports whether the intent has a protocol that no row serves.
+func MissesRow(state State, intent Intent) bool {
+	return slices.ContainsFunc(protocolsOf(intent.LoadBalancer), func(protocol messages.Protocol) bool {
+		return !slices.ContainsFunc(state.Rows, func(row Row) bool { return protocol == "" || row.Protocol == protocol })
+	})
+}

@@ -1,0 +1,86 @@
+package lb
+
+import "ovnlb/messages"
+
+// deriveTree derives every operating status from the members' health, over all protocols.
+// With closed, listeners that have allowed_cidrs are withdrawn.
+func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, closed bool) messages.Tree {
+	tree := make(messages.Tree, 1+len(lb.Listeners)+2*len(lb.Pools)+len(health))
+	listened := map[string]bool{}
+	for _, listener := range lb.Listeners {
+		listened[listener.PoolID] = true
+	}
+	for _, pool := range lb.Pools {
+		down := 0
+		for _, member := range pool.Members {
+			status := memberStatus(pool, member, health[member.ID])
+			tree[messages.Object{Kind: messages.KindMember, ID: member.ID}] = status
+			if status == messages.Down {
+				down++
+			}
+		}
+		if pool.Monitor != nil {
+			tree[messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID}] = unless(pool.Monitor.Disabled, messages.Online)
+		}
+		status := messages.Degraded
+		switch down {
+		case 0:
+			status = messages.Online
+		case len(pool.Members):
+			status = messages.Down
+		}
+		unused := len(pool.Members) == 0 && !listened[pool.ID]
+		tree[messages.Object{Kind: messages.KindPool, ID: pool.ID}] = unless(pool.Disabled || unused, status)
+	}
+
+	overall := messages.Online
+	for _, listener := range lb.Listeners {
+		status := worse(messages.Online, tree[messages.Object{Kind: messages.KindPool, ID: listener.PoolID}])
+		if closed && len(listener.AllowedCIDRs) > 0 {
+			status = messages.Down
+		}
+		status = unless(listener.Disabled, status)
+		tree[messages.Object{Kind: messages.KindListener, ID: listener.ID}] = status
+		overall = worse(overall, status)
+	}
+	tree[messages.Object{Kind: messages.KindLoadBalancer, ID: lb.ID}] = unless(lb.Disabled, overall)
+	return tree
+}
+
+// memberStatus fills in for foreign rows, whose stored statuses may be missing or out of date.
+func memberStatus(pool messages.Pool, member messages.Member, stored messages.Operating) messages.Operating {
+	switch {
+	case member.Disabled || stored == messages.Offline:
+		return messages.Offline
+	case pool.Monitor == nil || pool.Monitor.Disabled && stored != messages.Online && stored != messages.Down:
+		return messages.NoMonitor
+	case stored == messages.Down || stored == messages.Draining:
+		return stored
+	}
+	return messages.Online
+}
+
+func unless(disabled bool, status messages.Operating) messages.Operating {
+	if disabled {
+		return messages.Offline
+	}
+	return status
+}
+
+// worse lets only trouble travel upwards.
+func worse(parent, child messages.Operating) messages.Operating {
+	if child == messages.Down || child == messages.Degraded && parent != messages.Down {
+		return child
+	}
+	return parent
+}
+
+// Changed lists the objects whose status is new or different.
+func Changed(before, after messages.Tree) (objects []messages.Object) {
+	for object, status := range after {
+		if before[object] != status {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}

@@ -1,0 +1,170 @@
+package ovn
+
+import (
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+const (
+	tableGlobal     = "NB_Global"
+	tableBalancer   = "Load_Balancer"
+	tableCheck      = "Load_Balancer_Health_Check"
+	tableSwitch     = "Logical_Switch"
+	tablePort       = "Logical_Switch_Port"
+	tableRouter     = "Logical_Router"
+	tableRouterPort = "Logical_Router_Port"
+	tableNAT        = "NAT"
+	tableACL        = "ACL"
+
+	// The external_ids of our ACLs.
+	keyOwner    = "ovnlb:owner"
+	keyBalancer = "ovnlb:load_balancer"
+	owner       = "ovnlb"
+)
+
+var northboundTables = []ovsdb.Table{
+	{Name: tableGlobal, Columns: []string{"options"}},
+	{Name: tableBalancer, Columns: []string{
+		"name", lb.ColumnProtocol, lb.ColumnVIPs, lb.ColumnExternalIDs, lb.ColumnOptions,
+		lb.ColumnMappings, lb.ColumnSelectionFields, lb.ColumnChecks,
+	}},
+	{Name: tableCheck, Columns: []string{"vip", "options", "external_ids"}},
+	{Name: tableSwitch, Columns: []string{"name", "ports", "load_balancer", "acls", "external_ids"}},
+	{Name: tablePort, Columns: []string{"name", "type", "addresses", "enabled", "external_ids"}},
+	{Name: tableRouter, Columns: []string{"name", "ports", "load_balancer"}},
+	{Name: tableRouterPort, Columns: []string{"name", "networks", "gateway_chassis", "ha_chassis_group", "external_ids"}},
+	{
+		Name: tableNAT, Columns: []string{"logical_port", "external_mac", "external_ids"},
+		Where: []ovsdb.Condition{ovsdb.Equal("type", "dnat_and_snat")},
+	},
+	{
+		Name: tableACL, Columns: []string{"direction", "priority", "match", "action", "external_ids"},
+		Where: []ovsdb.Condition{{"external_ids", "includes", ovsdb.Map{keyOwner: owner}}},
+	},
+}
+
+// northbound caches the Northbound database. Tables are keyed by uuid.
+type northbound struct {
+	globalOptions map[string]string
+
+	rows       map[string]*balancerRow
+	checks     map[string]*lb.Check
+	checkedRow index[string, string] // check to row
+	balancers  map[string]*balancer  // by name
+	interested index[lb.Interest, string]
+
+	datapaths map[string]*datapath
+	named     index[string, *datapath]
+	holders   index[string, *datapath] // of a Load_Balancer row or an ACL
+	parents   map[string]*datapath     // of a switch port or a router port
+
+	ports     map[string]*port
+	portsByID map[string]*port
+	portsAt   index[location, *port]
+	labelled  index[string, *port] // providers' ports, by their Neutron name
+	localnets map[string]bool
+
+	routerPorts       map[string]*routerPort
+	routerPortsByName map[string]string
+	interfaces        index[string, *lb.RouterPort] // by network
+
+	nats   map[string]*nat
+	natsOf index[string, string] // by port id
+
+	acls   map[string]*acl
+	aclsOf index[string, string] // by load balancer
+}
+
+func newNorthbound() *northbound {
+	return &northbound{
+		rows: map[string]*balancerRow{}, checks: map[string]*lb.Check{}, checkedRow: index[string, string]{},
+		balancers: map[string]*balancer{}, interested: index[lb.Interest, string]{},
+		datapaths: map[string]*datapath{}, named: index[string, *datapath]{},
+		holders: index[string, *datapath]{}, parents: map[string]*datapath{},
+		ports: map[string]*port{}, portsByID: map[string]*port{}, portsAt: index[location, *port]{},
+		labelled: index[string, *port]{}, localnets: map[string]bool{},
+		routerPorts: map[string]*routerPort{}, routerPortsByName: map[string]string{},
+		interfaces: index[string, *lb.RouterPort]{},
+		nats:       map[string]*nat{}, natsOf: index[string, string]{},
+		acls: map[string]*acl{}, aclsOf: index[string, string]{},
+	}
+}
+
+// update is one batch of changes being applied. Rows come in any order, so whatever depends on
+// another table is noted here and worked out at the end.
+type update struct {
+	*northbound
+	news     News
+	announce bool
+
+	edited        map[string]bool // load balancers to decode again
+	editedChecks  []string
+	moved         []string // rows and ACLs whose holders changed
+	rewired       map[*datapath]bool
+	rewiredPorts  []string // names of router ports
+	gone          map[*datapath]bool
+	localnetMoved bool
+	natPorts      []string
+	touched       []touch
+}
+
+type touch struct {
+	interest lb.Interest
+	cause    messages.Cause
+}
+
+// apply returns no wake-ups unless asked to announce them.
+func (n *northbound) apply(changes ovsdb.Changes, announce bool) (News, error) {
+	u := &update{northbound: n, announce: announce, edited: map[string]bool{}, rewired: map[*datapath]bool{}, gone: map[*datapath]bool{}}
+	err := changes(func(c *ovsdb.Change) {
+		switch c.Table {
+		case tableGlobal:
+			u.global(c)
+		case tableBalancer:
+			u.balancerRow(c)
+		case tableCheck:
+			u.check(c)
+		case tableSwitch, tableRouter:
+			u.datapath(c)
+		case tablePort:
+			u.port(c)
+		case tableRouterPort:
+			u.routerPort(c)
+		case tableNAT:
+			u.nat(c)
+		case tableACL:
+			u.acl(c)
+		}
+	})
+	u.settleBalancers()
+	u.settleTopology()
+	u.settleNATs()
+	for _, t := range u.touched {
+		for _, id := range n.interested[t.interest] {
+			u.wake(id, t.cause)
+		}
+	}
+	return u.news, err
+}
+
+func (u *update) global(c *ovsdb.Change) {
+	if c.Deleted {
+		u.globalOptions = nil
+	}
+	for range c.Columns {
+		u.globalOptions = c.PatchMap(u.globalOptions)
+	}
+}
+
+func (u *update) touch(interest lb.Interest, cause messages.Cause) {
+	if u.announce {
+		u.touched = append(u.touched, touch{interest, cause})
+	}
+}
+
+func (u *update) wake(id string, cause messages.Cause) {
+	if u.announce && id != "" {
+		u.news.Wakes = append(u.news.Wakes, messages.Wake{LoadBalancerID: id, Cause: cause})
+	}
+}

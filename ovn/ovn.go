@@ -1,0 +1,157 @@
+// Package ovn keeps a slim, indexed cache of OVN's two databases, says which load balancers each
+// change concerns, and commits the core's plans as guarded transactions.
+package ovn
+
+import (
+	"context"
+	"sync"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/ovsdb"
+)
+
+// lockName is the incumbent's, so that old and new agents can share a cloud.
+const lockName = "neutron_ovn_octavia_event_lock"
+
+// News tells a subscriber what one update of the cache touched.
+type News struct {
+	Wakes []messages.Wake
+	// Everything is set when a database was loaded or a lock changed hands.
+	Everything bool
+	// Unprobed lists subnets whose probe port some load balancer has stopped using.
+	Unprobed []string
+	// NAT is set when a centralised floating IP may have become unnecessary.
+	NAT bool
+}
+
+// Status describes both connections.
+type Status struct {
+	Northbound ovsdb.State `json:"northbound"`
+	Southbound ovsdb.State `json:"southbound"`
+}
+
+// Databases is the connection to OVN, and the cache that it feeds.
+type Databases struct {
+	nb, sb  *ovsdb.Client
+	batcher *ovsdb.Batcher
+	tell    func(News)
+
+	mu    sync.RWMutex
+	north *northbound
+	south *southbound
+}
+
+// New takes the settings of the two connections; it supplies what they monitor and lock.
+func New(nb, sb ovsdb.Config) *Databases {
+	d := &Databases{north: newNorthbound(), south: newSouthbound(), tell: func(News) {}}
+	nb, sb = Northbound(nb), Southbound(sb)
+	nb.Replica, sb.Replica = northReplica{d}, southReplica{d}
+	d.nb, d.sb = d.client(nb), d.client(sb)
+	d.batcher = ovsdb.NewBatcher(d.nb)
+	return d
+}
+
+// Northbound completes a connection's settings with the database and the columns that we need.
+func Northbound(config ovsdb.Config) ovsdb.Config {
+	config.Database, config.Tables = "OVN_Northbound", northboundTables
+	return config
+}
+
+// Southbound is like Northbound.
+func Southbound(config ovsdb.Config) ovsdb.Config {
+	config.Database, config.Tables = "OVN_Southbound", southboundTables
+	return config
+}
+
+func (d *Databases) client(config ovsdb.Config) *ovsdb.Client {
+	observer := config.Changed
+	config.Lock = lockName
+	config.Changed = func(state ovsdb.State) {
+		if observer != nil {
+			observer(state)
+		}
+		if state.Connected {
+			d.tell(News{Everything: true})
+		}
+	}
+	return ovsdb.New(config)
+}
+
+// Run keeps the cache current until the context ends. The subscriber is called by the goroutines
+// that read the connections, so it must only take note.
+func (d *Databases) Run(ctx context.Context, subscriber func(News)) {
+	d.tell = subscriber
+	var running sync.WaitGroup
+	running.Go(func() { d.nb.Run(ctx) })
+	running.Go(func() { d.sb.Run(ctx) })
+	running.Wait()
+}
+
+func (d *Databases) Status() Status { return Status{d.nb.State(), d.sb.State()} }
+
+// Read shows one consistent moment of the cache. Updates wait meanwhile, so read must do no I/O.
+// While a database is not connected, the view shows it as it last was.
+func (d *Databases) Read(read func(View)) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	read(View{d.north, d.south})
+}
+
+// Refresh returns once the cache holds everything that the Northbound database held at the call.
+func (d *Databases) Refresh() error {
+	_, err := d.nb.Transact(ovsdb.Select(tableGlobal, []string{"_uuid"}))
+	return err
+}
+
+// write runs a change of the cache, and then passes on its news.
+func (d *Databases) write(change func() (News, error)) error {
+	d.mu.Lock()
+	news, err := change()
+	d.mu.Unlock()
+	d.tell(news)
+	return err
+}
+
+type northReplica struct{ *Databases }
+
+// Load builds aside, so that nobody sees a partial cache.
+func (r northReplica) Load(changes ovsdb.Changes) error {
+	fresh := newNorthbound()
+	if _, err := fresh.apply(changes, false); err != nil {
+		return err
+	}
+	return r.write(func() (News, error) {
+		r.north = fresh
+		return News{}, nil
+	})
+}
+
+func (r northReplica) Update(changes ovsdb.Changes) error {
+	return r.write(func() (News, error) { return r.north.apply(changes, true) })
+}
+
+type southReplica struct{ *Databases }
+
+func (r southReplica) Load(changes ovsdb.Changes) error {
+	fresh := newSouthbound()
+	if _, err := fresh.apply(changes); err != nil {
+		return err
+	}
+	return r.write(func() (News, error) {
+		fresh.keepTimes(r.south)
+		r.south = fresh
+		return News{}, nil
+	})
+}
+
+func (r southReplica) Update(changes ovsdb.Changes) error {
+	return r.write(func() (news News, err error) {
+		backends, err := r.south.apply(changes)
+		for _, backend := range backends {
+			for _, id := range r.north.interested[backend.Interest()] {
+				news.Wakes = append(news.Wakes, messages.Wake{LoadBalancerID: id, Cause: messages.CauseHealth})
+			}
+		}
+		return news, err
+	})
+}

@@ -1,0 +1,176 @@
+package ovn
+
+import (
+	"bytes"
+	"cmp"
+	"net/netip"
+	"strings"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+// port is a Logical_Switch_Port. There may be very many, so it holds little.
+type port struct {
+	id, kind, switchName, owner, floatingIP string
+	// label is the Neutron name, kept only for ports named like a provider's.
+	label     string
+	addresses []string
+	disabled  bool
+	hasDevice bool
+}
+
+type location struct {
+	networkID string
+	address   netip.Addr
+}
+
+// locations yields the port's addresses. Each entry of the column is a MAC, then IP addresses.
+func (p *port) locations(yield func(location) bool) {
+	for _, text := range p.addresses {
+		_, rest, _ := strings.Cut(text, " ")
+		for field := range strings.FieldsSeq(rest) {
+			if address, err := netip.ParseAddr(field); err == nil && !yield(location{lb.NetworkOf(p.switchName), address}) {
+				return
+			}
+		}
+	}
+}
+
+func (u *update) port(c *ovsdb.Change) {
+	p := entry(u.ports, c.UUID)
+	old := *p
+	for column := range c.Columns {
+		switch column {
+		case "name":
+			p.id = c.String()
+		case "type":
+			p.kind = intern(c.String())
+		case "addresses":
+			p.addresses = c.PatchSet(p.addresses)
+		case "enabled":
+			p.disabled = c.String() == "false"
+		case "external_ids":
+			c.Pairs(p.patchExternalID)
+		}
+	}
+	if old.id != "" {
+		u.unlistPort(p, &old)
+	}
+	if localnet := p.kind == "localnet" && !c.Deleted; localnet != u.localnets[c.UUID] {
+		u.localnetMoved = true
+		if delete(u.localnets, c.UUID); localnet {
+			u.localnets[c.UUID] = true
+		}
+	}
+	if c.Deleted {
+		delete(u.ports, c.UUID)
+	} else {
+		u.listPort(p)
+	}
+}
+
+func (p *port) patchExternalID(key, value []byte) {
+	switch string(key) {
+	case "neutron:network_name":
+		p.switchName = intern(ovsdb.PatchValue(p.switchName, value))
+	case "neutron:device_owner":
+		p.owner = intern(ovsdb.PatchValue(p.owner, value))
+	case "neutron:port_fip":
+		p.floatingIP = ovsdb.PatchValue(p.floatingIP, value)
+	case "neutron:device_id": // Neutron empties this key, and never removes it
+		p.hasDevice = len(value) > 0
+	case "neutron:port_name":
+		if !bytes.HasPrefix(value, []byte(messages.PortPrefix)) {
+			value = nil
+		}
+		p.label = ovsdb.PatchValue(p.label, value)
+	}
+}
+
+func (u *update) listPort(p *port) {
+	u.portsByID[p.id] = p
+	for where := range p.locations {
+		u.portsAt.add(where, p)
+	}
+	if p.label != "" {
+		u.labelled.add(p.label, p)
+	}
+	u.touchPort(p)
+}
+
+func (u *update) unlistPort(p, old *port) {
+	if u.portsByID[old.id] == p { // a batch may replace a port, in either order
+		delete(u.portsByID, old.id)
+	}
+	for where := range old.locations {
+		u.portsAt.remove(where, p)
+	}
+	u.labelled.remove(old.label, p)
+	u.touchPort(old)
+}
+
+func (u *update) touchPort(p *port) {
+	if !u.announce {
+		return
+	}
+	u.touch(lb.Interest{Topic: lb.OnVIPPort, Name: p.id}, messages.CauseFloatingIP)
+	for where := range p.locations {
+		u.touch(lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}, messages.CauseTopology)
+	}
+	if subnetID, ok := messages.ProbePortOf(p.label, p.owner); ok {
+		u.touch(lb.Interest{Topic: lb.OnProbes, Name: subnetID}, messages.CauseTopology)
+	}
+	if p.kind == "router" {
+		u.rewiredPorts = append(u.rewiredPorts, routerPortPrefix+p.id)
+	}
+}
+
+// nat is the NAT row of a floating IP.
+type nat struct {
+	floatingIPID, fixedPortID string
+	logicalPort, externalMAC  string
+	// revision counts the changes seen, so that each is acted on once.
+	revision int
+}
+
+func (n *nat) portID() string { return cmp.Or(n.fixedPortID, n.logicalPort) }
+
+func (u *update) nat(c *ovsdb.Change) {
+	rule := entry(u.nats, c.UUID)
+	old := *rule
+	u.natsOf.remove(old.portID(), c.UUID)
+	if c.Deleted {
+		delete(u.nats, c.UUID)
+		return
+	}
+	for column := range c.Columns {
+		switch column {
+		case "logical_port":
+			rule.logicalPort = c.String()
+		case "external_mac":
+			rule.externalMAC = c.String()
+		case "external_ids":
+			ids := c.PatchMap(map[string]string{"neutron:fip_id": rule.floatingIPID, "neutron:fip_port_id": rule.fixedPortID})
+			rule.floatingIPID, rule.fixedPortID = ids["neutron:fip_id"], ids["neutron:fip_port_id"]
+		}
+	}
+	u.natsOf.add(rule.portID(), c.UUID)
+	// Neutron's answer to a release always bumps a revision number, which must not count.
+	if *rule != old {
+		rule.revision++
+		u.natPorts = append(u.natPorts, rule.portID())
+		u.news.NAT = u.news.NAT || rule.logicalPort == ""
+	}
+}
+
+func (u *update) settleNATs() {
+	for _, id := range u.natPorts {
+		if p := u.portsByID[id]; p != nil {
+			for where := range p.locations {
+				u.touch(lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}, messages.CauseFloatingIP)
+			}
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package ovn
+
+import (
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+)
+
+// ProviderPort is a switch port that is named like one of a provider's.
+type ProviderPort struct {
+	ID, Name, Owner string
+	HasDevice       bool
+	Local           bool // a localport
+	// Used means that some load balancer depends on it, as a VIP or as the source of probes.
+	Used bool
+}
+
+// ProviderPorts returns the ports with these Neutron names, or with no names all of them.
+func (v View) ProviderPorts(names ...string) (ports []ProviderPort) {
+	add := func(namesakes []*port) {
+		for _, p := range namesakes {
+			ports = append(ports, ProviderPort{
+				ID: p.id, Name: p.label, Owner: p.owner, HasDevice: p.hasDevice,
+				Local: p.kind == "localport", Used: v.used(p, namesakes),
+			})
+		}
+	}
+	for _, name := range names {
+		add(v.north.labelled[name])
+	}
+	if len(names) == 0 {
+		for _, namesakes := range v.north.labelled {
+			add(namesakes)
+		}
+	}
+	return ports
+}
+
+func (v View) used(p *port, namesakes []*port) bool {
+	wanted := func(interest lb.Interest) bool { return len(v.north.interested[interest]) > 0 }
+	for where := range p.locations {
+		if wanted(lb.Interest{Topic: lb.OnSource, Name: where.networkID, Address: where.address}) {
+			return true
+		}
+	}
+	subnetID, probes := messages.ProbePortOf(p.label, p.owner)
+	outranked := slices.ContainsFunc(namesakes, func(other *port) bool {
+		_, genuine := messages.ProbePortOf(other.label, other.owner)
+		return genuine && other.switchName == p.switchName && other.id < p.id
+	})
+	return probes && !outranked && wanted(lb.Interest{Topic: lb.OnProbes, Name: subnetID}) ||
+		wanted(lb.Interest{Topic: lb.OnVIPPort, Name: p.id})
+}
+
+// CentralisedIP is one version of the NAT row of a floating IP that is not distributed.
+type CentralisedIP struct {
+	ID       string
+	Row      string
+	Revision int
+}
+
+// NeedlesslyCentralised lists the centralised floating IPs whose port is not a member of any
+// load balancer that has a floating IP itself.
+func (v View) NeedlesslyCentralised() (found []CentralisedIP) {
+	for uuid, rule := range v.north.nats {
+		if rule.logicalPort == "" && rule.floatingIPID != "" && !v.behindFloatingIP(rule.portID()) {
+			found = append(found, CentralisedIP{rule.floatingIPID, uuid, rule.revision})
+		}
+	}
+	return found
+}
+
+func (v View) behindFloatingIP(portID string) bool {
+	p := v.north.portsByID[portID]
+	if p == nil {
+		return true // nothing is known, so nothing is released
+	}
+	for where := range p.locations {
+		for _, id := range v.north.interested[lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}] {
+			if v.north.balancers[id].stored.Exposed {
+				return true
+			}
+		}
+	}
+	return false
+}

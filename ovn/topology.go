@@ -1,0 +1,241 @@
+package ovn
+
+import (
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+const routerPortPrefix = "lrp-"
+
+// datapath is a Logical_Switch or a Logical_Router.
+type datapath struct {
+	uuid, name string
+	router     bool
+
+	// Neutron marks a provider network from release 28; before, only a localnet port tells.
+	physicalNetwork string
+	localnet        bool
+
+	portIDs []string
+	ports   []lb.RouterPort
+}
+
+type routerPort struct {
+	name, switchName, externalGateway string
+	networks, chassis                 []string
+	chassisGroup                      string
+}
+
+func (u *update) datapath(c *ovsdb.Change) {
+	d := entry(u.datapaths, c.UUID)
+	if d.uuid == "" {
+		d.uuid, d.router = c.UUID, c.Table == tableRouter
+		u.rename(d, "") // a row without a name omits the column
+	}
+	if c.Deleted {
+		u.named.remove(d.name, d)
+		delete(u.datapaths, c.UUID)
+		d.portIDs, u.gone[d], u.rewired[d] = nil, true, true
+	}
+	for column := range c.Columns {
+		switch column {
+		case "name":
+			u.rename(d, c.String())
+		case "load_balancer", "acls":
+			c.Each(func(uuid string) {
+				u.holders.toggle(uuid, d)
+				u.moved = append(u.moved, uuid)
+			})
+		case "ports":
+			c.Each(func(uuid string) { u.togglePort(d, uuid) })
+		case "external_ids":
+			c.Pairs(func(key, value []byte) {
+				if string(key) == "neutron:provnet-physical-network" {
+					d.physicalNetwork = ovsdb.PatchValue(d.physicalNetwork, value)
+					u.rewired[d] = true
+				}
+			})
+		}
+	}
+}
+
+func (u *update) rename(d *datapath, name string) {
+	u.named.remove(d.name, d)
+	u.touchNetwork(lb.NetworkOf(d.name))
+	d.name, u.rewired[d] = name, true
+	u.named.add(name, d)
+}
+
+func (u *update) togglePort(d *datapath, uuid string) {
+	if u.parents[uuid] == d {
+		delete(u.parents, uuid)
+	} else {
+		u.parents[uuid] = d
+	}
+	u.localnetMoved = u.localnetMoved || u.localnets[uuid]
+	if !d.router {
+		return
+	}
+	if i := slices.Index(d.portIDs, uuid); i >= 0 {
+		d.portIDs = slices.Delete(d.portIDs, i, i+1)
+	} else {
+		d.portIDs = append(d.portIDs, uuid)
+	}
+	u.rewired[d] = true
+}
+
+func (u *update) routerPort(c *ovsdb.Change) {
+	p := entry(u.routerPorts, c.UUID)
+	if u.routerPortsByName[p.name] == c.UUID {
+		delete(u.routerPortsByName, p.name)
+	}
+	if c.Deleted {
+		delete(u.routerPorts, c.UUID)
+		return
+	}
+	for column := range c.Columns {
+		switch column {
+		case "name":
+			p.name = c.String()
+		case "networks":
+			p.networks = c.PatchSet(p.networks)
+		case "gateway_chassis":
+			p.chassis = c.PatchSet(p.chassis)
+		case "ha_chassis_group":
+			p.chassisGroup = c.String()
+		case "external_ids":
+			ids := c.PatchMap(map[string]string{"neutron:network_name": p.switchName, "neutron:is_ext_gw": p.externalGateway})
+			p.switchName, p.externalGateway = ids["neutron:network_name"], ids["neutron:is_ext_gw"]
+		}
+	}
+	u.routerPortsByName[p.name] = c.UUID
+	u.rewiredPorts = append(u.rewiredPorts, p.name)
+}
+
+func (u *update) touchNetwork(networkID string) {
+	u.touch(lb.Interest{Topic: lb.OnNetwork, Name: networkID}, messages.CauseTopology)
+}
+
+// settleTopology derives routers' ports and provider networks, and wakes whom they concern.
+func (u *update) settleTopology() {
+	if u.localnetMoved {
+		u.findLocalnets()
+	}
+	for _, name := range u.rewiredPorts {
+		if router := u.parents[u.routerPortsByName[name]]; router != nil {
+			u.rewired[router] = true
+		}
+	}
+	changed := map[*datapath]bool{}
+	for d := range u.rewired {
+		if d.router {
+			if u.rewire(d) || u.gone[d] {
+				changed[d] = true
+			}
+			continue
+		}
+		changed[d] = true
+		u.touchNetwork(lb.NetworkOf(d.name))
+		for _, port := range u.interfaces[lb.NetworkOf(d.name)] {
+			for _, router := range u.named[port.Router] {
+				changed[router] = true
+			}
+		}
+	}
+	u.visitHeld(changed)
+	for _, uuid := range u.moved {
+		u.wakeOwner(uuid)
+	}
+}
+
+func (u *update) findLocalnets() {
+	found := map[*datapath]bool{}
+	for uuid := range u.localnets {
+		found[u.parents[uuid]] = true
+	}
+	for _, d := range u.datapaths {
+		if d.localnet != found[d] {
+			d.localnet, u.rewired[d] = found[d], true
+		}
+	}
+}
+
+// visitHeld wakes what the changed datapaths hold, and forgets those that are gone. Such changes
+// are rare enough for a scan to cost less than an index.
+func (u *update) visitHeld(changed map[*datapath]bool) {
+	if len(changed) == 0 || !u.announce {
+		return
+	}
+	for uuid, holders := range u.holders {
+		if slices.ContainsFunc(holders, func(d *datapath) bool { return changed[d] }) {
+			u.wakeOwner(uuid)
+			for d := range u.gone {
+				u.holders.remove(uuid, d)
+			}
+		}
+	}
+	if len(u.gone) > 0 {
+		for uuid, parent := range u.parents {
+			if u.gone[parent] {
+				delete(u.parents, uuid)
+			}
+		}
+	}
+}
+
+func (u *update) wakeOwner(uuid string) {
+	if row := u.rows[uuid]; row != nil {
+		u.wake(row.of, messages.CauseTopology)
+	} else if rule := u.acls[uuid]; rule != nil && messages.ValidID(rule.of) {
+		u.wake(rule.of, messages.CauseTopology)
+	}
+}
+
+// rewire derives a router's ports, and reports whether they differ.
+func (u *update) rewire(router *datapath) bool {
+	var ports []lb.RouterPort
+	for _, uuid := range router.portIDs {
+		if p := u.routerPorts[uuid]; p != nil {
+			ports = append(ports, u.describe(router, p))
+		}
+	}
+	if reflect.DeepEqual(ports, router.ports) {
+		return false
+	}
+	for i, port := range router.ports {
+		if u.interfaces.remove(port.NetworkID, &router.ports[i]) {
+			u.touchNetwork(port.NetworkID)
+		}
+	}
+	router.ports = ports
+	for i, port := range ports {
+		if !port.Gateway {
+			u.interfaces.add(port.NetworkID, &ports[i])
+			u.touchNetwork(port.NetworkID)
+		}
+	}
+	return true
+}
+
+func (u *update) describe(router *datapath, p *routerPort) lb.RouterPort {
+	port := lb.RouterPort{Router: router.name, NetworkID: lb.NetworkOf(p.switchName)}
+	if id, ok := strings.CutPrefix(p.name, routerPortPrefix); ok {
+		port.PortID = id
+	}
+	for _, text := range p.networks {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			port.Prefixes = append(port.Prefixes, prefix.Masked())
+		}
+	}
+	// Neutron says so from release 24. Before that the peer's owner tells, even with no chassis yet.
+	peer := u.portsByID[port.PortID]
+	port.Gateway = strings.EqualFold(p.externalGateway, "true") || peer != nil && peer.owner == "network:router_gateway" ||
+		p.externalGateway == "" && (len(p.chassis) > 0 || p.chassisGroup != "")
+	return port
+}

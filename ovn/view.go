@@ -1,0 +1,158 @@
+package ovn
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+)
+
+// View is one moment of the cache, and the core's lb.Facts. It is valid during Read only, but
+// what its methods return may be kept.
+type View struct {
+	north *northbound
+	south *southbound
+}
+
+// LoadBalancerIDs lists the load balancers that have rows or filters.
+func (v View) LoadBalancerIDs() []string {
+	ids := slices.Collect(maps.Keys(v.north.balancers))
+	for id := range v.north.aclsOf {
+		if v.north.balancers[id] == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// Stored returns what a load balancer's rows say.
+func (v View) Stored(id string) lb.Stored {
+	if b := v.north.balancers[id]; b != nil {
+		return b.stored
+	}
+	return lb.Decode(id, nil)
+}
+
+// State returns a load balancer's rows and filters.
+func (v View) State(id string) lb.State {
+	state := lb.State{ID: id}
+	if b := v.north.balancers[id]; b != nil {
+		state.Rows = v.north.rowsOf(b)
+	}
+	for i := range state.Rows {
+		row := &state.Rows[i]
+		for _, holder := range v.north.holders[row.UUID] {
+			if holder.router {
+				row.Routers = append(row.Routers, holder.name)
+			} else {
+				row.Switches = append(row.Switches, holder.name)
+			}
+		}
+		slices.Sort(row.Routers)
+		slices.Sort(row.Switches)
+	}
+	for _, uuid := range slices.Sorted(slices.Values(v.north.aclsOf[id])) {
+		for _, holder := range v.north.holders[uuid] {
+			filter := v.north.acls[uuid].Filter
+			filter.Switch = holder.name
+			state.Filters = append(state.Filters, filter)
+		}
+	}
+	return state
+}
+
+// OwnerOfPool returns the load balancer whose rows hold a pool.
+func (v View) OwnerOfPool(poolID string) (id string, ok bool) {
+	if ids := v.north.interested[lb.Interest{Topic: lb.OnPool, Name: poolID}]; len(ids) == 1 {
+		return ids[0], true
+	}
+	return "", false
+}
+
+// OwnedVIPPortsWork reports whether a VIP port may have an owner. Neutron then leaves its address
+// in place, and unless this option is set OVN answers ARP for the VIP with that dead port's MAC.
+func (v View) OwnedVIPPortsWork() bool { return v.north.globalOptions["ignore_lsp_down"] == "false" }
+
+func (v View) Switch(networkID string) (exists, provider bool) {
+	for _, d := range v.north.named[lb.SwitchName(networkID)] {
+		if !d.router {
+			return true, d.localnet || d.physicalNetwork != ""
+		}
+	}
+	return false, false
+}
+
+func (v View) Interfaces(networkID string) (ports []lb.RouterPort) {
+	for _, port := range v.north.interfaces[networkID] {
+		ports = append(ports, *port)
+	}
+	return ports
+}
+
+func (v View) RouterPorts(router string) []lb.RouterPort {
+	for _, d := range v.north.named[router] {
+		if d.router {
+			return d.ports
+		}
+	}
+	return nil
+}
+
+func (v View) Port(id string) (lb.Port, bool) { return v.north.portsByID[id].public() }
+
+func (v View) PortAt(networkID string, address netip.Addr) (lb.Port, bool) {
+	return lowest(v.north.portsAt[location{networkID, address}]).public()
+}
+
+func (p *port) public() (lb.Port, bool) {
+	if p == nil {
+		return lb.Port{}, false
+	}
+	public := lb.Port{ID: p.id, NetworkID: lb.NetworkOf(p.switchName), Disabled: p.disabled}
+	if p.floatingIP != "" {
+		public.FloatingIP, _ = messages.ParseAddress(p.floatingIP)
+	}
+	return public, true
+}
+
+// lowest breaks ties alike on every daemon.
+func lowest(ports []*port) *port {
+	if len(ports) == 0 {
+		return nil
+	}
+	return slices.MinFunc(ports, func(a, b *port) int { return strings.Compare(a.id, b.id) })
+}
+
+func (v View) ProbeSource(subnetID string, subnet messages.Subnet) (source netip.Addr, ok bool) {
+	var winner string
+	for _, p := range v.north.labelled[messages.ProbePortName(subnetID)] {
+		if _, genuine := messages.ProbePortOf(p.label, p.owner); !genuine || ok && p.id > winner {
+			continue
+		}
+		for where := range p.locations {
+			if where.networkID == subnet.NetworkID && subnet.Prefix.Contains(where.address) {
+				source, winner, ok = where.address, p.id, true
+			}
+		}
+	}
+	return source, ok
+}
+
+func (v View) Probe(backend lb.Backend) lb.Probe {
+	if m := v.south.byBackend[backend]; m != nil {
+		return m.Probe
+	}
+	return lb.Probe{}
+}
+
+func (v View) DistributedNATs(portID string) (uuids []string) {
+	for _, uuid := range v.north.natsOf[portID] {
+		if rule := v.north.nats[uuid]; rule.logicalPort != "" || rule.externalMAC != "" {
+			uuids = append(uuids, uuid)
+		}
+	}
+	return uuids
+}
