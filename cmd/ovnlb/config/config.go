@@ -102,9 +102,6 @@ func Load(sources []Source) (*Config, error) {
 		return nil, err
 	}
 	c.Warnings = conf.Warnings(own.Name)
-	if len(files) == 0 {
-		c.Warnings = append(c.Warnings, "no octavia.conf was found, so defaults apply; name it with --config-file")
-	}
 	return c, nil
 }
 

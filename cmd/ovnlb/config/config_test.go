@@ -183,6 +183,10 @@ func TestLoopbackPageNeedsNoTLS(t *testing.T) {
 	}
 }
 
+func TestEmptyFileIsPointedOut(t *testing.T) {
+	assert.Contains(t, strings.Join(mustLoad(t, "").Warnings, ""), "sets nothing")
+}
+
 func TestErrorNamesTheVariable(t *testing.T) {
 	t.Setenv("OS_OVNLB__SETTLE_TIME", "soon")
 	_, err := load(t, "[ovnlb]\nsettle_time = 1")

@@ -17,6 +17,9 @@ func (c *Conf) Warnings(complete ...string) []string {
 		intended[loosen(n)] = n
 	}
 	warnings := slices.Clone(c.warnings)
+	if len(c.assignments) == 0 {
+		return append(warnings, "the configuration file is missing or sets nothing; name it with --config-file")
+	}
 	add := func(a assignment, format string, args ...any) {
 		warnings = append(warnings, a.place()+": "+fmt.Sprintf(format, args...))
 	}
@@ -38,7 +41,9 @@ func (c *Conf) Warnings(complete ...string) []string {
 		for _, line := range a.lines[1:] {
 			a.line++
 			key, _, _ := splitAssignment(line)
-			if _, known := intended[loosen(name{a.section, key})]; known || strings.HasPrefix(line, "[") && strings.HasSuffix(line, "]") {
+			_, option := intended[loosen(name{a.section, key})]
+			header := strings.HasPrefix(line, "[") && strings.HasSuffix(line, "]")
+			if (option || header) && len(warnings) < maxWarnings {
 				add(a, "this line is indented, so it only continues the value above it; remove the indentation")
 			}
 		}
