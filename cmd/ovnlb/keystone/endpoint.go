@@ -9,11 +9,18 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 )
 
-// endpoint returns the API's root, from endpoint_override or else the catalog.
+// endpoint returns the API's root, from endpoint_override or else the catalog, if there was a login.
 func (s *Session) endpoint(catalog *tokens.ServiceCatalog) (string, error) {
 	service := s.service
 	if service.EndpointOverride != "" {
 		return apiRoot(service.EndpointOverride, service.Origin("endpoint_override"))
+	}
+	if catalog == nil {
+		return "", missing(service, "endpoint_override")
+	}
+	if len(catalog.Entries) == 0 {
+		return "", fmt.Errorf("%w: the token has no catalog, as happens without a scope; set %s",
+			ErrNotConfigured, service.Origin("project_name"))
 	}
 	var offered []tokens.Endpoint
 	for _, entry := range catalog.Entries {

@@ -59,7 +59,7 @@ func (s *Session) connect(ctx context.Context) error {
 		return err
 	}
 	provider := newProvider(httpClient)
-	catalog := &tokens.ServiceCatalog{}
+	var catalog *tokens.ServiceCatalog
 	if s.service.AuthType != "none" {
 		if catalog, err = s.logIn(ctx, provider); err != nil {
 			return err

@@ -65,6 +65,10 @@ func (c *cloud) logIn(w http.ResponseWriter, r *http.Request) {
 	c.lastLogin.Store(string(body))
 	w.Header().Set("X-Subject-Token", fmt.Sprint("token-", c.logins.Add(1)))
 	w.WriteHeader(http.StatusCreated)
+	if !strings.Contains(string(body), "scope") && !strings.Contains(string(body), "application_credential") {
+		fmt.Fprint(w, `{"token": {}}`)
+		return
+	}
 	fmt.Fprintf(w, `{"token": {"expires_at": %q, "catalog": [
 		{"type": "network", "name": "neutron", "endpoints": [
 			{"interface": "public", "region_id": "One", "url": %q},
@@ -161,6 +165,8 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 	for options, cause := range map[string]string{
 		"auth_type =":                         "[service_auth] auth_type is not set",
 		"auth_type = v3kerberos":              `[service_auth] auth_type is "v3kerberos"`,
+		"auth_type = none":                    "[service_auth] endpoint_override is not set",
+		"project_name =":                      "without a scope; set [service_auth] project_name",
 		"auth_url =":                          "[service_auth] auth_url is not set",
 		"username =":                          "[service_auth] username is not set",
 		"password =":                          "[service_auth] password is not set",
