@@ -1,0 +1,108 @@
+#!/bin/bash
+# Builds a load balancer with the openstack client and sends it requests. Runs inside a lab.
+set -euo pipefail
+
+step() { printf '\n== %s\n' "$*"; }
+
+# Shows an openstack command, and prints nothing of its outcome unless it fails.
+os() {
+    echo "\$ openstack $*"
+    openstack "$@" >/dev/null
+}
+
+value() { # COLUMN COMMAND...
+    openstack "${@:2}" -f value -c "$1"
+}
+
+wait_until() { # DESCRIPTION CMD...
+    local deadline=$((SECONDS + 60))
+    until "${@:2}"; do
+        ((SECONDS < deadline)) || { echo "demo: gave up waiting until $1" >&2; exit 1; }
+        sleep 0.2
+    done
+}
+
+machine() { # NAME ADDRESS
+    "$LAB_SH" plug "$1" "$(value id port create --network demo --fixed-ip "ip-address=$2" "$1")"
+    echo "$1 is up at $2"
+}
+
+declare -A servers
+start_server() { # MACHINE
+    mkdir -p "$TMPDIR/$1"
+    echo "$1" >"$TMPDIR/$1/index.html"
+    ip netns exec "$1" python3 -c "
+import http.server, os, socketserver
+os.chdir('$TMPDIR/$1')
+socketserver.TCPServer.allow_reuse_address = True
+socketserver.ThreadingTCPServer(('', 8080), http.server.SimpleHTTPRequestHandler).serve_forever()
+" 2>/dev/null &
+    servers[$1]=$!
+}
+
+requests() {
+    for _ in {1..20}; do
+        ip netns exec client curl -sm2 http://10.0.1.100/ || echo "no answer"
+    done
+}
+
+answered_by() { # MACHINE...
+    answers=$(requests)
+    [[ $(sort -u <<<"$answers" | xargs) == "$*" ]]
+}
+
+show_requests() { # MACHINE...
+    wait_until "the requests are answered by $*" answered_by "$@"
+    echo "20 times curl http://10.0.1.100/, answered by:"
+    xargs -n 10 echo " " <<<"$answers"
+}
+
+pool_is() { [[ $(value operating_status loadbalancer pool show web) == "$1" ]]; }
+
+show_members() { # POOL_STATUS
+    wait_until "the pool is $1" pool_is "$1"
+    echo "Octavia says that the pool is $1:"
+    openstack loadbalancer member list web -c name -c address -c operating_status
+}
+
+step "A network with a router, two web servers and a client"
+os network create demo
+os subnet create demo --network demo --subnet-range 10.0.1.0/24 --no-dhcp \
+    --allocation-pool start=10.0.1.200,end=10.0.1.250
+os router create demo
+os router add subnet demo demo
+machine web1 10.0.1.11
+machine web2 10.0.1.12
+machine client 10.0.1.20
+start_server web1
+start_server web2
+
+step "A load balancer, made by ovnlb"
+os loadbalancer create --name demo --provider ovn --vip-subnet-id demo --vip-address 10.0.1.100 \
+    --wait
+os loadbalancer listener create demo --name web --protocol TCP --protocol-port 80 --wait
+os loadbalancer pool create --name web --listener web --protocol TCP \
+    --lb-algorithm SOURCE_IP_PORT --wait
+os loadbalancer member create web --name web1 --address 10.0.1.11 --protocol-port 8080 --wait
+os loadbalancer member create web --name web2 --address 10.0.1.12 --protocol-port 8080 --wait
+os loadbalancer healthmonitor create web --type TCP --delay 1 --timeout 1 --max-retries 1 \
+    --max-retries-down 2 --wait
+
+step "Both servers answer"
+show_requests web1 web2
+
+step "web2's server is killed"
+kill "${servers[web2]}"
+show_members DEGRADED
+show_requests web1
+
+step "It comes back"
+start_server web2
+show_members ONLINE
+show_requests web1 web2
+
+step "The load balancer's actor"
+id=$(value id loadbalancer show demo)
+echo "\$ ovnlb status $id"
+ovnlb status "$id"
+echo
