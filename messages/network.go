@@ -88,3 +88,11 @@ func (p Port) AddressIn(subnetID string) (FixedIP, bool) {
 	}
 	return FixedIP{}, false
 }
+
+// VIPPortNames names the ports of a load balancer's first VIPs.
+func VIPPortNames(loadBalancerID string, count int) (names []string) {
+	for position := range count {
+		names = append(names, VIPPortName(loadBalancerID, position))
+	}
+	return names
+}

@@ -1,11 +1,13 @@
 package ovn
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"sync/atomic"
 
+	"ovnlb/messages"
 	"ovnlb/ovn/lb"
 	"ovnlb/ovn/ovsdb"
 )
@@ -23,8 +25,15 @@ func (d *Databases) Commit(plan lb.Plan) error {
 	if t.vanished != "" {
 		return fmt.Errorf("%s is gone: %w", t.vanished, ovsdb.ErrStale)
 	}
-	return d.batcher.Commit(t.operations)
+	err := d.batcher.Commit(t.operations)
+	if rejection, ok := errors.AsType[*ovsdb.Rejection](err); ok && slices.Contains(malformed, rejection.Kind) {
+		return fmt.Errorf("%w: %w", messages.ErrRefused, err)
+	}
+	return err
 }
+
+// malformed lists the rejections that no later attempt can avoid.
+var malformed = []string{"syntax error", "constraint violation", "domain error", "range error"}
 
 type transaction struct {
 	id         string

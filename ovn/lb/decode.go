@@ -103,7 +103,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 	if vips := d.vips(keys, own); len(d.Intent.VIPs) == 0 || len(vips) > 0 && sound {
 		d.Intent.VIPs, d.Intent.Disabled = vips, keys[keyEnabled] == "False"
 	}
-	d.Exposed = d.Exposed || keys[keyVIPFloatingIP] != "" || keys[keyAdditionalFIPs] != ""
+	d.Exposed = d.Exposed || len(row.FloatingIPs()) > 0
 
 	protocol := cmp.Or(row.Protocol, messages.TCP) // OVN's default
 	firstPool := len(d.Intent.Pools)

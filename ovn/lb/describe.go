@@ -72,3 +72,28 @@ func (r Row) facets() (lines []string) {
 	}
 	return lines
 }
+
+// Summary names what the plan touches, in a few words.
+func (p Plan) Summary() string {
+	var parts []string
+	for _, change := range p.Rows {
+		switch {
+		case change.Delete:
+			parts = append(parts, "row deleted")
+		case change.Old.UUID == "":
+			parts = append(parts, "row created")
+		default:
+			parts = append(parts, change.Columns...)
+			if !change.Switches.empty() || !change.Routers.empty() {
+				parts = append(parts, "attachments")
+			}
+		}
+	}
+	if len(p.AddFilters)+len(p.DropFilters) > 0 {
+		parts = append(parts, "filters")
+	}
+	if len(p.Centralise) > 0 {
+		parts = append(parts, "NAT")
+	}
+	return cmp.Or(strings.Join(sorted(parts), ", "), "no rows")
+}

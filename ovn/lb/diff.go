@@ -53,7 +53,8 @@ func Diff(state State, goal Goal) Plan {
 	for _, row := range goal.Rows {
 		change := RowChange{New: row}
 		if i := slices.IndexFunc(unclaimed, func(old Row) bool { return old.UUID == row.UUID }); i >= 0 {
-			change.Old, unclaimed = unclaimed[i], slices.Delete(unclaimed, i, i+1)
+			change.Old = unclaimed[i]
+			unclaimed = slices.Delete(unclaimed, i, i+1)
 		}
 		change.Columns = differingColumns(change.Old, row)
 		change.Switches, change.Routers = move(change.Old.Switches, row.Switches), move(change.Old.Routers, row.Routers)

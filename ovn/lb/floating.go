@@ -30,6 +30,11 @@ func (f floating) store(keys, old map[string]string) {
 	setKey(keys, keyAdditionalFIPs, formatList(old[keyAdditionalFIPs], splitList(joinAddresses(f[1:].all()))))
 }
 
+// FloatingIPs lists the floating IPs that the row has stored.
+func (r Row) FloatingIPs() []string {
+	return append(splitList(r.ExternalIDs[keyVIPFloatingIP]), splitList(r.ExternalIDs[keyAdditionalFIPs])...)
+}
+
 // memberSites says where each member's port is to be found.
 func (intent Intent) memberSites() (sites []site) {
 	for _, pool := range intent.Pools {

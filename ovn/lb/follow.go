@@ -115,7 +115,7 @@ func followHealth(row *Row, pools []messages.Pool, health map[string]messages.Op
 
 // followFloatingIPs gives a new floating IP the entries and checks of its VIP, and removes an old one's.
 func followFloatingIPs(row *Row, vips []messages.VIP, due floating) {
-	had := splitList(row.ExternalIDs[keyVIPFloatingIP] + "," + row.ExternalIDs[keyAdditionalFIPs])
+	had := row.FloatingIPs()
 	wanted := splitList(joinAddresses(due.all()))
 	if slices.Equal(sorted(had), sorted(wanted)) {
 		return

@@ -132,3 +132,11 @@ func protocolsOf(lb messages.LoadBalancer) (protocols []messages.Protocol) {
 	}
 	return protocols
 }
+
+// Stamps changes whenever ovnlb writes another intent.
+func (s State) Stamps() (stamps string) {
+	for _, row := range s.Rows {
+		stamps += row.ExternalIDs[keyStamp]
+	}
+	return stamps
+}

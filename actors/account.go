@@ -1,0 +1,120 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+)
+
+// account is what Octavia says about a load balancer.
+type account struct {
+	messages.Standing
+	copy    messages.LoadBalancer
+	pending map[messages.Object]messages.Provisioning
+	// unknown means that neither the API nor the get socket has it.
+	unknown bool
+}
+
+func (a account) agrees(other account) bool {
+	return a.unknown == other.unknown && maps.Equal(a.pending, other.pending)
+}
+
+// look reads the statuses first, so that the copy includes whatever they show as pending.
+func (r *recovery) look(ctx context.Context, stored lb.Stored) (a account, err error) {
+	r.worker.enter("asking Octavia")
+	var apiErr error
+	a.Standing, apiErr = r.API.Standing(ctx, r.id)
+	gone := errors.Is(apiErr, messages.ErrNotFound)
+	if errors.Is(apiErr, messages.ErrRefused) { // another provider's
+		r.conclude(nil)
+		return a, apiErr
+	}
+	if apiErr != nil && !gone && !r.mustAssume(apiErr) {
+		return a, apiErr
+	}
+	a.copy, err = r.Agent.LoadBalancer(ctx, r.id)
+	a.unknown = errors.Is(err, messages.ErrNotFound)
+	switch {
+	case err != nil && !a.unknown:
+		return a, err
+	case apiErr != nil && !gone:
+		a.Standing = r.assume(a.copy, stored)
+	case gone != a.unknown:
+		return a, errBusy
+	}
+	if !a.unknown && slices.ContainsFunc(a.copy.Objects(), func(o messages.Object) bool { return a.Statuses[o].Provisioning == "" }) {
+		return a, errBusy
+	}
+	a.pending = lb.Pending(a.Statuses)
+	return a, nil
+}
+
+// mustAssume reports whether requests have waited for the API for as long as is reasonable.
+// Without it no sweeper can have overtaken them either.
+func (r *recovery) mustAssume(apiErr error) bool {
+	return len(r.suspects) > 0 && (errors.Is(apiErr, messages.ErrDenied) || r.recovering.retry.delay >= maxUrgentRetry &&
+		time.Since(r.suspects[len(r.suspects)-1].Accepted) > 2*r.config.PendingGrace)
+}
+
+// assume stands in for the API: the last request is taken to be what Octavia is waiting for.
+func (r *recovery) assume(octavia messages.LoadBalancer, stored lb.Stored) messages.Standing {
+	standing := messages.Standing{ID: r.id, ChangedAt: time.Now(), Statuses: messages.Statuses{}}
+	if octavia.ID == "" {
+		return standing
+	}
+	pending := lb.LeftPending(lb.Intent{LoadBalancer: octavia}, r.suspects[len(r.suspects)-1].Request)
+	tree := stored.Tree()
+	for _, object := range octavia.Objects() {
+		status := messages.Status{Provisioning: pending[object], Operating: tree[object]}
+		if status.Provisioning == "" {
+			status.Provisioning = messages.Active
+		}
+		standing.Statuses[object] = status
+	}
+	return standing
+}
+
+// sighting is since when the same operation has been pending.
+type sighting struct {
+	pending map[messages.Object]messages.Provisioning
+	stamps  string
+	since   time.Time
+	seen    time.Time
+}
+
+// sight dates what is pending. Octavia's own timestamp only starts the clock, since every status,
+// even one of health, renews it.
+func (r *recovery) sight(seen account, state lb.State) sighting {
+	if now, stamps := time.Now(), state.Stamps(); !maps.Equal(seen.pending, r.sighting.pending) || stamps != r.sighting.stamps {
+		r.sighting = sighting{pending: seen.pending, stamps: stamps, since: now, seen: now}
+		if changed := seen.ChangedAt.Add(time.Second); !seen.ChangedAt.IsZero() && changed.Before(now) { // it has whole seconds
+			r.sighting.since = changed
+		}
+	}
+	return r.sighting
+}
+
+// mayTakeOver reports whether what is pending is ours to finish.
+func (r *recovery) mayTakeOver(seen account, state lb.State) bool {
+	sighting := r.sight(seen, state)
+	if !seen.Status().Provisioning.Pending() { // it is locked first and released last
+		return true
+	}
+	claim := lb.Unrelated
+	for _, j := range r.suspects {
+		claim = max(claim, lb.ClaimOf(j.Request, seen.copy, seen.pending))
+	}
+	if claim == lb.Certain || claim == lb.Possible && time.Since(sighting.seen) >= r.config.SettleTime ||
+		time.Since(sighting.since) >= r.config.PendingGrace {
+		return true
+	}
+	if claim == lb.Unrelated && len(r.suspects) > 0 { // Octavia has moved on
+		r.conclude(nil)
+	}
+	return false
+}

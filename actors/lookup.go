@@ -1,0 +1,41 @@
+package actors
+
+import (
+	"context"
+	"time"
+
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+// These answer the driver endpoint's questions from the cache.
+
+// loadPatience is how long a call waits for the cache just after a start.
+const loadPatience = 5 * time.Second
+
+// LoadBalancerOfPool returns the load balancer whose rows hold a pool.
+func (s *System) LoadBalancerOfPool(poolID string) (owner messages.LoadBalancer, found bool) {
+	s.OVN.Read(func(view ovn.View) {
+		if id, ok := view.OwnerOfPool(poolID); ok {
+			stored := view.Stored(id)
+			owner, found = stored.Intent.LoadBalancer, stored.Problem == nil
+		}
+	})
+	return owner, found
+}
+
+// Filterable reports whether allowed_cidrs can be enforced wherever the load balancer is now.
+func (s *System) Filterable(id string) (can bool) {
+	s.OVN.Read(func(view ovn.View) { can = lb.Filterable(view.State(id), view) })
+	return can
+}
+
+// OwnedVIPPortsWork is false while it is not known. Maintenance sets the owner later.
+func (s *System) OwnedVIPPortsWork(ctx context.Context) (work bool) {
+	for !s.role().connected && time.Since(s.started) < loadPatience && ctx.Err() == nil {
+		time.Sleep(firstRetry)
+	}
+	s.OVN.Read(func(view ovn.View) { work = view.OwnedVIPPortsWork() })
+	return work
+}

@@ -1,0 +1,167 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"ovnlb/messages"
+)
+
+// maxRefusals is how often Octavia may refuse a report before a recovery looks into why.
+const maxRefusals = 3
+
+const reporterPrefix = "reporter:"
+
+var errExpired = errors.New("a status was not delivered in time")
+
+// report is one message for Octavia's status socket.
+type report struct {
+	statuses messages.Statuses
+	// jobs end when Octavia has taken the report, with this result.
+	jobs   []*job
+	result string
+	// barrier makes the report wait until the API's transaction has ended.
+	barrier bool
+	// expires is set if there are provisioning statuses. Octavia writes them blindly, so a late
+	// or repeated one could unlock a later operation, or revive a deleted load balancer.
+	expires time.Time
+	// settled, if not nil, is closed when the report has left the outbox.
+	settled  chan struct{}
+	refusals int
+}
+
+func (r *report) healthOnly() bool { return r.expires.IsZero() }
+
+// outbox holds a load balancer's reports in order. Its reporter is a separate actor, so that the
+// rows keep following the facts while Octavia is slow.
+type outbox struct {
+	reports  []*report
+	sending  bool // the first one
+	reporter *worker
+	retry    backoff
+}
+
+func (o *outbox) empty() bool { return len(o.reports) == 0 }
+
+// post queues a report, which absorbs a waiting one of health alone. The caller holds the mutex.
+func (b *balancer) post(r *report) {
+	o := &b.outbox
+	if last := len(o.reports) - 1; last >= 0 && o.reports[last].healthOnly() && (last > 0 || !o.sending) {
+		merged := o.reports[last].statuses
+		maps.Copy(merged, r.statuses)
+		r.statuses, o.reports = merged, o.reports[:last]
+	}
+	o.reports = append(o.reports, r)
+	if o.reporter == nil {
+		o.reporter = newWorker(b.supervisor, "reporter", reporterPrefix+b.id, b.deliverAll)
+		b.supervisor.spawn(o.reporter)
+	}
+	o.reporter.poke()
+}
+
+// deliverAll is the reporter's pass.
+func (b *balancer) deliverAll(ctx context.Context) error {
+	for ctx.Err() == nil {
+		var reporter *worker
+		var empty bool
+		if b.locked(func() { reporter, empty = b.outbox.reporter, b.outbox.empty() }); empty {
+			break
+		}
+		gate, awaited := b.gates.informing, b.awaited()
+		if awaited {
+			gate = b.gates.completing
+		}
+		reporter.enter("queueing")
+		if !gate.enter(ctx, reporter, func() bool { return !awaited && b.awaited() }) {
+			break
+		}
+		reporter.enter("reporting")
+		if err := b.deliverFirst(ctx, gate); err != nil {
+			reporter.pokeIn(b.outbox.retry.next(maxUrgentRetry))
+			return err
+		}
+		b.outbox.retry = backoff{}
+	}
+	return nil
+}
+
+// awaited reports whether a user is waiting for something in the outbox.
+func (b *balancer) awaited() (is bool) {
+	b.locked(func() { is = slices.ContainsFunc(b.outbox.reports, func(r *report) bool { return !r.healthOnly() }) })
+	return is
+}
+
+func (b *balancer) deliverFirst(ctx context.Context, entered gate) (err error) {
+	defer entered.leave()
+	var r *report
+	b.locked(func() { r, b.outbox.sending = b.outbox.reports[0], true })
+	err = errors.New("the reporter crashed") // stands if it does
+	defer func() { b.locked(func() { b.settle(r, err) }) }()
+	return b.deliver(ctx, r)
+}
+
+func (b *balancer) deliver(ctx context.Context, r *report) error {
+	expired := func() bool { return !r.healthOnly() && time.Now().After(r.expires) }
+	if r.barrier && !expired() {
+		self := messages.Object{Kind: messages.KindLoadBalancer, ID: b.id}
+		if err := b.awaitCommit(ctx, r.statuses[self].Operating); err != nil {
+			return errors.Join(messages.ErrNotSent, err)
+		}
+		r.barrier = false
+	}
+	if expired() {
+		return errExpired
+	}
+	return b.Agent.Report(ctx, r.statuses)
+}
+
+// awaitCommit is the barrier: a status for the load balancer alone waits for the row lock that
+// an API request holds until it has committed or rolled back.
+func (b *balancer) awaitCommit(ctx context.Context, operating messages.Operating) error {
+	self := messages.Object{Kind: messages.KindLoadBalancer, ID: b.id}
+	return b.Agent.Report(ctx, messages.Statuses{self: {Operating: cmp.Or(operating, messages.Offline)}})
+}
+
+// settle decides what becomes of the first report after an attempt. The caller holds the mutex.
+func (b *balancer) settle(r *report, err error) {
+	b.outbox.sending = false
+	unsent := errors.Is(err, messages.ErrNotSent)
+	refused := !unsent && errors.Is(err, messages.ErrRefused)
+	if refused { // a new listener is refused until the API has committed
+		r.refusals++
+		r.barrier = !r.healthOnly()
+	}
+	switch {
+	case err == nil:
+		b.acknowledged(r)
+	case unsent || r.refusals < maxRefusals && (refused || r.healthOnly()):
+		return // safe to send again
+	default:
+		b.distrust(r.jobs...)
+	}
+	b.outbox.reports = slices.Delete(b.outbox.reports, 0, 1)
+	if r.settled != nil {
+		close(r.settled)
+	}
+	if b.outbox.empty() {
+		b.worker.poke()
+	}
+}
+
+func (b *balancer) acknowledged(r *report) {
+	b.finish(r.result, r.jobs...)
+	self := messages.Object{Kind: messages.KindLoadBalancer, ID: b.id}
+	switch {
+	case r.healthOnly() || len(b.suspects) > 0:
+	case r.statuses[self].Provisioning == messages.Deleted:
+		b.verifyAt = time.Time{}
+	default:
+		// Octavia may still roll back what it has just been told is done. Each request of a
+		// burst puts the comparison off.
+		b.verifyAt = time.Now().Add(b.config.SettleTime)
+	}
+}

@@ -1,0 +1,71 @@
+package actors
+
+import (
+	"net/netip"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+)
+
+// StatusTree is a load balancer as its rows describe it, with operating statuses.
+type StatusTree struct {
+	Name        string             `json:"name"`
+	Status      messages.Operating `json:"status"`
+	Origin      lb.Origin          `json:"origin"`
+	VIPs        []netip.Addr       `json:"vips"`
+	FloatingIPs []string           `json:"floating_ips"`
+	Listeners   []ListenerStatus   `json:"listeners"`
+	Pools       []PoolStatus       `json:"pools"`
+}
+
+type ListenerStatus struct {
+	messages.Listener
+	Status messages.Operating `json:"status"`
+}
+
+type PoolStatus struct {
+	ID        string             `json:"id"`
+	Protocol  messages.Protocol  `json:"protocol"`
+	Algorithm messages.Algorithm `json:"algorithm"`
+	Status    messages.Operating `json:"status"`
+	Monitor   *MonitorStatus     `json:"monitor"`
+	Members   []MemberStatus     `json:"members"`
+}
+
+type MonitorStatus struct {
+	messages.Monitor
+	Status messages.Operating `json:"status"`
+}
+
+type MemberStatus struct {
+	messages.Member
+	Status messages.Operating `json:"status"`
+}
+
+func newStatusTree(state lb.State, stored lb.Stored) *StatusTree {
+	intent, statuses := stored.Intent, stored.Tree()
+	of := func(kind messages.Kind, id string) messages.Operating {
+		return statuses[messages.Object{Kind: kind, ID: id}]
+	}
+	tree := &StatusTree{
+		Name: intent.Name, Status: of(messages.KindLoadBalancer, intent.ID), Origin: stored.Origin,
+		FloatingIPs: state.Rows[0].FloatingIPs(),
+	}
+	for _, vip := range intent.VIPs {
+		tree.VIPs = append(tree.VIPs, vip.Address)
+	}
+	for _, listener := range intent.Listeners {
+		tree.Listeners = append(tree.Listeners, ListenerStatus{listener, of(messages.KindListener, listener.ID)})
+	}
+	for _, pool := range intent.Pools {
+		status := PoolStatus{ID: pool.ID, Protocol: pool.Protocol, Algorithm: pool.Algorithm, Status: of(messages.KindPool, pool.ID)}
+		if pool.Monitor != nil {
+			status.Monitor = &MonitorStatus{*pool.Monitor, of(messages.KindMonitor, pool.Monitor.ID)}
+		}
+		for _, member := range pool.Members {
+			status.Members = append(status.Members, MemberStatus{member, of(messages.KindMember, member.ID)})
+		}
+		tree.Pools = append(tree.Pools, status)
+	}
+	return tree
+}

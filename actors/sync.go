@@ -1,0 +1,168 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"ovnlb/messages"
+	"ovnlb/ovn"
+)
+
+const (
+	syncConcurrency = 4
+	syncPatience    = 2 * time.Minute // for one load balancer
+)
+
+// SyncOptions is the body of POST /v1/sync.
+type SyncOptions struct {
+	// Filters are passed to Octavia's listing.
+	Filters       map[string]string `json:"filters,omitempty"`
+	IDs           []string          `json:"ids,omitempty"`
+	DryRun        bool              `json:"dry_run"`
+	RemoveOrphans bool              `json:"remove_orphans"`
+}
+
+// SyncOutcome says what a sync did with one load balancer, or in a dry run what it would do.
+type SyncOutcome string
+
+const (
+	Unchanged SyncOutcome = "unchanged"
+	Changed   SyncOutcome = "changed"
+	Busy      SyncOutcome = "busy"
+	Failed    SyncOutcome = "failed"
+	Orphan    SyncOutcome = "orphan"
+	Removed   SyncOutcome = "removed"
+)
+
+// SyncOutcomes lists them all, in the order of a summary.
+var SyncOutcomes = []SyncOutcome{Unchanged, Changed, Busy, Failed, Orphan, Removed}
+
+type SyncResult struct {
+	ID      string      `json:"id"`
+	Outcome SyncOutcome `json:"outcome"`
+	Diff    []string    `json:"diff,omitempty"`
+	Error   string      `json:"error,omitzero"`
+	Done    int         `json:"done"`
+	Total   int         `json:"total"`
+}
+
+// Sync makes OVN match Octavia for the selected load balancers, and tells of each as it ends.
+// It fails only before the first.
+func (s *System) Sync(ctx context.Context, options SyncOptions, tell func(SyncResult)) error {
+	targets, err := s.syncTargets(ctx, options)
+	if err != nil {
+		return err
+	}
+	var running errgroup.Group
+	var telling sync.Mutex
+	running.SetLimit(syncConcurrency)
+	done := 0
+	for _, id := range slices.Sorted(maps.Keys(targets)) {
+		running.Go(func() error {
+			result := s.syncOne(ctx, id, &syncJob{options: options, strayPorts: targets[id]})
+			telling.Lock()
+			defer telling.Unlock()
+			done++
+			result.ID, result.Done, result.Total = id, done, len(targets)
+			tell(result)
+			return nil
+		})
+	}
+	return running.Wait()
+}
+
+// syncTargets returns the load balancers to look at, each with its stray VIP ports.
+func (s *System) syncTargets(ctx context.Context, options SyncOptions) (map[string][]string, error) {
+	for _, id := range options.IDs {
+		if !messages.ValidID(id) {
+			return nil, fmt.Errorf("%w: %.80q is not an id", messages.ErrRefused, id)
+		}
+	}
+	if err := s.OVN.Refresh(); err != nil {
+		return nil, err
+	}
+	filters := maps.Clone(options.Filters)
+	delete(filters, "provider")
+	targets := map[string][]string{}
+	if len(filters) == 0 { // orphans match no filter
+		s.OVN.Read(func(view ovn.View) {
+			targets = strayVIPPorts(view)
+			for _, id := range view.LoadBalancerIDs() {
+				targets[id] = nil
+			}
+		})
+	}
+	listed, err := s.API.List(ctx, filters)
+	if err != nil {
+		return nil, err
+	}
+	for _, standing := range listed {
+		targets[standing.ID] = nil
+	}
+	if len(options.IDs) == 0 {
+		return targets, nil
+	}
+	for _, id := range options.IDs {
+		if _, known := targets[id]; !known && len(filters) == 0 {
+			return nil, fmt.Errorf("load balancer %s %w in Octavia or in OVN", id, messages.ErrNotFound)
+		}
+	}
+	maps.DeleteFunc(targets, func(id string, _ []string) bool { return !slices.Contains(options.IDs, id) })
+	return targets, nil
+}
+
+// syncJob is a balancer's part in a sync.
+type syncJob struct {
+	options    SyncOptions
+	strayPorts []string
+	caller     context.Context
+	finished   chan *recovery
+}
+
+func (s *System) syncOne(ctx context.Context, id string, job *syncJob) SyncResult {
+	ctx, cancel := context.WithTimeout(ctx, syncPatience)
+	defer cancel()
+	job.caller, job.finished = ctx, make(chan *recovery, 1)
+	s.with(id, func(b *balancer) { b.syncs = append(b.syncs, job) })
+	select {
+	case <-ctx.Done():
+		return SyncResult{Outcome: Busy}
+	case r := <-job.finished:
+		if r.settled != nil {
+			select {
+			case <-r.settled:
+			case <-ctx.Done():
+			}
+		}
+		return r.result
+	}
+}
+
+func (j *syncJob) abandoned() bool { return j.caller.Err() != nil }
+
+func (j *syncJob) run(ctx context.Context, r *recovery) {
+	err := errors.New("its actor crashed") // stands if it does
+	defer func() {
+		if errors.Is(err, errBusy) {
+			r.result = SyncResult{Outcome: Busy}
+		} else if err != nil {
+			r.result = SyncResult{Outcome: Failed, Error: err.Error()}
+		}
+		j.finished <- r
+	}()
+	// Health and floating IPs may move the rows meanwhile, which is worth another try.
+	fresh := *r
+	for range 3 {
+		*r = fresh
+		if err = r.run(ctx); !errors.Is(err, errBusy) {
+			return
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"ovnlb/actors"
+)
+
+func newSync(s *settings) *cobra.Command {
+	var options actors.SyncOptions
+	cmd := &cobra.Command{
+		Use:   "sync [ID...]",
+		Short: "Make OVN match Octavia",
+		Long: "Make OVN match Octavia, for these load balancers or all. A sync adopts the incumbent's rows, drops\n" +
+			"attachments that nothing explains, and retries failed objects, so try --dry-run first.",
+		ValidArgsFunction: s.completeID,
+		RunE: func(cmd *cobra.Command, ids []string) error {
+			daemon, err := s.connect()
+			if err != nil {
+				return err
+			}
+			options.IDs = ids
+			stream, err := daemon.call(cmd.Context(), "/v1/sync", options)
+			if err != nil {
+				return err
+			}
+			defer stream.Close()
+			return printSync(cmd.OutOrStdout(), stream, options)
+		},
+	}
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "print what would change, and change nothing")
+	cmd.Flags().BoolVar(&options.RemoveOrphans, "remove-orphans", false, "remove rows and VIP ports that Octavia does not know")
+	cmd.Flags().StringToStringVar(&options.Filters, "filter", nil, "select by a field of Octavia's API, as in project_id=`VALUE`; may be repeated")
+	return s.offerSocket(cmd)
+}
+
+func printSync(out io.Writer, stream io.Reader, options actors.SyncOptions) error {
+	for in := jsontext.NewDecoder(stream); ; {
+		var line struct {
+			actors.SyncResult
+			Summary map[actors.SyncOutcome]int `json:"summary"`
+		}
+		if err := json.UnmarshalDecode(in, &line); err != nil {
+			return fmt.Errorf("the sync was cut short: %w", err)
+		}
+		if line.Summary != nil {
+			return printSummary(out, line.Summary, options)
+		}
+		fmt.Fprintln(out, strings.TrimSpace(fmt.Sprintf("[%d/%d] %s %s %s", line.Done, line.Total, line.ID, line.Outcome, printable(line.Error))))
+		for _, change := range line.Diff {
+			fmt.Fprintln(out, "   ", printable(change))
+		}
+	}
+}
+
+func printSummary(out io.Writer, summary map[actors.SyncOutcome]int, options actors.SyncOptions) error {
+	var counts []string
+	for _, outcome := range actors.SyncOutcomes {
+		counts = append(counts, fmt.Sprint(summary[outcome], " ", outcome))
+	}
+	fmt.Fprintln(out, strings.Join(counts, ", "))
+	if options.DryRun {
+		fmt.Fprintln(out, "This was a dry run: nothing was changed.")
+	}
+	if summary[actors.Orphan] > 0 && !options.RemoveOrphans {
+		fmt.Fprintln(out, "Orphans are removed only with --remove-orphans.")
+	}
+	if summary[actors.Failed] > 0 {
+		return fmt.Errorf("%d load balancers could not be synchronised", summary[actors.Failed])
+	}
+	return nil
+}

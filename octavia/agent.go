@@ -1,0 +1,76 @@
+// Package octavia is both sides of the conversation with Octavia: the endpoint that receives its
+// driver calls and applies the synchronous rules, and the clients of its sockets and REST API.
+package octavia
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"ovnlb/messages"
+)
+
+// Agent talks to octavia-driver-agent.
+type Agent struct {
+	StatusSocket string
+	GetSocket    string
+}
+
+type statusRecord struct {
+	ID           string                `json:"id"`
+	Provisioning messages.Provisioning `json:"provisioning_status,omitzero"`
+	Operating    messages.Operating    `json:"operating_status,omitzero"`
+}
+
+// Report writes statuses to Octavia's database, the load balancer's last. With ErrNotSent none
+// was written, with ErrRefused the last one was not, and with any other error all may have been.
+func (a Agent) Report(ctx context.Context, statuses messages.Statuses) error {
+	update := map[messages.Kind][]statusRecord{}
+	for object, status := range statuses {
+		update[object.Kind] = append(update[object.Kind], statusRecord{object.ID, status.Provisioning, status.Operating})
+	}
+	var reply struct {
+		Code  int    `json:"status_code"`
+		Fault string `json:"fault_string"`
+	}
+	if err := exchange(ctx, a.StatusSocket, update, &reply); err != nil {
+		return fmt.Errorf("reporting status: %w", err)
+	}
+	if reply.Code != http.StatusOK {
+		return fmt.Errorf("status %w by Octavia: %.300s", messages.ErrRefused, reply.Fault)
+	}
+	return nil
+}
+
+// LoadBalancer returns Octavia's copy, in which objects that are failed or being deleted look
+// like any other. It gives ErrNotFound for one that is deleted or not yet committed.
+func (a Agent) LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error) {
+	var model loadBalancerModel
+	if err := a.get(ctx, messages.KindLoadBalancer, id, &model, &model.ID); err != nil {
+		return messages.LoadBalancer{}, err
+	}
+	lb, err := model.convert()
+	if err != nil {
+		return lb, fmt.Errorf("load balancer %s in Octavia: %w: %s", id, messages.ErrRefused, err.Error())
+	}
+	return lb, nil
+}
+
+func (a Agent) loadBalancerOfPool(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
+	var pool poolModel
+	if err := a.get(ctx, messages.KindPool, poolID, &pool, &pool.ID); err != nil {
+		return messages.LoadBalancer{}, err
+	}
+	return a.LoadBalancer(ctx, pool.LoadBalancerID)
+}
+
+// get fills a model, whose id stays empty if Octavia has no such object.
+func (a Agent) get(ctx context.Context, kind messages.Kind, id string, model any, modelID *string) error {
+	if err := exchange(ctx, a.GetSocket, map[string]string{"object": string(kind), "id": id}, model); err != nil {
+		return fmt.Errorf("asking Octavia for %s: %w", id, err)
+	}
+	if *modelID == "" {
+		return fmt.Errorf("%s %w among Octavia's %s", id, messages.ErrNotFound, kind)
+	}
+	return nil
+}

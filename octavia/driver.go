@@ -1,0 +1,147 @@
+package octavia
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/rs/zerolog"
+
+	"ovnlb/messages"
+)
+
+const maxBody = 16 << 20
+
+// Queue takes responsibility for a request: once Submit returns nil, it will be carried out.
+type Queue interface {
+	Submit(messages.Request) error
+}
+
+// Cache answers from OVN's rows.
+type Cache interface {
+	LoadBalancerOfPool(poolID string) (messages.LoadBalancer, bool)
+	Filterable(loadBalancerID string) bool
+	OwnedVIPPortsWork(context.Context) bool
+}
+
+// Neutron is what the synchronous calls need of it.
+type Neutron interface {
+	Subnet(ctx context.Context, id string) (messages.Subnet, error)
+	Port(ctx context.Context, id string) (messages.Port, error)
+	PortsNamed(ctx context.Context, names ...string) ([]messages.Port, error)
+	CreatePort(context.Context, messages.Port) (messages.Port, error)
+	DeletePort(ctx context.Context, id string) error
+}
+
+// Driver serves POST /v1/driver/{method}, whose body holds the arguments of the octavia-lib
+// method of that name. It validates a call whole before anything is stored.
+type Driver struct {
+	Queue    Queue
+	Cache    Cache
+	Neutron  Neutron
+	Agent    Agent
+	Features messages.Features
+	Log      zerolog.Logger
+}
+
+func (d Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	method := r.PathValue("method")
+	var body struct {
+		Args arguments `json:"args"`
+	}
+	var result any
+	err := ReadJSON(w, r, &body)
+	if err == nil {
+		result, err = d.call(r.Context(), method, body.Args)
+	}
+	if err != nil {
+		d.Log.Warn().Err(err).Str("method", clip(method)).Msg("refused a driver call")
+		WriteError(w, err)
+		return
+	}
+	WriteJSON(w, http.StatusOK, map[string]any{"result": result})
+}
+
+// ReadJSON reads the body of a request on the daemon's socket.
+func ReadJSON(w http.ResponseWriter, r *http.Request, into any) error {
+	var err error = &http.MaxBytesError{}
+	if r.ContentLength <= maxBody {
+		err = json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxBody), into, pythonJSON)
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return &refusal{"invalid", fmt.Sprintf("the request is larger than %d MiB", maxBody>>20), http.StatusRequestEntityTooLarge}
+	} else if err != nil {
+		return Invalid("the request is not the expected JSON: %.200s", err.Error())
+	}
+	return nil
+}
+
+func (d Driver) call(ctx context.Context, method string, args arguments) (any, error) {
+	if method == "create_vip_port" {
+		return d.createVIPPorts(ctx, args)
+	}
+	request, err := d.translate(ctx, method, args)
+	if err == nil {
+		err = d.Queue.Submit(request)
+	}
+	if err != nil && method == "loadbalancer_create" {
+		d.abandonVIPPorts(ctx, args)
+	}
+	return nil, err
+}
+
+func (d Driver) translate(ctx context.Context, method string, args arguments) (messages.Request, error) {
+	switch method {
+	case "member_batch_update":
+		return d.batch(ctx, args)
+	case "loadbalancer_failover":
+		return d.failover(args)
+	}
+	cut := strings.LastIndexByte(method, '_')
+	if verb := messages.Verb(method[cut+1:]); cut > 0 && (verb == messages.Create || verb == messages.Update || verb == messages.Delete) {
+		switch method[:cut] {
+		case "loadbalancer":
+			return d.loadBalancer(ctx, verb, args)
+		case "listener":
+			return d.listener(verb, args)
+		case "pool":
+			return d.pool(ctx, verb, args)
+		case "member":
+			return d.member(ctx, verb, args)
+		case "health_monitor":
+			return d.monitor(ctx, verb, args)
+		}
+	}
+	return messages.Request{}, &refusal{"not_implemented", fmt.Sprintf("the OVN provider has no method %.60q", method), http.StatusNotImplemented}
+}
+
+// arguments are a driver method's positional arguments.
+type arguments []jsontext.Value
+
+// read decodes the first arguments, one into each target. A nil target skips one.
+func (a arguments) read(targets ...any) error {
+	if len(a) < len(targets) {
+		return Invalid("the call has %d arguments, and needs %d", len(a), len(targets))
+	}
+	for i, target := range targets {
+		if target == nil {
+			continue
+		}
+		if err := json.Unmarshal(a[i], target, pythonJSON); err != nil {
+			return Invalid("argument %d: %.200s", i+1, err.Error())
+		}
+	}
+	return nil
+}
+
+// readChanges lays an update's second argument over the old object.
+func (a arguments) readChanges(verb messages.Verb, old any) error {
+	if verb != messages.Update {
+		return nil
+	}
+	return a.read(nil, old)
+}

@@ -1,0 +1,89 @@
+package octavia
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"ovnlb/messages"
+)
+
+const (
+	maxFrame = 256 << 20
+	// exchangeTimeout outlasts MariaDB's wait for a row lock, which is 50 s.
+	exchangeTimeout = 60 * time.Second
+	// The driver-agent's backlog is five connections, so a full one is waited for.
+	backlogPatience = 2 * time.Second
+	backlogRetry    = 10 * time.Millisecond
+)
+
+// Python escapes lone surrogates, which users can put in a name.
+var pythonJSON = jsontext.AllowInvalidUTF8(true)
+
+// exchange sends one message to a socket of the driver-agent and reads the reply.
+func exchange(ctx context.Context, path string, request, reply any) error {
+	payload, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	conn, err := connect(ctx, path)
+	if err != nil {
+		return fmt.Errorf("%w: is octavia-driver-agent running? %w", messages.ErrNotSent, err)
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(exchangeTimeout)); err != nil {
+		return err
+	}
+	// Not cancellable: a frame cut short leaves the agent's child process spinning for ever.
+	if _, err := conn.Write(frame(payload)); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if payload, err = readFrame(conn); err != nil {
+		return fmt.Errorf("no reply on %s: %w", path, err)
+	}
+	return json.Unmarshal(payload, reply, pythonJSON)
+}
+
+func connect(ctx context.Context, path string) (net.Conn, error) {
+	for began := time.Now(); ctx.Err() == nil; time.Sleep(backlogRetry) {
+		conn, err := net.Dial("unix", path)
+		if !errors.Is(err, syscall.EAGAIN) || time.Since(began) > backlogPatience {
+			return conn, err
+		}
+	}
+	return nil, ctx.Err()
+}
+
+// frame is the payload's length in decimal, a newline, and the payload.
+func frame(payload []byte) []byte {
+	framed := strconv.AppendInt(make([]byte, 0, len(payload)+12), int64(len(payload)), 10)
+	return append(append(framed, '\n'), payload...)
+}
+
+func readFrame(from io.Reader) ([]byte, error) {
+	in := bufio.NewReaderSize(from, 128)
+	line, err := in.ReadSlice('\n')
+	if err != nil {
+		return nil, err
+	}
+	size, err := strconv.Atoi(string(bytes.TrimSpace(line)))
+	if err != nil || size < 0 || size > maxFrame {
+		return nil, fmt.Errorf("%q is not a frame length of at most %d", line, maxFrame)
+	}
+	payload, err := io.ReadAll(io.LimitReader(in, int64(size)))
+	if err == nil && len(payload) < size {
+		err = io.ErrUnexpectedEOF
+	}
+	return payload, err
+}

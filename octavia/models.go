@@ -1,0 +1,271 @@
+package octavia
+
+import (
+	"cmp"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"ovnlb/messages"
+)
+
+// Limits, and Octavia's defaults.
+const (
+	maxName         = 255
+	maxVIPs         = 64
+	maxMembers      = 20_000
+	maxAllowedCIDRs = 500
+	maxWeight       = 256
+
+	defaultPersistence = 360
+	defaultFall        = 3
+)
+
+// The models below are octavia-lib's, with the fields that matter here. An update is decoded
+// over the old object, so that unset keeps a value and null clears it. Their convert methods
+// refuse only what cannot be stored; rules.go refuses what this provider does not offer.
+
+type loadBalancerModel struct {
+	ID             string               `json:"loadbalancer_id"`
+	Name           string               `json:"name"`
+	AdminStateUp   *bool                `json:"admin_state_up"`
+	VIPAddress     string               `json:"vip_address"`
+	VIPPortID      string               `json:"vip_port_id"`
+	VIPSubnetID    string               `json:"vip_subnet_id"`
+	AdditionalVIPs []additionalVIPModel `json:"additional_vips"`
+	Listeners      []listenerModel      `json:"listeners"`
+	Pools          []poolModel          `json:"pools"`
+}
+
+type additionalVIPModel struct {
+	Address   string `json:"ip_address"`
+	PortID    string `json:"port_id"`
+	SubnetID  string `json:"subnet_id"`
+	NetworkID string `json:"network_id"`
+}
+
+type listenerModel struct {
+	ID             string     `json:"listener_id"`
+	LoadBalancerID string     `json:"loadbalancer_id"`
+	AdminStateUp   *bool      `json:"admin_state_up"`
+	Protocol       string     `json:"protocol"`
+	Port           int        `json:"protocol_port"`
+	DefaultPoolID  string     `json:"default_pool_id"`
+	DefaultPool    *poolModel `json:"default_pool"`
+	AllowedCIDRs   []string   `json:"allowed_cidrs"`
+	L7Policies     []struct{} `json:"l7policies"`
+}
+
+type poolModel struct {
+	ID             string           `json:"pool_id"`
+	LoadBalancerID string           `json:"loadbalancer_id"`
+	ListenerID     string           `json:"listener_id"`
+	AdminStateUp   *bool            `json:"admin_state_up"`
+	Protocol       string           `json:"protocol"`
+	Algorithm      string           `json:"lb_algorithm"`
+	Persistence    persistenceModel `json:"session_persistence"`
+	Members        []memberModel    `json:"members"`
+	Monitor        *monitorModel    `json:"healthmonitor"`
+}
+
+type persistenceModel struct {
+	Type    string `json:"type"`
+	Timeout int    `json:"persistence_timeout"`
+}
+
+// UnmarshalJSONFrom replaces instead of merging, since Octavia removes persistence with {}.
+func (m *persistenceModel) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	type fields persistenceModel
+	*m = persistenceModel{}
+	return json.UnmarshalDecode(in, (*fields)(m))
+}
+
+type memberModel struct {
+	ID             string `json:"member_id"`
+	PoolID         string `json:"pool_id"`
+	AdminStateUp   *bool  `json:"admin_state_up"`
+	Address        string `json:"address"`
+	Port           int    `json:"protocol_port"`
+	SubnetID       string `json:"subnet_id"`
+	Weight         *int   `json:"weight"`
+	Backup         bool   `json:"backup"`
+	MonitorAddress string `json:"monitor_address"`
+	MonitorPort    int    `json:"monitor_port"`
+}
+
+type monitorModel struct {
+	ID             string `json:"healthmonitor_id"`
+	PoolID         string `json:"pool_id"`
+	AdminStateUp   *bool  `json:"admin_state_up"`
+	Type           string `json:"type"`
+	Delay          int    `json:"delay"`
+	Timeout        int    `json:"timeout"`
+	MaxRetries     int    `json:"max_retries"`
+	MaxRetriesDown int    `json:"max_retries_down"`
+}
+
+func (m loadBalancerModel) convert() (messages.LoadBalancer, error) {
+	lb := messages.LoadBalancer{ID: m.ID, Name: clip(m.Name), Disabled: disabled(m.AdminStateUp)}
+	if err := cmp.Or(checkID("loadbalancer_id", m.ID), atMost("additional_vips", len(m.AdditionalVIPs), maxVIPs)); err != nil {
+		return lb, err
+	}
+	main := additionalVIPModel{Address: m.VIPAddress, PortID: m.VIPPortID, SubnetID: m.VIPSubnetID}
+	var vipErr, listenerErr, poolErr error
+	lb.VIPs, vipErr = convertAll(append([]additionalVIPModel{main}, m.AdditionalVIPs...), additionalVIPModel.convert)
+	lb.Listeners, listenerErr = convertAll(m.Listeners, listenerModel.convert)
+	lb.Pools, poolErr = convertAll(m.allPools(), poolModel.convert)
+	return lb, cmp.Or(vipErr, listenerErr, poolErr)
+}
+
+// allPools adds any pool that appears only under its listener.
+func (m loadBalancerModel) allPools() []poolModel {
+	pools := slices.Clone(m.Pools)
+	for _, listener := range m.Listeners {
+		if pool := listener.DefaultPool; pool != nil && !slices.ContainsFunc(pools, func(p poolModel) bool { return p.ID == pool.ID }) {
+			pools = append(pools, *pool)
+		}
+	}
+	return pools
+}
+
+func (m additionalVIPModel) convert() (messages.VIP, error) {
+	address, err := messages.ParseAddress(m.Address)
+	if err != nil {
+		err = Invalid("VIP address: %v", err)
+	}
+	return messages.VIP{Address: address, PortID: m.PortID, SubnetID: m.SubnetID},
+		cmp.Or(err, checkOptionalID("VIP port id", m.PortID), checkID("VIP subnet id", m.SubnetID))
+}
+
+func (m listenerModel) convert() (messages.Listener, error) {
+	protocol, protocolErr := convertProtocol(m.Protocol)
+	listener := messages.Listener{
+		ID: m.ID, Protocol: protocol, Port: uint16(m.Port), Disabled: disabled(m.AdminStateUp), PoolID: m.DefaultPoolID,
+	}
+	var cidrErr error
+	listener.AllowedCIDRs, cidrErr = convertAll(m.AllowedCIDRs, convertCIDR)
+	slices.SortFunc(listener.AllowedCIDRs, netip.Prefix.Compare)
+	listener.AllowedCIDRs = slices.Compact(listener.AllowedCIDRs)
+	return listener, cmp.Or(checkID("listener_id", m.ID), checkOptionalID("default_pool_id", m.DefaultPoolID), protocolErr,
+		between("protocol_port", m.Port, 1, math.MaxUint16), cidrErr, atMost("allowed_cidrs", len(m.AllowedCIDRs), maxAllowedCIDRs))
+}
+
+func (m poolModel) convert() (messages.Pool, error) {
+	protocol, protocolErr := convertProtocol(m.Protocol)
+	pool := messages.Pool{ID: m.ID, Protocol: protocol, Algorithm: messages.Algorithm(m.Algorithm), Disabled: disabled(m.AdminStateUp)}
+	if m.Persistence.Type != "" {
+		pool.Persistence = cmp.Or(m.Persistence.Timeout, defaultPersistence)
+	}
+	var memberErr, monitorErr error
+	pool.Members, memberErr = convertMembers(m.Members)
+	if m.Monitor != nil {
+		pool.Monitor = new(messages.Monitor)
+		*pool.Monitor, monitorErr = m.Monitor.convert()
+	}
+	return pool, cmp.Or(checkID("pool_id", m.ID), protocolErr,
+		between("persistence_timeout", pool.Persistence, 0, math.MaxInt32), memberErr, monitorErr)
+}
+
+func convertMembers(models []memberModel) ([]messages.Member, error) {
+	if err := atMost("members", len(models), maxMembers); err != nil {
+		return nil, err
+	}
+	return convertAll(models, memberModel.convert)
+}
+
+func (m memberModel) convert() (messages.Member, error) {
+	member := messages.Member{
+		ID: m.ID, Port: uint16(m.Port), SubnetID: m.SubnetID, Disabled: disabled(m.AdminStateUp), Weight: 1, Backup: m.Backup,
+	}
+	if m.Weight != nil {
+		member.Weight = *m.Weight
+	}
+	err := member.SetAddress(m.Address)
+	if err != nil {
+		err = Invalid("member address: %v", err)
+	}
+	return member, cmp.Or(checkID("member_id", m.ID), err, between("protocol_port", m.Port, 1, math.MaxUint16),
+		checkOptionalID("subnet_id", m.SubnetID), between("weight", member.Weight, 0, maxWeight))
+}
+
+func (m monitorModel) convert() (messages.Monitor, error) {
+	monitor := messages.Monitor{
+		ID: m.ID, Disabled: disabled(m.AdminStateUp),
+		Interval: m.Delay, Timeout: m.Timeout, Rise: m.MaxRetries, Fall: cmp.Or(m.MaxRetriesDown, defaultFall),
+	}
+	return monitor, cmp.Or(checkID("healthmonitor_id", m.ID),
+		between("delay", m.Delay, 0, math.MaxInt32), between("timeout", m.Timeout, 0, math.MaxInt32),
+		between("max_retries", m.MaxRetries, 0, math.MaxInt32), between("max_retries_down", monitor.Fall, 0, math.MaxInt32))
+}
+
+func convertAll[M, T any](models []M, convert func(M) (T, error)) (all []T, err error) {
+	all = slices.Grow(all, len(models))
+	for _, model := range models {
+		converted, err := convert(model)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, converted)
+	}
+	return all, nil
+}
+
+func convertProtocol(name string) (messages.Protocol, error) {
+	protocol := messages.Protocol(strings.ToLower(name))
+	if !slices.Contains(messages.Protocols, protocol) {
+		return "", unsupported("the OVN provider does not support protocol %.40q: use TCP, UDP or SCTP", name)
+	}
+	return protocol, nil
+}
+
+// convertCIDR takes a bare address, too, as Octavia does.
+func convertCIDR(text string) (netip.Prefix, error) {
+	prefix, prefixErr := netip.ParsePrefix(text)
+	address, addressErr := messages.ParseAddress(text)
+	switch {
+	case prefixErr == nil:
+		return prefix.Masked(), nil
+	case addressErr == nil:
+		return netip.PrefixFrom(address, address.BitLen()), nil
+	}
+	return prefix, Invalid("allowed_cidrs: %.80q is not an address range", text)
+}
+
+func disabled(adminStateUp *bool) bool { return adminStateUp != nil && !*adminStateUp }
+
+func clip(name string) string {
+	letters := []rune(name)
+	return string(letters[:min(len(letters), maxName)])
+}
+
+func checkID(field, id string) error {
+	if !messages.ValidID(id) {
+		return Invalid("%s %.80q is not an id: it must be 1 to 64 letters, digits and hyphens", field, id)
+	}
+	return nil
+}
+
+func checkOptionalID(field, id string) error {
+	if id == "" {
+		return nil
+	}
+	return checkID(field, id)
+}
+
+func between(field string, value, low, high int) error {
+	if value < low || value > high {
+		return Invalid("%s %d is not between %d and %d", field, value, low, high)
+	}
+	return nil
+}
+
+func atMost(field string, count, limit int) error {
+	if count > limit {
+		return unsupported("the OVN provider takes at most %d %s, not %d", limit, field, count)
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+package octavia
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"ovnlb/messages"
+)
+
+// Each method here turns the arguments of a driver call into a request.
+
+func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
+	var model loadBalancerModel
+	if err := cmp.Or(args.read(&model), args.readChanges(verb, &model)); err != nil {
+		return messages.Request{}, err
+	}
+	if verb == messages.Update {
+		model.Listeners, model.Pools = nil, nil
+	}
+	lb, err := model.convert()
+	if err == nil && verb == messages.Create {
+		err = d.admitGraph(ctx, model, lb)
+	}
+	return messages.Request{
+		Verb: verb, Target: messages.Object{Kind: messages.KindLoadBalancer, ID: lb.ID}, LoadBalancerID: lb.ID, LoadBalancer: &lb,
+	}, err
+}
+
+func (d Driver) admitGraph(ctx context.Context, model loadBalancerModel, lb messages.LoadBalancer) error {
+	for _, listener := range model.Listeners {
+		if err := d.admitListener(listener, nil); err != nil {
+			return err
+		}
+	}
+	for _, pool := range model.allPools() {
+		if err := d.admitNewPool(ctx, pool, lb); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d Driver) failover(args arguments) (messages.Request, error) {
+	if !d.Features.Failover {
+		return messages.Request{}, unsupported("the OVN provider supports failover only if the operator lists it in [ovnlb] features")
+	}
+	var id string
+	if err := args.read(&id); err != nil {
+		return messages.Request{}, err
+	}
+	return messages.Request{
+		Verb: messages.Failover, Target: messages.Object{Kind: messages.KindLoadBalancer, ID: id}, LoadBalancerID: id,
+	}, checkID("loadbalancer_id", id)
+}
+
+func (d Driver) listener(verb messages.Verb, args arguments) (messages.Request, error) {
+	var model listenerModel
+	err := args.read(&model)
+	var oldCIDRs []string
+	if verb != messages.Create {
+		oldCIDRs = slices.Clone(model.AllowedCIDRs)
+	}
+	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
+		return messages.Request{}, err
+	}
+	listener, err := model.convert()
+	return messages.Request{
+		Verb: verb, Target: messages.Object{Kind: messages.KindListener, ID: listener.ID},
+		LoadBalancerID: model.LoadBalancerID, Listener: &listener,
+	}, cmp.Or(err, checkID("loadbalancer_id", model.LoadBalancerID), d.admitListener(model, oldCIDRs))
+}
+
+func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
+	var model poolModel
+	err := args.read(&model)
+	oldAlgorithm := model.Algorithm
+	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
+		return messages.Request{}, err
+	}
+	pool, err := model.convert()
+	if err = cmp.Or(err, checkID("loadbalancer_id", model.LoadBalancerID), checkOptionalID("listener_id", model.ListenerID)); err != nil {
+		return messages.Request{}, err
+	}
+	request := messages.Request{
+		Verb: verb, Target: messages.Object{Kind: messages.KindPool, ID: pool.ID},
+		LoadBalancerID: model.LoadBalancerID, PoolID: pool.ID, Pool: &pool,
+	}
+	switch verb {
+	case messages.Update:
+		err = d.admitPool(model, oldAlgorithm)
+	case messages.Create:
+		request.ListenerID = model.ListenerID
+		var lb messages.LoadBalancer
+		if len(model.Members) > 0 {
+			lb, err = d.Agent.LoadBalancer(ctx, model.LoadBalancerID)
+		}
+		if err == nil {
+			err = d.admitNewPool(ctx, model, lb)
+		}
+	}
+	return request, err
+}
+
+func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
+	var model memberModel
+	if err := cmp.Or(args.read(&model), args.readChanges(verb, &model)); err != nil {
+		return messages.Request{}, err
+	}
+	member, err := model.convert()
+	if err != nil {
+		return messages.Request{}, err
+	}
+	lb, err := d.ownerOf(ctx, model.PoolID)
+	if err == nil && verb != messages.Delete {
+		err = d.admitMembers(ctx, model.PoolID, []memberModel{model}, lb)
+	}
+	return messages.Request{
+		Verb: verb, Target: messages.Object{Kind: messages.KindMember, ID: member.ID},
+		LoadBalancerID: lb.ID, PoolID: model.PoolID, Members: []messages.Member{member},
+	}, err
+}
+
+func (d Driver) batch(ctx context.Context, args arguments) (messages.Request, error) {
+	var poolID string
+	var models []memberModel
+	if err := args.read(&poolID, &models); err != nil {
+		return messages.Request{}, err
+	}
+	members, err := convertMembers(models)
+	if err != nil {
+		return messages.Request{}, err
+	}
+	lb, err := d.ownerOf(ctx, poolID)
+	if err == nil {
+		err = d.admitMembers(ctx, poolID, models, lb)
+	}
+	return messages.Request{
+		Verb: messages.ReplaceMembers, Target: messages.Object{Kind: messages.KindPool, ID: poolID},
+		LoadBalancerID: lb.ID, PoolID: poolID, Members: members,
+	}, err
+}
+
+func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
+	var model monitorModel
+	if err := cmp.Or(args.read(&model), args.readChanges(verb, &model)); err != nil {
+		return messages.Request{}, err
+	}
+	monitor, err := model.convert()
+	if err == nil && verb != messages.Delete {
+		err = admitMonitor(model)
+	}
+	if err != nil {
+		return messages.Request{}, err
+	}
+	lb, err := d.ownerOf(ctx, model.PoolID)
+	return messages.Request{
+		Verb: verb, Target: messages.Object{Kind: messages.KindMonitor, ID: monitor.ID},
+		LoadBalancerID: lb.ID, PoolID: model.PoolID, Monitor: &monitor,
+	}, err
+}
+
+// ownerOf finds a pool's load balancer, which Octavia does not name in calls about its children.
+func (d Driver) ownerOf(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
+	if err := checkID("pool_id", poolID); err != nil {
+		return messages.LoadBalancer{}, err
+	}
+	if lb, ok := d.Cache.LoadBalancerOfPool(poolID); ok {
+		return lb, nil
+	}
+	return d.Agent.loadBalancerOfPool(ctx, poolID)
+}

@@ -1,0 +1,207 @@
+package octavia
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"ovnlb/messages"
+)
+
+const (
+	providerName = "ovn"
+	// Octavia loads whole object graphs to list them, so small pages keep its workers responsive.
+	pageSize = 200
+)
+
+// Session gives an authenticated client of the load-balancer service.
+type Session interface {
+	Client(context.Context) (*gophercloud.ServiceClient, error)
+}
+
+// REST reads Octavia's API, the only place that shows statuses.
+type REST struct{ Session Session }
+
+// resource holds what we read of any object, in a listing or in the status tree.
+type resource struct {
+	ID           string                `json:"id"`
+	Provisioning messages.Provisioning `json:"provisioning_status"`
+	Operating    messages.Operating    `json:"operating_status"`
+	Provider     string                `json:"provider"`
+	ProjectID    string                `json:"project_id"`
+	CreatedAt    string                `json:"created_at"`
+	UpdatedAt    string                `json:"updated_at"`
+	Listeners    []resource            `json:"listeners"`
+	Pools        []resource            `json:"pools"`
+	Members      []resource            `json:"members"`
+	Monitor      *resource             `json:"health_monitor"`
+}
+
+func (r resource) standing() messages.Standing {
+	standing := messages.Standing{ID: r.ID, ProjectID: r.ProjectID, Statuses: messages.Statuses{}}
+	standing.ChangedAt, _ = time.Parse("2006-01-02T15:04:05", strings.TrimSuffix(cmp.Or(r.UpdatedAt, r.CreatedAt), "Z"))
+	r.addTo(standing.Statuses, messages.KindLoadBalancer)
+	return standing
+}
+
+func (r resource) addTo(statuses messages.Statuses, kind messages.Kind) {
+	statuses[messages.Object{Kind: kind, ID: r.ID}] = messages.Status{Provisioning: r.Provisioning, Operating: r.Operating}
+}
+
+// List returns this provider's load balancers that match the filters, without their children.
+// Without the right to read every project, Octavia silently lists only our own.
+func (r REST) List(ctx context.Context, filters map[string]string) (found []messages.Standing, err error) {
+	query := url.Values{"fields": {"id", "provider", "project_id", "provisioning_status", "operating_status", "created_at", "updated_at"}}
+	for key, value := range filters {
+		query.Set(key, value)
+	}
+	query.Set("provider", providerName)
+	listed, err := r.list(ctx, query, "loadbalancers")
+	for _, lb := range listed {
+		if lb.Provider == providerName && lb.Provisioning != messages.Deleted && messages.ValidID(lb.ID) {
+			found = append(found, lb.standing())
+		}
+	}
+	return found, err
+}
+
+// Standing returns the statuses of a load balancer and all its objects. It gives ErrNotFound for
+// one that is deleted, and ErrRefused for another provider's.
+func (r REST) Standing(ctx context.Context, id string) (messages.Standing, error) {
+	var shown struct {
+		LoadBalancer resource `json:"loadbalancer"`
+	}
+	if err := r.get(ctx, &shown, nil, "loadbalancers", id); err != nil {
+		return messages.Standing{}, err
+	}
+	switch lb := shown.LoadBalancer; {
+	case lb.Provisioning == messages.Deleted:
+		return messages.Standing{}, fmt.Errorf("load balancer %s: %w", id, messages.ErrNotFound)
+	case lb.Provider != providerName:
+		return messages.Standing{}, fmt.Errorf("%w: load balancer %s belongs to provider %q", messages.ErrRefused, id, lb.Provider)
+	}
+	var tree struct {
+		Statuses struct {
+			LoadBalancer resource `json:"loadbalancer"`
+		} `json:"statuses"`
+	}
+	if err := r.get(ctx, &tree, nil, "loadbalancers", id, "status"); err != nil {
+		return messages.Standing{}, err
+	}
+	standing := shown.LoadBalancer.standing()
+	addTree(standing.Statuses, tree.Statuses.LoadBalancer)
+	for _, pool := range shown.LoadBalancer.Pools {
+		// The tree leaves out pools that no listener uses.
+		if _, seen := standing.Statuses[messages.Object{Kind: messages.KindPool, ID: pool.ID}]; !seen {
+			if err := r.addPool(ctx, standing.Statuses, pool.ID); err != nil {
+				return messages.Standing{}, err
+			}
+		}
+	}
+	return standing, nil
+}
+
+func addTree(statuses messages.Statuses, lb resource) {
+	lb.addTo(statuses, messages.KindLoadBalancer)
+	for _, listener := range lb.Listeners {
+		listener.addTo(statuses, messages.KindListener)
+		for _, pool := range listener.Pools {
+			pool.addTo(statuses, messages.KindPool)
+			if pool.Monitor != nil && pool.Monitor.ID != "" {
+				pool.Monitor.addTo(statuses, messages.KindMonitor)
+			}
+			for _, member := range pool.Members {
+				member.addTo(statuses, messages.KindMember)
+			}
+		}
+	}
+}
+
+func (r REST) addPool(ctx context.Context, statuses messages.Statuses, id string) error {
+	for _, part := range []struct {
+		kind  messages.Kind
+		query url.Values
+		path  []string
+	}{
+		{messages.KindPool, url.Values{"id": {id}}, []string{"pools"}},
+		{messages.KindMember, url.Values{}, []string{"pools", id, "members"}},
+		{messages.KindMonitor, url.Values{"pool_id": {id}}, []string{"healthmonitors"}},
+	} {
+		part.query["fields"] = []string{"id", "provisioning_status", "operating_status"}
+		listed, err := r.list(ctx, part.query, part.path...)
+		if errors.Is(err, messages.ErrNotFound) {
+			return fmt.Errorf("pool %s went while it was being read", id) // the load balancer did not
+		} else if err != nil {
+			return err
+		}
+		for _, child := range listed {
+			child.addTo(statuses, part.kind)
+		}
+	}
+	return nil
+}
+
+// list reads every page, or fails. Octavia's link to the next page drops the filters, so only
+// its presence is used.
+func (r REST) list(ctx context.Context, query url.Values, path ...string) (all []resource, err error) {
+	collection := path[len(path)-1]
+	query.Set("limit", strconv.Itoa(pageSize))
+	for {
+		var page map[string][]struct {
+			resource
+			Rel string `json:"rel"`
+		}
+		if err := r.get(ctx, &page, query, path...); err != nil {
+			return nil, err
+		}
+		for _, item := range page[collection] {
+			all = append(all, item.resource)
+		}
+		more := false
+		for _, link := range page[collection+"_links"] {
+			more = more || link.Rel == "next"
+		}
+		if !more || len(page[collection]) == 0 {
+			return all, nil
+		}
+		marker := all[len(all)-1].ID
+		if marker == query.Get("marker") {
+			return nil, fmt.Errorf("listing Octavia's %s: the same page came twice", collection)
+		}
+		query.Set("marker", marker)
+	}
+}
+
+func (r REST) get(ctx context.Context, into any, query url.Values, path ...string) error {
+	client, err := r.Session.Client(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot reach Octavia's API: %w", err)
+	}
+	target := client.ServiceURL(slices.Concat([]string{"lbaas"}, path)...)
+	if len(query) > 0 {
+		target += "?" + query.Encode()
+	}
+	_, err = client.Get(ctx, target, into, nil) //nolint:bodyclose // gophercloud reads and closes it
+	reply, answered := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
+	switch what := strings.Join(path, "/"); {
+	case err == nil:
+		return nil
+	case !answered:
+		return fmt.Errorf("reading Octavia's %s: %w", what, err)
+	case reply.Actual == http.StatusForbidden:
+		return fmt.Errorf("reading Octavia's %s: %w: the [service_auth] user must be able to read every project", what, messages.ErrDenied)
+	case reply.Actual == http.StatusNotFound && strings.Contains(string(reply.Body), "faultstring"): // not a proxy's 404
+		return fmt.Errorf("%s %w in Octavia", what, messages.ErrNotFound)
+	default:
+		return fmt.Errorf("reading Octavia's %s: HTTP status %d: %.200q", what, reply.Actual, reply.Body)
+	}
+}

@@ -1,0 +1,107 @@
+package octavia
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"ovnlb/messages"
+)
+
+// The rules refuse what this provider does not offer. Those for updates take the old object too:
+// a setting made while its feature was on does not block later changes.
+
+func (d Driver) admitListener(listener listenerModel, old []string) error {
+	if len(listener.L7Policies) > 0 {
+		return unsupported("the OVN provider does not support L7 policies")
+	}
+	if len(listener.AllowedCIDRs) == 0 || slices.Equal(listener.AllowedCIDRs, old) {
+		return nil
+	}
+	if !d.Features.AllowedCIDRs {
+		return unsupported("the OVN provider supports allowed_cidrs only if the operator lists it in [ovnlb] features")
+	}
+	if !d.Cache.Filterable(listener.LoadBalancerID) {
+		return unsupported("allowed_cidrs cannot be enforced: a router of this load balancer has a port that is on no Neutron network")
+	}
+	return nil
+}
+
+func (d Driver) admitPool(pool poolModel, oldAlgorithm string) error {
+	switch algorithm := messages.Algorithm(pool.Algorithm); {
+	case algorithm == messages.SourceIPPort || algorithm == messages.SourceIP:
+	case algorithm == messages.RoundRobin && (d.Features.RoundRobin || pool.Algorithm == oldAlgorithm):
+	default:
+		return unsupported("the OVN provider does not support algorithm %.40q: use SOURCE_IP_PORT or SOURCE_IP", pool.Algorithm)
+	}
+	if kind := pool.Persistence.Type; kind != "" && kind != "SOURCE_IP" {
+		return unsupported("the OVN provider does not support session persistence %.40q: use SOURCE_IP", kind)
+	}
+	return nil
+}
+
+// admitNewPool covers the pool's children too.
+func (d Driver) admitNewPool(ctx context.Context, pool poolModel, lb messages.LoadBalancer) error {
+	err := d.admitPool(pool, "")
+	if pool.Monitor != nil {
+		err = cmp.Or(err, admitMonitor(*pool.Monitor))
+	}
+	if err != nil {
+		return err
+	}
+	return d.admitMembers(ctx, pool.ID, pool.Members, lb)
+}
+
+func admitMonitor(monitor monitorModel) error {
+	if monitor.Type != "TCP" && monitor.Type != "UDP-CONNECT" {
+		return unsupported("the OVN provider does not support health monitors of type %.40q: use TCP or UDP-CONNECT", monitor.Type)
+	}
+	return nil
+}
+
+func (d Driver) admitMembers(ctx context.Context, poolID string, members []memberModel, lb messages.LoadBalancer) error {
+	var homeless []messages.Member
+	for _, model := range members {
+		member, err := model.convert()
+		switch {
+		case err != nil:
+			return err
+		case model.MonitorAddress != "" || model.MonitorPort != 0:
+			return unsupported("the OVN provider does not support monitor_address or monitor_port")
+		case !slices.ContainsFunc(lb.VIPs, func(vip messages.VIP) bool { return vip.Address.Is4() == member.Address.Is4() }):
+			return unsupported("the OVN provider cannot mix IPv4 and IPv6: no VIP has the family of member %s", member.Address)
+		case member.SubnetID == "":
+			homeless = append(homeless, member)
+		}
+	}
+	if pool := lb.Pool(poolID); pool != nil && len(homeless) > 0 {
+		// A batch leaves out the subnet of a member that already has one.
+		housed := map[string]bool{}
+		for _, member := range pool.Members {
+			housed[member.ID] = member.SubnetID != ""
+		}
+		homeless = slices.DeleteFunc(homeless, func(member messages.Member) bool { return housed[member.ID] })
+	}
+	if len(homeless) == 0 {
+		return nil
+	}
+	return d.admitToVIPSubnet(ctx, homeless, lb)
+}
+
+func (d Driver) admitToVIPSubnet(ctx context.Context, members []messages.Member, lb messages.LoadBalancer) (err error) {
+	if lb.VIPs[0].SubnetID == "" { // the incumbent's rows do not hold it
+		if lb, err = d.Agent.LoadBalancer(ctx, lb.ID); err != nil {
+			return err
+		}
+	}
+	subnet, err := d.Neutron.Subnet(ctx, lb.VIPs[0].SubnetID)
+	if err != nil {
+		return err
+	}
+	for _, member := range members {
+		if !subnet.Prefix.Contains(member.Address) {
+			return unsupported("member %s needs a subnet_id, since it is outside the VIP's subnet %s", member.Address, subnet.Prefix)
+		}
+	}
+	return nil
+}

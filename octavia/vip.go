@@ -1,0 +1,140 @@
+package octavia
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"ovnlb/messages"
+)
+
+// cleanupTimeout bounds the removal of a failed call's ports. The sweeper collects what is left.
+const cleanupTimeout = 10 * time.Second
+
+// createVIPPorts is create_vip_port: it finds or makes the port of each VIP.
+func (d Driver) createVIPPorts(ctx context.Context, args arguments) (any, error) {
+	var id, projectID string
+	var main struct {
+		Address   string `json:"vip_address"`
+		PortID    string `json:"vip_port_id"`
+		SubnetID  string `json:"vip_subnet_id"`
+		NetworkID string `json:"vip_network_id"`
+	}
+	var given map[string]any
+	var additional []additionalVIPModel
+	err := cmp.Or(args.read(&id, &projectID, &main), args.read(nil, nil, &given))
+	if err == nil && len(args) > 3 {
+		err = args.read(nil, nil, nil, &additional)
+	}
+	vips := append([]additionalVIPModel{additionalVIPModel(main)}, additional...)
+	err = cmp.Or(err, checkID("load balancer id", id), atMost("additional_vips", len(additional), maxVIPs))
+	for i := range vips {
+		vips[i].NetworkID = cmp.Or(vips[i].NetworkID, main.NetworkID)
+		err = cmp.Or(err, vips[i].check())
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := d.allocate(ctx, id, projectID, vips); err != nil {
+		return nil, err
+	}
+	result := map[string]any{}
+	maps.Copy(result, given)
+	maps.Copy(result, map[string]any{
+		"vip_address": vips[0].Address, "vip_port_id": vips[0].PortID,
+		"vip_subnet_id": vips[0].SubnetID, "vip_network_id": vips[0].NetworkID,
+	})
+	return []any{result, vips[1:]}, nil
+}
+
+func (m additionalVIPModel) check() error {
+	if _, err := messages.ParseAddress(m.Address); m.Address != "" && err != nil {
+		return Invalid("VIP address: %v", err)
+	}
+	if m.PortID != "" {
+		return checkID("VIP port id", m.PortID)
+	}
+	return cmp.Or(checkID("VIP network id", m.NetworkID), checkOptionalID("VIP subnet id", m.SubnetID))
+}
+
+// allocate fills in each VIP from its port. If one fails, the ports made so far are removed.
+func (d Driver) allocate(ctx context.Context, id, projectID string, vips []additionalVIPModel) error {
+	existing, err := d.Neutron.PortsNamed(ctx, messages.VIPPortNames(id, len(vips))...)
+	if err != nil {
+		return err
+	}
+	template := messages.Port{ProjectID: projectID, DeviceID: messages.VIPDeviceID(id)}
+	if d.Cache.OwnedVIPPortsWork(ctx) {
+		template.DeviceOwner = messages.VIPOwner
+	}
+	for i := range vips {
+		template.Name = messages.VIPPortName(id, i)
+		if err := d.allocateOne(ctx, id, template, existing, &vips[i]); err != nil {
+			d.removeVIPPorts(ctx, id, i+1, existing)
+			return err
+		}
+	}
+	return nil
+}
+
+func (d Driver) allocateOne(ctx context.Context, id string, port messages.Port, existing []messages.Port, vip *additionalVIPModel) (err error) {
+	wanted, _ := netip.ParseAddr(vip.Address)
+	earlier := slices.IndexFunc(existing, func(p messages.Port) bool {
+		return p.Name == port.Name && p.NetworkID == vip.NetworkID && p.MadeFor(id)
+	})
+	switch {
+	case vip.PortID != "": // a user's port is only read
+		port, err = d.Neutron.Port(ctx, vip.PortID)
+	case earlier >= 0:
+		port = existing[earlier]
+	default:
+		port.NetworkID, port.FixedIPs = vip.NetworkID, []messages.FixedIP{{SubnetID: vip.SubnetID, Address: wanted}}
+		port, err = d.Neutron.CreatePort(ctx, port)
+	}
+	if err != nil {
+		return err
+	}
+	fixed, ok := port.AddressIn(vip.SubnetID)
+	if i := slices.IndexFunc(port.FixedIPs, func(f messages.FixedIP) bool { return f.Address == wanted }); i >= 0 {
+		fixed, ok = port.FixedIPs[i], true
+	}
+	if !ok {
+		return Invalid("port %s has no address in the VIP's subnet", port.ID)
+	}
+	*vip = additionalVIPModel{Address: fixed.Address.String(), PortID: port.ID, SubnetID: fixed.SubnetID, NetworkID: port.NetworkID}
+	return nil
+}
+
+// abandonVIPPorts frees the addresses of a refused create at once, so that it can be tried again.
+func (d Driver) abandonVIPPorts(ctx context.Context, args arguments) {
+	var model struct {
+		ID             string     `json:"loadbalancer_id"`
+		AdditionalVIPs []struct{} `json:"additional_vips"`
+	}
+	if args.read(&model) != nil || !messages.ValidID(model.ID) {
+		return
+	}
+	// The call could be a stray one about a load balancer that lives.
+	if _, err := d.Agent.LoadBalancer(ctx, model.ID); errors.Is(err, messages.ErrNotFound) {
+		d.removeVIPPorts(ctx, model.ID, 1+min(len(model.AdditionalVIPs), maxVIPs), nil)
+	}
+}
+
+// removeVIPPorts goes by name, since Neutron may have made a port whose reply was lost.
+func (d Driver) removeVIPPorts(ctx context.Context, id string, count int, keep []messages.Port) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	ports, err := d.Neutron.PortsNamed(ctx, messages.VIPPortNames(id, count)...)
+	for _, port := range ports {
+		if port.MadeFor(id) && !slices.ContainsFunc(keep, func(kept messages.Port) bool { return kept.ID == port.ID }) {
+			err = errors.Join(err, d.Neutron.DeletePort(ctx, port.ID))
+		}
+	}
+	if err != nil {
+		d.Log.Warn().Err(err).Str("load_balancer", id).Msg("left a refused call's VIP ports to the sweeper")
+	}
+}
