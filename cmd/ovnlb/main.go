@@ -33,7 +33,7 @@ func newRoot() *cobra.Command {
 	}
 	s := &settings{}
 	s.register(root.PersistentFlags())
-	root.AddCommand(newServe(s), newStatus(s), newExplain(s), newSync(s), &cobra.Command{
+	root.AddCommand(newServe(s), newStatus(s), newExplain(s), newSync(s), newDoctor(s), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -47,6 +47,7 @@ type Config struct {
 	RetryMaxInterval time.Duration
 
 	Tables  []Table
+	// Replica may be nil. The tables are then only looked for in the schema.
 	Replica Replica
 	// Lock, if not empty, is requested on every connection.
 	Lock string
@@ -110,6 +111,26 @@ func (c *Client) Run(ctx context.Context) {
 		}
 		delay = max(firstRetry, min(2*delay, c.config.RetryMaxInterval))
 	}
+}
+
+// Try goes through the endpoints once, and returns the state of the first connection that opens.
+func Try(ctx context.Context, config Config) (opened State, err error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	config.Changed = func(state State) {
+		if opened = state; state.Connected {
+			hangUp()
+		}
+	}
+	c := New(config)
+	for _, endpoint := range config.Endpoints {
+		ok, problem := c.serve(ctx, endpoint)
+		if ok {
+			return opened, nil
+		}
+		err = errors.Join(err, fmt.Errorf("%s: %w", endpoint, problem))
+	}
+	return State{}, err
 }
 
 // serve runs one session to its end, and says why it ended.

@@ -53,7 +53,7 @@ func (s *session) open() (string, error) {
 		return "", err
 	}
 	requests, err := found.requests(config.Tables)
-	if err != nil || len(requests) == 0 {
+	if err != nil || config.Replica == nil {
 		return found.Version, err
 	}
 	return found.Version, s.monitor(config.Database, requests, config.Replica.Load)

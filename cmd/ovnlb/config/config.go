@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +28,7 @@ type Config struct {
 	RetryMaxInterval       time.Duration
 	ProbeInterval          time.Duration // zero: no probes
 
+	AgentEnabled            bool   // octavia-driver-agent runs the provider agent
 	StatusSocket, GetSocket string // Octavia's
 	Socket                  string // ours
 	Neutron, Octavia        Service
@@ -78,6 +80,7 @@ func Load(sources []Source) (*Config, error) {
 		ConnectionTimeout:  time.Duration(ovn.Int("ovsdb_connection_timeout", 1)) * time.Second,
 		RetryMaxInterval:   time.Duration(max(ovn.Int("ovsdb_retry_max_interval", 0), 1)) * time.Second,
 		ProbeInterval:      time.Duration(ovn.Int("ovsdb_probe_interval", 0)) * time.Millisecond,
+		AgentEnabled:       slices.Contains(agent.List("enabled_provider_agents"), "ovn"),
 		StatusSocket:       readPath(agent, "status_socket_path"),
 		GetSocket:          readPath(agent, "get_socket_path"),
 		Octavia:            readOctavia(serviceAuth, conf),

@@ -14,6 +14,7 @@ var generalOptions = []oslo.Option{
 var agentOptions = []oslo.Option{
 	{Name: "status_socket_path", Default: "/var/run/octavia/status.sock"},
 	{Name: "get_socket_path", Default: "/var/run/octavia/get.sock"},
+	{Name: "enabled_provider_agents"},
 }
 
 var ovnOptions = []oslo.Option{

@@ -1,17 +1,12 @@
 package daemon
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -30,36 +25,6 @@ func listen(cfg *config.Config) (socket, web net.Listener, err error) {
 		}
 	}
 	return socket, web, nil
-}
-
-// listenUnix makes a socket that only Octavia's user and group can open.
-func listenUnix(path string) (net.Listener, error) {
-	if conn, err := net.Dial("unix", path); err == nil {
-		conn.Close()
-		return nil, errors.New("another ovnlb is listening on it")
-	}
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	dir, err := os.Stat(filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	// Linux gives the file the mode of the unbound socket, so it is never open to others.
-	private := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		return errors.Join(raw.Control(func(fd uintptr) { err = syscall.Fchmod(int(fd), 0o600) }), err)
-	}}
-	listener, err := private.Listen(context.Background(), "unix", path)
-	if err != nil {
-		return nil, err
-	}
-	if owner, ok := dir.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 { // root is not Octavia's user
-		err = os.Chown(path, int(owner.Uid), int(owner.Gid))
-	}
-	if err = errors.Join(err, os.Chmod(path, 0o660)); err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	return listener, nil
 }
 
 func listenWeb(web config.Web) (net.Listener, error) {
