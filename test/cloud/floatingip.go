@@ -1,5 +1,8 @@
 package cloud
 
+// FloatingIPDescription is what users have written on each.
+const FloatingIPDescription = "the user's own words"
+
 type FloatingIP struct {
 	ID          string `json:"id"`
 	Address     string `json:"floating_ip_address"`
@@ -21,7 +24,7 @@ func (n *Neutron) Associate(portID, routerID string, public Subnet) (FloatingIP,
 	}
 	fip := &FloatingIP{
 		ID: NewID(), Address: ip.Address.String(), NetworkID: public.NetworkID, RouterID: routerID,
-		PortID: Ref(portID), Description: "the user's own words", Revision: 1,
+		PortID: Ref(portID), Description: FloatingIPDescription, Revision: 1,
 	}
 	n.floatingIPs[fip.ID], n.floatingOn[portID] = fip, fip
 	n.ml2.writeNAT(*fip, *port)

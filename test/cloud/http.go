@@ -56,7 +56,9 @@ func (c *Cloud) answer(service Service, handler func(request) reply, w http.Resp
 			out = handler(request{r, r.URL.Query(), body})
 		}
 	})
-	if status, answered := errors.AsType[HTTPError](err); answered {
+	if refused, own := errors.AsType[*refusal](err); own {
+		out = refused.reply()
+	} else if status, answered := errors.AsType[HTTPError](err); answered {
 		out = reply{int(status), Fields{"message": err.Error()}}
 	} else if err != nil {
 		panic(http.ErrAbortHandler)

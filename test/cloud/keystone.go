@@ -19,8 +19,12 @@ const (
 func keystoneRoutes(urls map[string]string) routes {
 	var catalog []Fields
 	for kind, url := range urls {
-		endpoint := Fields{"id": kind, "interface": "internal", "region": region, "region_id": region, "url": url}
-		catalog = append(catalog, Fields{"id": kind, "name": kind, "type": kind, "endpoints": []Fields{endpoint}})
+		endpoints := []Fields{
+			{"interface": "public", "region": region, "region_id": region, "url": url + "/wrong-interface"},
+			{"interface": "internal", "region": "Elsewhere", "region_id": "Elsewhere", "url": url + "/wrong-region"},
+			{"interface": "internal", "region": region, "region_id": region, "url": url},
+		}
+		catalog = append(catalog, Fields{"id": kind, "name": kind, "type": kind, "endpoints": endpoints})
 	}
 	return routes{"POST /v3/auth/tokens": func(r request) reply {
 		var body struct {

@@ -85,6 +85,13 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.kind + ": " + r.message }
 
+func (r *refusal) reply() reply {
+	return reply{r.status, Fields{"NeutronError": Fields{"type": r.kind, "message": r.message}}}
+}
+
+// ErrNeutronRefuses, from an Interceptor, makes Neutron itself say no. An HTTPError is a proxy's.
+var ErrNeutronRefuses error = &refusal{http.StatusConflict, "Conflict", "The request conflicts with the current state."}
+
 func notFound(kind, id string) error {
 	return &refusal{http.StatusNotFound, kind + "NotFound", fmt.Sprintf("%s %s could not be found.", kind, id)}
 }

@@ -20,7 +20,7 @@ func (n *Neutron) routes(pageSize int) routes {
 			}
 			refused := &refusal{http.StatusBadRequest, "BadRequest", err.Error()}
 			errors.As(err, &refused)
-			return reply{refused.status, Fields{"NeutronError": Fields{"type": refused.kind, "message": refused.message}}}
+			return refused.reply()
 		}
 	}
 	return routes{

@@ -16,6 +16,15 @@ type Record struct {
 	messages.Status
 }
 
+// Report gives every object of the load balancer the same status.
+func (lb *LoadBalancer) Report(status messages.Status) Report {
+	report := Report{}
+	for node := range lb.Nodes {
+		report[node.Kind] = append(report[node.Kind], Record{node.ID, status})
+	}
+	return report
+}
+
 var mergeOrder = []messages.Kind{
 	messages.KindMember, messages.KindMonitor, messages.KindPool, messages.KindListener, messages.KindLoadBalancer,
 }

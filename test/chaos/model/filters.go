@@ -1,0 +1,129 @@
+package model
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ovnlb/ovn/ovsdb"
+	"ovnlb/test/cloud"
+)
+
+// filter is a drop ACL that names a load balancer.
+type filter struct{ loadBalancerID, networkID, direction, match string }
+
+// packet maps the fields of OVN's match language to values.
+type packet map[string]string
+
+func readFilters(c *cloud.Cloud) (filters []filter) {
+	tables := c.NB.Read(ovsdb.Select("Logical_Switch", []string{"name", "acls"}), ovsdb.Select("ACL", nil, ovsdb.Equal("action", "drop")))
+	for _, datapath := range tables[0] {
+		networkID, acls := strings.TrimPrefix(datapath.Text("name"), cloud.OVNName("")), datapath.Set("acls")
+		for _, acl := range tables[1] {
+			if id := acl.Map("external_ids")["ovnlb:load_balancer"]; id != "" && slices.Contains(acls, acl.Text("_uuid")) {
+				filters = append(filters, filter{id, networkID, acl.Text("direction"), acl.Text("match")})
+			}
+		}
+	}
+	return filters
+}
+
+// matches evaluates a conjunction of "field == value" and "field == {values}".
+func (f filter) matches(p packet) bool {
+	for term := range strings.SplitSeq(f.match, " && ") {
+		field, values, _ := strings.Cut(term, " == ")
+		holds := slices.ContainsFunc(strings.Split(strings.Trim(values, "{}"), ", "), func(value string) bool {
+			if prefix, err := netip.ParsePrefix(value); err == nil {
+				address, _ := netip.ParseAddr(p[field])
+				return prefix.Contains(address)
+			}
+			return strings.Trim(value, `"`) == p[field]
+		})
+		if !holds {
+			return false
+		}
+	}
+	return true
+}
+
+// entrance is a place where a client's packet can reach a load balancer: its own networks, or a
+// router's port on any other.
+type entrance struct{ networkID, direction, routerPortID string }
+
+func (w *world) entrances(lb *cloud.LoadBalancer) (found []entrance) {
+	networks, routers := w.reach(lb)
+	for _, id := range networks {
+		found = append(found, entrance{id, "from-lport", ""})
+	}
+	for _, port := range w.ports {
+		if slices.Contains(routers, port.DeviceID) && !slices.Contains(networks, port.NetworkID) {
+			found = append(found, entrance{port.NetworkID, "to-lport", port.ID})
+		}
+	}
+	return found
+}
+
+// auditFilters sends packets from inside and just outside each allowed range, through every entrance.
+func (w *world) auditFilters(lb *cloud.LoadBalancer) (findings []Finding) {
+	own := slices.DeleteFunc(slices.Clone(w.filters), func(f filter) bool { return f.loadBalancerID != lb.ID })
+	entrances := w.entrances(lb)
+	for _, listener := range lb.Listeners {
+		for _, front := range w.fronts(lb) {
+			family := map[bool]string{false: "ip4", true: "ip6"}[isIPv6(front)]
+			for source, allowed := range sources(listener, isIPv6(front)) {
+				for _, e := range entrances {
+					p := packet{
+						family + ".src": source.String(), family + ".dst": front, "outport": e.routerPortID,
+						strings.ToLower(listener.Protocol) + ".dst": strconv.Itoa(listener.Port),
+					}
+					dropped := slices.ContainsFunc(own, func(f filter) bool {
+						return f.networkID == e.networkID && f.direction == e.direction && f.matches(p)
+					})
+					if dropped == allowed {
+						findings = append(findings, Finding{WrongFilter, lb.ID, fmt.Sprintf("%v at %v: dropped is %t", p, e, dropped)})
+					}
+				}
+			}
+		}
+	}
+	return findings
+}
+
+// sources says for some addresses of one family whether the listener must accept them.
+func sources(listener *cloud.Listener, ipv6 bool) map[netip.Addr]bool {
+	addresses := []netip.Addr{netip.MustParseAddr("198.51.100.7"), netip.MustParseAddr("2001:db8:7::7")}
+	var ranges []netip.Prefix
+	for _, cidr := range listener.AllowedCIDRs {
+		prefix := netip.MustParsePrefix(cidr)
+		ranges, addresses = append(ranges, prefix), append(addresses, prefix.Addr(), prefix.Addr().Prev())
+	}
+	verdicts := map[netip.Addr]bool{}
+	for _, address := range addresses {
+		if address.IsValid() && address.Is6() == ipv6 {
+			verdicts[address] = ranges == nil || slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(address) })
+		}
+	}
+	return verdicts
+}
+
+// leakedFilters finds those that no load balancer needs where they are, and repeated ones.
+func (w *world) leakedFilters() (findings []Finding) {
+	type place struct{ loadBalancerID, networkID string }
+	needed, seen := map[place]bool{}, map[filter]bool{}
+	for _, lb := range w.living {
+		if slices.ContainsFunc(lb.Listeners, func(l *cloud.Listener) bool { return len(l.AllowedCIDRs) > 0 }) {
+			for _, e := range w.entrances(lb) {
+				needed[place{lb.ID, e.networkID}] = true
+			}
+		}
+	}
+	for _, f := range w.filters {
+		if seen[f] || !needed[place{f.loadBalancerID, f.networkID}] {
+			findings = append(findings, Finding{Leak, f.loadBalancerID, fmt.Sprintf("filter on %s: %s", f.networkID, f.match)})
+		}
+		seen[f] = true
+	}
+	return findings
+}

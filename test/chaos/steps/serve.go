@@ -1,0 +1,20 @@
+package steps
+
+import (
+	"context"
+
+	"github.com/rs/zerolog"
+
+	"ovnlb/actors"
+	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/cmd/ovnlb/daemon"
+)
+
+// Serve is `ovnlb serve` in this process, with its services wrapped unless wrap is nil.
+func Serve(ctx context.Context, configFile string, log zerolog.Logger, wrap func(actors.Services) actors.Services) error {
+	settings, err := config.Load([]config.Source{{Path: configFile}})
+	if err != nil {
+		return err
+	}
+	return daemon.Run(ctx, settings, log, daemon.Options{Wrap: wrap})
+}
