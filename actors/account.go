@@ -99,22 +99,35 @@ func (r *recovery) sight(seen account, state lb.State) sighting {
 	return r.sighting
 }
 
-// mayTakeOver reports whether what is pending is ours to finish.
+// mayTakeOver reports whether what is pending is ours to finish. If two daemons finished it, the
+// second status would release whatever operation had begun after the first.
 func (r *recovery) mayTakeOver(seen account, state lb.State) bool {
 	sighting := r.sight(seen, state)
 	if !seen.Status().Provisioning.Pending() { // it is locked first and released last
 		return true
 	}
-	claim := lb.Unrelated
-	for _, j := range r.suspects {
-		claim = max(claim, lb.ClaimOf(j.Request, seen.copy, seen.pending))
-	}
-	if claim == lb.Certain || claim == lb.Possible && time.Since(sighting.seen) >= r.config.SettleTime ||
-		time.Since(sighting.since) >= r.config.PendingGrace {
+	// An outage of OVN holds up the operation's owner too, so the surer a claim, the sooner it acts.
+	settle, resumed := r.config.SettleTime, time.Since(*r.resumed.Load())
+	claim := r.claim(seen)
+	if claim == lb.Certain || claim == lb.Possible && min(resumed, time.Since(sighting.seen)) >= settle ||
+		time.Since(sighting.since) >= r.config.PendingGrace && resumed >= min(3*settle, r.config.freshFor()) {
 		return true
 	}
 	if claim == lb.Unrelated && len(r.suspects) > 0 { // Octavia has moved on
 		r.conclude(nil)
 	}
 	return false
+}
+
+// claim says how surely one of the suspects is what is pending. An object is created and deleted
+// only once, but an update that has been answered looks just like the next.
+func (r *recovery) claim(seen account) (best lb.Claim) {
+	for _, j := range r.suspects {
+		claim := lb.ClaimOf(j.Request, seen.copy, seen.pending)
+		if verb := j.Request.Verb; j.answered && verb != messages.Create && verb != messages.Delete {
+			claim = min(claim, lb.Possible)
+		}
+		best = max(best, claim)
+	}
+	return best
 }

@@ -25,6 +25,10 @@ type job struct {
 	journal.Entry
 	outcome lb.Outcome
 	crashes int
+	// answered is set if Octavia may have taken its status, and so have begun other operations.
+	answered bool
+	// removable is what a batch would have removed from the rows when it was accepted.
+	removable []messages.Object
 }
 
 func newJob(entry journal.Entry) *job { return &job{Entry: entry, outcome: lb.Outcome{}} }

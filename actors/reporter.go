@@ -135,6 +135,9 @@ func (b *balancer) settle(r *report, err error) {
 		r.refusals++
 		r.barrier = !r.healthOnly()
 	}
+	for _, j := range r.jobs {
+		j.answered = j.answered || !unsent && !refused && !errors.Is(err, errExpired)
+	}
 	switch {
 	case err == nil:
 		b.acknowledged(r)

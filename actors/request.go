@@ -92,8 +92,14 @@ func (b *balancer) apply(ctx context.Context, j *job) (messages.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	removed := lb.Removed(d.intent, request)
+	// A batch does not name what it removes. If Octavia rolled it back, a member that has come
+	// since is a later request's, and reporting it deleted would erase it.
+	if request.Verb == messages.ReplaceMembers && !includes(j.removable, removed) {
+		return nil, errOvertaken
+	}
 	j.outcome.Mark(messages.Active, lb.Locked(d.intent, request)...)
-	j.outcome.Mark(messages.Deleted, lb.Removed(d.intent, request)...)
+	j.outcome.Mark(messages.Deleted, removed...)
 	if !deleting {
 		d.intent = lb.Apply(d.intent, request)
 		err = b.prepare(ctx, d, j.outcome)
@@ -111,6 +117,14 @@ func (b *balancer) apply(ctx context.Context, j *job) (messages.Tree, error) {
 		err = b.deleteVIPPorts(ctx, max(len(request.LoadBalancer.VIPs), len(d.intent.VIPs)))
 	}
 	return d.goal.Tree, err
+}
+
+func includes(all, some []messages.Object) bool {
+	known := make(map[messages.Object]bool, len(all))
+	for _, object := range all {
+		known[object] = true
+	}
+	return !slices.ContainsFunc(some, func(object messages.Object) bool { return !known[object] })
 }
 
 // adopt completes rows that cannot be trusted with Octavia's copy.

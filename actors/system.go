@@ -53,6 +53,8 @@ type System struct {
 
 	unfinished atomic.Int64
 	draining   atomic.Bool
+	// resumed is when a database was last loaded, or a lock changed hands.
+	resumed atomic.Pointer[time.Time]
 
 	mu        sync.Mutex // taken before a balancer's
 	balancers map[string]*balancer
@@ -64,6 +66,7 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 		Services: services, config: config, started: time.Now(), log: log, gates: newGates(),
 		watchers: map[messages.Cause]*watcher{}, balancers: map[string]*balancer{},
 	}
+	s.resumed.Store(&s.started)
 	s.metrics = newMetrics(s, registry)
 	s.supervisor = newSupervisor(log, s.metrics.restarts)
 	for _, cause := range []messages.Cause{messages.CauseHealth, messages.CauseTopology, messages.CauseFloatingIP} {
@@ -79,7 +82,9 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	// Old requests are not applied again: another daemon may have overtaken them.
 	for _, entry := range backlog.Entries {
 		s.unfinished.Add(1)
-		s.with(entry.Request.LoadBalancerID, func(b *balancer) { b.distrust(newJob(entry)) })
+		j := newJob(entry)
+		j.answered = true
+		s.with(entry.Request.LoadBalancerID, func(b *balancer) { b.distrust(j) })
 	}
 	for _, id := range backlog.Flagged {
 		s.with(id, func(b *balancer) {
@@ -118,13 +123,17 @@ func (s *System) enqueue(request messages.Request) (err error) {
 	b := s.lock(request.LoadBalancerID)
 	b.incoming++
 	b.mu.Unlock()
-	var entry journal.Entry
+	j := newJob(journal.Entry{})
 	defer s.with(b.id, func(b *balancer) {
-		if b.incoming--; entry.Sequence != 0 {
-			b.accept(newJob(entry))
+		if b.incoming--; j.Sequence != 0 {
+			b.accept(j)
 		}
 	})
-	entry, err = s.Journal.Append(request)
+	if request.Verb == messages.ReplaceMembers {
+		_, stored := s.read(b.id)
+		j.removable = lb.Removed(stored.Intent, request)
+	}
+	j.Entry, err = s.Journal.Append(request)
 	return err
 }
 
@@ -134,6 +143,7 @@ func (s *System) Notice(news ovn.News) {
 		s.watchers[wake.Cause].note(wake.LoadBalancerID)
 	}
 	if news.Everything {
+		s.resumed.Store(new(time.Now()))
 		s.watchers[messages.CauseTopology].noteEverything()
 		for _, w := range s.singletons {
 			w.poke()
