@@ -33,7 +33,10 @@ func (c *Cloud) Unattended() API {
 			return nil
 		}
 		id, vip := args[0].(string), args[2].(mainVIP)
-		port := c.Neutron.AddPort(Subnet{ID: vip.SubnetID, NetworkID: vip.NetworkID}.Port("ovn-lb-vip-"+id, "", ""))
+		port, given := c.Neutron.Port(vip.PortID)
+		if !given {
+			port = c.Neutron.AddPort(c.Neutron.Subnet(vip.SubnetID).Port("ovn-lb-vip-"+id, "", ""))
+		}
 		vip.Address, vip.PortID = port.Address(), port.ID
 		return convert([]any{vip, nil}, result)
 	}}

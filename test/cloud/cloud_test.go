@@ -15,7 +15,9 @@ import (
 
 // These tests keep the traps set: a provider could pass against a kinder cloud and fail on a real one.
 
-func activate(lb *LoadBalancer) Report { return lb.Report(messages.Status{Provisioning: messages.Active}) }
+func activate(lb *LoadBalancer) Report {
+	return lb.Report(messages.Status{Provisioning: messages.Active})
+}
 
 func active(t *testing.T, c *Cloud) (*LoadBalancer, *Member) {
 	subnet := c.Neutron.AddNetwork("10.0.0.0/24")

@@ -11,6 +11,8 @@ type FloatingIP struct {
 	PortID      Ref    `json:"port_id"`
 	Description string `json:"description"`
 	Revision    int    `json:"revision_number"`
+
+	centralised bool
 }
 
 // Associate gives a port a new floating IP from a provider subnet, through a router. It reports
@@ -39,6 +41,15 @@ func (n *Neutron) Disassociate(portID string) {
 	if fip := n.floatingOn[portID]; fip != nil {
 		n.disassociate(fip)
 	}
+}
+
+// KeepCentralised makes Neutron centralise a port's floating IP, now and whenever it recomputes it.
+func (n *Neutron) KeepCentralised(portID string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	fip := n.floatingOn[portID]
+	fip.centralised = true
+	n.ml2.writeNAT(*fip, *n.ports[portID])
 }
 
 // FloatingIP returns the floating IP of a port, or a zero one.

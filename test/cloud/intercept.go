@@ -42,6 +42,7 @@ func (e HTTPError) Error() string { return fmt.Sprint(int(e), " ", http.StatusTe
 type switchboard struct {
 	mu           sync.Mutex
 	interceptors []*Interceptor
+	observers    []func(Call)
 	calls        map[Service]int
 }
 
@@ -55,6 +56,13 @@ func (s *switchboard) Intercept(interceptor Interceptor) (remove func()) {
 		defer s.mu.Unlock()
 		s.interceptors = slices.DeleteFunc(slices.Clone(s.interceptors), func(i *Interceptor) bool { return i == &interceptor })
 	}
+}
+
+// Observe has a function told of each call as it comes, before any interceptor.
+func (s *switchboard) Observe(observer func(Call)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.observers = append(s.observers, observer)
 }
 
 // Break makes every call to a service fail with err, until mend is called.
@@ -84,8 +92,11 @@ func (s *switchboard) dispatch(call Call, serve func()) error {
 		s.calls = map[Service]int{}
 	}
 	s.calls[call.Service]++
-	interceptors := s.interceptors
+	interceptors, observers := s.interceptors, s.observers
 	s.mu.Unlock()
+	for _, observe := range observers {
+		observe(call)
+	}
 	return through(interceptors, call, serve)
 }
 

@@ -160,6 +160,7 @@ func (m *ml2) writeNAT(fip FloatingIP, port Port) {
 		"type": "dnat_and_snat", "logical_ip": port.Address(), "logical_port": port.ID,
 		"external_mac": ovsdb.Set[string]{},
 		"external_ids": ovsdb.Map{
+			"neutron:revision_number":  strconv.Itoa(fip.Revision),
 			"neutron:fip_id":           fip.ID,
 			"neutron:fip_port_id":      port.ID,
 			"neutron:fip_external_mac": mac,
@@ -167,7 +168,9 @@ func (m *ml2) writeNAT(fip FloatingIP, port Port) {
 			"neutron:router_name":      OVNName(fip.RouterID),
 		},
 	}}
-	if strings.HasPrefix(port.DeviceOwner, "compute:") { // only a bound port has a chassis to do the NAT
+	if fip.centralised {
+		row.columns["logical_port"] = ovsdb.Set[string]{}
+	} else if strings.HasPrefix(port.DeviceOwner, "compute:") { // only a bound port has a chassis to do the NAT
 		row.columns["external_mac"] = mac
 	}
 	if m.uuids[fip.ID] != "" {

@@ -1,0 +1,149 @@
+package scenarios
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"ovnlb/messages"
+	"ovnlb/test/cloud"
+)
+
+func TestEveryRequestSurvivesAStatusThatBeatsTheCommit(t *testing.T) {
+	s := running(t)
+	slow := s.API
+	slow.Driver = func(method string, result any, args ...any) error {
+		statuses := s.record(isStatus)
+		err := s.Driver(method, result, args...)
+		if method != "create_vip_port" {
+			s.until(func() bool { return len(statuses()) > 0 }, "no status came during the transaction")
+		}
+		return err
+	}
+	lb, listener, pool := s.home.LoadBalancer(), &cloud.Listener{Protocol: "TCP", Port: 80}, &cloud.Pool{Protocol: "TCP"}
+	member, monitor := s.servers[0].Member(backendPort), &cloud.Monitor{}
+
+	s.finish(lb, slow.CreateLoadBalancer(lb))
+	s.finish(lb, slow.CreateListener(lb.ID, listener))
+	pool.ListenerID = listener.ID
+	s.finish(lb, slow.CreatePool(lb.ID, pool))
+	s.finish(lb, slow.CreateMember(pool.ID, member))
+	s.finish(lb, slow.CreateMonitor(pool.ID, monitor))
+	s.finish(lb, slow.ReplaceMembers(pool.ID, s.servers[0].Member(backendPort), s.servers[1].Member(backendPort)))
+	s.converge()
+	objects := []string{member.ID, monitor.ID, pool.ID, listener.ID, lb.ID}
+	for _, id := range objects {
+		s.finish(lb, slow.Update(id, cloud.Fields{"admin_state_up": false}))
+	}
+	s.converge()
+	for _, id := range objects {
+		s.finish(lb, slow.Delete(id))
+	}
+	assert.Equal(t, messages.Deleted, s.provisioning(lb.ID))
+	s.converge()
+}
+
+func TestStatusIsRetriedUntilItHolds(t *testing.T) {
+	for name, failure := range map[string]error{"refused": cloud.HTTPError(http.StatusInternalServerError), "unanswered": cloud.ErrHangUp} {
+		t.Run(name, func(t *testing.T) {
+			s := running(t)
+			lb := s.create(s.web())
+			mend := s.Break(cloud.StatusSocket, failure)
+			before := s.Calls(cloud.StatusSocket)
+			require.NoError(t, s.CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
+			s.until(func() bool { return s.Calls(cloud.StatusSocket) > before+1 }, "no retry")
+
+			mend()
+
+			s.finish(lb, nil)
+			s.converge()
+		})
+	}
+}
+
+// A second ACTIVE would release whatever operation had begun since the first.
+func TestStatusWithALostReplyIsNotRepeatedOverTheNextOperation(t *testing.T) {
+	for name, next := range map[string]func(cloud.API, *cloud.Member) error{
+		"of another kind": func(api cloud.API, m *cloud.Member) error { return api.Delete(m.ID) },
+		"just like it":    func(api cloud.API, m *cloud.Member) error { return api.Update(m.ID, cloud.Fields{"name": "again"}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, cloud.Options{})
+			s.spawn()
+			lb := s.create(s.web())
+			member := lb.Pools[0].Members[0]
+			looks := s.record(func(call cloud.Call) bool { return strings.HasSuffix(call.URL, lb.ID+"/status") })
+			releases := s.record(func(call cloud.Call) bool { return isStatus(call) && !isBarrier(call) })
+			s.Intercept(func(call cloud.Call, serve func()) error {
+				if serve(); isStatus(call) && !isBarrier(call) && next(s.Unattended(), member) == nil {
+					return cloud.ErrHangUp
+				}
+				return nil
+			})
+
+			require.NoError(t, s.Update(member.ID, cloud.Fields{"admin_state_up": false}))
+
+			s.until(func() bool { return len(looks()) >= 2 }, "Octavia is not asked before and after the barrier")
+			s.awaitRest(lb.ID, "reporter:"+lb.ID)
+			assert.Len(t, releases(), 1)
+			assert.Equal(t, messages.PendingUpdate, s.provisioning(lb.ID))
+		})
+	}
+}
+
+func TestDeletingAPoolReportsActiveOnceAtTheEnd(t *testing.T) {
+	s := running(t)
+	lb := s.create(monitored(s.web()))
+	pool, statuses := lb.Pools[0], s.record(isStatus)
+
+	s.finish(lb, s.Delete(pool.ID))
+	s.converge()
+
+	var deleted []string
+	releases := 0
+	for _, call := range statuses() {
+		for kind, records := range call.Report() {
+			for _, record := range records {
+				if record.Provisioning == messages.Deleted {
+					deleted = append(deleted, record.ID)
+				} else if kind == messages.KindLoadBalancer && record.Provisioning == messages.Active {
+					releases++
+				}
+			}
+		}
+		if releases > 0 {
+			assert.ElementsMatch(t, []string{pool.ID, pool.Monitor.ID, pool.Members[0].ID, pool.Members[1].ID}, deleted)
+		}
+	}
+	assert.Equal(t, 1, releases)
+}
+
+func TestHundredsOfMembersCostOneTransactionAndOneStatus(t *testing.T) {
+	s := running(t)
+	lb, witness := s.create(s.web()), s.Witness()
+	var members []*cloud.Member
+	for _, server := range s.Neutron.AddServers(s.routed, 300) {
+		members = append(members, server.Member(backendPort))
+	}
+	for _, request := range []func() error{
+		func() error { return s.ReplaceMembers(lb.Pools[0].ID, members...) },
+		func() error { return s.Delete(lb.ID) },
+	} {
+		writes, statuses := witness.Writes(), s.record(isStatus)
+		s.finish(lb, request())
+
+		assert.Equal(t, writes+1, witness.Writes())
+		assert.Len(t, slices.DeleteFunc(statuses(), isBarrier), 1)
+		s.converge()
+	}
+}
+
+func isBarrier(call cloud.Call) bool {
+	report := call.Report()
+	own := report[messages.KindLoadBalancer]
+	return len(report) == 1 && len(own) == 1 && own[0].Provisioning == ""
+}
