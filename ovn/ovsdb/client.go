@@ -46,7 +46,7 @@ type Config struct {
 	ProbeInterval    time.Duration
 	RetryMaxInterval time.Duration
 
-	Tables  []Table
+	Tables []Table
 	// Replica may be nil. The tables are then only looked for in the schema.
 	Replica Replica
 	// Lock, if not empty, is requested on every connection.
