@@ -3,9 +3,7 @@ package ovsdb_test
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
-	"regexp"
 	"sync"
 	"testing"
 	"time"
@@ -221,34 +219,19 @@ func TestAnUnfitServerIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "has no column Load_Balancer.selection_fields")
 }
 
-// logged waits for a pattern in the server's log, and returns its last group.
-func logged(t *testing.T, server *ovsdbtest.Server, pattern string) string {
-	var match []string
-	eventually(t, func() bool {
-		log, _ := os.ReadFile(server.LogFile())
-		match = regexp.MustCompile(pattern).FindStringSubmatch(string(log))
-		return match != nil
-	})
-	return match[len(match)-1]
-}
-
-const chosenPort = `listening on port (\d+)`
-
 func TestTheServersEchoIsAnsweredOverTCP(t *testing.T) {
 	t.Parallel()
 	server := ovsdbtest.Standalone(t, ovsdbtest.Northbound, "--remote=db:OVN_Northbound,NB_Global,connections", "-vjsonrpc:file:dbg")
 	ovsdbtest.Run(t, "ovn-nbctl", "--db="+server.Endpoint, "--inactivity-probe=1000", "set-connection", "ptcp:0:127.0.0.1")
-	config, _ := configure("tcp:127.0.0.1:" + logged(t, server, chosenPort))
+	config, _ := configure("tcp:127.0.0.1:" + server.ChosenPort())
 	ovsdbtest.Connect(t, config)
-	logged(t, server, `tcp:127.0.0.1:\d+: received reply, result=\[\], id="echo"`)
+	server.AwaitLog(`tcp:127.0.0.1:\d+: received reply, result=\[\], id="echo"`)
 }
 
 func TestSSLTrustsTheCAAlone(t *testing.T) {
 	t.Parallel()
 	ours, theirs := ovsdbtest.NewCredentials(t), ovsdbtest.NewCredentials(t)
-	server := ovsdbtest.Standalone(t, ovsdbtest.Northbound,
-		"--remote=pssl:0:127.0.0.1", "--private-key="+ours.PrivateKey, "--certificate="+ours.Certificate, "--ca-cert="+ours.CACert)
-	config, cache := configure("ssl:127.0.0.1:" + logged(t, server, chosenPort))
+	config, cache := configure(ovsdbtest.Secure(t, ovsdbtest.Northbound, ours))
 	config.Credentials = ours
 	commit(t, ovsdbtest.Connect(t, config), ovsdb.Insert(table, "", ovsdb.Row{"name": "a"}))
 	assert.NotZero(t, cache.named("a"))

@@ -60,7 +60,7 @@ func (c *Cloud) NewHost(settings Settings) *Host {
 		"ovnlb.state_dir":                 h.StateDir,
 	}
 	for option, value := range map[string]string{
-		"auth_type": "password", "auth_url": c.keystone + "/v3", "username": serviceUser, "password": servicePassword,
+		"auth_type": "password", "auth_url": c.keystone + "/v3", "username": serviceUser, "password": ServicePassword,
 		"project_name": serviceProject, "user_domain_name": "Default", "project_domain_name": "Default",
 		"region_name": region, "valid_interfaces": "internal",
 	} {

@@ -52,7 +52,7 @@ func (c *Cloud) answer(service Service, handler func(request) reply, w http.Resp
 	}
 	out := reply{status: http.StatusUnauthorized}
 	err = c.dispatch(Call{service, r.Method, r.URL.String(), body}, func() {
-		if service == Keystone || r.Header.Get("X-Auth-Token") == token {
+		if service == Keystone || r.Header.Get("X-Auth-Token") == Token {
 			out = handler(request{r, r.URL.Query(), body})
 		}
 	})
@@ -64,7 +64,7 @@ func (c *Cloud) answer(service Service, handler func(request) reply, w http.Resp
 		panic(http.ErrAbortHandler)
 	}
 	if service == Keystone {
-		w.Header().Set("X-Subject-Token", token)
+		w.Header().Set("X-Subject-Token", Token)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(out.status)

@@ -7,12 +7,16 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
+// The secrets that a daemon gets to see.
 const (
-	serviceUser     = "octavia"
-	servicePassword = "for tests only"
-	serviceProject  = "service"
-	region          = "RegionOne"
-	token           = "a-token"
+	ServicePassword = "for tests only"
+	Token           = "a-token"
+)
+
+const (
+	serviceUser    = "octavia"
+	serviceProject = "service"
+	region         = "RegionOne"
 )
 
 // keystoneRoutes offers password authentication, and a catalog of these URLs by service type.
@@ -37,7 +41,7 @@ func keystoneRoutes(urls map[string]string) routes {
 			}
 		}
 		err := json.Unmarshal(r.body, &body, json.MatchCaseInsensitiveNames(true))
-		if user := body.Auth.Identity.Password.User; err != nil || user.Name != serviceUser || user.Password != servicePassword {
+		if user := body.Auth.Identity.Password.User; err != nil || user.Name != serviceUser || user.Password != ServicePassword {
 			return reply{status: http.StatusUnauthorized}
 		}
 		return reply{http.StatusCreated, Fields{"token": Fields{

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -118,6 +119,20 @@ func newServer(t T, database, base string) *Server {
 
 // File is the path of the database file.
 func (s *Server) File() string { return s.base + ".db" }
+
+// AwaitLog waits for a pattern in the server's log, and returns its last group.
+func (s *Server) AwaitLog(pattern string) string {
+	var match []string
+	require.Eventually(s.t, func() bool {
+		log, _ := os.ReadFile(s.base + ".log")
+		match = regexp.MustCompile(pattern).FindStringSubmatch(string(log))
+		return match != nil
+	}, Patience, 5*time.Millisecond, "not logged: %s", pattern)
+	return match[len(match)-1]
+}
+
+// ChosenPort is the TCP port of a server that was told to listen on port 0.
+func (s *Server) ChosenPort() string { return s.AwaitLog(`listening on port (\d+)`) }
 
 // PID is the process id of a running server.
 func (s *Server) PID() int { return s.process.Process.Pid }

@@ -75,7 +75,11 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	r := routes{system: system, registry: registry, version: options.Version}
 	driver := octavia.Driver{Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log}
 	servers, failed := serve(log, endpoint{socket, r.private(driver)}, endpoint{web, guard(cfg.Web, r.public())})
-	log.Info().Str("version", options.Version).Str("socket", cfg.Socket).Int("unfinished", len(backlog.Entries)).Msg("serving")
+	serving := log.Info().Str("version", options.Version).Str("socket", cfg.Socket)
+	if web != nil {
+		serving = serving.Stringer("web", web.Addr())
+	}
+	serving.Int("unfinished", len(backlog.Entries)).Msg("serving")
 
 	select {
 	case <-ctx.Done():

@@ -7,7 +7,8 @@ const clock = (time) => (time ? new Date(time).toLocaleTimeString() : "");
 
 // Strings become text nodes, so nothing that a user wrote is ever parsed as markup.
 function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
+  const node = document.createElement(tag);
+  if (className) node.className = className;
   node.append(...children.flat().filter(Boolean));
   return node;
 }
