@@ -105,11 +105,11 @@ func (s *System) matches(a Actor, query Query) bool {
 	}
 	var stored lb.Stored
 	s.OVN.Read(func(view ovn.View) { stored = view.Stored(a.ID) })
-	text := a.ID + " " + stored.Intent.Name
+	words := []string{a.ID, stored.Intent.Name}
 	for _, vip := range stored.Intent.VIPs {
-		text += " " + vip.Address.String()
+		words = append(words, vip.Address.String())
 	}
-	return strings.Contains(strings.ToLower(text), strings.ToLower(query.Search)) &&
+	return strings.Contains(strings.ToLower(strings.Join(words, " ")), strings.ToLower(query.Search)) &&
 		(query.Status == "" || stored.Tree()[messages.Object{Kind: messages.KindLoadBalancer, ID: a.ID}] == query.Status)
 }
 

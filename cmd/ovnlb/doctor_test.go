@@ -58,7 +58,7 @@ func TestDoctorNamesTheCause(t *testing.T) {
 		breakIt       func(*site)
 		cause, remedy string
 	}{
-		"unknown feature": {set("ovnlb.features", "wieghts"), `octavia.conf:\d+.*"wieghts".*weights`, "correct that"},
+		"unknown feature": {set("ovnlb.features", "weight"), `octavia.conf:\d+.*"weight".*weights`, "correct that"},
 		"stopped database": {
 			func(s *site) { s.SB.Servers[0].Kill() }, "Southbound database: .*connection refused", "[ovn] ovn_sb_connection",
 		},

@@ -85,9 +85,10 @@ func Failure(intent Intent, r messages.Request) Outcome {
 	return outcome
 }
 
-// NeedsBarrier reports whether Octavia marks this request's objects pending only after the
-// driver has returned. A status that came sooner would be overwritten without an error.
+// NeedsBarrier reports whether a status that beat Octavia's commit would be lost without an error.
+// In an update, Octavia marks a pool, member or monitor pending only after the driver has returned,
+// and skips the write to a listener that still looks ACTIVE. In any other request, the status's
+// first record waits for a row lock or is refused.
 func NeedsBarrier(r messages.Request) bool {
-	return r.Verb == messages.ReplaceMembers ||
-		r.Verb == messages.Update && r.Target.Kind != messages.KindLoadBalancer && r.Target.Kind != messages.KindListener
+	return r.Verb == messages.ReplaceMembers || r.Verb == messages.Update && r.Target.Kind != messages.KindLoadBalancer
 }

@@ -48,9 +48,9 @@ func (r *rig) follow(earlier *Surroundings) (Plan, *Surroundings) {
 	return r.store(goal), now
 }
 
-func (r *rig) sync(octavia messages.LoadBalancer) Plan {
+func (r *rig) sync(octavia messages.LoadBalancer) {
 	intent, _ := Recover(r.stored().Intent, octavia, nil, true)
-	return r.converge(intent)
+	r.converge(intent)
 }
 
 func TestEveryOlderShapeOpens(t *testing.T) {
@@ -145,7 +145,7 @@ func TestForeignRowsFollowHealthFloatingIPsAndRouters(t *testing.T) {
 
 func TestInheritedAttachmentsStayUntilASync(t *testing.T) {
 	r := incumbents()
-	r.state.Rows[0].Switches = append(r.row().Switches, "neutron-P")
+	r.state.Rows[0].Switches = append(r.state.Rows[0].Switches, "neutron-P")
 	intent := Adopt(r.stored(), octavias(), batch()).WithSubnet("a", subnets["a"]).WithSubnet("b", subnets["b"])
 	intent.Inherited = Inheritance(r.state, intent, r.cloud)
 	r.converge(intent)

@@ -3,6 +3,7 @@ package ovsdb
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -124,9 +125,7 @@ func (c *Change) PatchSet(set []string) []string {
 // PatchMap returns a copy of a map with the difference applied.
 func (c *Change) PatchMap(old map[string]string) map[string]string {
 	patched := make(map[string]string, len(old))
-	for key, value := range old {
-		patched[key] = value
-	}
+	maps.Copy(patched, old)
 	c.Pairs(func(key, value []byte) {
 		if current, ok := patched[string(key)]; ok && current == string(value) {
 			delete(patched, string(key))

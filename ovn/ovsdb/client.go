@@ -144,7 +144,7 @@ func (c *Client) serve(ctx context.Context, endpoint string) (opened bool, err e
 	var running sync.WaitGroup
 	defer running.Wait() // nothing of this session may reach the replica during the next
 	defer func() { s.fail(err) }()
-	running.Go(s.peer.serve)
+	running.Go(s.serve)
 	if c.config.ProbeInterval > 0 {
 		running.Go(func() { s.probe(c.config.ProbeInterval) })
 	}

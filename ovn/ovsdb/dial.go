@@ -35,7 +35,7 @@ func dial(ctx context.Context, endpoint string, credentials Credentials) (net.Co
 		}
 		return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
 	}
-	return nil, errors.New("an endpoint must start with unix:, tcp: or ssl:")
+	return nil, errors.New("an endpoint must be unix:PATH, tcp:HOST:PORT or ssl:HOST:PORT")
 }
 
 // load trusts whoever the CA has signed, as Open vSwitch does: its certificates name no hosts.

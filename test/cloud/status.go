@@ -46,9 +46,17 @@ func (o *Octavia) Merge(report Report) error {
 
 func (o *Octavia) merge(kind messages.Kind, record Record) error {
 	t, deleted := o.trees[record.ID], record.Provisioning == messages.Deleted
-	// A listener is read before it is written, and a read does not wait for an uncommitted insert.
-	if _, committed := o.node(record.ID); kind == messages.KindListener && !committed && !deleted {
-		return ErrNoSuchObject
+	// A listener is read first, without waiting, and then only what differs from that is written.
+	if read, committed := o.node(record.ID); kind == messages.KindListener && !deleted {
+		if !committed {
+			return ErrNoSuchObject
+		}
+		if record.Provisioning == read.Provisioning {
+			record.Provisioning = ""
+		}
+		if record.Provisioning == "" && cmp.Or(record.Operating, read.Operating) == read.Operating {
+			return nil
+		}
 	}
 	if t != nil {
 		if err := o.wait(o.alive, t, func() bool { return !t.locked[record.ID] }); err != nil {
