@@ -21,7 +21,7 @@ LOG = logging.getLogger(__name__)
 FIRST_DELAY = 0.1
 LONGEST_DELAY = 5.0  # shorter than the time that a driver call waits for the daemon
 STABLE_AFTER = 10.0
-STOP_TIMEOUT = 30.0  # the daemon drains for 20 s; Octavia kills the agent after 60 s
+STOP_TIMEOUT = 30.0  # the daemon drains for up to 17 s; Octavia kills the agent after 60 s
 
 # The exit event is polled, because killing a process in its wait() blocks Octavia's set() for good.
 _POLL_INTERVAL = 0.1

@@ -1,0 +1,45 @@
+"""ovnlb, as the lab's driver-agent runs it."""
+
+import subprocess
+
+from . import lab
+from .waiting import eventually
+
+# The grace period is short, but far longer than any call to the lab's Octavia.
+_OPTIONS = {
+    "features": "allowed_cidrs, weights, backup_members, failover, round_robin",
+    "sweep_interval": 2,
+    "pending_grace": 10,
+    "settle_time": 1,
+}
+
+
+def configure(**changes):
+    """Choose the options for the next start."""
+    lab.configure(**_OPTIONS | changes)
+
+
+def restart(**changes):
+    configure(**changes)
+    lab.control("restart", "driver-agent")
+    eventually(_is_ready, True)
+
+
+def switch(provider):
+    """Restart all of Octavia with ovnlb ("checkout") or the incumbent ("installed")."""
+    lab.control("switch", provider)
+    eventually(_is_ready, provider == "checkout")
+
+
+def kill():
+    lab.control("stop", "driver-agent", "KILL")
+    eventually(_is_ready, False)
+
+
+def command(*arguments, status=0):
+    return lab.run("ovnlb", *arguments, *lab.OCTAVIA_CONF, status=status)
+
+
+def _is_ready():
+    curl = ["curl", "-fsm5", "--unix-socket", "/run/octavia/ovnlb.sock", "http://ovnlb/readyz"]
+    return subprocess.run(curl, capture_output=True).returncode == 0

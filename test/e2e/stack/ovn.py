@@ -1,0 +1,64 @@
+"""OVN's databases."""
+
+import json
+import os
+
+from . import lab
+
+_NORTHBOUND = ("OVN_Northbound", os.environ["OVN_NB_DB"])
+_SOUTHBOUND = ("OVN_Southbound", os.environ["OVN_SB_DB"])
+
+
+def nbctl(*arguments):
+    lab.run("ovn-nbctl", "--timeout=60", *arguments)
+
+
+def settle():
+    """Return once Open vSwitch has the flows for everything in the Northbound database."""
+    nbctl("--wait=hv", "sync")
+
+
+def rows(balancer_id):
+    return [row["_uuid"][1] for row in _rows(balancer_id)]
+
+
+def fronts(balancer_id):
+    """The addresses and ports that a load balancer's rows serve."""
+    return {front for row in _rows(balancer_id) for front, _ in row["vips"][1]}
+
+
+def filters(balancer_id):
+    owner = ["map", [["ovnlb:load_balancer", balancer_id]]]
+    return [row["_uuid"][1] for row in _select("ACL", "external_ids", "includes", owner)]
+
+
+def footprint(balancer_id):
+    """A value that any write to a load balancer's rows, checks or attachments changes."""
+    parts = []
+    for row in _rows(balancer_id):
+        kind, value = row["health_check"]
+        for check in value if kind == "set" else [row["health_check"]]:
+            parts += _select("Load_Balancer_Health_Check", "_uuid", "==", check)
+        for table in ("Logical_Switch", "Logical_Router"):
+            holders = _select(table, "load_balancer", "includes", row["_uuid"])
+            parts.append(sorted(holder["name"] for holder in holders))
+        parts.append(row["_version"])
+    assert parts, f"{balancer_id} has no rows"
+    return parts
+
+
+def probed(port):
+    """What OVN's probes of a backend port have found, by address."""
+    found = _select("Service_Monitor", "port", "==", port, database=_SOUTHBOUND)
+    return {row["ip"]: row["status"] for row in found}
+
+
+def _rows(balancer_id):
+    return sorted(_select("Load_Balancer", "name", "==", balancer_id), key=lambda row: row["_uuid"])
+
+
+def _select(table, *condition, database=_NORTHBOUND):
+    """Rows in OVSDB's notation, with the _version that each write changes."""
+    name, server = database
+    query = json.dumps([name, {"op": "select", "table": table, "where": [condition]}])
+    return json.loads(lab.run("ovsdb-client", "query", server, query))[0]["rows"]

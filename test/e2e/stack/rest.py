@@ -1,0 +1,67 @@
+"""Neutron's and Octavia's REST APIs, as the cloud's admin."""
+
+import functools
+import os
+
+import requests
+
+
+class Refused(Exception):
+    """Reads "STATUS for METHOD URL: BODY"."""
+
+
+@functools.cache
+def _token():
+    domain = {"id": "default"}
+    user = {"name": "admin", "domain": domain, "password": os.environ["OS_PASSWORD"]}
+    auth = {
+        "identity": {"methods": ["password"], "password": {"user": user}},
+        "scope": {"project": {"name": "admin", "domain": domain}},
+    }
+    url = os.environ["OS_AUTH_URL"] + "/auth/tokens"
+    return requests.post(url, json={"auth": auth}, timeout=60).headers["X-Subject-Token"]
+
+
+class Api:
+    """Adds and removes the envelope, such as {"port": ...}, around every object."""
+
+    def __init__(self, url):
+        self._url = url
+
+    def request(self, method, path, body=None, **query):
+        reply = requests.request(
+            method,
+            f"{self._url}/{path}",
+            json=body,
+            params=query,
+            headers={"X-Auth-Token": _token()},
+            timeout=120,
+        )
+        if not reply.ok:
+            raise Refused(f"{reply.status_code} for {method} {reply.url}: {reply.text}")
+        content = reply.json() if reply.content else {}
+        return next((v for k, v in content.items() if not k.endswith("_links")), None)
+
+    def get(self, path, **query):
+        return self.request("GET", path, **query)
+
+    def create(self, collection, **fields):
+        return self.request("POST", collection, _envelope(collection, fields))
+
+    def update(self, path, **fields):
+        return self.request("PUT", path, _envelope(path.rpartition("/")[0], fields))
+
+    def delete(self, path, **query):
+        self.request("DELETE", path, **query)
+
+
+def id_of(path):
+    return path.rpartition("/")[2]
+
+
+def _envelope(collection, fields):
+    return {collection.rpartition("/")[2].removesuffix("s").replace("-", "_"): fields}
+
+
+neutron = Api("http://127.0.0.1:9696/v2.0")
+octavia = Api("http://127.0.0.1:9876/v2/lbaas")
