@@ -26,18 +26,17 @@ func (a account) agrees(other account) bool {
 
 // look reads the statuses first, so that the copy includes whatever they show as pending.
 func (r *recovery) look(ctx context.Context, stored lb.Stored) (a account, err error) {
-	r.worker.enter("asking Octavia")
 	var apiErr error
-	a.Standing, apiErr = r.API.Standing(ctx, r.id)
+	a.Standing, apiErr = attending(ctx, r.balancer, r.API.Standing)
 	gone := errors.Is(apiErr, messages.ErrNotFound)
 	if errors.Is(apiErr, messages.ErrRefused) { // another provider's
 		r.conclude(nil)
 		return a, apiErr
 	}
-	if apiErr != nil && !gone && !r.mustAssume(apiErr) {
+	if errors.Is(apiErr, errBusy) || apiErr != nil && !gone && !r.mustAssume(apiErr) {
 		return a, apiErr
 	}
-	a.copy, err = r.Agent.LoadBalancer(ctx, r.id)
+	a.copy, err = attending(ctx, r.balancer, r.Agent.LoadBalancer)
 	a.unknown = errors.Is(err, messages.ErrNotFound)
 	switch {
 	case err != nil && !a.unknown:

@@ -51,10 +51,12 @@ type balancer struct {
 	strayPorts []string
 	flagged    bool // in the journal
 	outbox     outbox
+	bell       chan struct{} // tells it of new work while it waits for Octavia
 
 	// Only the actor touches the rest.
 	unreported   map[messages.Object]bool // whose operating status it has changed in the rows
 	rows         int                      // as last seen
+	written      *draft                   // by a request, until its echo has been followed
 	surroundings *lb.Surroundings
 	sighting     sighting
 	requestRetry backoff
@@ -141,6 +143,9 @@ func (b *balancer) rest() {
 			b.flagged = false
 			b.Journal.Unflag(b.id)
 		}
+		if done {
+			b.outbox.dismissReporter()
+		}
 	})
 	if !done || b.rows > 0 {
 		return
@@ -151,9 +156,6 @@ func (b *balancer) rest() {
 		if b.owesNothing() && !b.woken && !b.flagged && b.balancers[b.id] == b {
 			delete(b.balancers, b.id)
 			b.worker.retire()
-			if b.outbox.reporter != nil {
-				b.outbox.reporter.retire()
-			}
 		}
 	})
 }

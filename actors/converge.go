@@ -28,6 +28,8 @@ type draft struct {
 	intent  lb.Intent
 	sources map[string]netip.Addr
 	goal    lb.Goal
+	// facts is the revision of the cache's facts from before anything was derived from them.
+	facts uint64
 }
 
 // newDraft starts from the rows as they are.
@@ -36,7 +38,7 @@ func (b *balancer) newDraft() (*draft, error) {
 		return nil, fmt.Errorf("waiting for the Northbound database: %s", status.Problem)
 	}
 	d := &draft{}
-	d.state, d.stored = b.read(b.id)
+	b.OVN.Read(func(view ovn.View) { d.state, d.stored, d.facts = view.State(b.id), view.Stored(b.id), view.Revision() })
 	d.intent = d.stored.Intent
 	return d, nil
 }

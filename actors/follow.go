@@ -27,6 +27,9 @@ func (b *balancer) followIfWoken(ctx context.Context) error {
 		b.locked(func() { b.woken = false })
 		return errors.New("gave up following changes, which keeps crashing")
 	}
+	if !b.gates.following.enter(b.worker) {
+		return nil
+	}
 	err := counting(&b.following.crashes, func() error { return b.followThenProbe(ctx) })
 	if err != nil {
 		b.worker.pokeIn(b.following.retry.next(maxUrgentRetry))
@@ -37,7 +40,7 @@ func (b *balancer) followIfWoken(ctx context.Context) error {
 }
 
 func (b *balancer) followThenProbe(ctx context.Context) error {
-	d, err := b.followAtGate(ctx)
+	d, err := b.followAndLeaveGate()
 	if err != nil || d == nil {
 		return err
 	}
@@ -54,13 +57,10 @@ func (b *balancer) followThenProbe(ctx context.Context) error {
 	return nil
 }
 
-// followAtGate returns no draft if it had to leave the work for later.
-func (b *balancer) followAtGate(ctx context.Context) (d *draft, err error) {
-	b.worker.enter("queueing")
-	if !b.gates.following.enter(ctx, b.worker, func() bool { return b.requestRetry == backoff{} && b.hasRequest() }) {
-		return nil, nil
-	}
+// followAndLeaveGate returns no draft if it had to leave the work for later.
+func (b *balancer) followAndLeaveGate() (d *draft, err error) {
 	defer b.gates.following.leave()
+	b.worker.enter("following")
 	done := false
 	b.locked(func() { b.woken = false })
 	defer b.locked(func() { b.woken = b.woken || !done }) // after a panic too
@@ -89,11 +89,15 @@ func (b *balancer) follow(d *draft, role role) error {
 	}
 
 	surroundings, acts := b.surroundings, role.keeper || role.judge
+	written := b.written
+	b.written = nil
 	switch {
 	case d.stored.Origin == lb.Absent:
 		acts = role.keeper && !vanished // only filters can be left; lost rows may soon be back
 	case !acts || d.stored.Problem != nil:
 		surroundings, acts = nil, false
+	case d.stored.Origin == lb.Stamped && written != nil && written.facts == d.facts && lb.Diff(d.state, written.goal).Empty():
+		surroundings, d.goal = nil, written.goal // the echo of our own transaction
 	case d.stored.Origin == lb.Stamped:
 		surroundings = nil
 		b.render(d, role.judge)

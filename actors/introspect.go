@@ -73,7 +73,7 @@ func (s *System) Actors(query Query) Page {
 	}
 	for _, b := range s.allBalancers() {
 		all = append(all, b.worker.describe())
-		if reporter := b.reporter(); reporter != nil {
+		if reporter := b.currentReporter(); reporter != nil {
 			all = append(all, reporter.describe())
 		}
 	}
@@ -117,7 +117,7 @@ func (s *System) matches(a Actor, query Query) bool {
 func (s *System) Actor(id string) (a Actor, found bool) {
 	workers := slices.Clone(s.singletons)
 	if b := s.balancer(strings.TrimPrefix(id, reporterPrefix)); b != nil {
-		workers = append(workers, b.worker, b.reporter())
+		workers = append(workers, b.worker, b.currentReporter())
 	}
 	for _, w := range workers {
 		if w != nil && w.id == id {
@@ -150,7 +150,7 @@ func (s *System) balancer(id string) *balancer {
 	return s.balancers[id]
 }
 
-func (b *balancer) reporter() (w *worker) {
+func (b *balancer) currentReporter() (w *worker) {
 	b.locked(func() { w = b.outbox.reporter })
 	return w
 }

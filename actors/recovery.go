@@ -78,11 +78,7 @@ func (b *balancer) verify(ctx context.Context, r *recovery) error {
 	if len(r.suspects) > 0 {
 		gate, limit = b.gates.rescuing, maxUrgentRetry
 	}
-	b.worker.enter("queueing")
-	if !gate.enter(ctx, b.worker, func() (pressed bool) {
-		b.locked(func() { pressed = b.woken || len(b.queue)+len(b.syncs) > 0 || len(b.suspects) > len(r.suspects) })
-		return pressed
-	}) {
+	if !gate.enter(b.worker) {
 		return nil
 	}
 	defer gate.leave()

@@ -42,10 +42,17 @@ type outbox struct {
 	reports  []*report
 	sending  bool // the first one
 	reporter *worker
-	retry    backoff
 }
 
 func (o *outbox) empty() bool { return len(o.reports) == 0 }
+
+// dismissReporter frees the memory of an idle one. The next report gets another.
+func (o *outbox) dismissReporter() {
+	if o.reporter != nil {
+		o.reporter.retire()
+		o.reporter = nil
+	}
+}
 
 // post queues a report, which absorbs a waiting one of health alone. The caller holds the mutex.
 func (b *balancer) post(r *report) {
@@ -57,45 +64,55 @@ func (b *balancer) post(r *report) {
 	}
 	o.reports = append(o.reports, r)
 	if o.reporter == nil {
-		o.reporter = newWorker(b.supervisor, "reporter", reporterPrefix+b.id, b.deliverAll)
+		o.reporter = newReporter(b)
 		b.supervisor.spawn(o.reporter)
 	}
 	o.reporter.poke()
 }
 
-// deliverAll is the reporter's pass.
-func (b *balancer) deliverAll(ctx context.Context) error {
+type reporter struct {
+	*balancer
+	self  *worker
+	retry backoff
+}
+
+func newReporter(b *balancer) *worker {
+	r := &reporter{balancer: b}
+	r.self = newWorker(b.supervisor, "reporter", reporterPrefix+b.id, r.pass)
+	return r.self
+}
+
+func (r *reporter) pass(ctx context.Context) error {
 	for ctx.Err() == nil {
-		var reporter *worker
-		var empty bool
-		if b.locked(func() { reporter, empty = b.outbox.reporter, b.outbox.empty() }); empty {
+		gate := r.nextGate()
+		if gate == nil || !gate.enter(r.self) {
 			break
 		}
-		gate, awaited := b.gates.informing, b.awaited()
-		if awaited {
-			gate = b.gates.completing
-		}
-		reporter.enter("queueing")
-		if !gate.enter(ctx, reporter, func() bool { return !awaited && b.awaited() }) {
-			break
-		}
-		reporter.enter("reporting")
-		if err := b.deliverFirst(ctx, gate); err != nil {
-			reporter.pokeIn(b.outbox.retry.next(maxUrgentRetry))
+		r.self.enter("reporting")
+		if err := r.deliverFirst(ctx, gate); err != nil {
+			r.self.pokeIn(r.retry.next(maxUrgentRetry))
 			return err
 		}
-		b.outbox.retry = backoff{}
+		r.retry = backoff{}
 	}
 	return nil
 }
 
-// awaited reports whether a user is waiting for something in the outbox.
-func (b *balancer) awaited() (is bool) {
-	b.locked(func() { is = slices.ContainsFunc(b.outbox.reports, func(r *report) bool { return !r.healthOnly() }) })
-	return is
+// nextGate depends on whether a user is waiting for something in the outbox. It is nil if this
+// reporter has nothing to send.
+func (r *reporter) nextGate() *gate {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.outbox.empty() || r.outbox.reporter != r.self:
+		return nil
+	case slices.ContainsFunc(r.outbox.reports, func(queued *report) bool { return !queued.healthOnly() }):
+		return r.gates.completing
+	}
+	return r.gates.informing
 }
 
-func (b *balancer) deliverFirst(ctx context.Context, entered gate) (err error) {
+func (b *balancer) deliverFirst(ctx context.Context, entered *gate) (err error) {
 	defer entered.leave()
 	var r *report
 	b.locked(func() { r, b.outbox.sending = b.outbox.reports[0], true })

@@ -113,8 +113,11 @@ func (b *balancer) apply(ctx context.Context, j *job) (messages.Tree, error) {
 	case overdue():
 		return nil, errOvertaken
 	}
-	if err = b.commit(d, lb.Diff(d.state, d.goal)); err == nil && deleting {
+	plan := lb.Diff(d.state, d.goal)
+	if err = b.commit(d, plan); err == nil && deleting {
 		err = b.deleteVIPPorts(ctx, max(len(request.LoadBalancer.VIPs), len(d.intent.VIPs)))
+	} else if err == nil && !plan.Empty() && len(d.sources) == 0 {
+		b.written = d
 	}
 	return d.goal.Tree, err
 }

@@ -186,6 +186,10 @@ func (s *System) lock(id string) *balancer {
 func (s *System) with(id string, give func(*balancer)) {
 	b := s.lock(id)
 	give(b)
+	select {
+	case b.bell <- struct{}{}:
+	default:
+	}
 	b.mu.Unlock()
 	b.worker.poke()
 }

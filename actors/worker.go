@@ -18,6 +18,7 @@ const historyLength = 12
 // The states that every kind of worker has. At work, a state says what is being done.
 const (
 	stateIdle       = "idle"
+	stateQueueing   = "queueing"
 	stateWaiting    = "waiting"
 	stateRestarting = "restarting"
 )
@@ -32,8 +33,9 @@ type worker struct {
 
 	pid   atomic.Pointer[actor.PID]
 	poked atomic.Bool
-	// nudge lets a poke reach a pass that is queueing at a gate.
-	nudge chan struct{}
+	// calledBy is the gate that last poked it, and turnedAway whether this pass has found one full.
+	calledBy   atomic.Pointer[gate]
+	turnedAway bool
 
 	mu        sync.Mutex // never held across I/O, so that a blocked actor can be inspected
 	alarm     *time.Timer
@@ -53,7 +55,7 @@ type (
 )
 
 func newWorker(s *supervisor, kind, id string, pass func(context.Context) error) *worker {
-	return &worker{supervisor: s, kind: kind, id: id, pass: pass, nudge: make(chan struct{}, 1), state: stateIdle, since: time.Now()}
+	return &worker{supervisor: s, kind: kind, id: id, pass: pass, state: stateIdle, since: time.Now()}
 }
 
 func (w *worker) receive(ctx actor.Context) {
@@ -75,12 +77,16 @@ func (w *worker) work() {
 		return
 	}
 	defer w.escalate()
-	state := stateIdle
-	if err := w.pass(ctx); err != nil && ctx.Err() == nil {
-		state = stateWaiting
+	w.turnedAway = false
+	switch err := w.pass(ctx); {
+	case err != nil && ctx.Err() == nil:
 		w.failed(err)
+		w.enter(stateWaiting)
+	case w.turnedAway:
+		w.enter(stateQueueing)
+	default:
+		w.enter(stateIdle)
 	}
-	w.enter(state)
 	w.mu.Lock()
 	w.crashes = backoff{}
 	w.mu.Unlock()
@@ -103,10 +109,6 @@ func (w *worker) escalate() {
 }
 
 func (w *worker) poke() {
-	select {
-	case w.nudge <- struct{}{}:
-	default:
-	}
 	if !w.poked.Swap(true) {
 		if pid := w.pid.Load(); pid != nil { // otherwise it is about to start
 			w.supervisor.root.Send(pid, wakeUp{})

@@ -44,6 +44,7 @@ type resource struct {
 	Pools        []resource            `json:"pools"`
 	Members      []resource            `json:"members"`
 	Monitor      *resource             `json:"health_monitor"`
+	MonitorID    string                `json:"healthmonitor_id"`
 }
 
 func (r resource) standing() messages.Standing {
@@ -99,15 +100,17 @@ func (r REST) Standing(ctx context.Context, id string) (messages.Standing, error
 	}
 	standing := shown.LoadBalancer.standing()
 	addTree(standing.Statuses, tree.Statuses.LoadBalancer)
+	// The tree leaves out pools that no listener uses.
+	unused := map[string]bool{}
 	for _, pool := range shown.LoadBalancer.Pools {
-		// The tree leaves out pools that no listener uses.
 		if _, seen := standing.Statuses[messages.Object{Kind: messages.KindPool, ID: pool.ID}]; !seen {
-			if err := r.addPool(ctx, standing.Statuses, pool.ID); err != nil {
-				return messages.Standing{}, err
-			}
+			unused[pool.ID] = true
 		}
 	}
-	return standing, nil
+	if len(unused) == 0 {
+		return standing, nil
+	}
+	return standing, r.addPools(ctx, standing, unused)
 }
 
 func addTree(statuses messages.Statuses, lb resource) {
@@ -126,28 +129,33 @@ func addTree(statuses messages.Statuses, lb resource) {
 	}
 }
 
-func (r REST) addPool(ctx context.Context, statuses messages.Statuses, id string) error {
-	for _, part := range []struct {
-		kind  messages.Kind
-		query url.Values
-		path  []string
-	}{
-		{messages.KindPool, url.Values{"id": {id}}, []string{"pools"}},
-		{messages.KindMember, url.Values{}, []string{"pools", id, "members"}},
-		{messages.KindMonitor, url.Values{"pool_id": {id}}, []string{"healthmonitors"}},
-	} {
-		part.query["fields"] = []string{"id", "provisioning_status", "operating_status"}
-		listed, err := r.list(ctx, part.query, part.path...)
-		if errors.Is(err, messages.ErrNotFound) {
-			return fmt.Errorf("pool %s went while it was being read", id) // the load balancer did not
-		} else if err != nil {
-			return err
+// addPools makes as few calls as it can, since Octavia loads the whole load balancer for each.
+func (r REST) addPools(ctx context.Context, standing messages.Standing, wanted map[string]bool) error {
+	fields := []string{"id", "provisioning_status", "operating_status"}
+	pools, err := r.list(ctx, url.Values{"loadbalancer_id": {standing.ID}, "fields": append(fields, "members", "healthmonitor_id")}, "pools")
+	add := func(kind messages.Kind, query url.Values, path ...string) {
+		var children []resource
+		if query["fields"] = fields; err == nil {
+			children, err = r.list(ctx, query, path...)
 		}
-		for _, child := range listed {
-			child.addTo(statuses, part.kind)
+		for _, child := range children {
+			child.addTo(standing.Statuses, kind)
 		}
 	}
-	return nil
+	for _, pool := range slices.DeleteFunc(pools, func(pool resource) bool { return !wanted[pool.ID] }) {
+		pool.addTo(standing.Statuses, messages.KindPool)
+		untold := pool.Members == nil // the listing does not say what children it has
+		if untold || len(pool.Members) > 0 {
+			add(messages.KindMember, url.Values{}, "pools", pool.ID, "members")
+		}
+		if untold || pool.MonitorID != "" {
+			add(messages.KindMonitor, url.Values{"pool_id": {pool.ID}}, "healthmonitors")
+		}
+	}
+	if errors.Is(err, messages.ErrNotFound) {
+		return errors.New("a pool went while it was being read") // the load balancer did not
+	}
+	return err
 }
 
 // list reads every page, or fails. Octavia's link to the next page drops the filters, so only

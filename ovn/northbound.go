@@ -117,7 +117,9 @@ type touch struct {
 // apply returns no wake-ups unless asked to announce them.
 func (n *northbound) apply(changes ovsdb.Changes, announce bool) (News, error) {
 	u := &update{northbound: n, announce: announce, edited: map[string]bool{}, rewired: map[*datapath]bool{}, gone: map[*datapath]bool{}}
+	u.news.rowsOnly = true
 	err := changes(func(c *ovsdb.Change) {
+		u.news.rowsOnly = u.news.rowsOnly && (c.Table == tableBalancer || c.Table == tableCheck)
 		switch c.Table {
 		case tableGlobal:
 			u.global(c)

@@ -22,6 +22,9 @@ type News struct {
 	Unprobed []string
 	// NAT is set when a centralised floating IP may have become unnecessary.
 	NAT bool
+
+	// rowsOnly means that nothing but load balancers' rows and checks changed.
+	rowsOnly bool
 }
 
 // Status describes both connections.
@@ -36,9 +39,10 @@ type Databases struct {
 	batcher *ovsdb.Batcher
 	tell    func(News)
 
-	mu    sync.RWMutex
-	north *northbound
-	south *southbound
+	mu       sync.RWMutex
+	north    *northbound
+	south    *southbound
+	revision uint64
 }
 
 // New takes the settings of the two connections; it supplies what they monitor and lock.
@@ -94,7 +98,7 @@ func (d *Databases) Status() Status { return Status{d.nb.State(), d.sb.State()} 
 func (d *Databases) Read(read func(View)) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	read(View{d.north, d.south})
+	read(View{d.north, d.south, d.revision})
 }
 
 // Refresh returns once the cache holds everything that the Northbound database held at the call.
@@ -107,6 +111,9 @@ func (d *Databases) Refresh() error {
 func (d *Databases) write(change func() (News, error)) error {
 	d.mu.Lock()
 	news, err := change()
+	if !news.rowsOnly {
+		d.revision++
+	}
 	d.mu.Unlock()
 	d.tell(news)
 	return err

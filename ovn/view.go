@@ -13,9 +13,13 @@ import (
 // View is one moment of the cache, and the core's lb.Facts. It is valid during Read only, but
 // what its methods return may be kept.
 type View struct {
-	north *northbound
-	south *southbound
+	north    *northbound
+	south    *southbound
+	revision uint64
 }
+
+// Revision changes whenever any of the facts may have. A load balancer's own rows are not facts.
+func (v View) Revision() uint64 { return v.revision }
 
 // LoadBalancerIDs lists the load balancers that have rows or filters.
 func (v View) LoadBalancerIDs() []string {

@@ -95,7 +95,11 @@ func (d *decoder) row(row Row, siblings int) bool {
 		health = nil
 		d.complain(keyMemberStatus, errors.New("not a JSON object of statuses"))
 	}
-	maps.Copy(d.Health, health)
+	if len(d.Health) == 0 && health != nil {
+		d.Health = health
+	} else {
+		maps.Copy(d.Health, health)
+	}
 	own := d.record(keys[keyRecord])
 	sound := own.Version == recordVersion && len(own.Protocols) == siblings &&
 		keys[keyStamp] == stamp(row.Protocol, keys, health)

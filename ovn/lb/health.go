@@ -9,22 +9,38 @@ import (
 	"ovnlb/messages"
 )
 
+// probeSources has an entry for each subnet with a monitored member: its probe port's address, if any.
+func probeSources(intent Intent, world World) map[string]netip.Addr {
+	sources := map[string]netip.Addr{}
+	for _, pool := range intent.Pools {
+		for _, member := range pool.Members {
+			if _, seen := sources[member.SubnetID]; seen || !pool.Monitored() {
+				continue
+			}
+			source, cached := world.ProbeSource(member.SubnetID, intent.Subnets[member.SubnetID])
+			if !cached {
+				source = world.Sources[member.SubnetID]
+			}
+			sources[member.SubnetID] = source
+		}
+	}
+	return sources
+}
+
 // mappings tells OVN through which port, and from which address, to probe each member.
 func mappings(intent Intent, pools []messages.Pool, old map[string]string, world World) map[string]string {
-	mapped := map[string]string{}
+	mapped, sources := make(map[string]string, len(old)), probeSources(intent, world)
 	for _, pool := range pools {
 		if !pool.Monitored() {
 			continue
 		}
 		for _, member := range pool.Members {
-			subnet := intent.Subnets[member.SubnetID]
-			port, ok := world.PortAt(subnet.NetworkID, member.Address)
+			port, ok := world.PortAt(intent.Subnets[member.SubnetID].NetworkID, member.Address)
 			if member.Disabled || !ok {
 				continue
 			}
-			key := bracketed(member.Address)
-			source, ok := world.probeSource(member.SubnetID, subnet)
-			if !ok { // a checked backend without a mapping gets no traffic, so keep the old source
+			key, source := bracketed(member.Address), sources[member.SubnetID]
+			if !source.IsValid() { // a checked backend without a mapping gets no traffic, so keep the old source
 				_, source = parseMapping(old[key])
 			}
 			if source.IsValid() && source.Is4() == member.Address.Is4() {
@@ -46,7 +62,7 @@ func probeOf(member messages.Member, protocol messages.Protocol, mapping string,
 
 // judge derives the status of each member of a row.
 func judge(pools []messages.Pool, mapped, wasMapped map[string]string, stored map[string]messages.Operating, world World) map[string]messages.Operating {
-	health := map[string]messages.Operating{}
+	health := make(map[string]messages.Operating, len(stored)+1)
 	for _, pool := range pools {
 		for _, member := range pool.Members {
 			switch {
@@ -115,18 +131,9 @@ func (c Check) means(other Check) bool {
 
 // Unprobed lists the subnets that need a probe port and have none.
 func Unprobed(intent Intent, world World) (subnetIDs []string) {
-	for _, pool := range intent.Pools {
-		if !pool.Monitored() {
-			continue
-		}
-		for _, member := range pool.Members {
-			subnet := intent.Subnets[member.SubnetID]
-			if exists, _ := world.Switch(subnet.NetworkID); !exists {
-				continue
-			}
-			if _, ok := world.probeSource(member.SubnetID, subnet); !ok {
-				subnetIDs = append(subnetIDs, member.SubnetID)
-			}
+	for id, source := range probeSources(intent, world) {
+		if exists, _ := world.Switch(intent.Subnets[id].NetworkID); exists && !source.IsValid() {
+			subnetIDs = append(subnetIDs, id)
 		}
 	}
 	return sorted(subnetIDs)

@@ -42,6 +42,7 @@ func (b Backend) Interest() Interest {
 // Interests lists what a load balancer depends on, in a stable order and possibly with repeats.
 func Interests(rows []Row, stored Stored) (interests []Interest) {
 	intent := stored.Intent
+	interests = make([]Interest, 0, 8+2*len(stored.Health))
 	for _, vip := range intent.VIPs {
 		interests = append(interests, Interest{Topic: OnVIPPort, Name: vip.PortID})
 	}

@@ -122,14 +122,6 @@ type World struct {
 	Sources map[string]netip.Addr
 }
 
-func (w World) probeSource(subnetID string, subnet messages.Subnet) (netip.Addr, bool) {
-	if address, ok := w.ProbeSource(subnetID, subnet); ok {
-		return address, true
-	}
-	address, ok := w.Sources[subnetID]
-	return address, ok
-}
-
 // Goal is the state that a load balancer should have, and its statuses in that state.
 type Goal struct {
 	State

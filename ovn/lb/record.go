@@ -88,12 +88,10 @@ func newRecord(intent Intent, listeners []messages.Listener, pools []messages.Po
 // stamp digests a row's intent. The incumbent marks a disabled member only by storing OFFLINE
 // for it, so those members count too.
 func stamp(protocol messages.Protocol, keys map[string]string, health map[string]messages.Operating) string {
-	var names, offline []string
-	size := 0
-	for key, value := range keys {
+	names, offline := make([]string, 0, 16), []string{}
+	for key := range keys {
 		if isIntentKey(key) {
 			names = append(names, key)
-			size += len(key) + len(value) + 2
 		}
 	}
 	for id, status := range health {
@@ -104,8 +102,11 @@ func stamp(protocol messages.Protocol, keys map[string]string, health map[string
 	slices.Sort(names)
 	slices.Sort(offline)
 
-	text := make([]byte, 0, size+64)
-	add := func(field string) { text = append(append(text, field...), 0) }
+	digest := sha256.New()
+	add := func(field string) {
+		digest.Write([]byte(field))
+		digest.Write([]byte{0})
+	}
 	add(string(protocol))
 	for _, key := range names {
 		add(key)
@@ -114,8 +115,7 @@ func stamp(protocol messages.Protocol, keys map[string]string, health map[string
 	for _, id := range offline {
 		add(id)
 	}
-	digest := sha256.Sum256(text)
-	return hex.EncodeToString(digest[:16])
+	return hex.EncodeToString(digest.Sum(nil)[:16])
 }
 
 // protocolsOf lists the rows that a load balancer needs. With nothing to balance, that is one

@@ -30,7 +30,7 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 
 	goal := Goal{State: State{ID: intent.ID}}
 	goal.Filters, r.closed = filters(intent.Listeners, r.fronts, r.holders, world)
-	health := map[string]messages.Operating{}
+	health := make(map[string]messages.Operating, len(stored.Health)+1)
 	protocols := protocolsOf(intent.LoadBalancer)
 	for i, old := range reuse(state.Rows, protocols) {
 		row, rowHealth := r.row(old, protocols[i])
@@ -152,7 +152,7 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 		}
 	}
 	setKey(keys, keyMonitors, formatJSON(old[keyMonitors], sorted(monitors)))
-	setKey(keys, keyMemberStatus, formatJSON(old[keyMemberStatus], health))
+	setKey(keys, keyMemberStatus, formatHealth(old[keyMemberStatus], health))
 	setKey(keys, keySwitches, formatJSON(old[keySwitches], switchCounts(r.intent, pools, r.world)))
 	setKey(keys, keyRouters, formatList(old[keyRouters], r.holders.routers))
 	keys[keyRecord] = formatJSON("", newRecord(r.intent, listeners, pools, r.closed))

@@ -98,6 +98,10 @@ func (c *Client) Run(ctx context.Context) {
 			if opened && time.Since(began) > healthySession {
 				delay = firstRetry
 			}
+			if ctx.Err() != nil {
+				c.state.Store(&State{Problem: "stopped"}) // which is no news to whoever stopped it
+				return
+			}
 			problems = append(problems, fmt.Errorf("%s: %w", endpoint, err))
 			if opened {
 				c.update(func(state *State) { *state = State{Problem: errors.Join(problems...).Error()} })

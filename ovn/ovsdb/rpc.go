@@ -23,11 +23,13 @@ type peer struct {
 	conn     net.Conn
 	notified func(method string, params *jsontext.Decoder) error
 	// alive ends when the connection does, and its cause says why.
-	alive context.Context
-	fail  context.CancelCauseFunc
-	heard atomic.Int64 // when bytes last came, in Unix nanoseconds
+	alive  context.Context
+	fail   context.CancelCauseFunc
+	heard  atomic.Int64 // when bytes last came, in Unix nanoseconds
+	params []byte       // of the message being handled
 
-	writing sync.Mutex
+	writing  sync.Mutex
+	outgoing bytes.Buffer
 
 	mu     sync.Mutex
 	serial uint64
@@ -81,11 +83,11 @@ func (p *peer) serve() {
 
 func (p *peer) receive(in *jsontext.Decoder) (message envelope, err error) {
 	frame := Change{in: in}
-	keep := func() jsontext.Value {
-		var value jsontext.Value
+	read := func() (value jsontext.Value) {
 		value, frame.err = in.ReadValue()
-		return value.Clone()
+		return value
 	}
+	keep := func() jsontext.Value { return read().Clone() }
 	for name := range frame.members {
 		switch name {
 		case "id":
@@ -93,7 +95,8 @@ func (p *peer) receive(in *jsontext.Decoder) (message envelope, err error) {
 		case "method":
 			message.method = string(frame.scalar())
 		case "params":
-			message.params = keep()
+			p.params = append(p.params[:0], read()...)
+			message.params = p.params
 		case "error":
 			message.failure = keep()
 		case "result":
@@ -136,6 +139,25 @@ func (p *peer) send(message []byte) {
 	}
 }
 
+type request struct {
+	ID     uint64 `json:"id"`
+	Method string `json:"method"`
+	Params []any  `json:"params"`
+}
+
+func (p *peer) sendRequest(r request) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	p.outgoing.Reset()
+	err := json.MarshalWrite(&p.outgoing, r, lenient)
+	if err == nil {
+		_, err = p.conn.Write(p.outgoing.Bytes())
+	}
+	if err != nil {
+		p.fail(err)
+	}
+}
+
 // call returns when the reply comes or the connection ends. A nil result is discarded.
 func (p *peer) call(method string, params []any, result any) error {
 	replied := make(chan envelope, 1)
@@ -145,15 +167,7 @@ func (p *peer) call(method string, params []any, result any) error {
 	p.calls[id] = replied
 	p.mu.Unlock()
 
-	request, err := json.Marshal(struct {
-		ID     uint64 `json:"id"`
-		Method string `json:"method"`
-		Params []any  `json:"params"`
-	}{id, method, params}, lenient)
-	if err != nil {
-		return err
-	}
-	p.send(request)
+	p.sendRequest(request{id, method, params})
 	select {
 	case <-p.alive.Done():
 		return fmt.Errorf("%s: %w", method, context.Cause(p.alive))

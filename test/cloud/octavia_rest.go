@@ -15,8 +15,8 @@ func (o *Octavia) routes(pageSize int) routes {
 		"/loadbalancers/{id}":        o.one(showLoadBalancer),
 		"/loadbalancers/{id}/status": o.one(showStatusTree),
 		"/pools/{id}/members":        o.one(func(r request, t *tree) reply { return listMembers(r, t, r.limit(pageSize)) }),
-		"/pools":                     func(r request) reply { return o.listByPool(r, "id", messages.KindPool) },
-		"/healthmonitors":            func(r request) reply { return o.listByPool(r, "pool_id", messages.KindMonitor) },
+		"/pools":                     o.listPools,
+		"/healthmonitors":            o.listMonitors,
 	} {
 		for _, root := range []string{"/v2/lbaas", "/v2.0/lbaas"} {
 			table["GET "+root+path] = func(r request) reply {
@@ -142,18 +142,32 @@ func listMembers(r request, t *tree, limit int) reply {
 	return page(r, messages.KindMember, found, limit)
 }
 
-// listByPool lists the pool that a filter names, or its monitor.
-func (o *Octavia) listByPool(r request, filter string, kind messages.Kind) reply {
+// listPools lists those of the load balancer that the filter names.
+func (o *Octavia) listPools(r request) reply {
 	var found []Fields
-	id := r.query.Get(filter)
-	if node, exists := o.node(id); exists && o.readable(o.trees[id]) {
-		if pool := node.Pool; kind == messages.KindPool {
-			found = append(found, summary(pool.ID, pool.Status))
-		} else if pool.Monitor != nil {
-			found = append(found, summary(pool.Monitor.ID, pool.Monitor.Status))
+	if t := o.trees[r.query.Get("loadbalancer_id")]; t.exists() && o.readable(t) {
+		for _, pool := range t.committed.Pools {
+			members, monitorID := []Fields{}, Ref("")
+			for _, member := range pool.Members {
+				members = append(members, Fields{"id": member.ID})
+			}
+			if pool.Monitor != nil {
+				monitorID = Ref(pool.Monitor.ID)
+			}
+			found = append(found, summary(pool.ID, pool.Status).with("members", members).with("healthmonitor_id", monitorID))
 		}
 	}
-	return page(r, kind, found, len(found)+1)
+	return page(r, messages.KindPool, found, len(found)+1)
+}
+
+// listMonitors lists that of the pool that the filter names.
+func (o *Octavia) listMonitors(r request) reply {
+	var found []Fields
+	id := r.query.Get("pool_id")
+	if node, exists := o.node(id); exists && o.readable(o.trees[id]) && node.Pool.Monitor != nil {
+		found = append(found, summary(node.Pool.Monitor.ID, node.Pool.Monitor.Status))
+	}
+	return page(r, messages.KindMonitor, found, len(found)+1)
 }
 
 func (t *tree) render() Fields {

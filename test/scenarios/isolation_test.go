@@ -47,6 +47,43 @@ func TestBlockedLoadBalancerDelaysNoOtherAndCanBeInspected(t *testing.T) {
 	s.converge()
 }
 
+func TestSlowComparisonWithOctaviaDelaysNeitherRequestsNorHealth(t *testing.T) {
+	for _, service := range []cloud.Service{cloud.OctaviaAPI, cloud.GetSocket} {
+		t.Run(string(service), func(t *testing.T) {
+			s := running(t, verifying, cloud.Settings{"service_auth.timeout": "3600"})
+			slow := func(call cloud.Call) bool { return call.Service == service }
+			_, answer := s.holding(slow)
+			asked := s.record(slow)
+			lb := s.create(monitored(s.web()))
+			s.until(func() bool { return len(asked()) > 0 }, "no comparison")
+
+			asked = s.record(slow)
+			s.finish(lb, s.Update(lb.ID, cloud.Fields{"name": "meanwhile"}))
+			s.until(func() bool { return len(asked()) > 0 }, "no second comparison")
+			s.probe(s.servers[0], "tcp", "offline")
+			s.awaitOperating(lb.ID, messages.Degraded)
+
+			assert.Nil(t, s.actor(lb.ID).LastError, "it waited for a time-out")
+			answer()
+			s.converge()
+		})
+	}
+}
+
+func TestPoolsWithoutListenersCostFewCalls(t *testing.T) {
+	s := running(t)
+	lb := s.create(s.web())
+	for range 5 {
+		s.finish(lb, s.CreatePool(lb.ID, &cloud.Pool{Protocol: "TCP"}))
+	}
+	s.finish(lb, s.CreatePool(lb.ID, &cloud.Pool{Protocol: "TCP", Members: []*cloud.Member{s.servers[2].Member(backendPort)}, Monitor: new(cloud.Monitor)}))
+	calls := s.record(func(call cloud.Call) bool { return call.Service == cloud.OctaviaAPI && !isFullListing(call) })
+
+	assert.Equal(t, "unchanged", s.sync(nil)[lb.ID].Outcome)
+
+	assert.Len(t, calls(), 5, "the load balancer, its tree, its pools, and one pool's members and monitor")
+}
+
 // crashAt kills a load balancer's actor at this call, as often as given.
 func (s *scene) crashAt(call steps.Call, lb *cloud.LoadBalancer, times int64) {
 	var crashes atomic.Int64
