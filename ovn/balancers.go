@@ -21,7 +21,8 @@ type balancerRow struct {
 type balancer struct {
 	rowIDs    []string
 	stored    lb.Stored
-	interests []lb.Interest
+	interests []digest // in order
+	probed    []string // subnets
 }
 
 type acl struct {
@@ -161,27 +162,29 @@ func (n *northbound) rowsOf(b *balancer) []lb.Row {
 }
 
 func (u *update) reindex(id string, b *balancer, interests []lb.Interest) {
-	if slices.Equal(b.interests, interests) {
-		return
-	}
-	const old, current = 1, 2
-	seen := make(map[lb.Interest]int, len(interests))
-	for _, interest := range b.interests {
-		seen[interest] |= old
-	}
-	for _, interest := range interests {
-		seen[interest] |= current
-	}
-	for interest, when := range seen {
-		switch when {
-		case current:
-			u.interested.add(interest, id)
-		case old:
-			u.interested.remove(interest, id)
-			if interest.Topic == lb.OnProbes {
-				u.news.Unprobed = append(u.news.Unprobed, interest.Name)
-			}
+	digests := make([]digest, len(interests))
+	var probed []string
+	for i, interest := range interests {
+		if digests[i] = digestOf(interest); interest.Topic == lb.OnProbes && !slices.Contains(probed, interest.Name) {
+			probed = append(probed, interest.Name)
 		}
 	}
-	b.interests = slices.Clone(interests) // without append's spare capacity
+	slices.Sort(digests)
+	digests = slices.Compact(digests)
+	for _, old := range b.interests {
+		if _, kept := slices.BinarySearch(digests, old); !kept {
+			u.interested.remove(old, id)
+		}
+	}
+	for _, current := range digests {
+		if _, had := slices.BinarySearch(b.interests, current); !had {
+			u.interested.add(current, id)
+		}
+	}
+	for _, subnetID := range b.probed {
+		if !slices.Contains(probed, subnetID) {
+			u.news.Unprobed = append(u.news.Unprobed, subnetID)
+		}
+	}
+	b.interests, b.probed = digests, probed
 }

@@ -1,7 +1,10 @@
 package ovn
 
 import (
+	"encoding/hex"
+	"hash/maphash"
 	"slices"
+	"strings"
 	"unique"
 )
 
@@ -30,14 +33,31 @@ func (x index[K, V]) toggle(key K, value V) {
 	}
 }
 
+// digest stands for a larger key in the biggest indexes, which halves them and spares the
+// garbage collector their pointers. Among a million keys, a lookup errs once in 10^13.
+type digest uint64
+
+var seed = maphash.MakeSeed()
+
+func digestOf[K comparable](key K) digest { return digest(maphash.Comparable(seed, key)) }
+
 // entry returns the row with that uuid, adding an empty one if need be.
-func entry[R any](table map[string]*R, uuid string) *R {
+func entry[K comparable, R any](table map[K]*R, uuid K) *R {
 	row := table[uuid]
 	if row == nil {
 		row = new(R)
 		table[uuid] = row
 	}
 	return row
+}
+
+// rowID is a uuid in binary, for the tables that have a row for every port.
+type rowID [16]byte
+
+func rowIDOf(uuid string) (id rowID) {
+	binary, _ := hex.DecodeString(strings.ReplaceAll(uuid, "-", "")) // the server's are well-formed
+	copy(id[:], binary)
+	return id
 }
 
 // intern lets the many rows that repeat a text share one copy.

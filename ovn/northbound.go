@@ -52,18 +52,18 @@ type northbound struct {
 	checks     map[string]*lb.Check
 	checkedRow index[string, string] // check to row
 	balancers  map[string]*balancer  // by name
-	interested index[lb.Interest, string]
+	interested index[digest, string] // by lb.Interest
 
 	datapaths map[string]*datapath
 	named     index[string, *datapath]
 	holders   index[string, *datapath] // of a Load_Balancer row or an ACL
-	parents   map[string]*datapath     // of a switch port or a router port
+	parents   map[rowID]*datapath      // of a switch port or a router port
 
-	ports     map[string]*port
+	ports     map[rowID]*port
 	portsByID map[string]*port
-	portsAt   index[location, *port]
+	portsAt   index[digest, *port] // by location
 	labelled  index[string, *port] // providers' ports, by their Neutron name
-	localnets map[string]bool
+	localnets map[rowID]bool
 
 	routerPorts       map[string]*routerPort
 	routerPortsByName map[string]string
@@ -79,16 +79,21 @@ type northbound struct {
 func newNorthbound() *northbound {
 	return &northbound{
 		rows: map[string]*balancerRow{}, checks: map[string]*lb.Check{}, checkedRow: index[string, string]{},
-		balancers: map[string]*balancer{}, interested: index[lb.Interest, string]{},
+		balancers: map[string]*balancer{}, interested: index[digest, string]{},
 		datapaths: map[string]*datapath{}, named: index[string, *datapath]{},
-		holders: index[string, *datapath]{}, parents: map[string]*datapath{},
-		ports: map[string]*port{}, portsByID: map[string]*port{}, portsAt: index[location, *port]{},
-		labelled: index[string, *port]{}, localnets: map[string]bool{},
+		holders: index[string, *datapath]{}, parents: map[rowID]*datapath{},
+		ports: map[rowID]*port{}, portsByID: map[string]*port{}, portsAt: index[digest, *port]{},
+		labelled: index[string, *port]{}, localnets: map[rowID]bool{},
 		routerPorts: map[string]*routerPort{}, routerPortsByName: map[string]string{},
 		interfaces: index[string, *lb.RouterPort]{},
 		nats:       map[string]*nat{}, natsOf: index[string, string]{},
 		acls: map[string]*acl{}, aclsOf: index[string, string]{},
 	}
+}
+
+// interestedIn lists the load balancers that depend on something.
+func (n *northbound) interestedIn(interest lb.Interest) []string {
+	return n.interested[digestOf(interest)]
 }
 
 // update is one batch of changes being applied. Rows come in any order, so whatever depends on
@@ -143,7 +148,7 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (News, error) {
 	u.settleTopology()
 	u.settleNATs()
 	for _, t := range u.touched {
-		for _, id := range n.interested[t.interest] {
+		for _, id := range n.interestedIn(t.interest) {
 			u.wake(id, t.cause)
 		}
 	}

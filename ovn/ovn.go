@@ -155,7 +155,7 @@ func (r southReplica) Update(changes ovsdb.Changes) error {
 	return r.write(func() (news News, err error) {
 		backends, err := r.south.apply(changes)
 		for _, backend := range backends {
-			for _, id := range r.north.interested[backend.Interest()] {
+			for _, id := range r.north.interestedIn(backend.Interest()) {
 				news.Wakes = append(news.Wakes, messages.Wake{LoadBalancerID: id, Cause: messages.CauseHealth})
 			}
 		}

@@ -39,7 +39,8 @@ func (p *port) locations(yield func(location) bool) {
 }
 
 func (u *update) port(c *ovsdb.Change) {
-	p := entry(u.ports, c.UUID)
+	row := rowIDOf(c.UUID)
+	p := entry(u.ports, row)
 	old := *p
 	for column := range c.Columns {
 		switch column {
@@ -58,14 +59,14 @@ func (u *update) port(c *ovsdb.Change) {
 	if old.id != "" {
 		u.unlistPort(p, &old)
 	}
-	if localnet := p.kind == "localnet" && !c.Deleted; localnet != u.localnets[c.UUID] {
+	if localnet := p.kind == "localnet" && !c.Deleted; localnet != u.localnets[row] {
 		u.localnetMoved = true
-		if delete(u.localnets, c.UUID); localnet {
-			u.localnets[c.UUID] = true
+		if delete(u.localnets, row); localnet {
+			u.localnets[row] = true
 		}
 	}
 	if c.Deleted {
-		delete(u.ports, c.UUID)
+		delete(u.ports, row)
 	} else {
 		u.listPort(p)
 	}
@@ -92,7 +93,7 @@ func (p *port) patchExternalID(key, value []byte) {
 func (u *update) listPort(p *port) {
 	u.portsByID[p.id] = p
 	for where := range p.locations {
-		u.portsAt.add(where, p)
+		u.portsAt.add(digestOf(where), p)
 	}
 	if p.label != "" {
 		u.labelled.add(p.label, p)
@@ -105,7 +106,7 @@ func (u *update) unlistPort(p, old *port) {
 		delete(u.portsByID, old.id)
 	}
 	for where := range old.locations {
-		u.portsAt.remove(where, p)
+		u.portsAt.remove(digestOf(where), p)
 	}
 	u.labelled.remove(old.label, p)
 	u.touchPort(old)

@@ -38,7 +38,7 @@ func (v View) ProviderPorts(names ...string) (ports []ProviderPort) {
 }
 
 func (v View) used(p *port, namesakes []*port) bool {
-	wanted := func(interest lb.Interest) bool { return len(v.north.interested[interest]) > 0 }
+	wanted := func(interest lb.Interest) bool { return len(v.north.interestedIn(interest)) > 0 }
 	for where := range p.locations {
 		if wanted(lb.Interest{Topic: lb.OnSource, Name: where.networkID, Address: where.address}) {
 			return true
@@ -77,7 +77,7 @@ func (v View) behindFloatingIP(portID string) bool {
 		return true // nothing is known, so nothing is released
 	}
 	for where := range p.locations {
-		for _, id := range v.north.interested[lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}] {
+		for _, id := range v.north.interestedIn(lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}) {
 			if v.north.balancers[id].stored.Exposed {
 				return true
 			}

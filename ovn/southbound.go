@@ -18,8 +18,8 @@ var southboundTables = []ovsdb.Table{{
 
 // southbound caches the Service_Monitor table.
 type southbound struct {
-	monitors  map[string]*monitor
-	byBackend map[lb.Backend]*monitor
+	monitors  map[rowID]*monitor
+	byBackend map[digest]*monitor
 }
 
 type monitor struct {
@@ -31,7 +31,7 @@ type monitor struct {
 }
 
 func newSouthbound() *southbound {
-	return &southbound{monitors: map[string]*monitor{}, byBackend: map[lb.Backend]*monitor{}}
+	return &southbound{monitors: map[rowID]*monitor{}, byBackend: map[digest]*monitor{}}
 }
 
 func (m *monitor) backend() lb.Backend {
@@ -42,18 +42,18 @@ func (m *monitor) backend() lb.Backend {
 func (s *southbound) apply(changes ovsdb.Changes) (backends []lb.Backend, err error) {
 	now := time.Now()
 	err = changes(func(c *ovsdb.Change) {
-		m := entry(s.monitors, c.UUID)
-		if old := m.backend(); s.byBackend[old] == m {
-			delete(s.byBackend, old)
+		m := entry(s.monitors, rowIDOf(c.UUID))
+		if old := m.backend(); s.byBackend[digestOf(old)] == m {
+			delete(s.byBackend, digestOf(old))
 			backends = append(backends, old)
 		}
 		if c.Deleted {
-			delete(s.monitors, c.UUID)
+			delete(s.monitors, rowIDOf(c.UUID))
 			return
 		}
 		m.patch(c, now)
 		if m.kind == "" || m.kind == "load-balancer" {
-			s.byBackend[m.backend()] = m
+			s.byBackend[digestOf(m.backend())] = m
 			backends = append(backends, m.backend())
 		}
 	})

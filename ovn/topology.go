@@ -73,12 +73,13 @@ func (u *update) rename(d *datapath, name string) {
 }
 
 func (u *update) togglePort(d *datapath, uuid string) {
-	if u.parents[uuid] == d {
-		delete(u.parents, uuid)
+	row := rowIDOf(uuid)
+	if u.parents[row] == d {
+		delete(u.parents, row)
 	} else {
-		u.parents[uuid] = d
+		u.parents[row] = d
 	}
-	u.localnetMoved = u.localnetMoved || u.localnets[uuid]
+	u.localnetMoved = u.localnetMoved || u.localnets[row]
 	if !d.router {
 		return
 	}
@@ -128,7 +129,7 @@ func (u *update) settleTopology() {
 		u.findLocalnets()
 	}
 	for _, name := range u.rewiredPorts {
-		if router := u.parents[u.routerPortsByName[name]]; router != nil {
+		if router := u.parents[rowIDOf(u.routerPortsByName[name])]; router != nil {
 			u.rewired[router] = true
 		}
 	}

@@ -70,7 +70,7 @@ func (v View) State(id string) lb.State {
 
 // OwnerOfPool returns the load balancer whose rows hold a pool.
 func (v View) OwnerOfPool(poolID string) (id string, ok bool) {
-	if ids := v.north.interested[lb.Interest{Topic: lb.OnPool, Name: poolID}]; len(ids) == 1 {
+	if ids := v.north.interestedIn(lb.Interest{Topic: lb.OnPool, Name: poolID}); len(ids) == 1 {
 		return ids[0], true
 	}
 	return "", false
@@ -108,7 +108,7 @@ func (v View) RouterPorts(router string) []lb.RouterPort {
 func (v View) Port(id string) (lb.Port, bool) { return v.north.portsByID[id].public() }
 
 func (v View) PortAt(networkID string, address netip.Addr) (lb.Port, bool) {
-	return lowest(v.north.portsAt[location{networkID, address}]).public()
+	return lowest(v.north.portsAt[digestOf(location{networkID, address})]).public()
 }
 
 func (p *port) public() (lb.Port, bool) {
@@ -146,7 +146,7 @@ func (v View) ProbeSource(subnetID string, subnet messages.Subnet) (source netip
 }
 
 func (v View) Probe(backend lb.Backend) lb.Probe {
-	if m := v.south.byBackend[backend]; m != nil {
+	if m := v.south.byBackend[digestOf(backend)]; m != nil {
 		return m.Probe
 	}
 	return lb.Probe{}

@@ -18,6 +18,7 @@ func newServe(s *settings) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			paceCollector()
 			zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00"
 			log := zerolog.New(cmd.ErrOrStderr()).With().Timestamp().Logger().Level(zerolog.InfoLevel)
 			if cfg.Debug {

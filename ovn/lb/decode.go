@@ -90,11 +90,8 @@ func (d *decoder) complain(key string, err error) {
 // row adds one row's objects, and reports whether it is as it was stamped.
 func (d *decoder) row(row Row, siblings int) bool {
 	keys := row.ExternalIDs
-	var health map[string]messages.Operating
-	if text := keys[keyMemberStatus]; text != "" && json.Unmarshal([]byte(text), &health) != nil {
-		health = nil
-		d.complain(keyMemberStatus, errors.New("not a JSON object of statuses"))
-	}
+	health, err := parseHealth(keys[keyMemberStatus])
+	d.complain(keyMemberStatus, err)
 	if len(d.Health) == 0 && health != nil {
 		d.Health = health
 	} else {

@@ -103,8 +103,7 @@ func followHealth(row *Row, pools []messages.Pool, health map[string]messages.Op
 		}
 	}
 	if len(changed) > 0 {
-		var stored map[string]messages.Operating
-		_ = json.Unmarshal([]byte(row.ExternalIDs[keyMemberStatus]), &stored) // absent before provider 5
+		stored, _ := parseHealth(row.ExternalIDs[keyMemberStatus]) // rows that do not parse are not followed
 		own := map[string]messages.Operating{}
 		maps.Copy(own, stored)
 		maps.Copy(own, changed)

@@ -39,7 +39,7 @@ func (b Backend) Interest() Interest {
 	return key
 }
 
-// Interests lists what a load balancer depends on, in a stable order and possibly with repeats.
+// Interests lists what a load balancer depends on, possibly with repeats.
 func Interests(rows []Row, stored Stored) (interests []Interest) {
 	intent := stored.Intent
 	interests = make([]Interest, 0, 8+2*len(stored.Health))

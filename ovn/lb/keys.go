@@ -2,7 +2,6 @@ package lb
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -220,22 +219,6 @@ func formatJSON(old string, value any) string {
 		panic(err) // only plain data is passed
 	}
 	return keepSpelling(old, text)
-}
-
-// formatHealth is formatJSON without reflection, for the value that every change rewrites.
-// Neither an id nor a status needs escaping.
-func formatHealth(old string, health map[string]messages.Operating) string {
-	ids := slices.AppendSeq(make([]string, 0, len(health)), maps.Keys(health))
-	slices.Sort(ids)
-	text := append(make([]byte, 0, 2+52*len(ids)), '{')
-	for i, id := range ids {
-		if i > 0 {
-			text = append(text, ',')
-		}
-		text = append(append(append(text, '"'), id...), `":"`...)
-		text = append(append(text, health[id]...), '"')
-	}
-	return keepSpelling(old, append(text, '}'))
 }
 
 func keepSpelling(old string, text []byte) string {
