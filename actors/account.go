@@ -107,7 +107,7 @@ func (r *recovery) mayTakeOver(seen account, state lb.State) bool {
 	}
 	// An outage of OVN holds up the operation's owner too, so the surer a claim, the sooner it acts.
 	settle, resumed := r.config.SettleTime, time.Since(*r.resumed.Load())
-	claim := r.claim(seen)
+	claim := r.claim(seen, state)
 	if claim == lb.Certain || claim == lb.Possible && min(resumed, time.Since(sighting.seen)) >= settle ||
 		time.Since(sighting.since) >= r.config.PendingGrace && resumed >= min(3*settle, r.config.freshFor()) {
 		return true
@@ -120,8 +120,14 @@ func (r *recovery) mayTakeOver(seen account, state lb.State) bool {
 
 // claim says how surely one of the suspects is what is pending. An object is created and deleted
 // only once, but an update that has been answered looks just like the next.
-func (r *recovery) claim(seen account) (best lb.Claim) {
+func (r *recovery) claim(seen account, state lb.State) (best lb.Claim) {
+	var latest uint64
+	r.locked(func() { latest = r.latest })
 	for _, j := range r.suspects {
+		// Octavia admits one operation at a time, so a later one, here or in the rows, ended this one.
+		if j.Sequence < latest || j.answered && j.stamps != "" && j.stamps != state.Stamps() {
+			continue
+		}
 		claim := lb.ClaimOf(j.Request, seen.copy, seen.pending)
 		if verb := j.Request.Verb; j.answered && verb != messages.Create && verb != messages.Delete {
 			claim = min(claim, lb.Possible)

@@ -27,6 +27,8 @@ type job struct {
 	crashes int
 	// answered is set if Octavia may have taken its status, and so have begun other operations.
 	answered bool
+	// stamps is how it left the rows, if this process applied it.
+	stamps string
 	// removable is what a batch would have removed from the rows when it was accepted.
 	removable []messages.Object
 }
@@ -41,6 +43,7 @@ type balancer struct {
 
 	mu       sync.Mutex
 	incoming int    // requests on their way into the journal
+	latest   uint64 // the sequence number of the last one
 	queue    []*job // requests to apply, in order
 	suspects []*job // requests of unknown fate, which only Octavia can settle
 	syncs    []*syncJob
@@ -87,7 +90,7 @@ func (b *balancer) pass(ctx context.Context) error {
 
 // accept queues a request. The caller holds the mutex, as for distrust and doubt.
 func (b *balancer) accept(j *job) {
-	b.flagged = true
+	b.flagged, b.latest = true, max(b.latest, j.Sequence)
 	if j.Request.Verb == messages.Failover { // which is nothing but a recovery
 		b.distrust(j)
 	} else {

@@ -114,12 +114,16 @@ func (b *balancer) apply(ctx context.Context, j *job) (messages.Tree, error) {
 		return nil, errOvertaken
 	}
 	plan := lb.Diff(d.state, d.goal)
-	if err = b.commit(d, plan); err == nil && deleting {
-		err = b.deleteVIPPorts(ctx, max(len(request.LoadBalancer.VIPs), len(d.intent.VIPs)))
-	} else if err == nil && !plan.Empty() && len(d.sources) == 0 {
+	if err := b.commit(d, plan); err != nil {
+		return nil, err
+	}
+	if deleting {
+		return nil, b.deleteVIPPorts(ctx, max(len(request.LoadBalancer.VIPs), len(d.intent.VIPs)))
+	}
+	if j.stamps = d.goal.Stamps(); !plan.Empty() && len(d.sources) == 0 {
 		b.written = d
 	}
-	return d.goal.Tree, err
+	return d.goal.Tree, nil
 }
 
 func includes(all, some []messages.Object) bool {

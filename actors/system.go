@@ -84,7 +84,10 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 		s.unfinished.Add(1)
 		j := newJob(entry)
 		j.answered = true
-		s.with(entry.Request.LoadBalancerID, func(b *balancer) { b.distrust(j) })
+		s.with(entry.Request.LoadBalancerID, func(b *balancer) {
+			b.latest = j.Sequence
+			b.distrust(j)
+		})
 	}
 	for _, id := range backlog.Flagged {
 		s.with(id, func(b *balancer) {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"ovnlb/messages"
 )
@@ -134,9 +135,10 @@ func protocolsOf(lb messages.LoadBalancer) (protocols []messages.Protocol) {
 }
 
 // Stamps changes whenever ovnlb writes another intent.
-func (s State) Stamps() (stamps string) {
+func (s State) Stamps() string {
+	var stamps []string
 	for _, row := range s.Rows {
-		stamps += row.ExternalIDs[keyStamp]
+		stamps = append(stamps, row.ExternalIDs[keyStamp])
 	}
-	return stamps
+	return strings.Join(sorted(stamps), "")
 }

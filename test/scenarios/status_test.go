@@ -95,6 +95,37 @@ func TestStatusWithALostReplyIsNotRepeatedOverTheNextOperation(t *testing.T) {
 	}
 }
 
+func TestRequestWithALostReplyHasNoClaimOnceAnotherHasFollowed(t *testing.T) {
+	for _, through := range []string{"the same controller", "another"} {
+		t.Run(through, func(t *testing.T) {
+			s := running(t, verifying)
+			next := s.controller
+			if through == "another" {
+				next = s.addController()
+				next.start()
+			}
+			_, answer := s.holding(func(call cloud.Call) bool { return call.Service == cloud.OctaviaAPI })
+			lb := s.create(s.web())
+			member := lb.Pools[0].Members[0]
+			mend := s.Intercept(func(call cloud.Call, serve func()) error {
+				if serve(); isStatus(call) && !isBarrier(call) {
+					return cloud.ErrHangUp
+				}
+				return nil
+			})
+			s.finish(lb, s.Update(member.ID, cloud.Fields{"admin_state_up": false}))
+			mend()
+			s.finish(lb, next.Update(member.ID, cloud.Fields{"admin_state_up": true}))
+			require.NoError(t, s.Unattended().Update(member.ID, cloud.Fields{"name": "on a host that is slow"}))
+
+			answer()
+
+			s.awaitIdle(lb)
+			assert.Equal(t, messages.PendingUpdate, s.provisioning(member.ID))
+		})
+	}
+}
+
 func TestDeletingAPoolReportsActiveOnceAtTheEnd(t *testing.T) {
 	s := running(t)
 	lb := s.create(monitored(s.web()))
