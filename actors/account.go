@@ -118,18 +118,17 @@ func (r *recovery) mayTakeOver(seen account, state lb.State) bool {
 	return false
 }
 
-// claim says how surely one of the suspects is what is pending. An object is created and deleted
-// only once, but an update that has been answered looks just like the next.
+// claim says how surely one of the suspects is what is pending.
 func (r *recovery) claim(seen account, state lb.State) (best lb.Claim) {
 	var latest uint64
 	r.locked(func() { latest = r.latest })
 	for _, j := range r.suspects {
-		// Octavia admits one operation at a time, so a later one, here or in the rows, ended this one.
-		if j.Sequence < latest || j.answered && j.stamps != "" && j.stamps != state.Stamps() {
-			continue
-		}
 		claim := lb.ClaimOf(j.Request, seen.copy, seen.pending)
-		if verb := j.Request.Verb; j.answered && verb != messages.Create && verb != messages.Delete {
+		switch verb := j.Request.Verb; {
+		case claim == lb.Certain && (verb == messages.Create || verb == messages.Delete): // which happen only once
+		case j.Sequence < latest || j.answered && j.stamps != "" && j.stamps != state.Stamps():
+			claim = lb.Unrelated // Octavia has admitted a later operation, here or elsewhere
+		case j.answered: // an update looks just like the next
 			claim = min(claim, lb.Possible)
 		}
 		best = max(best, claim)

@@ -107,6 +107,9 @@ const (
 // ClaimOf compares a request with what is pending in Octavia, whose copy is given.
 func ClaimOf(r messages.Request, octavia messages.LoadBalancer, pending map[messages.Object]messages.Provisioning) Claim {
 	expected := LeftPending(Intent{LoadBalancer: octavia}, r)
+	if own := pending[r.Target]; own == expected[r.Target] && (own == messages.PendingCreate || own == messages.PendingDelete) {
+		return Certain // whatever else is pending: an object is created and deleted only once
+	}
 	for object, status := range pending {
 		// A batch does not say which of its members are new.
 		inBatch := r.Verb == messages.ReplaceMembers && object.Kind == messages.KindMember && expected[object] != ""

@@ -66,4 +66,8 @@ func TestARequestClaimsOnlyWhatItLocked(t *testing.T) {
 	assert.Equal(t, Unrelated, claim(update, locking(m1, messages.PendingDelete)))
 	assert.Equal(t, Unrelated, claim(update, locking(m2, messages.PendingUpdate)))
 	assert.Equal(t, Certain, claim(batch(member("m1", "a", 11)), locking(m2, messages.PendingDelete)))
+
+	overlapped := locking(m1, messages.PendingCreate)
+	overlapped[m2] = messages.Status{Provisioning: messages.PendingUpdate}
+	assert.Equal(t, Certain, claim(memberRequest(messages.Create, "p", member("m1", "a", 11)), overlapped))
 }

@@ -206,9 +206,12 @@ func (r *round) duplicates() (findings []model.Finding) {
 	return findings
 }
 
+// pending finds what the daemons have not finished by themselves. The status of a request that was
+// rolled back can release the next one early, and only the sweeper sorts out overlapping updates;
+// the audit sees to those.
 func (r *round) pending() (findings []model.Finding) {
 	for _, lb := range r.cloud.Octavia.LoadBalancers() {
-		if !lb.Settled() {
+		if !lb.Settled() && (r.takeover || !r.ledger.doubts(lb.ID)) {
 			findings = append(findings, model.Unreleased(lb)...)
 		}
 	}

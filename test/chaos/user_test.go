@@ -96,7 +96,12 @@ func (u user) submit(id string, r request) {
 func (u user) await(id string) *cloud.LoadBalancer {
 	ctx, cancel := context.WithTimeout(u.storm, patience)
 	defer cancel()
-	released := func(lb *cloud.LoadBalancer) bool { return !lb.Provisioning.Pending() }
+	doubtful := u.ledger.doubts(id)
+	released := func(lb *cloud.LoadBalancer) bool {
+		// The status of a rolled-back request can release a deletion early. Octavia would then let the
+		// user update what they have deleted, which takes the deletion back.
+		return !lb.Provisioning.Pending() && (!doubtful || !deleting(lb))
+	}
 	if u.cloud.Octavia.LoadBalancer(id) == nil || u.cloud.Octavia.Await(ctx, id, released) != nil {
 		return nil
 	}
@@ -113,4 +118,13 @@ func (u user) await(id string) *cloud.LoadBalancer {
 		return nil
 	}
 	return lb
+}
+
+func deleting(lb *cloud.LoadBalancer) bool {
+	for node := range lb.Nodes {
+		if node.Provisioning == messages.PendingDelete {
+			return true
+		}
+	}
+	return false
 }
