@@ -197,7 +197,9 @@ func (r *recovery) removeOrphan(ctx context.Context, d *draft) error {
 	if err != nil {
 		return err
 	}
-	remove := r.purge || r.mayRemove && (age < rollbackWindow || plan.Empty())
+	rowless := len(d.state.Rows) == 0
+	onlyFilters := rowless && len(ports) == 0 // which would block whoever gets the address next
+	remove := r.purge || onlyFilters || r.mayRemove && (age < rollbackWindow || rowless)
 	if plan.Empty() && len(ports) == 0 || !remove || r.dryRun {
 		r.listOrphan(plan, ports)
 		return r.act(lb.Plan{}, nil, account{}, nil)
@@ -207,7 +209,7 @@ func (r *recovery) removeOrphan(ctx context.Context, d *draft) error {
 	}
 	r.listOrphan(plan, ports)
 	err = r.commit(d, plan)
-	if err == nil && !plan.Empty() {
+	if err == nil && !rowless {
 		err = r.deleteVIPPorts(ctx, len(d.intent.VIPs))
 	}
 	for _, port := range ports {

@@ -46,7 +46,7 @@ func (f Filter) String() string {
 func (r Row) facets() (lines []string) {
 	pairs := func(column string, values map[string]string) {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if key != keyStamp {
+			if key != keyStamp && key != keyReach {
 				lines = append(lines, fmt.Sprintf("%s %#q = %#q", column, key, values[key]))
 			}
 		}

@@ -44,6 +44,7 @@ const (
 const (
 	keyRecord = "ovnlb:record"
 	keyStamp  = "ovnlb:stamp"
+	keyReach  = "ovnlb:reach"
 )
 
 // isIntentKey reports whether a key holds something that cannot be derived.
@@ -57,7 +58,7 @@ func isIntentKey(key string) bool {
 
 func isKnownKey(key string) bool {
 	switch key {
-	case keyVIPFloatingIP, keyAdditionalFIPs, keyMemberStatus, keySwitches, keyRouters, keyStamp:
+	case keyVIPFloatingIP, keyAdditionalFIPs, keyMemberStatus, keySwitches, keyRouters, keyStamp, keyReach:
 		return true
 	}
 	return isIntentKey(key)

@@ -3,6 +3,7 @@ package lb
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"hash/fnv"
 	"net/netip"
 	"slices"
 	"strings"
@@ -117,6 +118,23 @@ func stamp(protocol messages.Protocol, keys map[string]string, health map[string
 		add(id)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:16])
+}
+
+// reach digests attachments and filters, which lie outside the row. With it the guard on
+// external_ids covers them too, so a daemon that has not seen a new one cannot overlook it.
+func reach(h holders, filters []Filter) string {
+	digest := fnv.New64a()
+	for _, name := range slices.Concat(h.switches, h.routers) {
+		digest.Write([]byte(name))
+	}
+	rules := make([]string, len(filters))
+	for i, filter := range filters {
+		rules[i] = filter.Switch + filter.Match
+	}
+	for _, rule := range sorted(rules) {
+		digest.Write([]byte(rule))
+	}
+	return hex.EncodeToString(digest.Sum(nil))
 }
 
 // protocolsOf lists the rows that a load balancer needs. With nothing to balance, that is one

@@ -30,6 +30,7 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 
 	goal := Goal{State: State{ID: intent.ID}}
 	goal.Filters, r.closed = filters(intent.Listeners, r.fronts, r.holders, world)
+	r.reach = reach(r.holders, goal.Filters)
 	health := make(map[string]messages.Operating, len(stored.Health)+1)
 	protocols := protocolsOf(intent.LoadBalancer)
 	for i, old := range reuse(state.Rows, protocols) {
@@ -71,6 +72,7 @@ type renderer struct {
 	fronts       []netip.Addr // the VIPs and their floating IPs
 	holders      holders
 	closed       bool
+	reach        string
 }
 
 func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]messages.Operating) {
@@ -155,6 +157,7 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 	setKey(keys, keyMemberStatus, formatHealth(old[keyMemberStatus], health))
 	setKey(keys, keySwitches, formatJSON(old[keySwitches], switchCounts(r.intent, pools, r.world)))
 	setKey(keys, keyRouters, formatList(old[keyRouters], r.holders.routers))
+	keys[keyReach] = r.reach
 	keys[keyRecord] = formatJSON("", newRecord(r.intent, listeners, pools, r.closed))
 	return keys
 }

@@ -187,3 +187,17 @@ func TestExplanations(t *testing.T) {
 	r := create(filtered(), plain)
 	assert.Equal(t, []string{"port 80 is filtered: it accepts only sources in {64.0.0.0/2}"}, Explain(r.state, r.stored(), r.world())[0].Notes)
 }
+
+// A transaction is guarded on external_ids alone.
+func TestANewAttachmentOrFilterShowsInExternalIDs(t *testing.T) {
+	lb := web(member("m", "a", 11))
+	lb.Listeners[0].AllowedCIDRs = []netip.Prefix{cidr("192.0.2.0/24")}
+	r := create(lb, plain)
+	for _, port := range []RouterPort{routerPort("R", "c"), {Router: "neutron-R", PortID: "second-gateway", NetworkID: "P", Gateway: true}} {
+		r.routerPorts = append(r.routerPorts, port)
+		plan := r.wake()
+		require.NotEmpty(t, plan.AddFilters)
+		require.Len(t, plan.Rows, 1)
+		assert.Contains(t, plan.Rows[0].Columns, ColumnExternalIDs)
+	}
+}

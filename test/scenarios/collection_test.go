@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
 )
 
@@ -109,4 +110,16 @@ func TestMassDeletionNeedsAnExplicitSync(t *testing.T) {
 
 	assert.Len(t, s.sync(cloud.Fields{"remove_orphans": true}), many)
 	assert.Empty(t, s.ports("ovn-lb-vip-"))
+}
+
+func TestFiltersThatOutliveTheirLoadBalancerAreRemoved(t *testing.T) {
+	s := running(t, sweeping)
+	s.NB.Commit(
+		ovsdb.Insert("ACL", "left", ovsdb.Row{
+			"direction": "from-lport", "priority": 2000, "match": "ip4.dst == {10.1.0.99}", "action": "drop",
+			"external_ids": ovsdb.Map{"ovnlb:owner": "ovnlb", "ovnlb:load_balancer": cloud.NewID()},
+		}),
+		ovsdb.Mutate("Logical_Switch", ovsdb.Equal("name", "neutron-"+s.home.NetworkID), ovsdb.Mutation{"acls", "insert", ovsdb.NamedUUID("left")}),
+	)
+	s.until(func() bool { return len(s.NB.Select("ACL")) == 0 }, "the filter stays")
 }
