@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,7 +113,7 @@ func (b *balancer) follow(d *draft, role role) error {
 		if err := b.commit(d, plan); err != nil {
 			return err
 		}
-		b.worker.did("followed a change: %s", plan.Summary())
+		b.worker.did("followed a change: %s", cmp.Or(lb.DescribeHealth(d.stored, tree), plan.Summary()))
 		b.metrics.repairs.WithLabelValues(repairFollowed).Inc()
 		if plan.Retunes() {
 			b.locked(func() { b.doubt(b.config.SettleTime) })

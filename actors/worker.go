@@ -3,7 +3,6 @@ package actors
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -185,14 +184,4 @@ func (w *worker) record(text string) Event {
 
 func (w *worker) logger(level zerolog.Level) *zerolog.Event {
 	return w.supervisor.log.WithLevel(level).Str("actor", w.kind).Str("id", w.id)
-}
-
-const firstRetry = 40 * time.Millisecond
-
-// backoff doubles a delay up to a limit, with jitter so that actors do not retry in step.
-type backoff struct{ delay time.Duration }
-
-func (b *backoff) next(limit time.Duration) time.Duration {
-	b.delay = max(firstRetry, min(2*b.delay, limit))
-	return b.delay/2 + rand.N(b.delay/2)
 }

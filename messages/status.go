@@ -46,7 +46,6 @@ type Tree map[Object]Operating
 // Standing is what Octavia's REST API says about one load balancer.
 type Standing struct {
 	ID        string
-	ProjectID string
 	ChangedAt time.Time
 	// Statuses holds every object, or in a listing the load balancer alone.
 	Statuses Statuses

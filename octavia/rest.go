@@ -37,7 +37,6 @@ type resource struct {
 	Provisioning messages.Provisioning `json:"provisioning_status"`
 	Operating    messages.Operating    `json:"operating_status"`
 	Provider     string                `json:"provider"`
-	ProjectID    string                `json:"project_id"`
 	CreatedAt    string                `json:"created_at"`
 	UpdatedAt    string                `json:"updated_at"`
 	Listeners    []resource            `json:"listeners"`
@@ -48,7 +47,7 @@ type resource struct {
 }
 
 func (r resource) standing() messages.Standing {
-	standing := messages.Standing{ID: r.ID, ProjectID: r.ProjectID, Statuses: messages.Statuses{}}
+	standing := messages.Standing{ID: r.ID, Statuses: messages.Statuses{}}
 	standing.ChangedAt, _ = time.Parse("2006-01-02T15:04:05", strings.TrimSuffix(cmp.Or(r.UpdatedAt, r.CreatedAt), "Z"))
 	r.addTo(standing.Statuses, messages.KindLoadBalancer)
 	return standing
@@ -61,7 +60,7 @@ func (r resource) addTo(statuses messages.Statuses, kind messages.Kind) {
 // List returns this provider's load balancers that match the filters, without their children.
 // Without the right to read every project, Octavia silently lists only our own.
 func (r REST) List(ctx context.Context, filters map[string]string) (found []messages.Standing, err error) {
-	query := url.Values{"fields": {"id", "provider", "project_id", "provisioning_status", "operating_status", "created_at", "updated_at"}}
+	query := url.Values{"fields": {"id", "provider", "provisioning_status", "operating_status", "created_at", "updated_at"}}
 	for key, value := range filters {
 		query.Set(key, value)
 	}

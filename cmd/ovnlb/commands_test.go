@@ -28,6 +28,7 @@ func TestStatus(t *testing.T) {
 	assert.Contains(t, tree, "└─ listener tcp/80  DEGRADED")
 	assert.Contains(t, tree, "├─ member "+s.servers[1].Address()+":8080  ERROR")
 	assert.Contains(t, tree, "└─ member "+s.servers[2].Address()+":8080  ONLINE")
+	assert.Contains(t, tree, "followed a change: "+s.servers[1].Address()+":8080 is ERROR\n")
 
 	var actor actors.Actor
 	require.NoError(t, json.Unmarshal([]byte(s.succeed("status", "--json", lb.ID)), &actor))

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -149,5 +150,23 @@ func TestNoSecretIsShown(t *testing.T) {
 		for _, secret := range []string{wrongPassword, cloud.ServicePassword, cloud.Token, webToken} {
 			assert.NotContains(t, text, secret, where)
 		}
+	}
+}
+
+func TestTheManualsMetricsExist(t *testing.T) {
+	s := newSite(t, nil)
+	s.serve()
+	s.web("shop")
+	for _, page := range []string{"api.md", "alerts.yml"} {
+		text, err := os.ReadFile("../../docs/" + page)
+		require.NoError(t, err)
+		names := regexp.MustCompile(`ovnlb_\w+`).FindAllString(string(text), -1)
+		require.NotEmpty(t, names)
+		assert.EventuallyWithT(t, func(t *assert.CollectT) {
+			scraped, _ := s.Send(http.MethodGet, "/metrics", nil)
+			for _, name := range names {
+				assert.Contains(t, string(scraped), "# TYPE "+name+" ")
+			}
+		}, ovsdbtest.Patience, 10*time.Millisecond)
 	}
 }

@@ -206,11 +206,3 @@ func (intent Intent) subnetIDs(yield func(string) bool) {
 		}
 	}
 }
-
-func setOf(objects []messages.Object) map[messages.Object]bool {
-	set := make(map[messages.Object]bool, len(objects))
-	for _, object := range objects {
-		set[object] = true
-	}
-	return set
-}

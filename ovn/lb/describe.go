@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"ovnlb/messages"
 )
 
 // Describe renders the plan as a diff for people.
@@ -96,4 +98,22 @@ func (p Plan) Summary() string {
 		parts = append(parts, "NAT")
 	}
 	return cmp.Or(strings.Join(sorted(parts), ", "), "no rows")
+}
+
+// DescribeHealth names the first few members whose status in the tree is not the stored one.
+func DescribeHealth(stored Stored, tree messages.Tree) string {
+	const named = 3
+	var changes []string
+	before := stored.Tree()
+	for _, pool := range stored.Intent.Pools {
+		for _, member := range pool.Members {
+			if object := (messages.Object{Kind: messages.KindMember, ID: member.ID}); tree[object] != before[object] {
+				changes = append(changes, fmt.Sprint(member.Endpoint(), " is ", tree[object]))
+			}
+		}
+	}
+	if len(changes) > named {
+		changes = append(changes[:named], fmt.Sprint("and ", len(changes)-named, " more"))
+	}
+	return strings.Join(changes, ", ")
 }

@@ -1,17 +1,13 @@
 package doctor
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -70,46 +66,4 @@ func checkDaemon(ctx context.Context, cfg *config.Config) []Finding {
 		return []Finding{broken(subject, err, "Octavia's user must be able to make a socket beside [driver_agent] status_socket_path")}
 	}
 	return []Finding{broken(subject, err, "restart octavia-driver-agent, or with [ovnlb] start_daemon = false start the ovnlb unit").mild()}
-}
-
-// listDrivers prints what each installed distribution registers as the driver "ovn".
-const listDrivers = `
-import importlib.metadata as metadata
-for entry in metadata.entry_points(group="octavia.api.drivers", name="ovn") if hasattr(metadata, "EntryPoints") else [
-        e for e in metadata.entry_points().get("octavia.api.drivers", ()) if e.name == "ovn"]:
-    print(entry.value.partition(".")[0])
-`
-
-func checkPackages(ctx context.Context, _ *config.Config) []Finding {
-	const subject = "provider package"
-	python := octaviasPython()
-	output, err := exec.CommandContext(ctx, python, "-c", listDrivers).Output()
-	switch drivers := strings.Fields(string(output)); {
-	case err != nil:
-		return []Finding{broken(subject, fmt.Errorf("%s: %w", python, err), "run this check where Octavia is installed").mild()}
-	case slices.Contains(drivers, "ovn_octavia_provider"):
-		return []Finding{broken(subject, fmt.Errorf("ovn-octavia-provider is still installed for %s", python),
-			"uninstall it: Octavia cannot load two drivers named ovn in [api_settings] enabled_provider_drivers")}
-	case !slices.Contains(drivers, "ovnlb_driver"):
-		return []Finding{broken(subject, fmt.Errorf("ovnlb-driver is not installed for %s", python),
-			"install it there: it is the driver ovn of [api_settings] enabled_provider_drivers")}
-	}
-	return []Finding{fine(subject, "ovnlb-driver is installed for %s", python)}
-}
-
-// octaviasPython reads the first line of Octavia's script, which may point into a virtual environment.
-func octaviasPython() string {
-	path, _ := exec.LookPath("octavia-driver-agent")
-	script, err := os.Open(path)
-	if err != nil {
-		return "python3"
-	}
-	defer script.Close()
-	line, _ := bufio.NewReader(script).ReadSlice('\n')
-	for word := range strings.FieldsSeq(strings.TrimPrefix(string(line), "#!")) {
-		if strings.HasPrefix(filepath.Base(word), "python") {
-			return word
-		}
-	}
-	return "python3"
 }

@@ -25,7 +25,7 @@ build_wheel() {
 stage_daemon() {
     install -D -m 755 bin/ovnlb "$root/usr/bin/ovnlb"
     install -D -m 644 -t "$root/lib/systemd/system" $here/ovnlb.service
-    install -D -m 644 -t "$root/usr/share/doc/ovnlb" docs/*.md
+    install -D -m 644 -t "$root/usr/share/doc/ovnlb" docs/*
     stage_completion bash bash-completion/completions/ovnlb
     stage_completion zsh zsh/vendor-completions/_ovnlb
     stage_completion fish fish/vendor_completions.d/ovnlb.fish

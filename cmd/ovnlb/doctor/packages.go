@@ -1,0 +1,56 @@
+package doctor
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ovnlb/cmd/ovnlb/config"
+)
+
+// listDrivers prints what each installed distribution registers as the driver "ovn".
+const listDrivers = `
+import importlib.metadata as metadata
+for entry in metadata.entry_points(group="octavia.api.drivers", name="ovn") if hasattr(metadata, "EntryPoints") else [
+        e for e in metadata.entry_points().get("octavia.api.drivers", ()) if e.name == "ovn"]:
+    print(entry.value.partition(".")[0])
+`
+
+func checkPackages(ctx context.Context, _ *config.Config) []Finding {
+	const subject = "provider package"
+	python := octaviasPython()
+	output, err := exec.CommandContext(ctx, python, "-c", listDrivers).Output()
+	switch drivers := strings.Fields(string(output)); {
+	case err != nil:
+		return []Finding{broken(subject, fmt.Errorf("%s: %w", python, err), "run this check where Octavia is installed").mild()}
+	case slices.Contains(drivers, "ovn_octavia_provider"):
+		return []Finding{broken(subject, fmt.Errorf("ovn-octavia-provider is still installed for %s", python),
+			"uninstall it: Octavia cannot load two drivers named ovn in [api_settings] enabled_provider_drivers")}
+	case !slices.Contains(drivers, "ovnlb_driver"):
+		return []Finding{broken(subject, fmt.Errorf("ovnlb-driver is not installed for %s", python),
+			"install it there: it is the driver ovn of [api_settings] enabled_provider_drivers")}
+	}
+	return []Finding{fine(subject, "ovnlb-driver is installed for %s", python)}
+}
+
+// octaviasPython reads the first line of Octavia's script, which may point into a virtual environment.
+func octaviasPython() string {
+	path, _ := exec.LookPath("octavia-driver-agent")
+	script, err := os.Open(path)
+	if err != nil {
+		return "python3"
+	}
+	defer script.Close()
+	line, _ := bufio.NewReader(script).ReadSlice('\n')
+	for word := range strings.FieldsSeq(strings.TrimPrefix(string(line), "#!")) {
+		if strings.HasPrefix(filepath.Base(word), "python") {
+			return word
+		}
+	}
+	return "python3"
+}

@@ -1,0 +1,57 @@
+package ovn
+
+import (
+	"cmp"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+// nat is the NAT row of a floating IP.
+type nat struct {
+	floatingIPID, fixedPortID string
+	logicalPort, externalMAC  string
+	// revision counts the changes seen, so that each is acted on once.
+	revision int
+}
+
+func (n *nat) portID() string { return cmp.Or(n.fixedPortID, n.logicalPort) }
+
+func (u *update) nat(c *ovsdb.Change) {
+	rule := entry(u.nats, c.UUID)
+	old := *rule
+	u.natsOf.remove(old.portID(), c.UUID)
+	if c.Deleted {
+		delete(u.nats, c.UUID)
+		return
+	}
+	for column := range c.Columns {
+		switch column {
+		case "logical_port":
+			rule.logicalPort = c.String()
+		case "external_mac":
+			rule.externalMAC = c.String()
+		case "external_ids":
+			ids := c.PatchMap(map[string]string{"neutron:fip_id": rule.floatingIPID, "neutron:fip_port_id": rule.fixedPortID})
+			rule.floatingIPID, rule.fixedPortID = ids["neutron:fip_id"], ids["neutron:fip_port_id"]
+		}
+	}
+	u.natsOf.add(rule.portID(), c.UUID)
+	// Neutron's answer to a release always bumps a revision number, which must not count.
+	if *rule != old {
+		rule.revision++
+		u.natPorts = append(u.natPorts, rule.portID())
+		u.news.NAT = u.news.NAT || rule.logicalPort == ""
+	}
+}
+
+func (u *update) settleNATs() {
+	for _, id := range u.natPorts {
+		if p := u.portsByID[id]; p != nil {
+			for where := range p.locations {
+				u.touch(lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}, messages.CauseFloatingIP)
+			}
+		}
+	}
+}
