@@ -6,8 +6,13 @@ import (
 	"sync"
 )
 
-// maxBatch bounds the operations that are sent again when one guard among them fails.
-const maxBatch = 256
+const (
+	// maxBatch bounds the operations that are sent again when one guard among them fails.
+	maxBatch = 256
+	// scanCost is what an operation counts for that scans a table. A server sends no heartbeat
+	// during a transaction, so many scans in one could cost it the leadership.
+	scanCost = 32
+)
 
 // Batcher joins transactions that arrive while another is under way. The server commits one at
 // a time anyway, and in a cluster each costs a round of consensus whatever its size.
@@ -51,7 +56,11 @@ func (b *Batcher) take() []*batched {
 	defer b.mu.Unlock()
 	n := 0
 	for size := 0; n < len(b.waiting) && size < maxBatch; n++ {
-		size += len(b.waiting[n].operations)
+		for _, operation := range b.waiting[n].operations {
+			if size++; len(operation.Where) > 0 && operation.Where[0][0] != "_uuid" {
+				size += scanCost
+			}
+		}
 	}
 	batch := slices.Clone(b.waiting[:n])
 	b.waiting = slices.Delete(b.waiting, 0, n)

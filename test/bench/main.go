@@ -83,7 +83,11 @@ func main() {
 		for _, m := range table.measurements {
 			if slices.Contains(chosen, m.name) {
 				progress("measuring %s", m.name)
-				rows = append(rows, m.take(b)...)
+				taken := m.take(b)
+				for _, r := range taken { // so that a later failure does not lose them
+					progress("  %s: %s", strings.TrimSpace(r.measure), r.measured)
+				}
+				rows = append(rows, taken...)
 			}
 		}
 		printTable(os.Stdout, table.title, rows)

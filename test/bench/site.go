@@ -65,7 +65,7 @@ func (b *bench) standalone(size int) *site {
 func (b *bench) newSite(kind siteKind) *site {
 	s := &site{scope: b.child(), siteKind: kind, program: b.daemon}
 	progress("building a cloud of %s", s)
-	s.Cloud = cloud.New(s.scope, cloud.Options{Raft: kind.raft})
+	s.Cloud = cloud.New(s.scope, cloud.Options{Raft: kind.raft, ElectionTimer: 10 * time.Second})
 	s.host = s.NewHost(nil)
 	var err error
 	s.log, err = os.Create(filepath.Join(ovsdbtest.Dir(s), "log"))

@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/ovsdbtest"
@@ -20,6 +21,8 @@ const Tenant = "0c7a51a0c7a54a0c8a51a0c7a51a0c7a"
 type Options struct {
 	// Raft makes each database a cluster of three servers.
 	Raft bool
+	// ElectionTimer is the clusters'. The default of a second is less than a large dump takes.
+	ElectionTimer time.Duration
 	// OldNeutron writes the Northbound database as Zed does, not as 2026 does.
 	OldNeutron bool
 	// PageSize caps the pages of both REST APIs. The default is 1000.
@@ -43,10 +46,13 @@ func New(t ovsdbtest.T, options Options) *Cloud {
 	if options.PageSize == 0 {
 		options.PageSize = 1000
 	}
+	if options.ElectionTimer == 0 {
+		options.ElectionTimer = time.Second
+	}
 	alive, end := context.WithCancel(context.Background())
 	c := &Cloud{t: t, alive: alive}
-	c.NB = c.newDatabase(ovsdbtest.Northbound, options.Raft)
-	c.SB = c.newDatabase(ovsdbtest.Southbound, options.Raft)
+	c.NB = c.newDatabase(ovsdbtest.Northbound, options)
+	c.SB = c.newDatabase(ovsdbtest.Southbound, options)
 	global := ovsdb.Map{"ignore_lsp_down": "false"}
 	if options.OldNeutron {
 		global = nil

@@ -17,18 +17,20 @@ type Database struct {
 	// Servers has one element unless the cloud uses Raft.
 	Servers ovsdbtest.Cluster
 
-	cloud  *Cloud
-	name   string
-	client *ovsdb.Client
+	cloud         *Cloud
+	name          string
+	client        *ovsdb.Client
+	probeInterval time.Duration
 
 	mu       sync.Mutex
 	upserted map[string]string // uuids by table and key
 }
 
-func (c *Cloud) newDatabase(name string, raft bool) *Database {
+func (c *Cloud) newDatabase(name string, options Options) *Database {
 	d := &Database{cloud: c, name: name, upserted: map[string]string{}}
-	if raft {
-		d.Servers = ovsdbtest.NewCluster(c.t, name)
+	if options.Raft {
+		d.probeInterval = options.ElectionTimer
+		d.Servers = ovsdbtest.NewCluster(c.t, name, fmt.Sprint("--election-timer=", options.ElectionTimer.Milliseconds()))
 	} else {
 		d.Servers = ovsdbtest.Cluster{ovsdbtest.Standalone(c.t, name)}
 	}
@@ -37,10 +39,7 @@ func (c *Cloud) newDatabase(name string, raft bool) *Database {
 }
 
 func (d *Database) connect(tables []ovsdb.Table, replica ovsdb.Replica) *ovsdb.Client {
-	config := ovsdb.Config{Database: d.name, Endpoints: d.Servers.Endpoints(), Tables: tables, Replica: replica}
-	if len(d.Servers) > 1 {
-		config.ProbeInterval = time.Second
-	}
+	config := ovsdb.Config{Database: d.name, Endpoints: d.Servers.Endpoints(), Tables: tables, Replica: replica, ProbeInterval: d.probeInterval}
 	return ovsdbtest.Connect(d.cloud.t, config)
 }
 

@@ -72,14 +72,15 @@ func Standalone(t T, database string, arguments ...string) *Server {
 // Cluster is a Raft cluster of three servers.
 type Cluster []*Server
 
-// NewCluster starts a cluster and waits until all its servers have joined.
-func NewCluster(t T, database string) Cluster {
+// NewCluster starts a cluster and waits until all its servers have joined. The options are those
+// of ovsdb-tool create-cluster.
+func NewCluster(t T, database string, options ...string) Cluster {
 	dir := Dir(t)
 	var cluster Cluster
 	for i := range 3 {
 		s := newServer(t, database, filepath.Join(dir, fmt.Sprint("db", i)))
 		if raft := "unix:" + s.base + ".raft"; i == 0 {
-			Run(t, "ovsdb-tool", "create-cluster", s.File(), Schema(database), raft)
+			Run(t, "ovsdb-tool", append(options, "create-cluster", s.File(), Schema(database), raft)...)
 		} else {
 			Run(t, "ovsdb-tool", "join-cluster", s.File(), database, raft, "unix:"+cluster[0].base+".raft")
 		}

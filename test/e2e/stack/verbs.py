@@ -7,7 +7,7 @@ from .balancer import Balancer, monitor
 from .rest import id_of
 
 
-def every_verb(network, first, second):
+def every_verb(network, first, second, kind_of_balancer=Balancer):
     """Return how long each verb took to end ACTIVE or DELETED, given two members."""
     seconds = {}
 
@@ -18,7 +18,7 @@ def every_verb(network, first, second):
         seconds[verb] = time.monotonic() - started
 
     with timed("load balancer create"):
-        balancer = Balancer.request(network)
+        balancer = kind_of_balancer.request(network)
         balancer.settle()
     with timed("listener create"):
         listener = balancer.add(
