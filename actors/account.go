@@ -120,13 +120,11 @@ func (r *recovery) mayTakeOver(seen account, state lb.State) bool {
 
 // claim says how surely one of the suspects is what is pending.
 func (r *recovery) claim(seen account, state lb.State) (best lb.Claim) {
-	var latest uint64
-	r.locked(func() { latest = r.latest })
 	for _, j := range r.suspects {
 		claim := lb.ClaimOf(j.Request, seen.copy, seen.pending)
 		switch verb := j.Request.Verb; {
 		case claim == lb.Certain && (verb == messages.Create || verb == messages.Delete): // which happen only once
-		case j.Sequence < latest || j.answered && j.stamps != "" && j.stamps != state.Stamps():
+		case j.Sequence < r.upTo || j.answered && j.stamps != "" && j.stamps != state.Stamps():
 			claim = lb.Unrelated // Octavia has admitted a later operation, here or elsewhere
 		case j.answered: // an update looks just like the next
 			claim = min(claim, lb.Possible)

@@ -18,6 +18,8 @@ type recovery struct {
 	*balancer
 	// suspects are the requests that it is to settle.
 	suspects []*job
+	// upTo is the last request that was accepted before it began.
+	upTo uint64
 	// thorough also adopts foreign rows, drops inherited attachments and retries failed objects.
 	thorough  bool
 	dryRun    bool
@@ -55,13 +57,13 @@ func (b *balancer) nextRecovery() (r *recovery, sync *syncJob) {
 	case b.incoming > 0 || len(b.queue) > 0 || !b.outbox.empty(): // whose end is a poke
 	case len(b.syncs) > 0:
 		sync, b.syncs = b.syncs[0], b.syncs[1:]
-		r = &recovery{balancer: b, thorough: true, dryRun: sync.options.DryRun, purge: sync.options.RemoveOrphans, strayPorts: sync.strayPorts}
+		r = &recovery{balancer: b, upTo: b.latest, thorough: true, dryRun: sync.options.DryRun, purge: sync.options.RemoveOrphans, strayPorts: sync.strayPorts}
 	case b.verifyAt.IsZero():
 	case time.Now().Before(b.verifyAt):
 		b.worker.pokeAt(b.verifyAt)
 	default:
 		r = &recovery{
-			balancer: b, suspects: slices.Clone(b.suspects), mayRemove: b.flagged || b.condemned, strayPorts: b.strayPorts,
+			balancer: b, upTo: b.latest, suspects: slices.Clone(b.suspects), mayRemove: b.flagged || b.condemned, strayPorts: b.strayPorts,
 			thorough: slices.ContainsFunc(b.suspects, func(j *job) bool { return j.Request.Verb == messages.Failover }),
 			hopeless: b.recovering.crashes >= maxCrashes,
 		}
@@ -170,7 +172,7 @@ func (r *recovery) conclude(statuses messages.Statuses) {
 		r.settled = make(chan struct{})
 		r.post(&report{
 			statuses: statuses, jobs: r.suspects, result: resultRecovered, settled: r.settled,
-			expires: time.Now().Add(r.config.freshFor() / 4),
+			expires: time.Now().Add(r.config.freshFor() / 4), upTo: r.upTo,
 		})
 	}
 	r.suspects = nil

@@ -29,6 +29,9 @@ type report struct {
 	// expires is set if there are provisioning statuses. Octavia writes them blindly, so a late
 	// or repeated one could unlock a later operation, or revive a deleted load balancer.
 	expires time.Time
+	// upTo is the last request that it takes into account. Once Octavia has admitted a later one, it
+	// is no longer waiting for this report, which has then expired too.
+	upTo uint64
 	// settled, if not nil, is closed when the report has left the outbox.
 	settled  chan struct{}
 	refusals int
@@ -122,7 +125,10 @@ func (b *balancer) deliverFirst(ctx context.Context, entered *gate) (err error) 
 }
 
 func (b *balancer) deliver(ctx context.Context, r *report) error {
-	expired := func() bool { return !r.healthOnly() && time.Now().After(r.expires) }
+	expired := func() (is bool) {
+		b.locked(func() { is = !r.healthOnly() && (time.Now().After(r.expires) || b.latest > r.upTo) })
+		return is
+	}
 	if r.barrier && !expired() {
 		self := messages.Object{Kind: messages.KindLoadBalancer, ID: b.id}
 		if err := b.awaitCommit(ctx, r.statuses[self].Operating); err != nil {

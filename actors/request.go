@@ -59,7 +59,7 @@ func (b *balancer) attempt(ctx context.Context, j *job) (*report, error) {
 			})
 		})
 	}
-	r := &report{jobs: []*job{j}, barrier: lb.NeedsBarrier(request), expires: j.Accepted.Add(b.config.freshFor())}
+	r := &report{jobs: []*job{j}, barrier: lb.NeedsBarrier(request), expires: j.Accepted.Add(b.config.freshFor()), upTo: j.Sequence}
 	switch {
 	case err == nil:
 		b.worker.did("%s %s", request.Name(), request.Target.ID)

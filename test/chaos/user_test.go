@@ -39,7 +39,9 @@ func (u user) workOn(wanted *cloud.LoadBalancer) {
 		if lb == nil {
 			return
 		}
-		u.submit(id, u.next(lb))
+		if next := u.next(lb); len(next.removes) == 0 || u.outwaitStrays(id) {
+			u.submit(id, next)
+		}
 	}
 	if u.await(id) != nil && u.percent(70) && u.outwaitStrays(id) {
 		u.submit(id, remove(messages.Object{Kind: messages.KindLoadBalancer, ID: id}))
@@ -48,7 +50,8 @@ func (u user) workOn(wanted *cloud.LoadBalancer) {
 }
 
 // outwaitStrays returns once no daemon still works on a request that failed. A daemon cannot know
-// that Octavia rolled one back, and its status would revive a load balancer deleted meanwhile.
+// that Octavia rolled one back, and its status, or that of one which it released early,
+// would revive what was deleted meanwhile.
 func (u user) outwaitStrays(id string) bool {
 	busy := func(c *controller) bool {
 		var actor struct {

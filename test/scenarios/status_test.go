@@ -126,6 +126,25 @@ func TestRequestWithALostReplyHasNoClaimOnceAnotherHasFollowed(t *testing.T) {
 	}
 }
 
+func TestStatusOfARolledBackRequestDoesNotReleaseTheNext(t *testing.T) {
+	s := running(t)
+	lb := s.create(s.web())
+	atBarrier, passBarrier := s.holding(isBarrier)
+	_, answerNeutron := s.holding(toNeutron(http.MethodGet, s.routed.ID))
+	doomed := s.API
+	doomed.BeforeCommit = func() error { return assert.AnError }
+	require.ErrorIs(t, doomed.Update(lb.Pools[0].ID, cloud.Fields{"name": "rolled back"}), assert.AnError)
+	s.await(atBarrier)
+	require.NoError(t, s.CreateMember(lb.Pools[0].ID, s.Neutron.AddServers(s.routed, 1)[0].Member(backendPort)))
+
+	passBarrier()
+	s.until(func() bool { return s.actor("reporter:"+lb.ID).State != "reporting" }, "the reporter does not go on")
+
+	assert.Equal(t, messages.PendingUpdate, s.provisioning(lb.ID))
+	answerNeutron()
+	s.converge()
+}
+
 func TestDeletingAPoolReportsActiveOnceAtTheEnd(t *testing.T) {
 	s := running(t)
 	lb := s.create(monitored(s.web()))
