@@ -31,6 +31,15 @@ def leave_pending(network, *listeners):
         lab.control("stop", "octavia-api", "KILL")
 
 
+def start_probing(balancer, *backends):
+    balancer.add("healthmonitors", pool_id=id_of(balancer.pool(80)), **monitor())
+    ovn.settle()
+    for backend in backends:
+        lab.run("ip", "-n", backend.machine.name, "neigh", "flush", "all")
+    online = {backend.machine.address(): "online" for backend in backends}
+    eventually(lambda: ovn.probed(backends[0].port), online)
+
+
 def stored_state(balancers):
     return [ovn.footprint(balancer.id) for balancer in balancers]
 
@@ -47,13 +56,10 @@ def test_takeover_and_return(cloud, make, incumbent):
     monitored = make.balancer(cloud.front, listener(80, [web1.member(), web2.member()]))
     witness = make.balancer(cloud.front, listener(80, [idle.member(), doomed.member()]))
     cloud.front.add_metadata_port()
-    for balancer in (monitored, witness):
-        balancer.add("healthmonitors", pool_id=id_of(balancer.pool(80)), **monitor())
-    ovn.settle()
-    for machine in (cloud.web1, cloud.web2):  # see "Probes" in the lab's README
-        lab.run("ip", "-n", machine.name, "neigh", "flush", "all")
-    online = {cloud.web1.address(): "online", cloud.web2.address(): "online"}
-    eventually(lambda: ovn.probed(web1.port), online)
+    # A network's first probes can fail ("Probes" in the lab's README). The witness takes those,
+    # or the incumbent could leave an ERROR in the healthy rows that ovnlb would have to correct.
+    start_probing(witness, idle, doomed)
+    start_probing(monitored, web1, web2)
     served_by("web1 far", cloud.outside, floating_ip)
     served_by("web1 web2", cloud.near, monitored.vip)
     routes = [
@@ -73,6 +79,7 @@ def test_takeover_and_return(cloud, make, incumbent):
         stuck = Balancer(shown)
         stuck.settle()
         served_by("web3", cloud.near, stuck.vip)
+        eventually(lambda: witness.health(80)["web2"], "ONLINE")
         doomed.kill()
         eventually(lambda: witness.health(80)["web2"], "ERROR")
         assert stored_state([plain, monitored]) == before
