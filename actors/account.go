@@ -80,17 +80,19 @@ func (r *recovery) assume(octavia messages.LoadBalancer, stored lb.Stored) messa
 
 // sighting is since when the same operation has been pending.
 type sighting struct {
-	pending map[messages.Object]messages.Provisioning
-	stamps  string
-	since   time.Time
-	seen    time.Time
+	pending   map[messages.Object]messages.Provisioning
+	stamps    string
+	takeovers int
+	since     time.Time
+	seen      time.Time
 }
 
 // sight dates what is pending. Octavia's own timestamp only starts the clock, since every status,
 // even one of health, renews it.
 func (r *recovery) sight(seen account, state lb.State) sighting {
-	if now, stamps := time.Now(), state.Stamps(); !maps.Equal(seen.pending, r.sighting.pending) || stamps != r.sighting.stamps {
-		r.sighting = sighting{pending: seen.pending, stamps: stamps, since: now, seen: now}
+	now, stamps, takeovers := time.Now(), state.Stamps(), state.Takeovers()
+	if !maps.Equal(seen.pending, r.sighting.pending) || stamps != r.sighting.stamps || takeovers != r.sighting.takeovers {
+		r.sighting = sighting{pending: seen.pending, stamps: stamps, takeovers: takeovers, since: now, seen: now}
 		if changed := seen.ChangedAt.Add(time.Second); !seen.ChangedAt.IsZero() && changed.Before(now) { // it has whole seconds
 			r.sighting.since = changed
 		}

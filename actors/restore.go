@@ -61,6 +61,9 @@ func (r *recovery) restore(ctx context.Context, d *draft, seen account) error {
 	if err != nil {
 		return err
 	}
+	if seen.Status().Provisioning.Pending() && !r.dryRun {
+		d.goal = lb.TakeOver(d.state, d.goal)
+	}
 	plan := lb.Diff(d.state, d.goal)
 	statuses := outcome.Report(d.goal.Tree, lb.Stale(seen.Statuses, d.goal.Tree))
 	for object, status := range statuses {

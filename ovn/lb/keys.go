@@ -45,6 +45,8 @@ const (
 	keyRecord = "ovnlb:record"
 	keyStamp  = "ovnlb:stamp"
 	keyReach  = "ovnlb:reach"
+	// keyTakeovers is not a known key, so rendering keeps it.
+	keyTakeovers = "ovnlb:takeovers"
 )
 
 // isIntentKey reports whether a key holds something that cannot be derived.

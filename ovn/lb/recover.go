@@ -3,6 +3,7 @@ package lb
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	"ovnlb/messages"
 )
@@ -123,6 +124,26 @@ func ClaimOf(r messages.Request, octavia messages.LoadBalancer, pending map[mess
 		return Certain
 	}
 	return Possible
+}
+
+// Takeovers is how often a recovery has finished an operation on these rows.
+func (s State) Takeovers() (count int) {
+	for _, row := range s.Rows {
+		own, _ := strconv.Atoi(row.ExternalIDs[keyTakeovers])
+		count = max(count, own)
+	}
+	return count
+}
+
+// TakeOver counts one more takeover in the goal. Even if nothing else changes, the guard then lets
+// only one of the daemons that read this state commit, and so release the operation.
+func TakeOver(state State, goal Goal) Goal {
+	goal.Rows = slices.Clone(goal.Rows)
+	for i, row := range goal.Rows {
+		goal.Rows[i].ExternalIDs = maps.Clone(row.ExternalIDs)
+		goal.Rows[i].ExternalIDs[keyTakeovers] = strconv.Itoa(state.Takeovers() + 1)
+	}
+	return goal
 }
 
 // MissesRow reports whether the intent has a protocol that no row serves.

@@ -4,10 +4,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"ovnlb/messages"
 	"ovnlb/test/cloud"
@@ -142,6 +144,42 @@ func TestStatusOfARolledBackRequestDoesNotReleaseTheNext(t *testing.T) {
 
 	assert.Equal(t, messages.PendingUpdate, s.provisioning(lb.ID))
 	answerNeutron()
+	s.converge()
+}
+
+// The update changes nothing in OVN, so only the takeover itself can make the slower one's guard fail.
+func TestOnlyOneOfTwoControllersTakesAnOperationOver(t *testing.T) {
+	s := running(t)
+	lb := s.create(s.web())
+	faster, slower := s.addController(verifying), s.addController(verifying)
+	faster.start()
+	slower.start()
+	require.NoError(t, s.Unattended().Update(lb.Pools[0].ID, cloud.Fields{"name": "on a host that is lost"}))
+	s.Octavia.Age(lb.ID, longAgo)
+	isRelease := func(call cloud.Call) bool { return isStatus(call) && !isBarrier(call) }
+	var first atomic.Bool
+	atBarrier, passBarrier := s.holding(func(call cloud.Call) bool { return isBarrier(call) && !first.Swap(true) })
+	releasing, release := s.holding(isRelease)
+	releases := s.record(isRelease)
+	var syncs errgroup.Group
+	var synced atomic.Bool
+	syncs.Go(func() (err error) {
+		defer synced.Store(true)
+		for err == nil && !first.Load() { // a daemon that has just started takes nothing over
+			_, err = slower.Sync(nil)
+		}
+		return err
+	})
+	s.await(atBarrier)
+	syncs.Go(func() error { _, err := faster.Sync(nil); return err })
+	s.await(releasing)
+
+	passBarrier()
+
+	s.until(func() bool { return synced.Load() || len(releases()) > 1 }, "the slower one neither acts nor gives up")
+	release()
+	require.NoError(t, syncs.Wait())
+	assert.Len(t, releases(), 1)
 	s.converge()
 }
 
