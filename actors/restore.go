@@ -116,6 +116,7 @@ func (r *recovery) rebuild(ctx context.Context, d *draft, seen account, outcome 
 	if missing := r.unprobed(d); r.dryRun {
 		for _, subnetID := range missing {
 			r.result.Diff = append(r.result.Diff, "create port "+messages.ProbePortName(subnetID))
+			r.result.Outcome = Changed
 		}
 	} else if err := r.startProbing(ctx, d, outcome); err != nil {
 		return err

@@ -105,6 +105,7 @@ func anyChange(dice *rand.Rand) string {
 	}
 	changes := []string{
 		port("vm#", "11", "enabled=true"), port("vm#", "11", "enabled=false"), port("vm#", "12", ""), "--if-exists lsp-del vm#",
+		port("vm#", "11", `addresses=unknown external_ids:"neutron:cidrs"="10.0.#.11/24"`), `--if-exists set Logical_Switch_Port vm# external_ids:"neutron:cidrs"="10.0.#.12/24"`,
 		port("vip#", "100", `external_ids:"neutron:port_fip"=203.0.113.1#`), `--if-exists remove Logical_Switch_Port vip# external_ids "neutron:port_fip"`,
 		port("probe#", "2", `external_ids:"neutron:port_name"=ovn-lb-hm-s# external_ids:"neutron:device_owner"="ovn-lb-hm:distributed"`),
 		port("probe#", "3", `external_ids:"neutron:port_name"=ovn-lb-hm-s# external_ids:"neutron:device_owner"="ovn-lb-hm:distributed"`),
@@ -116,7 +117,7 @@ func anyChange(dice *rand.Rand) string {
 		sw + "acl-del neutron-n#", sw + "clear Logical_Switch neutron-n# load_balancer", "--if-exists clear Load_Balancer lb# vips health_check",
 	}
 	if dice.IntN(3) == 0 {
-		changes = changes[10:11] // routers are worth having often
+		changes = changes[12:13] // routers are worth having often
 	}
 	return strings.NewReplacer("#", fmt.Sprint(dice.IntN(3)), "@", fmt.Sprint(dice.IntN(2))).Replace(changes[dice.IntN(len(changes))])
 }

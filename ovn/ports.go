@@ -16,6 +16,8 @@ type port struct {
 	// label is the Neutron name, kept only for ports named like a provider's.
 	label     string
 	addresses []string
+	// cidrs are Neutron's fixed IPs, between spaces.
+	cidrs     string
 	disabled  bool
 	hasDevice bool
 }
@@ -29,7 +31,11 @@ type location struct {
 func (p *port) locations(yield func(location) bool) {
 	for _, text := range p.addresses {
 		_, rest, _ := strings.Cut(text, " ")
+		if text == "unknown" && len(p.addresses) == 1 { // a port with neither port security nor DHCP
+			rest = p.cidrs
+		}
 		for field := range strings.FieldsSeq(rest) {
+			field, _, _ = strings.Cut(field, "/")
 			if address, err := netip.ParseAddr(field); err == nil && !yield(location{lb.NetworkOf(p.switchName), address}) {
 				return
 			}
@@ -75,6 +81,8 @@ func (p *port) patchExternalID(key, value []byte) {
 	switch string(key) {
 	case "neutron:network_name":
 		p.switchName = intern(ovsdb.PatchValue(p.switchName, value))
+	case "neutron:cidrs":
+		p.cidrs = ovsdb.PatchValue(p.cidrs, value)
 	case "neutron:device_owner":
 		p.owner = intern(ovsdb.PatchValue(p.owner, value))
 	case "neutron:port_fip":

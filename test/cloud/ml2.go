@@ -128,6 +128,8 @@ func (m *ml2) switchPort(port Port, floatingIP string) ovsdb.Row {
 		row["addresses"], row["options"] = "router", ovsdb.Map{"router-port": routerPortName(port)}
 	} else if port.DeviceOwner == "" && strings.HasPrefix(port.Name, "ovn-lb-vip-") {
 		row["addresses"] = ovsdb.Set[string]{}
+	} else if port.DeviceOwner == "ovn-lb-hm:distributed" && m.old { // no port security, and no DHCP
+		row["addresses"] = "unknown"
 	}
 	return row
 }

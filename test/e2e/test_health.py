@@ -68,3 +68,13 @@ def test_member_without_a_port_does_not_stop_the_others(cloud, make):
     wait_for_probes(backends)
     eventually(lambda: balancer.health(80), HEALTHY | {"pool": "DEGRADED", "ghost": "ERROR"})
     served_by("web1 far", cloud.near, balancer.vip)
+
+
+def test_member_whose_addresses_ovn_does_not_know_gets_traffic(cloud, make):
+    """Neutron leaves them out for a port with neither port security nor DHCP."""
+    unsecured = cloud.front.machine("unsecured", port_security_enabled=False, security_groups=[])
+    members = [backend.member() for backend in make.backends(cloud.web1, unsecured)]
+    balancer = make.balancer(cloud.front, listener(80, members, monitored=True))
+
+    served_by("web1 unsecured", cloud.near, balancer.vip)
+    assert set(balancer.health(80).values()) == {"ONLINE"}

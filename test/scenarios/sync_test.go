@@ -64,6 +64,17 @@ func TestDryRunShowsWhatASyncThenDoes(t *testing.T) {
 	s.converge()
 }
 
+func TestDryRunShowsNothingForAHealthyLoadBalancerOnOldNeutron(t *testing.T) {
+	s := newScene(t, cloud.Options{OldNeutron: true})
+	s.start()
+	lb := s.create(monitored(s.web()))
+
+	dry := s.sync(cloud.Fields{"dry_run": true})[lb.ID]
+
+	assert.Equal(t, "unchanged", dry.Outcome)
+	assert.Empty(t, dry.Diff)
+}
+
 func TestOrphansGoOnlyOnRequestAndPortForwardingNever(t *testing.T) {
 	s := newScene(t, cloud.Options{}, sweeping, impatient)
 	orphan, living := s.inherited(s.web()), s.inherited(s.web())
