@@ -124,11 +124,12 @@ func (m *ml2) switchPort(port Port, floatingIP string) ovsdb.Row {
 		address = append(address, ip.Address.String())
 	}
 	row := ovsdb.Row{"type": m.portType(port), "enabled": true, "addresses": strings.Join(address, " "), "external_ids": ids}
-	if m.portType(port) == "router" {
+	switch {
+	case m.portType(port) == "router":
 		row["addresses"], row["options"] = "router", ovsdb.Map{"router-port": routerPortName(port)}
-	} else if port.DeviceOwner == "" && strings.HasPrefix(port.Name, "ovn-lb-vip-") {
+	case port.DeviceOwner == "" && strings.HasPrefix(port.Name, "ovn-lb-vip-"):
 		row["addresses"] = ovsdb.Set[string]{}
-	} else if port.DeviceOwner == "ovn-lb-hm:distributed" && m.old { // no port security, and no DHCP
+	case port.DeviceOwner == "ovn-lb-hm:distributed" && m.old: // no port security, and no DHCP
 		row["addresses"] = "unknown"
 	}
 	return row
