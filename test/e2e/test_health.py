@@ -11,12 +11,6 @@ HEALTHY = {"pool": "ONLINE", "web1": "ONLINE", "far": "ONLINE"}
 DEGRADED = {"pool": "DEGRADED", "web1": "ONLINE", "far": "ERROR"}
 
 
-def wait_for_probes(backends, version=4):
-    """An unprobed member is ONLINE too, so Octavia alone does not show that probing works."""
-    online = {backend.machine.address(version): "online" for backend in backends}
-    eventually(lambda: ovn.probed(backends[0].port), online)
-
-
 @pytest.mark.parametrize("protocol, version", [("TCP", 4), ("UDP", 4), ("TCP", 6)])
 def test_killed_backend_leaves_and_comes_back(cloud, make, protocol, version):
     _, far = backends = make.backends(cloud.web1, cloud.far)
@@ -35,7 +29,7 @@ def test_killed_backend_leaves_and_comes_back(cloud, make, protocol, version):
         for client, address in routes:
             served_by(names, client, address, 80, protocol)
 
-    wait_for_probes(backends, version)
+    ovn.wait_for_probes(backends, version)
     expect(HEALTHY, "web1 far")
     far.kill()
     expect(DEGRADED, "web1")
@@ -47,14 +41,14 @@ def test_monitored_balancer_serves_again_after_being_disabled(cloud, make):
     backends = make.backends(cloud.web1, cloud.far)
     members = [backend.member() for backend in backends]
     balancer = make.balancer(cloud.front, listener(80, members, monitored=True))
-    wait_for_probes(backends)
+    ovn.wait_for_probes(backends)
 
     balancer.update(balancer.path, admin_state_up=False)
     eventually(lambda: ovn.probed(backends[0].port), {})
     served_by(SILENCE, cloud.near, balancer.vip)
 
     balancer.update(balancer.path, admin_state_up=True)
-    wait_for_probes(backends)
+    ovn.wait_for_probes(backends)
     served_by("web1 far", cloud.near, balancer.vip)
     eventually(lambda: balancer.health(80), HEALTHY)
 
@@ -65,7 +59,7 @@ def test_member_without_a_port_does_not_stop_the_others(cloud, make):
     members = [ghost, *(backend.member() for backend in backends)]
     balancer = make.balancer(cloud.front, listener(80, members, monitored=True))
 
-    wait_for_probes(backends)
+    ovn.wait_for_probes(backends)
     eventually(lambda: balancer.health(80), HEALTHY | {"pool": "DEGRADED", "ghost": "ERROR"})
     served_by("web1 far", cloud.near, balancer.vip)
 

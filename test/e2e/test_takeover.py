@@ -36,8 +36,7 @@ def start_probing(balancer, *backends):
     ovn.settle()
     for backend in backends:
         lab.run("ip", "-n", backend.machine.name, "neigh", "flush", "all")
-    online = {backend.machine.address(): "online" for backend in backends}
-    eventually(lambda: ovn.probed(backends[0].port), online)
+    ovn.wait_for_probes(backends)
 
 
 def stored_state(balancers):

@@ -79,9 +79,9 @@ func TestStatusWithALostReplyIsNotRepeatedOverTheNextOperation(t *testing.T) {
 			lb := s.create(s.web())
 			member := lb.Pools[0].Members[0]
 			looks := s.record(func(call cloud.Call) bool { return strings.HasSuffix(call.URL, lb.ID+"/status") })
-			releases := s.record(func(call cloud.Call) bool { return isStatus(call) && !isBarrier(call) })
+			releases := s.record(isRelease)
 			s.Intercept(func(call cloud.Call, serve func()) error {
-				if serve(); isStatus(call) && !isBarrier(call) && next(s.Unattended(), member) == nil {
+				if serve(); isRelease(call) && next(s.Unattended(), member) == nil {
 					return cloud.ErrHangUp
 				}
 				return nil
@@ -110,7 +110,7 @@ func TestRequestWithALostReplyHasNoClaimOnceAnotherHasFollowed(t *testing.T) {
 			lb := s.create(s.web())
 			member := lb.Pools[0].Members[0]
 			mend := s.Intercept(func(call cloud.Call, serve func()) error {
-				if serve(); isStatus(call) && !isBarrier(call) {
+				if serve(); isRelease(call) {
 					return cloud.ErrHangUp
 				}
 				return nil
@@ -156,7 +156,6 @@ func TestOnlyOneOfTwoControllersTakesAnOperationOver(t *testing.T) {
 	slower.start()
 	require.NoError(t, s.Unattended().Update(lb.Pools[0].ID, cloud.Fields{"name": "on a host that is lost"}))
 	s.Octavia.Age(lb.ID, longAgo)
-	isRelease := func(call cloud.Call) bool { return isStatus(call) && !isBarrier(call) }
 	var first atomic.Bool
 	atBarrier, passBarrier := s.holding(func(call cloud.Call) bool { return isBarrier(call) && !first.Swap(true) })
 	releasing, release := s.holding(isRelease)
@@ -235,3 +234,5 @@ func isBarrier(call cloud.Call) bool {
 	own := report[messages.KindLoadBalancer]
 	return len(report) == 1 && len(own) == 1 && own[0].Provisioning == ""
 }
+
+func isRelease(call cloud.Call) bool { return isStatus(call) && !isBarrier(call) }

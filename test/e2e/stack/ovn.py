@@ -4,6 +4,7 @@ import json
 import os
 
 from . import lab
+from .waiting import eventually
 
 _NORTHBOUND = ("OVN_Northbound", os.environ["OVN_NB_DB"])
 _SOUTHBOUND = ("OVN_Southbound", os.environ["OVN_SB_DB"])
@@ -51,6 +52,12 @@ def probed(port):
     """What OVN's probes of a backend port have found, by address."""
     found = _select("Service_Monitor", "port", "==", port, database=_SOUTHBOUND)
     return {row["ip"]: row["status"] for row in found}
+
+
+def wait_for_probes(backends, version=4):
+    """An unprobed member is ONLINE too, so Octavia alone does not show that probing works."""
+    online = {backend.machine.address(version): "online" for backend in backends}
+    eventually(lambda: probed(backends[0].port), online)
 
 
 def _rows(balancer_id):
