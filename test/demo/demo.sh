@@ -2,6 +2,9 @@
 # Builds a load balancer with the openstack client and sends it requests. Runs inside a lab.
 set -euo pipefail
 
+as_admin() { OS_USERNAME=admin OS_PROJECT_NAME=admin "$@"; }
+export OS_USERNAME=demo OS_PROJECT_NAME=demo
+
 step() { printf '\n== %s\n' "$*"; }
 
 # Shows an openstack command, and prints nothing of its outcome unless it fails.
@@ -22,9 +25,11 @@ wait_until() { # DESCRIPTION CMD...
     done
 }
 
-machine() { # NAME ADDRESS
-    "$LAB_SH" plug "$1" "$(value id port create --network demo --fixed-ip "ip-address=$2" "$1")"
-    echo "$1 is up at $2"
+machine() { # NAME ADDRESS CHASSIS
+    local port
+    port=$(value id port create --network demo --fixed-ip "ip-address=$2" "$1")
+    "$LAB_SH" plug "$1" "$port" "$3"
+    echo "$1 is up at $2, on the chassis $3"
 }
 
 declare -A servers
@@ -40,21 +45,26 @@ socketserver.ThreadingTCPServer(('', 8080), http.server.SimpleHTTPRequestHandler
     servers[$1]=$!
 }
 
-requests() {
+requests() { # CLIENT ADDRESS
     for _ in {1..20}; do
-        ip netns exec client curl -sm2 http://10.0.1.100/ || echo "no answer"
+        ip netns exec "$1" curl -sm2 "http://$2/" || echo "no answer"
     done
 }
 
-answered_by() { # MACHINE...
-    answers=$(requests)
-    [[ $(sort -u <<<"$answers" | xargs) == "$*" ]]
+answered_by() { # CLIENT ADDRESS MACHINE...
+    answers=$(requests "$1" "$2")
+    [[ $(sort -u <<<"$answers" | xargs) == "${*:3}" ]]
+}
+
+show_requests_from() { # CLIENT ADDRESS MACHINE...
+    wait_until "the requests from $1 are answered by ${*:3}" answered_by "$@"
+    echo "20 times curl http://$2/ from $1, answered by:"
+    xargs -n 10 echo " " <<<"$answers"
 }
 
 show_requests() { # MACHINE...
-    wait_until "the requests are answered by $*" answered_by "$@"
-    echo "20 times curl http://10.0.1.100/, answered by:"
-    xargs -n 10 echo " " <<<"$answers"
+    show_requests_from client 10.0.1.100 "$@"
+    show_requests_from outside "$floating_ip" "$@"
 }
 
 pool_is() { [[ $(value operating_status loadbalancer pool show web) == "$1" ]]; }
@@ -65,15 +75,21 @@ show_members() { # POOL_STATUS
     openstack loadbalancer member list web -c name -c address -c operating_status
 }
 
-step "A network with a router, two web servers and a client"
+step "The admin makes the public network, which leads to the machine \"outside\""
+as_admin os network create public --external --provider-network-type flat \
+    --provider-physical-network public
+as_admin os subnet create public --network public --subnet-range 203.0.113.0/24 --no-dhcp
+
+step "A tenant makes a network with a router, two web servers and a client"
 os network create demo
 os subnet create demo --network demo --subnet-range 10.0.1.0/24 --no-dhcp \
     --allocation-pool start=10.0.1.200,end=10.0.1.250
-os router create demo
+os router create demo --external-gateway public
 os router add subnet demo demo
-machine web1 10.0.1.11
-machine web2 10.0.1.12
-machine client 10.0.1.20
+os security group rule create default --protocol tcp --dst-port 8080
+machine web1 10.0.1.11 compute1
+machine web2 10.0.1.12 compute2
+machine client 10.0.1.20 compute1
 start_server web1
 start_server web2
 
@@ -87,6 +103,9 @@ os loadbalancer member create web --name web1 --address 10.0.1.11 --protocol-por
 os loadbalancer member create web --name web2 --address 10.0.1.12 --protocol-port 8080 --wait
 os loadbalancer healthmonitor create web --type TCP --delay 1 --timeout 1 --max-retries 1 \
     --max-retries-down 2 --wait
+floating_ip=$(value floating_ip_address floating ip create public \
+    --port "$(value vip_port_id loadbalancer show demo)")
+echo "Its floating IP is $floating_ip, on the chassis gateway"
 
 step "Both servers answer"
 show_requests web1 web2

@@ -54,7 +54,8 @@ def listener(port, members, protocol="TCP", monitored=False, algorithm="SOURCE_I
 class Balancer:
     """Each change returns once every object of the load balancer is ACTIVE again."""
 
-    def __init__(self, shown):
+    def __init__(self, shown, api=octavia):
+        self.api = api
         self.id = shown["id"]
         self.path = f"loadbalancers/{self.id}"
         self.vip = shown["vip_address"]
@@ -66,11 +67,11 @@ class Balancer:
         """Ask for a load balancer without waiting for it."""
         fields = {
             "name": uuid.uuid4().hex,
-            "project_id": network.tenant.id,
             "vip_subnet_id": network.subnets[version]["id"],
             "listeners": listeners,
         } | fields
-        return cls(octavia.create("loadbalancers", **fields))
+        api = network.tenant.octavia
+        return cls(api.create("loadbalancers", **fields), api)
 
     def unsettled(self):
         return query(_UNSETTLED, id=self.id)
@@ -80,20 +81,20 @@ class Balancer:
 
     def add(self, collection, **fields):
         """Create a child, and return its path."""
-        child = octavia.create(collection, **fields)
+        child = self.api.create(collection, **fields)
         self.settle()
         return f"{collection}/{child['id']}"
 
     def update(self, path, **fields):
-        octavia.update(path, **fields)
+        self.api.update(path, **fields)
         self.settle()
 
     def remove(self, path, **query):
-        octavia.delete(path, **query)
+        self.api.delete(path, **query)
         self.settle()
 
     def set_members(self, pool, members):
-        octavia.request("PUT", f"{pool}/members", {"members": members})
+        self.api.request("PUT", f"{pool}/members", {"members": members})
         self.settle()
 
     def disable_unannounced(self, port, name):
@@ -101,7 +102,7 @@ class Balancer:
         query("update member set enabled = 0 where id = %(id)s", id=id_of(self.member(port, name)))
 
     def fail_over(self):
-        octavia.request("PUT", f"{self.path}/failover")
+        octavia.request("PUT", f"{self.path}/failover")  # only an admin may
         self.settle()
 
     def delete(self):
@@ -115,7 +116,7 @@ class Balancer:
 
     def member(self, port, name):
         members = f"{self.pool(port)}/members"
-        (member,) = octavia.get(members, name=name)
+        (member,) = self.api.get(members, name=name)
         return f"{members}/{member['id']}"
 
     def health(self, port, protocol="TCP"):
@@ -132,7 +133,7 @@ class Balancer:
         return {"pool": members[0][2]} | {name: status for name, status, _ in members}
 
     def _listener(self, port, protocol):
-        (found,) = octavia.get(
+        (found,) = self.api.get(
             "listeners", load_balancer_id=self.id, protocol_port=port, protocol=protocol
         )
         return found

@@ -1,4 +1,4 @@
-"""Neutron's and Octavia's REST APIs, as the cloud's admin."""
+"""The cloud's REST APIs, as its admin unless another user is named."""
 
 import functools
 import os
@@ -11,12 +11,13 @@ class Refused(Exception):
 
 
 @functools.cache
-def _token():
+def _token(name):
+    """Each user has a project of the same name, and the lab's one password."""
     domain = {"id": "default"}
-    user = {"name": "admin", "domain": domain, "password": os.environ["OS_PASSWORD"]}
+    user = {"name": name, "domain": domain, "password": os.environ["OS_PASSWORD"]}
     auth = {
         "identity": {"methods": ["password"], "password": {"user": user}},
-        "scope": {"project": {"name": "admin", "domain": domain}},
+        "scope": {"project": {"name": name, "domain": domain}},
     }
     url = os.environ["OS_AUTH_URL"] + "/auth/tokens"
     return requests.post(url, json={"auth": auth}, timeout=60).headers["X-Subject-Token"]
@@ -25,8 +26,12 @@ def _token():
 class Api:
     """Adds and removes the envelope, such as {"port": ...}, around every object."""
 
-    def __init__(self, url):
+    def __init__(self, url, user="admin"):
         self._url = url
+        self._user = user
+
+    def as_user(self, name):
+        return Api(self._url, name)
 
     def request(self, method, path, body=None, **query):
         reply = requests.request(
@@ -34,13 +39,13 @@ class Api:
             f"{self._url}/{path}",
             json=body,
             params=query,
-            headers={"X-Auth-Token": _token()},
+            headers={"X-Auth-Token": _token(self._user)},
             timeout=120,
         )
         if not reply.ok:
             raise Refused(f"{reply.status_code} for {method} {reply.url}: {reply.text}")
         content = reply.json() if reply.content else {}
-        return next((v for k, v in content.items() if not k.endswith("_links")), None)
+        return next((v for k, v in content.items() if not k.endswith("links")), None)
 
     def get(self, path, **query):
         return self.request("GET", path, **query)
@@ -63,5 +68,6 @@ def _envelope(collection, fields):
     return {collection.rpartition("/")[2].removesuffix("s").replace("-", "_"): fields}
 
 
+keystone = Api(os.environ["OS_AUTH_URL"])
 neutron = Api("http://127.0.0.1:9696/v2.0")
 octavia = Api("http://127.0.0.1:9876/v2/lbaas")
