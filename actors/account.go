@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -42,6 +43,9 @@ func (r *recovery) look(ctx context.Context, stored lb.Stored) (a account, err e
 	case err != nil && !a.unknown:
 		return a, err
 	case apiErr != nil && !gone:
+		if r.wouldDelete(a, stored) {
+			return a, fmt.Errorf("only Octavia's API can confirm a deletion: %w", apiErr)
+		}
 		a.Standing = r.assume(a.copy, stored)
 	case gone != a.unknown:
 		return a, errBusy
@@ -58,6 +62,17 @@ func (r *recovery) look(ctx context.Context, stored lb.Stored) (a account, err e
 func (r *recovery) mustAssume(apiErr error) bool {
 	return len(r.suspects) > 0 && (errors.Is(apiErr, messages.ErrDenied) || r.recovering.retry.delay >= maxUrgentRetry &&
 		time.Since(r.suspects[len(r.suspects)-1].Accepted) > 2*r.config.PendingGrace)
+}
+
+// wouldDelete reports whether finishing the last request would remove something. The get socket
+// shows what is being deleted just like what has been added since, so it cannot justify that.
+func (r *recovery) wouldDelete(a account, stored lb.Stored) bool {
+	if a.unknown {
+		return stored.Origin != lb.Absent
+	}
+	objects := a.copy.Objects()
+	removed := lb.Removed(lb.Intent{LoadBalancer: a.copy}, r.suspects[len(r.suspects)-1].Request)
+	return slices.ContainsFunc(removed, func(object messages.Object) bool { return slices.Contains(objects, object) })
 }
 
 // assume stands in for the API: the last request is taken to be what Octavia is waiting for.

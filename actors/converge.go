@@ -54,20 +54,37 @@ func (b *balancer) replanning(attempt func() error) (err error) {
 	return err
 }
 
-// learnSubnets asks Neutron for the subnets that the rows do not remember.
+// learnSubnets asks Neutron for the subnets that the rows do not remember. Neutron also answers
+// "not found" to a user who lacks the right to see a subnet, so that answer is never stored.
 func (b *balancer) learnSubnets(ctx context.Context, d *draft) error {
 	if errors.Is(d.stored.Problem, lb.ErrNewerRecord) {
 		return d.stored.Problem
 	}
 	for _, id := range d.intent.UnknownSubnets() {
 		b.worker.enter("asking Neutron")
-		subnet, err := b.Neutron.Subnet(ctx, id)
-		if err != nil && !errors.Is(err, messages.ErrNotFound) {
+		switch subnet, err := b.Neutron.Subnet(ctx, id); {
+		case err == nil:
+			d.intent = d.intent.WithSubnet(id, subnet)
+		case !errors.Is(err, messages.ErrNotFound):
 			return err
+		case b.hasVIPPortIn(d.intent, id):
+			return fmt.Errorf("%w: Neutron does not show subnet %s, although OVN has the VIP's port in it: "+
+				"the [neutron] user must be able to read every project", messages.ErrDenied, id)
+		default:
+			b.worker.failed(fmt.Errorf("keeping every attachment until Neutron shows the subnet: %w", err))
 		}
-		d.intent = d.intent.WithSubnet(id, subnet)
 	}
 	return nil
+}
+
+func (b *balancer) hasVIPPortIn(intent lb.Intent, subnetID string) (has bool) {
+	b.OVN.Read(func(view ovn.View) {
+		has = slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool {
+			_, exists := view.Port(vip.PortID)
+			return exists && vip.SubnetID == subnetID
+		})
+	})
+	return has
 }
 
 // inherit keeps the attachments of foreign rows that the intent does not explain.

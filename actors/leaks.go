@@ -12,10 +12,12 @@ import (
 
 // strayVIPPorts finds VIP ports that no row uses and whose load balancer has no rows, by that load
 // balancer. Octavia makes the port before it validates a create, and never says that it refused.
-func strayVIPPorts(view ovn.View) map[string][]string {
+// A port without a load balancer's device id may be a user's, so it counts only if unmarked is set.
+func strayVIPPorts(view ovn.View, unmarked bool) map[string][]string {
 	strays := map[string][]string{}
 	for _, port := range view.ProviderPorts() {
-		if id, ok := messages.VIPPortOf(port.Name); ok && !port.Used && view.Stored(id).Origin == lb.Absent {
+		id, named := messages.VIPPortOf(port.Name)
+		if named && (port.Marked || unmarked && !port.HasDevice) && !port.Used && view.Stored(id).Origin == lb.Absent {
 			strays[id] = append(strays[id], port.ID)
 		}
 	}

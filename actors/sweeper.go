@@ -36,6 +36,8 @@ type sweeper struct {
 	pending map[string]bool
 	// unused says since when each provider's port has had no user.
 	unused map[string]time.Time
+	// examined holds the unused ports that a full listing has already been made for.
+	examined map[string]bool
 }
 
 // newSweeper waits one interval, so that a start calls nobody, unless the journal was lost.
@@ -77,10 +79,21 @@ type inventory struct {
 	probePorts []ovn.ProviderPort  // likewise
 }
 
+func (have inventory) ports() (ids []string) {
+	for _, ports := range have.vipPorts {
+		ids = append(ids, ports...)
+	}
+	for _, port := range have.probePorts {
+		ids = append(ids, port.ID)
+	}
+	return ids
+}
+
 func (w *sweeper) sweep(ctx context.Context) error {
 	have := w.takeInventory()
-	leaks := len(have.vipPorts) + len(have.probePorts)
-	if w.round%fullSweepEvery != 0 && (leaks == 0 || len(have.vipPorts) > maxDeletions) {
+	// A port that cannot be collected must not turn every sweep into a full listing.
+	fresh := slices.ContainsFunc(have.ports(), func(id string) bool { return !w.examined[id] })
+	if w.round%fullSweepEvery != 0 && !fresh {
 		w.round++
 		var listed []messages.Standing
 		for _, status := range []messages.Provisioning{messages.PendingCreate, messages.PendingUpdate, messages.PendingDelete} {
@@ -98,6 +111,10 @@ func (w *sweeper) sweep(ctx context.Context) error {
 		return err
 	}
 	w.round++
+	w.examined = map[string]bool{}
+	for _, id := range have.ports() {
+		w.examined[id] = true
+	}
 	w.visit(listed, have.ids)
 	return w.collect(ctx, have, listed)
 }
@@ -117,7 +134,7 @@ func (w *sweeper) takeInventory() inventory {
 		for _, id := range have.ids {
 			have.created[id] = time.Unix(view.Stored(id).Intent.Created, 0)
 		}
-		for id, ports := range strayVIPPorts(view) {
+		for id, ports := range strayVIPPorts(view, false) {
 			if ports = slices.DeleteFunc(ports, func(port string) bool { return !ripe(port) }); len(ports) > 0 {
 				have.vipPorts[id] = ports
 			}
@@ -146,7 +163,8 @@ func (w *sweeper) visit(listed []messages.Standing, ids []string) {
 		case status.Provisioning == messages.Active:
 			var stored lb.Stored
 			w.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
-			if stored.Tree()[messages.Object{Kind: messages.KindLoadBalancer, ID: id}] != status.Operating {
+			operating := stored.Tree()[messages.Object{Kind: messages.KindLoadBalancer, ID: id}]
+			if operating != status.Operating || stored.Origin == lb.Stamped && len(stored.Intent.UnknownSubnets()) > 0 {
 				doubtful = append(doubtful, id)
 			}
 		}
@@ -173,10 +191,6 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 	}
 	for _, standing := range listed {
 		delete(unlisted, standing.ID)
-		// Not stray after all. Leaving it out of the next inventories spares full listings.
-		for _, port := range have.vipPorts[standing.ID] {
-			w.unused[port] = time.Now().Add(fullSweepEvery * w.config.SweepInterval)
-		}
 	}
 	maps.DeleteFunc(unlisted, func(_ string, created time.Time) bool { return time.Since(created) < w.config.freshFor() })
 	if err := w.requireWholeListing(ctx, unlisted); err != nil {
@@ -200,20 +214,20 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 			b.condemned, b.strayPorts = true, have.vipPorts[id]
 			b.doubt(0)
 		})
-		for _, port := range have.vipPorts[id] { // in case it is spared
-			w.unused[port] = time.Now()
-		}
 	}
 	for _, port := range have.probePorts[:min(len(have.probePorts), maxDeletions)] {
 		if err := w.deleteUnusedProbePorts(ctx, w.worker, port.Name, func(id string) bool { return id == port.ID }); err != nil {
 			w.worker.failed(err)
-			break
+			if !errors.Is(err, messages.ErrRefused) {
+				break
+			}
 		}
 	}
 	return nil
 }
 
 // requireWholeListing samples the get socket, which sees every project, for what the listing lacks.
+// It forgets the load balancers that turn out to be another provider's, or newer than the listing.
 func (w *sweeper) requireWholeListing(ctx context.Context, unlisted map[string]time.Time) error {
 	asked := 0
 	for id := range unlisted {
@@ -221,9 +235,12 @@ func (w *sweeper) requireWholeListing(ctx context.Context, unlisted map[string]t
 			break
 		}
 		switch _, err := w.Agent.LoadBalancer(ctx, id); {
-		case err == nil:
-			return fmt.Errorf("load balancer %s exists, but Octavia's API does not list it: "+
-				"the [service_auth] user must be able to read every project", id)
+		case err == nil || errors.Is(err, messages.ErrRefused):
+			if _, err := w.API.Standing(ctx, id); err != nil && !errors.Is(err, messages.ErrRefused) {
+				return fmt.Errorf("load balancer %s exists, but Octavia's API does not list it: "+
+					"the [service_auth] user must be able to read every project", id)
+			}
+			delete(unlisted, id)
 		case !errors.Is(err, messages.ErrNotFound):
 			return err
 		}

@@ -93,7 +93,7 @@ func (s *System) syncTargets(ctx context.Context, options SyncOptions) (map[stri
 	targets := map[string][]string{}
 	if len(filters) == 0 { // orphans match no filter
 		s.OVN.Read(func(view ovn.View) {
-			targets = strayVIPPorts(view)
+			targets = strayVIPPorts(view, true)
 			for _, id := range view.LoadBalancerIDs() {
 				targets[id] = nil
 			}

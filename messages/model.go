@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/google/uuid"
 )
 
 // Protocol is a transport protocol, spelled as OVN spells it.
@@ -133,6 +135,9 @@ func ValidID(id string) bool {
 	}
 	return id != "" && len(id) <= maxIDLength
 }
+
+// IsUUID reports whether an id has the shape of those that Octavia gives out.
+func IsUUID(id string) bool { return len(id) == 36 && uuid.Validate(id) == nil }
 
 // ParseAddress reads an IP address that can be stored and matched on.
 func ParseAddress(text string) (netip.Addr, error) {

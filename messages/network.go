@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Subnet holds the facts of a Neutron subnet that never change. It is zero for one that is gone.
+// Subnet holds the facts of a Neutron subnet that never change.
 type Subnet struct {
 	NetworkID string       `json:"network,omitzero"`
 	Prefix    netip.Prefix `json:"cidr,omitzero"`
@@ -51,14 +51,14 @@ func VIPPortName(loadBalancerID string, position int) string {
 	return additionalPrefix + strconv.Itoa(position) + "-" + loadBalancerID
 }
 
-// VIPPortOf returns the load balancer that a port of this name was made for.
+// VIPPortOf returns the load balancer that a port of this name would have been made for.
 func VIPPortOf(portName string) (loadBalancerID string, ok bool) {
 	if rest, additional := strings.CutPrefix(portName, additionalPrefix); additional {
 		_, loadBalancerID, ok = strings.Cut(rest, "-")
-	} else {
-		loadBalancerID, ok = strings.CutPrefix(portName, vipPrefix)
+	} else if rest, ok = strings.CutPrefix(portName, vipPrefix); ok {
+		loadBalancerID = rest
 	}
-	return loadBalancerID, ok && ValidID(loadBalancerID)
+	return loadBalancerID, ok && IsUUID(loadBalancerID)
 }
 
 // VIPDeviceID is the device id that keeps Nova from attaching a VIP port.
@@ -66,8 +66,8 @@ func VIPDeviceID(loadBalancerID string) string { return "lb-" + loadBalancerID }
 
 // MadeFor reports whether a provider, and not a user, made the port for this load balancer.
 func (p Port) MadeFor(loadBalancerID string) bool {
-	named, ok := VIPPortOf(p.Name)
-	return ok && named == loadBalancerID && (p.DeviceID == "" || p.DeviceID == VIPDeviceID(named))
+	named, _ := VIPPortOf(p.Name)
+	return named == loadBalancerID && (p.DeviceID == "" || p.DeviceID == VIPDeviceID(named))
 }
 
 // ProbePortName names the port that is the source of a subnet's probes.

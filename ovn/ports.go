@@ -17,9 +17,10 @@ type port struct {
 	label     string
 	addresses []string
 	// cidrs are Neutron's fixed IPs, between spaces.
-	cidrs     string
-	disabled  bool
-	hasDevice bool
+	cidrs    string
+	disabled bool
+	// hasDevice means that the port has a device id, and balancerDevice that it is a load balancer's.
+	hasDevice, balancerDevice bool
 }
 
 type location struct {
@@ -88,7 +89,7 @@ func (p *port) patchExternalID(key, value []byte) {
 	case "neutron:port_fip":
 		p.floatingIP = ovsdb.PatchValue(p.floatingIP, value)
 	case "neutron:device_id": // Neutron empties this key, and never removes it
-		p.hasDevice = len(value) > 0
+		p.hasDevice, p.balancerDevice = len(value) > 0, bytes.HasPrefix(value, []byte(messages.VIPDeviceID("")))
 	case "neutron:port_name":
 		if !bytes.HasPrefix(value, []byte(messages.PortPrefix)) {
 			value = nil

@@ -11,7 +11,9 @@ import (
 type ProviderPort struct {
 	ID, Name, Owner string
 	HasDevice       bool
-	Local           bool // a localport
+	// Marked means that its device id is a load balancer's, which says more than a name does.
+	Marked bool
+	Local  bool // a localport
 	// Used means that some load balancer depends on it, as a VIP or as the source of probes.
 	Used bool
 }
@@ -21,7 +23,7 @@ func (v View) ProviderPorts(names ...string) (ports []ProviderPort) {
 	add := func(namesakes []*port) {
 		for _, p := range namesakes {
 			ports = append(ports, ProviderPort{
-				ID: p.id, Name: p.label, Owner: p.owner, HasDevice: p.hasDevice,
+				ID: p.id, Name: p.label, Owner: p.owner, HasDevice: p.hasDevice, Marked: p.balancerDevice,
 				Local: p.kind == "localport", Used: v.used(p, namesakes),
 			})
 		}

@@ -135,6 +135,8 @@ func (d *decoder) record(text string) (own record) {
 		return record{}
 	}
 	d.Intent.Name, d.Intent.Created, d.Intent.Inherited = own.Name, own.Created, own.Inherited
+	// The first release stored an empty subnet whenever Neutron did not show one.
+	maps.DeleteFunc(own.Subnets, func(_ string, subnet messages.Subnet) bool { return subnet.NetworkID == "" })
 	if d.Intent.Subnets == nil {
 		d.Intent.Subnets = own.Subnets
 	} else {

@@ -35,11 +35,16 @@ func mappings(intent Intent, pools []messages.Pool, old map[string]string, world
 			continue
 		}
 		for _, member := range pool.Members {
-			port, ok := world.PortAt(intent.Subnets[member.SubnetID].NetworkID, member.Address)
+			key, source := bracketed(member.Address), sources[member.SubnetID]
+			subnet, known := intent.Subnets[member.SubnetID]
+			port, ok := world.PortAt(subnet.NetworkID, member.Address)
+			if !known {
+				portID, _ := parseMapping(old[key])
+				port, ok = world.Port(portID)
+			}
 			if member.Disabled || !ok {
 				continue
 			}
-			key, source := bracketed(member.Address), sources[member.SubnetID]
 			if !source.IsValid() { // a checked backend without a mapping gets no traffic, so keep the old source
 				_, source = parseMapping(old[key])
 			}

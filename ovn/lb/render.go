@@ -26,7 +26,11 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 		r.fronts = append(r.fronts, vip.Address)
 	}
 	r.fronts = append(r.fronts, r.floating.all()...)
-	r.holders = holdersOf(intent.sites(), intent.VIPs, world).withInherited(intent.Inherited, state.Rows)
+	kept := intent.Inherited
+	if len(intent.UnknownSubnets()) > 0 { // any present attachment may be there for such a subnet
+		kept = Inheritance(state, intent, world)
+	}
+	r.holders = holdersOf(intent.sites(), intent.VIPs, world).withInherited(kept, state.Rows)
 
 	goal := Goal{State: State{ID: intent.ID}}
 	goal.Filters, r.closed = filters(intent.Listeners, r.fronts, r.holders, world)

@@ -68,6 +68,7 @@ type Neutron struct {
 	floatingIPs map[string]*FloatingIP // by id
 	floatingOn  map[string]*FloatingIP // by port id
 	macs        int
+	oneProject  bool
 }
 
 type subnet struct {
@@ -92,6 +93,9 @@ func (r *refusal) reply() reply {
 // ErrNeutronRefuses, from an Interceptor, makes Neutron itself say no. An HTTPError is a proxy's.
 var ErrNeutronRefuses error = &refusal{http.StatusConflict, "Conflict", "The request conflicts with the current state."}
 
+// ErrNeutronDoesNotFind, from an Interceptor, is Neutron's own 404.
+var ErrNeutronDoesNotFind = notFound("Resource", "of that id")
+
 func notFound(kind, id string) error {
 	return &refusal{http.StatusNotFound, kind + "NotFound", fmt.Sprintf("%s %s could not be found.", kind, id)}
 }
@@ -103,6 +107,14 @@ func newNeutron(t ovsdbtest.T, nb *Database, old bool) *Neutron {
 	}
 	n.ml2 = &ml2{nb: nb, old: old, subnets: n.subnets, uuids: map[string]string{}}
 	return n
+}
+
+// ShowOneProject takes away the service user's right to read other projects, or gives it back.
+// Neutron then answers that their subnets and ports do not exist.
+func (n *Neutron) ShowOneProject(only bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.oneProject = only
 }
 
 // AddNetwork makes a tenant network, and returns its one subnet.

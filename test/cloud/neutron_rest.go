@@ -44,7 +44,7 @@ func (n *Neutron) listPorts(r request, limit int) (reply, error) {
 	}
 	var found []Port
 	for _, port := range n.candidates(r) {
-		if port != nil && port.ID > marker && r.admits("id", port.ID) &&
+		if n.visible(port) && port.ID > marker && r.admits("id", port.ID) &&
 			r.admits("device_owner", port.DeviceOwner) && r.admits("network_id", port.NetworkID) {
 			found = append(found, *port)
 		}
@@ -55,6 +55,10 @@ func (n *Neutron) listPorts(r request, limit int) (reply, error) {
 		page["ports_links"] = r.next(r.query, limit, found[limit-1].ID)
 	}
 	return reply{http.StatusOK, page}, nil
+}
+
+func (n *Neutron) visible(port *Port) bool {
+	return port != nil && (!n.oneProject || port.ProjectID == serviceProject)
 }
 
 // candidates applies the filters that have an index.
@@ -92,7 +96,7 @@ func (n *Neutron) postPort(r request) (reply, error) {
 
 func (n *Neutron) withPort(handler func(request, *Port) (reply, error)) func(request) (reply, error) {
 	return func(r request) (reply, error) {
-		if port := n.ports[r.PathValue("id")]; port != nil {
+		if port := n.ports[r.PathValue("id")]; n.visible(port) {
 			return handler(r, port)
 		}
 		return reply{}, notFound("Port", r.PathValue("id"))
@@ -123,7 +127,7 @@ func (n *Neutron) removePort(_ request, port *Port) (reply, error) {
 
 func (n *Neutron) showSubnet(r request) (reply, error) {
 	s := n.subnets[r.PathValue("id")]
-	if s == nil {
+	if s == nil || n.oneProject {
 		return reply{}, notFound("Subnet", r.PathValue("id"))
 	}
 	version := map[bool]int{true: 4, false: 6}[s.CIDR.Addr().Is4()]

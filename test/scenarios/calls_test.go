@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"ovnlb/messages"
 	"ovnlb/test/cloud"
 )
 
@@ -22,6 +23,12 @@ func (s *scene) record(test func(cloud.Call) bool) func() []cloud.Call {
 }
 
 func isStatus(call cloud.Call) bool { return call.Service == cloud.StatusSocket }
+
+func isGet(call cloud.Call) bool { return call.Service == cloud.GetSocket }
+
+func isListingOf(status messages.Provisioning) func(cloud.Call) bool {
+	return func(call cloud.Call) bool { return strings.Contains(call.URL, "provisioning_status="+string(status)) }
+}
 
 // toNeutron matches calls by method and a part of the URL.
 func toNeutron(method, part string) func(cloud.Call) bool {

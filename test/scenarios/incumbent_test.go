@@ -1,8 +1,11 @@
 package scenarios
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,6 +59,21 @@ func (s *scene) inherited(lb *cloud.LoadBalancer, edits ...func(ovsdb.Row)) *clo
 	}
 	s.insertRow(row, checks...)
 	return lb
+}
+
+// stampedWith makes the row one of ovnlb's, with this record, as docs/storage.md describes it.
+func stampedWith(record string) func(ovsdb.Row) {
+	return func(row ovsdb.Row) {
+		keys := row["external_ids"].(ovsdb.Map)
+		keys["ovnlb:record"] = record
+		digested := "tcp\x00"
+		for _, key := range slices.Sorted(maps.Keys(keys)) {
+			if !slices.Contains([]string{"ls_refs", "lr_ref", "neutron:member_status"}, key) {
+				digested += key + "\x00" + keys[key] + "\x00"
+			}
+		}
+		keys["ovnlb:stamp"] = fmt.Sprintf("%.16x", sha256.Sum256([]byte(digested)))
+	}
 }
 
 // insertRow attaches the row to the router and its networks.
