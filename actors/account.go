@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,7 +49,7 @@ func (r *recovery) look(ctx context.Context, stored lb.Stored) (a account, err e
 		}
 		a.Standing = r.assume(a.copy, stored)
 	case gone != a.unknown:
-		return a, errBusy
+		return a, cmp.Or(r.API.CheckSameOctavia(ctx, r.id), errBusy)
 	}
 	if !a.unknown && slices.ContainsFunc(a.copy.Objects(), func(o messages.Object) bool { return a.Statuses[o].Provisioning == "" }) {
 		return a, errBusy
@@ -70,9 +71,8 @@ func (r *recovery) wouldDelete(a account, stored lb.Stored) bool {
 	if a.unknown {
 		return stored.Origin != lb.Absent
 	}
-	objects := a.copy.Objects()
 	removed := lb.Removed(lb.Intent{LoadBalancer: a.copy}, r.suspects[len(r.suspects)-1].Request)
-	return slices.ContainsFunc(removed, func(object messages.Object) bool { return slices.Contains(objects, object) })
+	return slices.ContainsFunc(removed, a.copy.Has)
 }
 
 // assume stands in for the API: the last request is taken to be what Octavia is waiting for.

@@ -31,6 +31,8 @@ type job struct {
 	stamps string
 	// removable is what a batch would have removed from the rows when it was accepted.
 	removable []messages.Object
+	// unprobed lists the subnets in which it ends probing. Once it is committed, the rows no longer tell.
+	unprobed []string
 }
 
 func newJob(entry journal.Entry) *job { return &job{Entry: entry, outcome: lb.Outcome{}} }

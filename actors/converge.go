@@ -123,7 +123,9 @@ func (b *balancer) ensureProbePorts(ctx context.Context, d *draft) (refused []st
 	d.sources = map[string]netip.Addr{}
 	for _, id := range b.unprobed(d) {
 		b.worker.enter("asking Neutron")
-		switch source, err := b.Neutron.EnsureProbePort(ctx, id, d.intent.Subnets[id].NetworkID); {
+		var projectID string
+		b.OVN.Read(func(view ovn.View) { projectID = lb.ProbeProject(d.intent, id, view) })
+		switch source, err := b.Neutron.EnsureProbePort(ctx, id, d.intent.Subnets[id].NetworkID, projectID); {
 		case errors.Is(err, messages.ErrRefused):
 			b.worker.failed(err)
 			refused = append(refused, id)
@@ -200,9 +202,17 @@ func (b *balancer) takeUnreported() []messages.Object {
 	return objects
 }
 
-// deleteVIPPorts goes by name, so that it needs no rows and spares users' ports.
+// deleteVIPPorts goes by name, so that it needs no rows and spares users' ports. Octavia 19 does not
+// mention additional VIPs in a deletion, so it also counts the ports that OVN has.
 func (b *balancer) deleteVIPPorts(ctx context.Context, count int) error {
 	b.worker.enter("asking Neutron")
+	b.OVN.Read(func(view ovn.View) {
+		for position, name := range messages.VIPPortNames(b.id, 1+messages.MaxAdditionalVIPs) {
+			if len(view.ProviderPorts(name)) > 0 {
+				count = max(count, position+1)
+			}
+		}
+	})
 	ports, err := b.Neutron.PortsNamed(ctx, messages.VIPPortNames(b.id, max(count, 1))...)
 	for _, port := range ports {
 		if err == nil && port.MadeFor(b.id) {

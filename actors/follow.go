@@ -82,7 +82,7 @@ func (b *balancer) followAndLeaveGate() (d *draft, err error) {
 func (b *balancer) follow(d *draft, role role) error {
 	vanished := len(d.state.Rows) < b.rows
 	b.rows = len(d.state.Rows)
-	if role.keeper && (vanished || d.stored.Origin == lb.Altered) {
+	if role.keeper && (vanished || d.stored.Origin == lb.Altered || d.stored.Misfiled) {
 		b.locked(func() { b.doubt(b.config.SettleTime) })
 	}
 	if d.stored.Problem != nil {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
+	"time"
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -20,13 +20,22 @@ type janitor struct {
 	mu      sync.Mutex
 	subnets map[string]int // whose probe port has lost a user, and how often
 
-	// released remembers NAT rows that Neutron chose to leave as they were.
-	released map[ovn.CentralisedIP]bool
-	retry    backoff
+	// handled is by the floating IP's id, because Neutron replaces its NAT row at every update.
+	handled map[string]handledIP
+	retry   backoff
 }
 
+// handledIP is a centralised floating IP, as it was when the janitor last dealt with it.
+type handledIP struct {
+	ovn.CentralisedIP
+	seen time.Time
+}
+
+// forgetAfter is how long a floating IP may have no NAT row before it counts as gone.
+const forgetAfter = time.Hour
+
 func newJanitor(s *System) *janitor {
-	j := &janitor{System: s, subnets: map[string]int{}}
+	j := &janitor{System: s, subnets: map[string]int{}, handled: map[string]handledIP{}}
 	j.worker = newWorker(s.supervisor, "janitor", "janitor", j.pass)
 	return j
 }
@@ -66,7 +75,7 @@ func (j *janitor) releaseProbePorts(ctx context.Context) (problems error) {
 	subnets := maps.Clone(j.subnets)
 	j.mu.Unlock()
 	for id, count := range subnets {
-		err := j.deleteUnusedProbePorts(ctx, j.worker, messages.ProbePortName(id), func(string) bool { return true })
+		err := j.deleteUnusedProbePorts(ctx, j.worker, id, "")
 		if err != nil && !errors.Is(err, messages.ErrRefused) {
 			return err
 		}
@@ -80,22 +89,28 @@ func (j *janitor) releaseProbePorts(ctx context.Context) (problems error) {
 	return problems
 }
 
+// releaseFloatingIPs asks Neutron once to distribute a floating IP again. Each update interrupts the
+// tenant's traffic for a moment, and Neutron itself centralises the floating IP of any member. So a
+// member's is updated only if a load balancer was seen to need it centralised.
 func (j *janitor) releaseFloatingIPs(ctx context.Context) (problems error) {
-	var needless []ovn.CentralisedIP
-	j.OVN.Read(func(view ovn.View) { needless = view.NeedlesslyCentralised() })
-	earlier := j.released
-	j.released = map[ovn.CentralisedIP]bool{}
-	for _, fip := range needless {
-		j.released[fip] = earlier[fip]
-	}
-	for _, fip := range slices.DeleteFunc(needless, func(fip ovn.CentralisedIP) bool { return earlier[fip] }) {
-		err := j.Neutron.RecomputeFloatingIP(ctx, fip.ID)
-		if err != nil && !errors.Is(err, messages.ErrRefused) {
-			return err
+	var centralised []ovn.CentralisedIP
+	j.OVN.Read(func(view ovn.View) {
+		centralised = view.CentralisedIPs()
+		maps.DeleteFunc(j.handled, func(_ string, old handledIP) bool { return len(view.DistributedNATs(old.PortID)) > 0 })
+	})
+	for _, fip := range centralised {
+		old, known := j.handled[fip.ID]
+		if known && fip.Use < old.Use || !known && fip.Use == ovn.NotAMember {
+			err := j.Neutron.RecomputeFloatingIP(ctx, fip.ID)
+			if err != nil && !errors.Is(err, messages.ErrRefused) {
+				return err
+			}
+			if problems = errors.Join(problems, err); err == nil {
+				j.worker.did("released the floating IP %s", fip.ID)
+			}
 		}
-		if j.released[fip], problems = true, errors.Join(problems, err); err == nil {
-			j.worker.did("released the floating IP %s", fip.ID)
-		}
+		j.handled[fip.ID] = handledIP{fip, time.Now()}
 	}
+	maps.DeleteFunc(j.handled, func(_ string, old handledIP) bool { return time.Since(old.seen) > forgetAfter })
 	return problems
 }

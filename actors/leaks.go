@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -38,21 +39,43 @@ func (s *System) leakedVIPPorts(ctx context.Context, loadBalancerID string, port
 	return leaked, nil
 }
 
-// deleteUnusedProbePorts deletes ports among these that still no load balancer uses.
-func (s *System) deleteUnusedProbePorts(ctx context.Context, w *worker, name string, ripe func(portID string) bool) error {
+// deleteUnusedProbePorts deletes a subnet's probe ports that no load balancer uses, or only the one with this id.
+func (s *System) deleteUnusedProbePorts(ctx context.Context, w *worker, subnetID, portID string) error {
+	unused := func() (ids []string) {
+		s.OVN.Read(func(view ovn.View) {
+			for _, port := range view.ProviderPorts(messages.ProbePortName(subnetID)) {
+				if _, probes := messages.ProbePortOf(port.Name, port.Owner); probes && !port.Used && port.ID == cmp.Or(portID, port.ID) {
+					ids = append(ids, port.ID)
+				}
+			}
+		})
+		return ids
+	}
+	if len(unused()) == 0 {
+		return nil
+	}
+	defer s.subnets.exclude(subnetID)()
 	if err := s.OVN.Refresh(); err != nil {
 		return err
 	}
-	var ports []ovn.ProviderPort
-	s.OVN.Read(func(view ovn.View) { ports = view.ProviderPorts(name) })
-	for _, port := range ports {
-		if _, probes := messages.ProbePortOf(port.Name, port.Owner); !probes || port.Used || !ripe(port.ID) {
-			continue
-		}
-		if err := s.Neutron.DeletePort(ctx, port.ID); err != nil {
+	for _, id := range unused() {
+		if err := s.Neutron.DeletePort(ctx, id); err != nil {
 			return err
 		}
-		w.did("deleted the unused probe port %s", port.ID)
+		w.did("deleted the unused probe port %s", id)
+	}
+	return s.OVN.Refresh() // so that the next user of the subnet sees that the port is gone
+}
+
+// releaseProbePorts deletes, ahead of the status, the probe ports that a change has left unused.
+// A user may delete the network as soon as the status is in, and such a port would make that fail.
+func (b *balancer) releaseProbePorts(ctx context.Context, subnetIDs []string) error {
+	for _, id := range subnetIDs {
+		if err := b.deleteUnusedProbePorts(ctx, b.worker, id, ""); errors.Is(err, messages.ErrRefused) {
+			b.worker.failed(err)
+		} else if err != nil {
+			return err
+		}
 	}
 	return nil
 }

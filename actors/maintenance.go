@@ -20,6 +20,8 @@ type maintenance struct {
 	*System
 	worker *worker
 	next   time.Time
+	// ownersWorked is whether VIP ports could have an owner at the last round.
+	ownersWorked bool
 	// foreign holds ports that turned out not to be ours to change.
 	foreign map[string]bool
 }
@@ -35,15 +37,20 @@ func (m *maintenance) pass(ctx context.Context) error {
 		return nil
 	}
 	defer func() { m.worker.pokeAt(m.next) }()
-	if time.Now().Before(m.next) {
+	var ownersWork bool
+	m.OVN.Read(func(view ovn.View) { ownersWork = view.OwnedVIPPortsWork() })
+	if time.Now().Before(m.next) && ownersWork == m.ownersWorked {
 		return nil
 	}
-	m.next = time.Now().Add(maintenanceEvery * m.config.SweepInterval)
+	m.next, m.ownersWorked = time.Now().Add(maintenanceEvery*m.config.SweepInterval), ownersWork
 	m.worker.enter("updating ports")
 	var ports []ovn.ProviderPort
-	var ownersWork bool
-	m.OVN.Read(func(view ovn.View) { ports, ownersWork = view.ProviderPorts(), view.OwnedVIPPortsWork() })
-	return errors.Join(m.reownProbePorts(ctx, ports), m.claimVIPPorts(ctx, ports, ownersWork))
+	m.OVN.Read(func(view ovn.View) { ports = view.ProviderPorts() })
+	err := errors.Join(m.reownProbePorts(ctx, ports), m.claimVIPPorts(ctx, ports, ownersWork))
+	if err != nil {
+		m.next = time.Now().Add(m.config.SweepInterval)
+	}
+	return err
 }
 
 // reownProbePorts moves probe ports away from the owner of Neutron's metadata port. Before
@@ -70,12 +77,12 @@ func (m *maintenance) reownProbePorts(ctx context.Context, ports []ovn.ProviderP
 	return nil
 }
 
-// claimVIPPorts sets the device id, which keeps Nova from attaching a VIP port, and the owner
-// where that does not cut off clients.
+// claimVIPPorts sets the device id, which keeps Nova from attaching a VIP port. It sets the owner
+// while that is safe, and removes it while it would cut off the clients on the VIP's network.
 func (m *maintenance) claimVIPPorts(ctx context.Context, ports []ovn.ProviderPort, ownersWork bool) error {
 	for _, cached := range ports {
 		id, isVIP := messages.VIPPortOf(cached.Name)
-		if !isVIP || !cached.Used || m.foreign[cached.ID] || cached.HasDevice && (cached.Owner != "" || !ownersWork) {
+		if !isVIP || !cached.Used || m.foreign[cached.ID] || cached.HasDevice && dueOwner(cached.Owner, ownersWork) == cached.Owner {
 			continue
 		}
 		port, err := m.Neutron.Port(ctx, cached.ID)
@@ -84,17 +91,28 @@ func (m *maintenance) claimVIPPorts(ctx context.Context, ports []ovn.ProviderPor
 		}
 		_, stored := m.read(id)
 		ours := slices.ContainsFunc(stored.Intent.VIPs, func(vip messages.VIP) bool { return vip.PortID == port.ID })
-		if err != nil || !ours || !port.MadeFor(id) {
+		if err != nil {
+			continue
+		}
+		if !ours || !port.MadeFor(id) {
 			m.foreign[cached.ID] = true
 			continue
 		}
-		if port.DeviceOwner == "" && ownersWork {
-			port.DeviceOwner = messages.VIPOwner
-		}
-		if err := m.Neutron.SetPortDevice(ctx, port.ID, port.DeviceOwner, messages.VIPDeviceID(id)); err != nil {
+		if err := m.Neutron.SetPortDevice(ctx, port.ID, dueOwner(port.DeviceOwner, ownersWork), messages.VIPDeviceID(id)); err != nil {
 			return err
 		}
 		m.worker.did("marked the VIP port %s as its load balancer's", port.ID)
 	}
 	return nil
+}
+
+// dueOwner leaves alone an owner that someone else has given a VIP port.
+func dueOwner(owner string, ownersWork bool) string {
+	switch {
+	case owner == "" && ownersWork:
+		return messages.VIPOwner
+	case owner == messages.VIPOwner && !ownersWork:
+		return ""
+	}
+	return owner
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"ovnlb/messages"
@@ -100,8 +101,15 @@ func (b *balancer) apply(ctx context.Context, j *job) (messages.Tree, error) {
 	}
 	j.outcome.Mark(messages.Active, lb.Locked(d.intent, request)...)
 	j.outcome.Mark(messages.Deleted, removed...)
+	var after lb.Intent
 	if !deleting {
 		d.intent = lb.Apply(d.intent, request)
+		after = d.intent
+	}
+	j.unprobed = append(j.unprobed, lb.StopsProbing(d.stored.Intent, after)...)
+	unlock := sync.OnceFunc(b.subnets.share(lb.StopsProbing(after, d.stored.Intent)))
+	defer unlock()
+	if !deleting {
 		err = b.prepare(ctx, d, j.outcome)
 	}
 	if errors.Is(err, errHomeless) && request.Is(messages.Create, messages.KindLoadBalancer) {
@@ -117,8 +125,12 @@ func (b *balancer) apply(ctx context.Context, j *job) (messages.Tree, error) {
 	if err := b.commit(d, plan); err != nil {
 		return nil, err
 	}
+	unlock()
+	err = b.releaseProbePorts(ctx, j.unprobed)
 	if deleting {
-		return nil, b.deleteVIPPorts(ctx, max(len(request.LoadBalancer.VIPs), len(d.intent.VIPs)))
+		return nil, cmp.Or(err, b.deleteVIPPorts(ctx, max(len(request.LoadBalancer.VIPs), len(d.intent.VIPs))))
+	} else if err != nil {
+		b.worker.failed(err) // the janitor tries again, so an outage of Neutron need not hold up the request
 	}
 	if j.stamps = d.goal.Stamps(); !plan.Empty() && len(d.sources) == 0 {
 		b.written = d

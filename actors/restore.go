@@ -53,7 +53,7 @@ func (r *recovery) restore(ctx context.Context, d *draft, seen account) error {
 	case deleting:
 	case seen.Status().Provisioning == messages.Failed && !r.thorough:
 		d.goal, outcome = lb.Goal{State: d.state}, lb.Abandon(seen.Statuses) // only its user can say what is next
-	case d.stored.Origin == lb.Foreign && !r.thorough && len(outcome) == 0 && (d.stored.Problem != nil || !lb.MissesRow(d.state, d.intent)):
+	case d.stored.Origin == lb.Foreign && !r.thorough && len(outcome) == 0 && !d.stored.Misfiled && (d.stored.Problem != nil || !lb.MissesRow(d.state, d.intent)):
 		r.observe(d, seen)
 	default:
 		err = r.rebuild(ctx, d, seen, outcome)
@@ -74,7 +74,7 @@ func (r *recovery) restore(ctx context.Context, d *draft, seen account) error {
 	return r.act(plan, statuses, seen, func() error {
 		err := r.commit(d, plan)
 		if err == nil && deleting {
-			err = r.deleteVIPPorts(ctx, len(seen.copy.VIPs))
+			err = cmp.Or(r.releaseProbePorts(ctx, lb.Intent{LoadBalancer: seen.copy}.ProbedSubnets()), r.deleteVIPPorts(ctx, len(seen.copy.VIPs)))
 		}
 		return err
 	})

@@ -33,7 +33,7 @@ type Neutron interface {
 	PortsNamed(ctx context.Context, names ...string) ([]messages.Port, error)
 	SetPortDevice(ctx context.Context, id, owner, deviceID string) error
 	DeletePort(ctx context.Context, id string) error
-	EnsureProbePort(ctx context.Context, subnetID, networkID string) (netip.Addr, error)
+	EnsureProbePort(ctx context.Context, subnetID, networkID, projectID string) (netip.Addr, error)
 	RecomputeFloatingIP(ctx context.Context, id string) error
 }
 
@@ -47,6 +47,7 @@ type Agent interface {
 type API interface {
 	List(ctx context.Context, filters map[string]string) ([]messages.Standing, error)
 	Standing(ctx context.Context, id string) (messages.Standing, error)
+	CheckSameOctavia(ctx context.Context, id string) error
 }
 
 // Journal is what outlives the process. Append and Flag return once their write is on disk.

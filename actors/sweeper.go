@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -216,7 +217,8 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 		})
 	}
 	for _, port := range have.probePorts[:min(len(have.probePorts), maxDeletions)] {
-		if err := w.deleteUnusedProbePorts(ctx, w.worker, port.Name, func(id string) bool { return id == port.ID }); err != nil {
+		subnetID, _ := messages.ProbePortOf(port.Name, port.Owner)
+		if err := w.deleteUnusedProbePorts(ctx, w.worker, subnetID, port.ID); err != nil {
 			w.worker.failed(err)
 			if !errors.Is(err, messages.ErrRefused) {
 				break
@@ -236,7 +238,9 @@ func (w *sweeper) requireWholeListing(ctx context.Context, unlisted map[string]t
 		}
 		switch _, err := w.Agent.LoadBalancer(ctx, id); {
 		case err == nil || errors.Is(err, messages.ErrRefused):
-			if _, err := w.API.Standing(ctx, id); err != nil && !errors.Is(err, messages.ErrRefused) {
+			if _, err := w.API.Standing(ctx, id); errors.Is(err, messages.ErrNotFound) {
+				return cmp.Or(w.API.CheckSameOctavia(ctx, id), err)
+			} else if err != nil && !errors.Is(err, messages.ErrRefused) {
 				return fmt.Errorf("load balancer %s exists, but Octavia's API does not list it: "+
 					"the [service_auth] user must be able to read every project", id)
 			}

@@ -49,6 +49,7 @@ type System struct {
 	supervisor *supervisor
 	watchers   map[messages.Cause]*watcher
 	janitor    *janitor
+	subnets    subnetLocks
 	singletons []*worker
 
 	unfinished atomic.Int64
@@ -148,6 +149,8 @@ func (s *System) Notice(news ovn.News) {
 	if news.Everything {
 		s.resumed.Store(new(time.Now()))
 		s.watchers[messages.CauseTopology].noteEverything()
+	}
+	if news.Everything || news.VIPOwners {
 		for _, w := range s.singletons {
 			w.poke()
 		}

@@ -12,6 +12,8 @@ var (
 	ErrConflict = errors.New("conflict")
 	// ErrDenied means that our credentials or catalog do not reach that far.
 	ErrDenied = errors.New("access denied")
-	// ErrNotSent means that the other side has certainly seen nothing of the message.
+	// ErrOtherOctavia means that the API does not describe the database behind the driver agent.
+	ErrOtherOctavia = errors.New("the API seems to be another Octavia's")
+	// ErrNotSent means that the message certainly did not take effect, so it can be sent again.
 	ErrNotSent = errors.New("not sent")
 )

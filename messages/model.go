@@ -100,29 +100,45 @@ func (lb LoadBalancer) Pool(id string) *Pool {
 	return nil
 }
 
-// Objects lists the load balancer and everything under it.
-func (lb LoadBalancer) Objects() []Object {
-	objects := []Object{{KindLoadBalancer, lb.ID}}
-	for _, listener := range lb.Listeners {
-		objects = append(objects, Object{KindListener, listener.ID})
+// Has reports whether the object is the load balancer or lies under it.
+func (lb LoadBalancer) Has(object Object) bool {
+	for own := range lb.All {
+		if own == object {
+			return true
+		}
 	}
-	for _, pool := range lb.Pools {
-		objects = append(objects, pool.Objects()...)
-	}
-	return objects
+	return false
 }
 
-// Objects lists the pool, its monitor and its members.
-func (p Pool) Objects() []Object {
-	objects := []Object{{KindPool, p.ID}}
+// All yields the load balancer and everything under it, parents first.
+func (lb LoadBalancer) All(yield func(Object) bool) {
+	more := yield(Object{KindLoadBalancer, lb.ID})
+	for _, listener := range lb.Listeners {
+		more = more && yield(Object{KindListener, listener.ID})
+	}
+	for _, pool := range lb.Pools {
+		for object := range pool.All {
+			more = more && yield(object)
+		}
+	}
+}
+
+// All yields the pool, its monitor and its members.
+func (p Pool) All(yield func(Object) bool) {
+	more := yield(Object{KindPool, p.ID})
 	if p.Monitor != nil {
-		objects = append(objects, Object{KindMonitor, p.Monitor.ID})
+		more = more && yield(Object{KindMonitor, p.Monitor.ID})
 	}
 	for _, member := range p.Members {
-		objects = append(objects, Object{KindMember, member.ID})
+		more = more && yield(Object{KindMember, member.ID})
 	}
-	return objects
 }
+
+// Objects lists what All yields.
+func (lb LoadBalancer) Objects() []Object { return slices.Collect(lb.All) }
+
+// Objects lists what All yields.
+func (p Pool) Objects() []Object { return slices.Collect(p.All) }
 
 const maxIDLength = 64
 

@@ -43,6 +43,9 @@ const (
 	probePrefix      = PortPrefix + "hm-"
 )
 
+// MaxAdditionalVIPs is how many VIPs a load balancer may have besides its main one.
+const MaxAdditionalVIPs = 64
+
 // VIPPortName names the port of a load balancer's VIP. The main VIP has position 0.
 func VIPPortName(loadBalancerID string, position int) string {
 	if position == 0 {

@@ -29,8 +29,32 @@ const (
 	Failover       Verb = "failover"
 )
 
-// Request is one validated driver call. It carries its target whole, so applying it twice is
-// the same as applying it once.
+// Field is a setting that an update can change, named as in octavia-lib.
+type Field string
+
+const (
+	FieldName         Field = "name"
+	FieldAdminState   Field = "admin_state_up"
+	FieldDefaultPool  Field = "default_pool_id"
+	FieldAllowedCIDRs Field = "allowed_cidrs"
+	FieldAlgorithm    Field = "lb_algorithm"
+	FieldPersistence  Field = "session_persistence"
+	FieldWeight       Field = "weight"
+	FieldBackup       Field = "backup"
+	FieldInterval     Field = "delay"
+	FieldTimeout      Field = "timeout"
+	FieldRise         Field = "max_retries"
+	FieldFall         Field = "max_retries_down"
+)
+
+// Fields lists them all.
+var Fields = []Field{
+	FieldName, FieldAdminState, FieldDefaultPool, FieldAllowedCIDRs, FieldAlgorithm, FieldPersistence,
+	FieldWeight, FieldBackup, FieldInterval, FieldTimeout, FieldRise, FieldFall,
+}
+
+// Request is one validated driver call. It carries values, never differences, so applying it twice
+// is the same as applying it once.
 type Request struct {
 	Verb           Verb   `json:"verb"`
 	Target         Object `json:"target"`
@@ -39,6 +63,9 @@ type Request struct {
 	PoolID string `json:"pool_id,omitzero"`
 	// ListenerID is the listener that a new pool serves, if any.
 	ListenerID string `json:"listener_id,omitzero"`
+	// Changes lists the fields that an update names. The target's other fields keep their stored
+	// values, because Octavia does not send all of them.
+	Changes []Field `json:"changes,omitempty"`
 
 	LoadBalancer *LoadBalancer `json:"load_balancer,omitzero"`
 	Listener     *Listener     `json:"listener,omitzero"`

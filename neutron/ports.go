@@ -102,7 +102,7 @@ func (c *Client) DeletePort(ctx context.Context, id string) error {
 
 // EnsureProbePort returns the address of a subnet's probe port, which it makes if there is none.
 // Two daemons may each make one; the lowest id then wins, and the other is collected.
-func (c *Client) EnsureProbePort(ctx context.Context, subnetID, networkID string) (netip.Addr, error) {
+func (c *Client) EnsureProbePort(ctx context.Context, subnetID, networkID, projectID string) (netip.Addr, error) {
 	address, err, _ := c.probePorts.Do(subnetID, func() (any, error) {
 		name := messages.ProbePortName(subnetID)
 		candidates, err := c.PortsNamed(ctx, name)
@@ -113,7 +113,7 @@ func (c *Client) EnsureProbePort(ctx context.Context, subnetID, networkID string
 			return address, nil
 		}
 		port, err := c.create(ctx, messages.Port{
-			Name: name, NetworkID: networkID, DeviceID: name, DeviceOwner: messages.ProbeOwner,
+			Name: name, NetworkID: networkID, ProjectID: projectID, DeviceID: name, DeviceOwner: messages.ProbeOwner,
 			FixedIPs: []messages.FixedIP{{SubnetID: subnetID}},
 		}, new(false))
 		address, ok := probeAddress(subnetID, port)

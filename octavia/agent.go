@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 
 	"ovnlb/messages"
 )
@@ -22,8 +23,8 @@ type statusRecord struct {
 	Operating    messages.Operating    `json:"operating_status,omitzero"`
 }
 
-// Report writes statuses to Octavia's database, the load balancer's last. With ErrNotSent none
-// was written, with ErrRefused the last one was not, and with any other error all may have been.
+// Report writes statuses to Octavia's database, the load balancer's last. With ErrNotSent or
+// ErrRefused that last one was not written. With any other error all may have been.
 func (a Agent) Report(ctx context.Context, statuses messages.Statuses) error {
 	update := map[messages.Kind][]statusRecord{}
 	for object, status := range statuses {
@@ -36,11 +37,18 @@ func (a Agent) Report(ctx context.Context, statuses messages.Statuses) error {
 	if err := exchange(ctx, a.StatusSocket, update, &reply); err != nil {
 		return fmt.Errorf("reporting status: %w", err)
 	}
-	if reply.Code != http.StatusOK {
-		return fmt.Errorf("status %w by Octavia: %.300s", messages.ErrRefused, reply.Fault)
+	switch {
+	case reply.Code == http.StatusOK:
+		return nil
+	case collision.MatchString(reply.Fault):
+		return fmt.Errorf("status %w, because it collided with another in Octavia's database: %.300s", messages.ErrNotSent, reply.Fault)
 	}
-	return nil
+	return fmt.Errorf("status %w by Octavia: %.300s", messages.ErrRefused, reply.Fault)
 }
+
+// collision matches MariaDB's errors 1020 and 1213, after which a transaction can simply be tried
+// again. Deletions in one project cause them, because all write that project's quota.
+var collision = regexp.MustCompile(`Record has changed since last read|Deadlock found`)
 
 // LoadBalancer returns Octavia's copy, in which objects that are failed or being deleted look
 // like any other. It gives ErrNotFound for one that is deleted or not yet committed.

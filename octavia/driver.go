@@ -101,6 +101,14 @@ func (d Driver) translate(ctx context.Context, method string, args arguments) (m
 	case "loadbalancer_failover":
 		return d.failover(args)
 	}
+	request, err := d.translateObject(ctx, method, args)
+	if err == nil && request.Verb == messages.Update {
+		request.Changes, err = args.namedFields()
+	}
+	return request, err
+}
+
+func (d Driver) translateObject(ctx context.Context, method string, args arguments) (messages.Request, error) {
 	cut := strings.LastIndexByte(method, '_')
 	if verb := messages.Verb(method[cut+1:]); cut > 0 && (verb == messages.Create || verb == messages.Update || verb == messages.Delete) {
 		switch method[:cut] {
@@ -144,4 +152,16 @@ func (a arguments) readChanges(verb messages.Verb, old any) error {
 		return nil
 	}
 	return a.read(nil, old)
+}
+
+// namedFields lists the fields that an update's second argument sets or clears.
+func (a arguments) namedFields() (fields []messages.Field, err error) {
+	var changes map[messages.Field]jsontext.Value
+	err = a.read(nil, &changes)
+	for _, field := range messages.Fields {
+		if _, named := changes[field]; named {
+			fields = append(fields, field)
+		}
+	}
+	return fields, err
 }

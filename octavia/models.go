@@ -16,7 +16,7 @@ import (
 // Limits, and Octavia's defaults.
 const (
 	maxName         = 255
-	maxVIPs         = 64
+	maxVIPs         = messages.MaxAdditionalVIPs
 	maxMembers      = 20_000
 	maxAllowedCIDRs = 500
 	maxWeight       = 256
@@ -36,6 +36,7 @@ type loadBalancerModel struct {
 	VIPAddress     string               `json:"vip_address"`
 	VIPPortID      string               `json:"vip_port_id"`
 	VIPSubnetID    string               `json:"vip_subnet_id"`
+	SecurityGroups []string             `json:"vip_sg_ids"`
 	AdditionalVIPs []additionalVIPModel `json:"additional_vips"`
 	Listeners      []listenerModel      `json:"listeners"`
 	Pools          []poolModel          `json:"pools"`
@@ -68,6 +69,7 @@ type poolModel struct {
 	Protocol       string           `json:"protocol"`
 	Algorithm      string           `json:"lb_algorithm"`
 	Persistence    persistenceModel `json:"session_persistence"`
+	TLSEnabled     bool             `json:"tls_enabled"`
 	Members        []memberModel    `json:"members"`
 	Monitor        *monitorModel    `json:"healthmonitor"`
 }

@@ -12,7 +12,12 @@ import (
 
 func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
 	var model loadBalancerModel
-	if err := cmp.Or(args.read(&model), args.readChanges(verb, &model)); err != nil {
+	err := args.read(&model)
+	var oldGroups []string
+	if verb != messages.Create {
+		oldGroups = slices.Clone(model.SecurityGroups)
+	}
+	if err = cmp.Or(err, args.readChanges(verb, &model), admitSecurityGroups(model.SecurityGroups, oldGroups)); err != nil {
 		return messages.Request{}, err
 	}
 	if verb == messages.Update {
@@ -74,7 +79,7 @@ func (d Driver) listener(verb messages.Verb, args arguments) (messages.Request, 
 func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
 	var model poolModel
 	err := args.read(&model)
-	oldAlgorithm := model.Algorithm
+	old := model
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
 		return messages.Request{}, err
 	}
@@ -88,7 +93,7 @@ func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (m
 	}
 	switch verb {
 	case messages.Update:
-		err = d.admitPool(model, oldAlgorithm)
+		err = d.admitPool(model, old)
 	case messages.Create:
 		request.ListenerID = model.ListenerID
 		var lb messages.LoadBalancer
@@ -143,7 +148,9 @@ func (d Driver) batch(ctx context.Context, args arguments) (messages.Request, er
 
 func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
 	var model monitorModel
-	if err := cmp.Or(args.read(&model), args.readChanges(verb, &model)); err != nil {
+	err := args.read(&model)
+	wasProbing := verb != messages.Create && !disabled(model.AdminStateUp)
+	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
 		return messages.Request{}, err
 	}
 	monitor, err := model.convert()
@@ -154,6 +161,10 @@ func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments)
 		return messages.Request{}, err
 	}
 	lb, err := d.ownerOf(ctx, model.PoolID)
+	starts := verb == messages.Create || verb == messages.Update && !wasProbing && !monitor.Disabled
+	if pool := lb.Pool(model.PoolID); pool != nil && starts {
+		err = admitProbing(pool.Protocol)
+	}
 	return messages.Request{
 		Verb: verb, Target: messages.Object{Kind: messages.KindMonitor, ID: monitor.ID},
 		LoadBalancerID: lb.ID, PoolID: model.PoolID, Monitor: &monitor,

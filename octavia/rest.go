@@ -26,10 +26,16 @@ const (
 // Session gives an authenticated client of the load-balancer service.
 type Session interface {
 	Client(context.Context) (*gophercloud.ServiceClient, error)
+	// Avoid makes the session turn from this client's endpoint to the catalog's next, if there is one.
+	Avoid(*gophercloud.ServiceClient)
 }
 
 // REST reads Octavia's API, the only place that shows statuses.
-type REST struct{ Session Session }
+type REST struct {
+	Session Session
+	// Agent is the driver agent of the Octavia that is meant.
+	Agent Agent
+}
 
 // resource holds what we read of any object, in a listing or in the status tree.
 type resource struct {
@@ -189,15 +195,27 @@ func (r REST) list(ctx context.Context, query url.Values, path ...string) (all [
 }
 
 func (r REST) get(ctx context.Context, into any, query url.Values, path ...string) error {
+	client, err := r.client(ctx)
+	if err != nil {
+		return err
+	}
+	return get(ctx, client, into, query, path...)
+}
+
+func (r REST) client(ctx context.Context) (*gophercloud.ServiceClient, error) {
 	client, err := r.Session.Client(ctx)
 	if err != nil {
-		return fmt.Errorf("cannot reach Octavia's API: %w", err)
+		return nil, fmt.Errorf("cannot reach Octavia's API: %w", err)
 	}
+	return client, nil
+}
+
+func get(ctx context.Context, client *gophercloud.ServiceClient, into any, query url.Values, path ...string) error {
 	target := client.ServiceURL(slices.Concat([]string{"lbaas"}, path)...)
 	if len(query) > 0 {
 		target += "?" + query.Encode()
 	}
-	_, err = client.Get(ctx, target, into, nil) //nolint:bodyclose // gophercloud reads and closes it
+	_, err := client.Get(ctx, target, into, nil) //nolint:bodyclose // gophercloud reads and closes it
 	reply, answered := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
 	switch what := strings.Join(path, "/"); {
 	case err == nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"ovnlb/messages"
 )
@@ -27,10 +28,22 @@ func (d Driver) admitListener(listener listenerModel, old []string) error {
 	return nil
 }
 
-func (d Driver) admitPool(pool poolModel, oldAlgorithm string) error {
+// admitSecurityGroups refuses what would look like protection. OVN balances a packet before it
+// reaches any port, so the groups of the VIP's port never see it.
+func admitSecurityGroups(groups, old []string) error {
+	if slices.ContainsFunc(groups, func(id string) bool { return !slices.Contains(old, id) }) {
+		return unsupported("the OVN provider cannot enforce vip_sg_ids: use allowed_cidrs, or the members' security groups")
+	}
+	return nil
+}
+
+func (d Driver) admitPool(pool, old poolModel) error {
+	if pool.TLSEnabled && !old.TLSEnabled {
+		return unsupported("the OVN provider does not support tls_enabled: it passes traffic to members as the client sent it")
+	}
 	switch algorithm := messages.Algorithm(pool.Algorithm); {
 	case algorithm == messages.SourceIPPort || algorithm == messages.SourceIP:
-	case algorithm == messages.RoundRobin && (d.Features.RoundRobin || pool.Algorithm == oldAlgorithm):
+	case algorithm == messages.RoundRobin && (d.Features.RoundRobin || pool.Algorithm == old.Algorithm):
 	default:
 		return unsupported("the OVN provider does not support algorithm %.40q: use SOURCE_IP_PORT or SOURCE_IP", pool.Algorithm)
 	}
@@ -42,9 +55,9 @@ func (d Driver) admitPool(pool poolModel, oldAlgorithm string) error {
 
 // admitNewPool covers the pool's children too.
 func (d Driver) admitNewPool(ctx context.Context, pool poolModel, lb messages.LoadBalancer) error {
-	err := d.admitPool(pool, "")
+	err := d.admitPool(pool, poolModel{})
 	if pool.Monitor != nil {
-		err = cmp.Or(err, admitMonitor(*pool.Monitor))
+		err = cmp.Or(err, admitMonitor(*pool.Monitor), admitProbing(messages.Protocol(strings.ToLower(pool.Protocol))))
 	}
 	if err != nil {
 		return err
@@ -55,6 +68,13 @@ func (d Driver) admitNewPool(ctx context.Context, pool poolModel, lb messages.Lo
 func admitMonitor(monitor monitorModel) error {
 	if monitor.Type != "TCP" && monitor.Type != "UDP-CONNECT" {
 		return unsupported("the OVN provider does not support health monitors of type %.40q: use TCP or UDP-CONNECT", monitor.Type)
+	}
+	return nil
+}
+
+func admitProbing(protocol messages.Protocol) error {
+	if protocol == messages.SCTP {
+		return unsupported("the OVN provider does not support health monitors on SCTP pools, because OVN cannot probe SCTP")
 	}
 	return nil
 }

@@ -24,14 +24,17 @@ func (d Driver) createVIPPorts(ctx context.Context, args arguments) (any, error)
 		SubnetID  string `json:"vip_subnet_id"`
 		NetworkID string `json:"vip_network_id"`
 	}
+	var secured struct {
+		Groups []string `json:"vip_sg_ids"`
+	}
 	var given map[string]any
 	var additional []additionalVIPModel
-	err := cmp.Or(args.read(&id, &projectID, &main), args.read(nil, nil, &given))
+	err := cmp.Or(args.read(&id, &projectID, &main), args.read(nil, nil, &given), args.read(nil, nil, &secured))
 	if err == nil && len(args) > 3 {
 		err = args.read(nil, nil, nil, &additional)
 	}
 	vips := append([]additionalVIPModel{additionalVIPModel(main)}, additional...)
-	err = cmp.Or(err, checkID("load balancer id", id), atMost("additional_vips", len(additional), maxVIPs))
+	err = cmp.Or(err, checkID("load balancer id", id), atMost("additional_vips", len(additional), maxVIPs), admitSecurityGroups(secured.Groups, nil))
 	for i := range vips {
 		vips[i].NetworkID = cmp.Or(vips[i].NetworkID, main.NetworkID)
 		err = cmp.Or(err, vips[i].check())

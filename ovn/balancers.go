@@ -136,15 +136,27 @@ func (u *update) settleBalancers() {
 	for id := range u.edited {
 		b := u.balancers[id]
 		slices.Sort(b.rowIDs) // every daemon must pick the same among duplicates
-		rows, wasExposed := u.rowsOf(b), b.stored.Exposed
+		rows := u.rowsOf(b)
+		was := b.stored
 		b.stored = lb.Decode(id, rows)
 		u.reindex(id, b, lb.Interests(rows, b.stored))
-		u.news.NAT = u.news.NAT || wasExposed
+		if len(u.centralised) > 0 && (was.Exposed != b.stored.Exposed || lostMember(was, b.stored)) {
+			u.news.NAT = true
+		}
 		u.wake(id, messages.CauseTopology)
 		if len(rows) == 0 {
 			delete(u.balancers, id)
 		}
 	}
+}
+
+func lostMember(before, after lb.Stored) bool {
+	for id := range before.Health {
+		if _, kept := after.Health[id]; !kept {
+			return true
+		}
+	}
+	return false
 }
 
 // rowsOf joins a load balancer's rows with their checks, but not yet with their holders.

@@ -12,8 +12,6 @@ import (
 type nat struct {
 	floatingIPID, fixedPortID string
 	logicalPort, externalMAC  string
-	// revision counts the changes seen, so that each is acted on once.
-	revision int
 }
 
 func (n *nat) portID() string { return cmp.Or(n.fixedPortID, n.logicalPort) }
@@ -22,6 +20,7 @@ func (u *update) nat(c *ovsdb.Change) {
 	rule := entry(u.nats, c.UUID)
 	old := *rule
 	u.natsOf.remove(old.portID(), c.UUID)
+	delete(u.centralised, rule)
 	if c.Deleted {
 		delete(u.nats, c.UUID)
 		return
@@ -38,11 +37,12 @@ func (u *update) nat(c *ovsdb.Change) {
 		}
 	}
 	u.natsOf.add(rule.portID(), c.UUID)
-	// Neutron's answer to a release always bumps a revision number, which must not count.
+	if rule.logicalPort == "" && rule.floatingIPID != "" {
+		u.centralised[rule] = true
+	}
 	if *rule != old {
-		rule.revision++
 		u.natPorts = append(u.natPorts, rule.portID())
-		u.news.NAT = u.news.NAT || rule.logicalPort == ""
+		u.news.NAT = true
 	}
 }
 

@@ -47,6 +47,7 @@ var northboundTables = []ovsdb.Table{
 // northbound caches the Northbound database. Tables are keyed by uuid.
 type northbound struct {
 	globalOptions map[string]string
+	hashesIPv6    bool
 
 	rows       map[string]*balancerRow
 	checks     map[string]*lb.Check
@@ -65,12 +66,13 @@ type northbound struct {
 	labelled  index[string, *port] // providers' ports, by their Neutron name
 	localnets map[rowID]bool
 
-	routerPorts       map[string]*routerPort
-	routerPortsByName map[string]string
-	interfaces        index[string, *lb.RouterPort] // by network
+	routerPorts          map[string]*routerPort
+	routerPortsByName    map[string]string
+	interfaces, gateways index[string, *lb.RouterPort] // by network
 
-	nats   map[string]*nat
-	natsOf index[string, string] // by port id
+	nats        map[string]*nat
+	natsOf      index[string, string] // by port id
+	centralised map[*nat]bool
 
 	acls   map[string]*acl
 	aclsOf index[string, string] // by load balancer
@@ -85,8 +87,8 @@ func newNorthbound() *northbound {
 		ports: map[rowID]*port{}, portsByID: map[string]*port{}, portsAt: index[digest, *port]{},
 		labelled: index[string, *port]{}, localnets: map[rowID]bool{},
 		routerPorts: map[string]*routerPort{}, routerPortsByName: map[string]string{},
-		interfaces: index[string, *lb.RouterPort]{},
-		nats:       map[string]*nat{}, natsOf: index[string, string]{},
+		interfaces: index[string, *lb.RouterPort]{}, gateways: index[string, *lb.RouterPort]{},
+		nats: map[string]*nat{}, natsOf: index[string, string]{}, centralised: map[*nat]bool{},
 		acls: map[string]*acl{}, aclsOf: index[string, string]{},
 	}
 }
@@ -156,13 +158,17 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (News, error) {
 }
 
 func (u *update) global(c *ovsdb.Change) {
+	before := u.ownedVIPPortsWork()
 	if c.Deleted {
 		u.globalOptions = nil
 	}
 	for range c.Columns {
 		u.globalOptions = c.PatchMap(u.globalOptions)
 	}
+	u.news.VIPOwners = u.news.VIPOwners || before != u.ownedVIPPortsWork()
 }
+
+func (n *northbound) ownedVIPPortsWork() bool { return n.globalOptions["ignore_lsp_down"] == "false" }
 
 func (u *update) touch(interest lb.Interest, cause messages.Cause) {
 	if u.announce {

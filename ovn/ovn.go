@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -20,8 +21,10 @@ type News struct {
 	Everything bool
 	// Unprobed lists subnets whose probe port some load balancer has stopped using.
 	Unprobed []string
-	// NAT is set when a centralised floating IP may have become unnecessary.
+	// NAT is set when a floating IP, or the need to centralise one, may have changed.
 	NAT bool
+	// VIPOwners is set when it has become safe, or unsafe, for a VIP port to have an owner.
+	VIPOwners bool
 
 	// rowsOnly means that nothing but load balancers' rows and checks changed.
 	rowsOnly bool
@@ -38,6 +41,8 @@ type Databases struct {
 	nb, sb  *ovsdb.Client
 	batcher *ovsdb.Batcher
 	tell    func(News)
+	// hashesIPv6 is what the schema says, kept for the load that follows on the same connection.
+	hashesIPv6 bool
 
 	mu       sync.RWMutex
 	north    *northbound
@@ -50,6 +55,9 @@ func New(nb, sb ovsdb.Config) *Databases {
 	d := &Databases{north: newNorthbound(), south: newSouthbound(), tell: func(News) {}}
 	nb, sb = Northbound(nb), Southbound(sb)
 	nb.Replica, sb.Replica = northReplica{d}, southReplica{d}
+	nb.Described = func(schema ovsdb.Schema) {
+		d.hashesIPv6 = schema.Enumerates(tableBalancer, lb.ColumnSelectionFields, "ipv6_src")
+	}
 	d.nb, d.sb = d.client(nb), d.client(sb)
 	d.batcher = ovsdb.NewBatcher(d.nb)
 	return d
@@ -124,6 +132,7 @@ type northReplica struct{ *Databases }
 // Load builds aside, so that nobody sees a partial cache.
 func (r northReplica) Load(changes ovsdb.Changes) error {
 	fresh := newNorthbound()
+	fresh.hashesIPv6 = r.hashesIPv6
 	if _, err := fresh.apply(changes, false); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 
 // port is a Logical_Switch_Port. There may be very many, so it holds little.
 type port struct {
-	id, kind, switchName, owner, floatingIP string
+	id, kind, switchName, owner, projectID, floatingIP string
 	// label is the Neutron name, kept only for ports named like a provider's.
 	label     string
 	addresses []string
@@ -86,6 +86,8 @@ func (p *port) patchExternalID(key, value []byte) {
 		p.cidrs = ovsdb.PatchValue(p.cidrs, value)
 	case "neutron:device_owner":
 		p.owner = intern(ovsdb.PatchValue(p.owner, value))
+	case "neutron:project_id":
+		p.projectID = intern(ovsdb.PatchValue(p.projectID, value))
 	case "neutron:port_fip":
 		p.floatingIP = ovsdb.PatchValue(p.floatingIP, value)
 	case "neutron:device_id": // Neutron empties this key, and never removes it

@@ -55,35 +55,47 @@ func (v View) used(p *port, namesakes []*port) bool {
 		wanted(lb.Interest{Topic: lb.OnVIPPort, Name: p.id})
 }
 
-// CentralisedIP is one version of the NAT row of a floating IP that is not distributed.
+// MemberUse says what load balancers make of a port.
+type MemberUse int
+
+const (
+	NotAMember MemberUse = iota
+	Member
+	// ExposedMember is a member of a load balancer that has a floating IP.
+	ExposedMember
+)
+
+// CentralisedIP is a floating IP that is not distributed.
 type CentralisedIP struct {
-	ID       string
-	Row      string
-	Revision int
+	ID, PortID string
+	Use        MemberUse
 }
 
-// NeedlesslyCentralised lists the centralised floating IPs whose port is not a member of any
-// load balancer that has a floating IP itself.
-func (v View) NeedlesslyCentralised() (found []CentralisedIP) {
-	for uuid, rule := range v.north.nats {
-		if rule.logicalPort == "" && rule.floatingIPID != "" && !v.behindFloatingIP(rule.portID()) {
-			found = append(found, CentralisedIP{rule.floatingIPID, uuid, rule.revision})
+// CentralisedIPs lists those whose port OVN has.
+func (v View) CentralisedIPs() (found []CentralisedIP) {
+	for rule := range v.north.centralised {
+		if p := v.north.portsByID[rule.portID()]; p != nil {
+			found = append(found, CentralisedIP{rule.floatingIPID, p.id, v.memberUse(p)})
 		}
 	}
 	return found
 }
 
-func (v View) behindFloatingIP(portID string) bool {
-	p := v.north.portsByID[portID]
-	if p == nil {
-		return true // nothing is known, so nothing is released
-	}
+func (v View) memberUse(p *port) (use MemberUse) {
 	for where := range p.locations {
 		for _, id := range v.north.interestedIn(lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}) {
 			if v.north.balancers[id].stored.Exposed {
-				return true
+				return ExposedMember
+			}
+		}
+		atPort := func(m messages.Member) bool { return m.Address == where.address }
+		for _, id := range v.north.interestedIn(lb.Interest{Topic: lb.OnNetwork, Name: where.networkID}) {
+			for _, pool := range v.north.balancers[id].stored.Intent.Pools {
+				if slices.ContainsFunc(pool.Members, atPort) {
+					use = Member
+				}
 			}
 		}
 	}
-	return false
+	return use
 }

@@ -1,6 +1,7 @@
 package ovn
 
 import (
+	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -18,7 +19,7 @@ type datapath struct {
 	uuid, name string
 	router     bool
 
-	// Neutron marks a provider network from release 28; before, only a localnet port tells.
+	// Neutron marks a physical network from release 28; before, only a localnet port tells.
 	physicalNetwork string
 	localnet        bool
 
@@ -134,11 +135,13 @@ func (u *update) settleTopology() {
 		}
 	}
 	changed := map[*datapath]bool{}
+	for _, router := range slices.Collect(maps.Keys(u.rewired)) {
+		if router.router && (u.rewire(router) || u.gone[router]) {
+			changed[router] = true
+		}
+	}
 	for d := range u.rewired {
 		if d.router {
-			if u.rewire(d) || u.gone[d] {
-				changed[d] = true
-			}
 			continue
 		}
 		changed[d] = true
@@ -210,18 +213,38 @@ func (u *update) rewire(router *datapath) bool {
 		return false
 	}
 	for i, port := range router.ports {
-		if u.interfaces.remove(port.NetworkID, &router.ports[i]) {
-			u.touchNetwork(port.NetworkID)
-		}
+		u.routerPortsLike(port).remove(port.NetworkID, &router.ports[i])
+		u.touchRouted(port)
 	}
 	router.ports = ports
 	for i, port := range ports {
-		if !port.Gateway {
-			u.interfaces.add(port.NetworkID, &ports[i])
-			u.touchNetwork(port.NetworkID)
-		}
+		u.routerPortsLike(port).add(port.NetworkID, &ports[i])
+		u.touchRouted(port)
 	}
 	return true
+}
+
+// touchRouted notes that a network has gained or lost a router's port. On a physical network, that
+// can decide whether it is a provider network.
+func (u *update) touchRouted(port lb.RouterPort) {
+	if port.Gateway && len(u.interfaces[port.NetworkID]) == 0 {
+		return
+	}
+	u.touchNetwork(port.NetworkID)
+	for _, d := range u.named[lb.SwitchName(port.NetworkID)] {
+		if d.physical() {
+			u.rewired[d] = true
+		}
+	}
+}
+
+func (d *datapath) physical() bool { return d.localnet || d.physicalNetwork != "" }
+
+func (n *northbound) routerPortsLike(port lb.RouterPort) index[string, *lb.RouterPort] {
+	if port.Gateway {
+		return n.gateways
+	}
+	return n.interfaces
 }
 
 func (u *update) describe(router *datapath, p *routerPort) lb.RouterPort {

@@ -78,12 +78,15 @@ func (v View) OwnerOfPool(poolID string) (id string, ok bool) {
 
 // OwnedVIPPortsWork reports whether a VIP port may have an owner. Neutron then leaves its address
 // in place, and unless this option is set OVN answers ARP for the VIP with that dead port's MAC.
-func (v View) OwnedVIPPortsWork() bool { return v.north.globalOptions["ignore_lsp_down"] == "false" }
+func (v View) OwnedVIPPortsWork() bool { return v.north.ownedVIPPortsWork() }
+
+func (v View) HashesIPv6() bool { return v.north.hashesIPv6 }
 
 func (v View) Switch(networkID string) (exists, provider bool) {
 	for _, d := range v.north.named[lb.SwitchName(networkID)] {
 		if !d.router {
-			return true, d.localnet || d.physicalNetwork != ""
+			routed := len(v.north.interfaces[networkID]) > 0 && len(v.north.gateways[networkID]) == 0
+			return true, d.physical() && !routed
 		}
 	}
 	return false, false
@@ -115,7 +118,7 @@ func (p *port) public() (lb.Port, bool) {
 	if p == nil {
 		return lb.Port{}, false
 	}
-	public := lb.Port{ID: p.id, NetworkID: lb.NetworkOf(p.switchName), Disabled: p.disabled}
+	public := lb.Port{ID: p.id, NetworkID: lb.NetworkOf(p.switchName), ProjectID: p.projectID, Disabled: p.disabled}
 	if p.floatingIP != "" {
 		public.FloatingIP, _ = messages.ParseAddress(p.floatingIP)
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -98,6 +99,18 @@ func TestDoctorNamesTheCause(t *testing.T) {
 		},
 		"rights to one project": {
 			func(s *site) { s.Octavia.ShowOneProject(true) }, "Octavia's API: .*access denied", "give the user of [service_auth] the admin role",
+		},
+		"no rights in Neutron": {
+			func(s *site) { s.Neutron.ShowOneProject(true) }, "Neutron: .*cannot see other projects' subnets", "give the user of [neutron] the admin role",
+		},
+		"another region's Octavia": {
+			func(s *site) {
+				daemon, lb := s.serve(), s.Neutron.AddNetwork("10.9.0.0/24").LoadBalancer()
+				require.NoError(s.t, s.CreateLoadBalancer(lb))
+				daemon.Stop(syscall.SIGTERM)
+				set("service_auth.region_name", "Elsewhere")(s)
+			},
+			"another Octavia's", "[service_auth] region_name",
 		},
 		"no driver agent": {
 			func(s *site) { set("driver_agent.get_socket_path", s.Socket+".gone")(s) },

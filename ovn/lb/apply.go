@@ -12,12 +12,13 @@ import (
 // A request under a pool that the intent lacks changes nothing: see Lacks.
 func Apply(intent Intent, r messages.Request) Intent {
 	intent.Listeners, intent.Pools = slices.Clone(intent.Listeners), slices.Clone(intent.Pools)
+	if r.Verb == messages.Update {
+		intent.update(r)
+		return intent
+	}
 	switch r.Target.Kind {
 	case messages.KindLoadBalancer:
-		if r.Verb == messages.Create {
-			return merge(intent, *r.LoadBalancer, func(messages.Object) bool { return true })
-		}
-		intent.Name, intent.Disabled = r.LoadBalancer.Name, r.LoadBalancer.Disabled
+		return merge(intent, *r.LoadBalancer, func(messages.Object) bool { return true })
 	case messages.KindListener:
 		intent.applyListener(r)
 	case messages.KindPool:
@@ -39,8 +40,11 @@ func Apply(intent Intent, r messages.Request) Intent {
 	return intent
 }
 
-// Lacks reports whether a request needs a parent that the intent does not hold.
+// Lacks reports whether a request needs a parent, or an object to update, that the intent does not hold.
 func Lacks(intent Intent, r messages.Request) bool {
+	if r.Verb == messages.Update && !intent.Has(r.Target) {
+		return true
+	}
 	underPool := r.Verb == messages.ReplaceMembers || r.Target.Kind == messages.KindMember || r.Target.Kind == messages.KindMonitor
 	return len(intent.VIPs) == 0 && !r.Is(messages.Create, messages.KindLoadBalancer) || underPool && intent.Pool(r.PoolID) == nil
 }

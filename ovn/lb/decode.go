@@ -41,6 +41,9 @@ type Stored struct {
 	Health map[string]messages.Operating
 	// Exposed means that some VIP has a floating IP.
 	Exposed bool
+	// Misfiled means that two rows have the same protocol. The sync tool of ovn-octavia-provider 11
+	// leaves that behind, and the listeners of the protocol that lost its row then get no traffic.
+	Misfiled bool
 
 	closed  bool
 	checked map[string]bool // the monitors that unsound rows have checks for
@@ -51,7 +54,15 @@ func (s Stored) Tree() messages.Tree {
 	if s.Origin == Absent {
 		return nil
 	}
-	return deriveTree(s.Intent.LoadBalancer, s.Health, s.closed)
+	return s.tree(s.Health)
+}
+
+func (s Stored) tree(health map[string]messages.Operating) messages.Tree {
+	tree := deriveTree(s.Intent.LoadBalancer, health, s.closed)
+	if self := (messages.Object{Kind: messages.KindLoadBalancer, ID: s.Intent.ID}); s.Misfiled && !s.Intent.Disabled {
+		tree[self] = messages.Down
+	}
+	return tree
 }
 
 // Decode reads the rows of one load balancer, in every shape that any provider has written.
@@ -59,7 +70,8 @@ func Decode(id string, rows []Row) Stored {
 	d := decoder{Stored{Health: map[string]messages.Operating{}}}
 	d.Intent.ID = id
 	stamps, sound := 0, 0
-	for _, row := range rows {
+	for i, row := range rows {
+		d.Misfiled = d.Misfiled || slices.ContainsFunc(rows[:i], func(other Row) bool { return other.Protocol == row.Protocol })
 		if row.ExternalIDs[keyStamp] != "" || row.ExternalIDs[keyRecord] != "" {
 			stamps++
 		}

@@ -44,7 +44,7 @@ func Follow(state State, stored Stored, earlier *Surroundings, world World) (Goa
 		}
 		goal.Rows = append(goal.Rows, row)
 	}
-	goal.Tree = deriveTree(intent.LoadBalancer, health, stored.closed)
+	goal.Tree = stored.tree(health)
 	return goal, now
 }
 

@@ -12,17 +12,12 @@ import (
 // probeSources has an entry for each subnet with a monitored member: its probe port's address, if any.
 func probeSources(intent Intent, world World) map[string]netip.Addr {
 	sources := map[string]netip.Addr{}
-	for _, pool := range intent.Pools {
-		for _, member := range pool.Members {
-			if _, seen := sources[member.SubnetID]; seen || !pool.Monitored() {
-				continue
-			}
-			source, cached := world.ProbeSource(member.SubnetID, intent.Subnets[member.SubnetID])
-			if !cached {
-				source = world.Sources[member.SubnetID]
-			}
-			sources[member.SubnetID] = source
+	for _, subnetID := range intent.ProbedSubnets() {
+		source, cached := world.ProbeSource(subnetID, intent.Subnets[subnetID])
+		if !cached {
+			source = world.Sources[subnetID]
 		}
+		sources[subnetID] = source
 	}
 	return sources
 }
@@ -66,9 +61,10 @@ func probeOf(member messages.Member, protocol messages.Protocol, mapping string,
 }
 
 // judge derives the status of each member of a row.
-func judge(pools []messages.Pool, mapped, wasMapped map[string]string, stored map[string]messages.Operating, world World) map[string]messages.Operating {
+func judge(lb messages.LoadBalancer, pools []messages.Pool, mapped, wasMapped map[string]string, stored map[string]messages.Operating, world World) map[string]messages.Operating {
 	health := make(map[string]messages.Operating, len(stored)+1)
 	for _, pool := range pools {
+		off := switchedOff(lb, pool)
 		for _, member := range pool.Members {
 			switch {
 			case member.Disabled:
@@ -85,6 +81,9 @@ func judge(pools []messages.Pool, mapped, wasMapped map[string]string, stored ma
 					health[member.ID] = was
 				case probe.Verdict == messages.Down:
 					health[member.ID] = messages.Down
+				case off && (probe.Verdict == "" || !world.Judge && was == messages.NoMonitor):
+					// OFFLINE is what Octavia is told, but stored it would mean "disabled" to the incumbent.
+					health[member.ID] = messages.NoMonitor
 				default:
 					health[member.ID] = messages.Online // an unprobed backend gets traffic
 				}
@@ -92,6 +91,20 @@ func judge(pools []messages.Pool, mapped, wasMapped map[string]string, stored ma
 		}
 	}
 	return health
+}
+
+// switchedOff reports whether an admin state keeps a pool out of vips, so that OVN stops probing it.
+func switchedOff(lb messages.LoadBalancer, pool messages.Pool) bool {
+	listeners, enabled := 0, 0
+	for _, listener := range lb.Listeners {
+		if listener.PoolID == pool.ID {
+			listeners++
+			if !listener.Disabled {
+				enabled++
+			}
+		}
+	}
+	return lb.Disabled || pool.Disabled || listeners > 0 && enabled == 0
 }
 
 // checks makes one health check for each front and listener of a monitored pool: OVN applies a
@@ -144,6 +157,33 @@ func Unprobed(intent Intent, world World) (subnetIDs []string) {
 	return sorted(subnetIDs)
 }
 
+// ProbeProject returns the project whose quota a subnet's probe port counts against: that of a
+// member in the subnet, or else the VIP's.
+func ProbeProject(intent Intent, subnetID string, facts Facts) string {
+	for _, pool := range intent.Pools {
+		for _, member := range pool.Members {
+			port, _ := facts.PortAt(intent.Subnets[subnetID].NetworkID, member.Address)
+			if member.SubnetID == subnetID && port.ProjectID != "" {
+				return port.ProjectID
+			}
+		}
+	}
+	port, _ := facts.Port(intent.VIPs[0].PortID)
+	return port.ProjectID
+}
+
+// ProbedSubnets lists the subnets that have a monitored member.
+func (intent Intent) ProbedSubnets() (subnetIDs []string) {
+	for _, pool := range intent.Pools {
+		for _, member := range pool.Members {
+			if pool.Monitored() && !slices.Contains(subnetIDs, member.SubnetID) {
+				subnetIDs = append(subnetIDs, member.SubnetID)
+			}
+		}
+	}
+	return subnetIDs
+}
+
 // Withdraw takes back the monitors that would start probing in a subnet whose probe port was
 // refused, since their checks would drop its traffic. It returns them as failed.
 func Withdraw(before, after Intent, refused []string) (_ Intent, failed []messages.Object) {
@@ -160,4 +200,9 @@ func Withdraw(before, after Intent, refused []string) (_ Intent, failed []messag
 		}
 	}
 	return after, failed
+}
+
+// StopsProbing lists, in order, the subnets that only the first of two intents probes.
+func StopsProbing(before, after Intent) []string {
+	return sorted(without(before.ProbedSubnets(), after.ProbedSubnets()))
 }

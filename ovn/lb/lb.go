@@ -63,7 +63,9 @@ type Filter struct {
 
 // Facts answers questions about the rest of OVN, from one consistent moment.
 type Facts interface {
-	// Switch reports whether a network has a switch, and whether it is a provider network.
+	// Switch reports whether a network has a switch, and whether it is a provider network: a flat or
+	// VLAN one that either is some router's way out or has no router. Behind a router's interface,
+	// a VLAN is a tenant's network like any other.
 	Switch(networkID string) (exists, provider bool)
 	// Interfaces returns the router ports on a network, gateways aside.
 	Interfaces(networkID string) []RouterPort
@@ -75,6 +77,8 @@ type Facts interface {
 	Probe(Backend) Probe
 	// DistributedNATs returns the NAT rows of a port's floating IPs that are not centralised.
 	DistributedNATs(portID string) []string
+	// HashesIPv6 reports whether selection_fields may name IPv6 addresses, as it may from OVN 25.03.
+	HashesIPv6() bool
 }
 
 // RouterPort joins a router to a network. One that Neutron did not make has no ids.
@@ -90,6 +94,7 @@ type RouterPort struct {
 type Port struct {
 	ID         string
 	NetworkID  string
+	ProjectID  string
 	Disabled   bool
 	FloatingIP netip.Addr
 }

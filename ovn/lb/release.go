@@ -85,10 +85,12 @@ func Failure(intent Intent, r messages.Request) Outcome {
 	return outcome
 }
 
-// NeedsBarrier reports whether a status that beat Octavia's commit would be lost without an error.
+// NeedsBarrier reports whether a status that beat Octavia's commit could do harm without an error.
 // In an update, Octavia marks a pool, member or monitor pending only after the driver has returned,
-// and skips the write to a listener that still looks ACTIVE. In any other request, the status's
-// first record waits for a row lock or is refused.
+// and skips the write to a listener that still looks ACTIVE. In a deletion, Octavia 19 has not locked
+// the listener's row, no release locks the children's, and each frees the quota before it waits for
+// a lock. In any other request, the status's first record waits for a row lock or is refused.
 func NeedsBarrier(r messages.Request) bool {
-	return r.Verb == messages.ReplaceMembers || r.Verb == messages.Update && r.Target.Kind != messages.KindLoadBalancer
+	return r.Verb == messages.ReplaceMembers || r.Verb == messages.Delete ||
+		r.Verb == messages.Update && r.Target.Kind != messages.KindLoadBalancer
 }

@@ -15,6 +15,7 @@ const maxAffinity = 65535
 
 var (
 	hashSource     = []string{"ip_dst", "ip_src"}
+	hashSourceIPv6 = []string{"ip_dst", "ip_src", "ipv6_dst", "ipv6_src"}
 	hashConnection = []string{"ip_dst", "ip_src", "tp_dst", "tp_src"}
 )
 
@@ -89,7 +90,7 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]mess
 		Checks:   checks(r.fronts, listeners, pools, old.Checks),
 		Options:  map[string]string{},
 	}
-	health := judge(pools, row.Mappings, old.Mappings, r.storedHealth, r.world)
+	health := judge(r.intent.LoadBalancer, pools, row.Mappings, old.Mappings, r.storedHealth, r.world)
 	row.VIPs = r.vips(listeners, health)
 	row.ExternalIDs = r.keys(old.ExternalIDs, listeners, pools, health)
 	row.ExternalIDs[keyStamp] = stamp(protocol, row.ExternalIDs, health)
@@ -99,7 +100,7 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]mess
 	for _, pool := range pools {
 		affinity = max(affinity, pool.Persistence)
 		if pool.Algorithm == messages.SourceIP {
-			row.SelectionFields = hashSource
+			row.SelectionFields = r.sourceFields()
 		}
 	}
 	maps.Copy(row.Options, old.Options)
@@ -108,6 +109,14 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]mess
 		row.Options[optionAffinity] = strconv.Itoa(min(affinity, maxAffinity))
 	}
 	return row, health
+}
+
+// sourceFields names the IPv6 addresses where it can. Otherwise all IPv6 clients hash alike.
+func (r renderer) sourceFields() []string {
+	if r.world.HashesIPv6() && slices.ContainsFunc(r.fronts, netip.Addr.Is6) {
+		return hashSourceIPv6
+	}
+	return hashSource
 }
 
 func (r renderer) vips(listeners []messages.Listener, health map[string]messages.Operating) map[string]string {

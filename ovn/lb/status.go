@@ -11,9 +11,12 @@ func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, 
 		listened[listener.PoolID] = true
 	}
 	for _, pool := range lb.Pools {
-		down := 0
+		down, off := 0, switchedOff(lb, pool)
 		for _, member := range pool.Members {
 			status := memberStatus(pool, member, health[member.ID])
+			if off && pool.Monitored() && health[member.ID] == messages.NoMonitor {
+				status = messages.Offline
+			}
 			tree[messages.Object{Kind: messages.KindMember, ID: member.ID}] = status
 			if status == messages.Down {
 				down++

@@ -16,6 +16,7 @@ type cloud struct {
 	sources     map[string]netip.Addr
 	probes      map[string]Probe // by endpoint
 	nats        map[string][]string
+	hashesIPv6  bool
 }
 
 var (
@@ -97,6 +98,7 @@ func (c *cloud) ProbeSource(id string, _ messages.Subnet) (netip.Addr, bool) {
 	return source, ok
 }
 
+func (c *cloud) HashesIPv6() bool                   { return c.hashesIPv6 }
 func (c *cloud) Probe(backend Backend) Probe        { return c.probes[backend.Endpoint.String()] }
 func (c *cloud) DistributedNATs(id string) []string { return c.nats[id] }
 
@@ -176,7 +178,7 @@ func monitored(members ...messages.Member) messages.LoadBalancer {
 }
 
 func request(verb messages.Verb, kind messages.Kind, id, poolID string) messages.Request {
-	return messages.Request{Verb: verb, Target: messages.Object{Kind: kind, ID: id}, LoadBalancerID: "lb", PoolID: poolID}
+	return messages.Request{Verb: verb, Target: messages.Object{Kind: kind, ID: id}, LoadBalancerID: "lb", PoolID: poolID, Changes: messages.Fields}
 }
 
 func creation(lb messages.LoadBalancer) messages.Request {

@@ -49,6 +49,8 @@ type Config struct {
 	Tables []Table
 	// Replica may be nil. The tables are then only looked for in the schema.
 	Replica Replica
+	// Described, if not nil, is shown the schema before each Load.
+	Described func(Schema)
 	// Lock, if not empty, is requested on every connection.
 	Lock string
 	// Changed, if not nil, is told of each new state, in order.

@@ -243,3 +243,24 @@ func TestSSLTrustsTheCAAlone(t *testing.T) {
 	_, err = ovsdb.Try(t.Context(), config)
 	require.ErrorContains(t, err, "missing.pem")
 }
+
+func TestARelayIsRefused(t *testing.T) {
+	t.Parallel()
+	source := ovsdbtest.Standalone(t, ovsdbtest.Northbound)
+	relay := ovsdbtest.Relay(t, source)
+	config, _ := configure(relay.Endpoint)
+
+	_, err := ovsdb.Try(t.Context(), config)
+
+	assert.ErrorContains(t, err, "it is a relay")
+}
+
+func TestAnIPv6AddressNeedsNoBrackets(t *testing.T) {
+	t.Parallel()
+	port := ovsdbtest.Standalone(t, ovsdbtest.Northbound, "--remote=ptcp:0:[::1]").ChosenPort()
+	for _, host := range []string{"::1", "[::1]"} {
+		config, _ := configure("tcp:" + host + ":" + port)
+		_, err := ovsdb.Try(t.Context(), config)
+		assert.NoError(t, err)
+	}
+}

@@ -26,16 +26,27 @@ func dial(ctx context.Context, endpoint string, credentials Credentials) (net.Co
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	switch scheme, address, _ := strings.Cut(endpoint, ":"); scheme {
-	case "unix", "tcp":
+	case "unix":
 		return new(net.Dialer).DialContext(ctx, scheme, address)
+	case "tcp":
+		return new(net.Dialer).DialContext(ctx, scheme, hostPort(address))
 	case "ssl":
 		config, err := credentials.load()
 		if err != nil {
 			return nil, err
 		}
-		return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
+		return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", hostPort(address))
 	}
 	return nil, errors.New("an endpoint must be unix:PATH, tcp:HOST:PORT or ssl:HOST:PORT")
+}
+
+// hostPort splits at the last colon, as python-ovs does, so an IPv6 address needs no brackets.
+func hostPort(address string) string {
+	colon := strings.LastIndexByte(address, ':')
+	if colon < 0 {
+		return address
+	}
+	return net.JoinHostPort(strings.Trim(address[:colon], "[]"), address[colon+1:])
 }
 
 // load trusts whoever the CA has signed, as Open vSwitch does: its certificates name no hosts.

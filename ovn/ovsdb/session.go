@@ -1,8 +1,10 @@
 package ovsdb
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -10,7 +12,10 @@ import (
 
 const serverDatabase = "_Server"
 
-var errNotLeader = errors.New("not the leader of its cluster")
+var (
+	errNotLeader = errors.New("not the leader of its cluster")
+	errRelay     = errors.New("it is a relay, whose locks are not shared with other servers: name the database's own servers")
+)
 
 // session is the life of one connection: vetting the server, monitoring and locking.
 type session struct {
@@ -21,16 +26,22 @@ type session struct {
 
 // serverState is our database's row in the _Server database.
 type serverState struct {
-	found, clustered, leader, connected bool
-	cluster                             string
-	index                               int
+	found, clustered, relay, leader, connected bool
+	cluster                                    string
+	index                                      int
 }
 
-type schema struct {
+// Schema describes a database.
+type Schema struct {
 	Version string `json:"version"`
 	Tables  map[string]struct {
-		Columns map[string]struct{} `json:"columns"`
+		Columns map[string]jsontext.Value `json:"columns"`
 	} `json:"tables"`
+}
+
+// Enumerates reports whether the definition of a column lists a value.
+func (s Schema) Enumerates(table, column, value string) bool {
+	return bytes.Contains(s.Tables[table].Columns[column], []byte(strconv.Quote(value)))
 }
 
 type monitorRequest struct {
@@ -48,13 +59,16 @@ func (s *session) open() (string, error) {
 	if err := s.monitor(serverDatabase, map[string]monitorRequest{"Database": ours}, s.vet); err != nil {
 		return "", err
 	}
-	var found schema
+	var found Schema
 	if err := s.call("get_schema", []any{config.Database}, &found); err != nil {
 		return "", err
 	}
 	requests, err := found.requests(config.Tables)
 	if err != nil || config.Replica == nil {
 		return found.Version, err
+	}
+	if config.Described != nil {
+		config.Described(found)
 	}
 	return found.Version, s.monitor(config.Database, requests, config.Replica.Load)
 }
@@ -65,7 +79,7 @@ func (s *session) monitor(database string, requests map[string]monitorRequest, l
 	})
 }
 
-func (s schema) requests(tables []Table) (map[string]monitorRequest, error) {
+func (s Schema) requests(tables []Table) (map[string]monitorRequest, error) {
 	requests := map[string]monitorRequest{}
 	for _, table := range tables {
 		present := s.Tables[table.Name].Columns
@@ -95,7 +109,8 @@ func (s *session) vet(changes Changes) error {
 		for column := range row.Columns {
 			switch column {
 			case "model":
-				state.clustered = row.String() == "clustered"
+				model := row.String()
+				state.clustered, state.relay = model == "clustered", model == "relay"
 			case "leader":
 				state.leader = row.String() == "true"
 			case "connected":
@@ -112,6 +127,8 @@ func (s *session) vet(changes Changes) error {
 		return err
 	case !state.found:
 		return fmt.Errorf("it does not serve %s", s.client.config.Database)
+	case state.relay:
+		return errRelay
 	case !state.clustered:
 		return nil
 	case !state.leader || !state.connected:

@@ -76,7 +76,7 @@ type round struct {
 }
 
 func play(t *testing.T, p plan) tally {
-	c := cloud.New(t, cloud.Options{Raft: true, OldNeutron: p.oldNeutron, PageSize: 20})
+	c := cloud.New(t, cloud.Options{Raft: true, OldNeutron: p.oldNeutron, OldOctavia: p.oldNeutron, PageSize: 20})
 	r := &round{
 		plan: p, t: t, cloud: c, topology: newTopology(c.Neutron), witness: c.Witness(),
 		history: newHistory(), ledger: newLedger(), crashes: newCrashBudget(),

@@ -15,6 +15,10 @@ import (
 	"ovnlb/messages"
 )
 
+// ErrCollision, from an Interceptor, is how MariaDB 11.8 fails the second of two statuses that
+// both write a project's quota.
+var ErrCollision = fmt.Errorf(`%w: (1020, "Record has changed since last read in table 'quotas'")`, HTTPError(http.StatusInternalServerError))
+
 // serveSocket runs one of the driver agent's sockets. A connection carries one request and one
 // reply, each a decimal length, a newline and JSON.
 func (c *Cloud) serveSocket(service Service, path string, answer func([]byte) (any, error)) {

@@ -158,37 +158,56 @@ func (a API) Update(id string, changes Fields) error {
 			if err := lockParents(lb, node); err != nil {
 				return err
 			}
-			late[id], node.Provisioning = node.Pool != nil, messages.PendingUpdate
+			late[id], node.Provisioning = node.Pool != nil || a.flushesLate(node), messages.PendingUpdate
 			return patch(node.Value, changes)
 		}),
 		call: func(before, _ *LoadBalancer) error {
 			old, _ := before.Find(id)
 			noun := nouns[old.Kind]
-			return a.call(noun.method+"_update", old.Value, maps.Clone(changes).with(noun.idField, id))
+			return a.call(noun.method+"_update", a.existing(old.Value), maps.Clone(changes).with(noun.idField, id))
 		},
 	})
 }
 
 // Delete deletes any object. For a load balancer it cascades.
 func (a API) Delete(id string) error {
+	late := map[string]bool{}
 	return a.cloud.Octavia.run(transaction{
 		objectID: id,
+		late:     late,
 		write: on(id, func(lb *LoadBalancer, node Node) error {
 			if id != lb.ID || lb.Provisioning != messages.Failed {
 				if err := lockParents(lb, node); err != nil {
 					return err
 				}
 			}
-			node.Provisioning = messages.PendingDelete
+			late[id], node.Provisioning = a.flushesLate(node), messages.PendingDelete
 			return nil
 		}),
 		call: func(_, draft *LoadBalancer) error {
 			if node, _ := draft.Find(id); id != draft.ID {
-				return a.call(nouns[node.Kind].method+"_delete", node.Value)
+				return a.call(nouns[node.Kind].method+"_delete", a.existing(node.Value))
 			}
-			return a.call("loadbalancer_delete", draft, true)
+			return a.call("loadbalancer_delete", a.existing(draft), true)
 		},
 	})
+}
+
+// flushesLate is true of a listener in Octavia 19, which writes its row only at the commit.
+func (a API) flushesLate(node Node) bool {
+	return !a.cloud.Octavia.old && node.Kind == messages.KindListener
+}
+
+// existing is an object as an update or a deletion passes it. Octavia 19 leaves out related tables.
+func (a API) existing(object any) any {
+	var fields Fields
+	if a.cloud.Octavia.old || convert(object, &fields) != nil {
+		return object
+	}
+	for _, related := range []string{"additional_vips", "allowed_cidrs", "default_pool", "session_persistence"} {
+		delete(fields, related)
+	}
+	return fields
 }
 
 // Failover is accepted in ERROR too.

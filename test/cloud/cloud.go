@@ -25,6 +25,8 @@ type Options struct {
 	ElectionTimer time.Duration
 	// OldNeutron writes the Northbound database as Zed does, not as 2026 does.
 	OldNeutron bool
+	// OldOctavia calls the driver as Octavia 11 does, not as Octavia 19 does.
+	OldOctavia bool
 	// PageSize caps the pages of both REST APIs. The default is 1000.
 	PageSize int
 }
@@ -34,6 +36,8 @@ type Cloud struct {
 	NB, SB  *Database
 	Neutron *Neutron
 	Octavia *Octavia
+	// NeutronURL is for a daemon that is not to use the catalog.
+	NeutronURL string
 
 	t ovsdbtest.T
 	// alive ends when the test does, releasing whatever still waits.
@@ -60,10 +64,14 @@ func New(t ovsdbtest.T, options Options) *Cloud {
 	c.NB.Commit(ovsdb.Insert("NB_Global", "", ovsdb.Row{"options": global}))
 
 	c.Neutron = newNeutron(t, c.NB, options.OldNeutron)
-	c.Octavia = newOctavia(alive)
-	c.keystone = c.serveHTTP(Keystone, keystoneRoutes(map[string]string{
-		"network":       c.serveHTTP(NeutronAPI, c.Neutron.routes(options.PageSize)),
-		"load-balancer": c.serveHTTP(OctaviaAPI, c.Octavia.routes(options.PageSize)),
+	c.Octavia = newOctavia(alive, options.OldOctavia)
+	c.NeutronURL = c.serveHTTP(NeutronAPI, c.Neutron.routes(options.PageSize))
+	c.keystone = c.serveHTTP(Keystone, keystoneRoutes(c.Neutron, map[string]regions{
+		"network": {c.NeutronURL, c.NeutronURL + "/wrong-region"},
+		"load-balancer": {
+			c.serveHTTP(OctaviaAPI, c.Octavia.routes(options.PageSize)),
+			c.serveHTTP(OctaviaAPI, newOctavia(alive, false).routes(options.PageSize)),
+		},
 	}))
 	t.Cleanup(end)
 	return c

@@ -19,14 +19,17 @@ const (
 	region         = "RegionOne"
 )
 
+// regions holds a service's URL in the hosts' own region, and in another.
+type regions struct{ own, other string }
+
 // keystoneRoutes offers password authentication, and a catalog of these URLs by service type.
-func keystoneRoutes(urls map[string]string) routes {
+func keystoneRoutes(neutron *Neutron, urls map[string]regions) routes {
 	var catalog []Fields
 	for kind, url := range urls {
 		endpoints := []Fields{
-			{"interface": "public", "region": region, "region_id": region, "url": url + "/wrong-interface"},
-			{"interface": "internal", "region": "Elsewhere", "region_id": "Elsewhere", "url": url + "/wrong-region"},
-			{"interface": "internal", "region": region, "region_id": region, "url": url},
+			{"interface": "public", "region": region, "region_id": region, "url": url.own + "/wrong-interface"},
+			{"interface": "internal", "region": "Elsewhere", "region_id": "Elsewhere", "url": url.other},
+			{"interface": "internal", "region": region, "region_id": region, "url": url.own},
 		}
 		catalog = append(catalog, Fields{"id": kind, "name": kind, "type": kind, "endpoints": endpoints})
 	}
@@ -47,6 +50,7 @@ func keystoneRoutes(urls map[string]string) routes {
 		return reply{http.StatusCreated, Fields{"token": Fields{
 			"expires_at": time.Now().UTC().Add(24 * time.Hour),
 			"project":    Fields{"id": serviceProject, "name": serviceProject},
+			"roles":      []Fields{{"name": neutron.role()}},
 			"catalog":    catalog,
 		}}}
 	}}

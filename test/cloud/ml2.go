@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -156,7 +157,24 @@ func (m *ml2) addRouterPort(port Port) {
 	m.uuids[name] = m.nb.insert("Logical_Router_Port", []keyedRow{row}, further...)[0]
 }
 
-// writeNAT creates the row of an associated floating IP, or computes it afresh.
+// isMember reports whether a row on the port's switch names the port's address in a pool.
+func (m *ml2) isMember(port Port) bool {
+	tables := m.nb.Read(
+		ovsdb.Select("Logical_Switch", []string{"load_balancer"}, m.is(port.NetworkID)),
+		ovsdb.Select("Load_Balancer", []string{"_uuid", "external_ids"}),
+	)
+	for _, row := range tables[1] {
+		for key, members := range row.Map("external_ids") {
+			if strings.HasPrefix(key, "pool_") && strings.Contains(members, "_"+port.Address()+":") &&
+				slices.Contains(tables[0][0].Set("load_balancer"), row.Text("_uuid")) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// writeNAT gives an associated floating IP a new row. That of any load balancer's member is centralised.
 func (m *ml2) writeNAT(fip FloatingIP, port Port) {
 	mac := strings.Replace(port.MAC, "3e", "3f", 1)
 	row := keyedRow{ovsdb.Row{"external_ip": fip.Address}, ovsdb.Row{
@@ -171,14 +189,13 @@ func (m *ml2) writeNAT(fip FloatingIP, port Port) {
 			"neutron:router_name":      OVNName(fip.RouterID),
 		},
 	}}
-	if fip.centralised {
+	if fip.centralised || strings.HasPrefix(port.DeviceOwner, "compute:") && m.isMember(port) {
 		row.columns["logical_port"] = ovsdb.Set[string]{}
 	} else if strings.HasPrefix(port.DeviceOwner, "compute:") { // only a bound port has a chassis to do the NAT
 		row.columns["external_mac"] = mac
 	}
 	if m.uuids[fip.ID] != "" {
-		m.nb.Commit(ovsdb.Update("NAT", m.is(fip.ID), row.columns))
-		return
+		m.removeNAT(fip)
 	}
 	m.uuids[fip.ID] = m.nb.insert("NAT", []keyedRow{row}, m.link("Logical_Router", fip.RouterID, "nat", nth(0)))[0]
 }

@@ -69,6 +69,7 @@ type Neutron struct {
 	floatingOn  map[string]*FloatingIP // by port id
 	macs        int
 	oneProject  bool
+	portQuota   int // for each project; zero is none
 }
 
 type subnet struct {
@@ -117,10 +118,39 @@ func (n *Neutron) ShowOneProject(only bool) {
 	n.oneProject = only
 }
 
+func (n *Neutron) role() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.oneProject {
+		return "member"
+	}
+	return "admin"
+}
+
+// LimitPorts makes the API refuse a port to a project that has this many.
+func (n *Neutron) LimitPorts(quota int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.portQuota = quota
+}
+
+func (n *Neutron) overQuota(projectID string) bool {
+	if n.portQuota == 0 {
+		return false
+	}
+	used := 0
+	for _, port := range n.ports {
+		if port.ProjectID == projectID {
+			used++
+		}
+	}
+	return used >= n.portQuota
+}
+
 // AddNetwork makes a tenant network, and returns its one subnet.
 func (n *Neutron) AddNetwork(cidr string) Subnet { return n.addNetwork(cidr, false) }
 
-// AddProviderNetwork makes a network on a physical one, and returns its one subnet.
+// AddProviderNetwork makes a flat or VLAN network, and returns its one subnet.
 func (n *Neutron) AddProviderNetwork(cidr string) Subnet { return n.addNetwork(cidr, true) }
 
 func (n *Neutron) addNetwork(cidr string, provider bool) Subnet {

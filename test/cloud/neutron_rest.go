@@ -87,6 +87,9 @@ func (n *Neutron) postPort(r request) (reply, error) {
 	if err := json.Unmarshal(r.body, &body); err != nil {
 		return reply{}, err
 	}
+	if n.overQuota(body.Port.ProjectID) {
+		return reply{}, &refusal{http.StatusConflict, "OverQuota", "Quota exceeded for resources: ['port']."}
+	}
 	if err := n.admit(&body.Port); err != nil {
 		return reply{}, err
 	}
@@ -137,7 +140,7 @@ func (n *Neutron) showSubnet(r request) (reply, error) {
 }
 
 // floatingIPResource shows or updates one. As in Neutron, an empty update disassociates it, and any
-// other recomputes its NAT row.
+// other replaces its NAT row.
 func (n *Neutron) floatingIPResource(r request) (reply, error) {
 	fip := n.floatingIPs[r.PathValue("id")]
 	if fip == nil {

@@ -19,6 +19,7 @@ var ErrNoSuchObject = errors.New("no such object")
 // Octavia is Octavia's database, with the row locks of InnoDB.
 type Octavia struct {
 	alive context.Context
+	old   bool
 
 	mu sync.Mutex
 	// trees is by the id of any object, committed or not, that a tree has ever held.
@@ -40,8 +41,8 @@ type tree struct {
 	changed chan struct{}
 }
 
-func newOctavia(alive context.Context) *Octavia {
-	return &Octavia{alive: alive, trees: map[string]*tree{}}
+func newOctavia(alive context.Context, old bool) *Octavia {
+	return &Octavia{alive: alive, old: old, trees: map[string]*tree{}}
 }
 
 // LoadBalancer returns a copy of the load balancer that holds an object, or nil. Like the

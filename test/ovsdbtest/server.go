@@ -63,9 +63,18 @@ func Dir(t T) string {
 // Standalone starts a server with an empty database, and any further arguments.
 func Standalone(t T, database string, arguments ...string) *Server {
 	s := newServer(t, database, filepath.Join(Dir(t), "db"))
-	s.arguments = arguments
+	s.arguments = append(s.arguments, arguments...)
 	Run(t, "ovsdb-tool", "create", s.File(), Schema(database))
 	s.Start()
+	return s
+}
+
+// Relay starts a server that relays another's database, and waits until it has that.
+func Relay(t T, source *Server) *Server {
+	s := newServer(t, source.database, filepath.Join(Dir(t), "relay"))
+	s.arguments = []string{"relay:" + source.database + ":" + source.Endpoint}
+	s.Start()
+	Run(t, "ovsdb-client", "--timeout=60", "--no-leader-only", "wait", s.Endpoint, s.database, "connected")
 	return s
 }
 
@@ -114,6 +123,7 @@ func (c Cluster) Leader() (leader *Server) {
 
 func newServer(t T, database, base string) *Server {
 	s := &Server{Endpoint: "unix:" + base + ".sock", t: t, database: database, base: base}
+	s.arguments = []string{s.File()}
 	t.Cleanup(s.Kill)
 	return s
 }
@@ -141,7 +151,7 @@ func (s *Server) PID() int { return s.process.Process.Pid }
 // Start runs the server, again after Kill, and waits until it listens.
 func (s *Server) Start() {
 	s.process = exec.Command(program("ovsdb-server"), append([]string{
-		s.File(), "--remote=p" + s.Endpoint, "--unixctl=" + s.base + ".ctl",
+		"--remote=p" + s.Endpoint, "--unixctl=" + s.base + ".ctl",
 		"-vconsole:off", "-vsyslog:off", "--log-file=" + s.base + ".log",
 	}, s.arguments...)...)
 	s.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

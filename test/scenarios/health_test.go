@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
 )
 
@@ -144,4 +145,21 @@ func TestChangesWhileTheDaemonWasDownAreCaughtUp(t *testing.T) {
 	assert.Len(t, s.row(losing).VIPs, 1)
 	assert.Contains(t, s.row(gaining).VIPs, fip.Address+":80")
 	assert.Contains(t, s.row(gaining).Networks, joined.NetworkID)
+}
+
+func TestMembersBehindADisabledListenerAreOfflineOnceOVNStopsProbing(t *testing.T) {
+	s := running(t)
+	lb := s.create(monitored(s.web()))
+	dead := lb.Pools[0].Members[0]
+	s.probe(s.servers[0], "tcp", "offline")
+	s.awaitOperating(dead.ID, messages.Down)
+
+	s.finish(lb, s.Update(lb.Listeners[0].ID, cloud.Fields{"admin_state_up": false}))
+	s.SB.Commit(ovsdb.Delete("Service_Monitor", ovsdb.Equal("logical_port", s.servers[0].ID)))
+
+	s.awaitOperating(dead.ID, messages.Offline)
+	s.converge()
+	s.finish(lb, s.Update(lb.Listeners[0].ID, cloud.Fields{"admin_state_up": true}))
+	assert.Equal(t, backends(s.servers[:2]...), s.row(lb).VIPs[front(lb)])
+	s.converge()
 }

@@ -233,3 +233,20 @@ func TestMaintenanceBracketsIPv6MappingsAndLeavesIPv4Alone(t *testing.T) {
 		})
 	}
 }
+
+func TestRowsWhoseProtocolTheIncumbentsSyncConfusedAreNotOnlineAndAreRebuilt(t *testing.T) {
+	s := newScene(t, cloud.Options{}, verifying)
+	lb := s.web()
+	lb.Serve("UDP", 53)
+	var first ovsdb.Row
+	s.inherited(lb, func(row ovsdb.Row) { row["protocol"], first = "udp", row })
+	s.insertRow(first)
+	mend := s.Break(cloud.OctaviaAPI, cloud.ErrHangUp)
+
+	s.start()
+
+	s.until(func() bool { return s.actor(lb.ID).StatusTree != nil }, "no actor")
+	assert.Equal(t, messages.Down, s.actor(lb.ID).StatusTree.Status)
+	mend()
+	s.converge()
+}

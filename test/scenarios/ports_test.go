@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
 )
 
@@ -103,4 +105,70 @@ func vipOwner(options cloud.Options) string {
 		return ""
 	}
 	return "ovn-lb:vip"
+}
+
+func TestVIPPortLosesItsOwnerWhenThatStopsBeingSafe(t *testing.T) {
+	s := running(t)
+	lb := s.create(s.web())
+	for _, c := range []struct{ ignoreDown, owner string }{{"true", ""}, {"false", "ovn-lb:vip"}} {
+		global := ovsdb.Is(s.NB.Select("NB_Global")[0].Text("_uuid"))
+		s.NB.Commit(ovsdb.Update("NB_Global", global, ovsdb.Row{"options": ovsdb.Map{"ignore_lsp_down": c.ignoreDown}}))
+
+		s.eventually(func(t *assert.CollectT) {
+			port, _ := s.Neutron.Port(lb.PortID)
+			assert.Equal(t, c.owner, port.DeviceOwner)
+		})
+	}
+}
+
+func TestProbePortCountsAgainstTheMembersProject(t *testing.T) {
+	s := running(t)
+	s.Neutron.LimitPorts(2)
+	for i := range 3 {
+		subnet := s.Neutron.AddNetwork(fmt.Sprintf("10.9.%d.0/24", i))
+		server := subnet.Port("", "compute:nova", cloud.NewID())
+		server.ProjectID = fmt.Sprint("project", i)
+		lb := s.home.LoadBalancer()
+		lb.ProjectID = fmt.Sprint("owner", i)
+		lb.Serve("TCP", 80, s.Neutron.AddPort(server).Member(backendPort))
+
+		s.create(monitored(lb))
+
+		assert.Equal(t, server.ProjectID, s.ports("ovn-lb-hm-" + subnet.ID)[0].ProjectID)
+	}
+}
+
+func TestNoPortIsLeftOnceADeletionIsReported(t *testing.T) {
+	s := newScene(t, cloud.Options{})
+	s.holdLocks() // so that no janitor can help
+	s.start()
+	lb := s.web()
+	lb.AdditionalVIPs = []cloud.AdditionalVIP{{NetworkID: s.home.NetworkID, SubnetID: s.Neutron.AddSubnet(s.home, "fd00::/64").ID}}
+	lb.Serve("UDP", 53, s.Neutron.AddServers(s.routed, 1)[0].Member(backendPort))
+	s.create(monitored(lb))
+
+	s.finish(lb, s.Delete(lb.Pools[1].Monitor.ID))
+	assert.Empty(t, s.ports("ovn-lb-hm-"+s.routed.ID))
+
+	s.NB.Commit(ovsdb.Mutate("Load_Balancer", cloud.Named(lb.ID), ovsdb.Mutation{"external_ids", "delete", ovsdb.Set[string]{"neutron:additional_vips"}}))
+	s.finish(lb, s.Delete(lb.ID))
+	assert.Empty(t, s.ports("ovn-lb-"))
+}
+
+func TestNewMonitorNeverTakesAProbePortThatIsBeingDeleted(t *testing.T) {
+	s := running(t)
+	first, second := s.create(monitored(s.web())), s.create(s.web())
+	doomed := s.ports("ovn-lb-hm-")[0]
+	deleting, proceed := s.holding(toNeutron(http.MethodDelete, doomed.ID))
+	require.NoError(t, s.Delete(first.Pools[0].Monitor.ID))
+	s.await(deleting)
+
+	require.NoError(t, s.CreateMonitor(second.Pools[0].ID, &cloud.Monitor{}))
+	s.create(s.web()) // gives the monitor's request the time that one takes
+	assert.Empty(t, s.row(second).Mappings)
+	proceed()
+
+	s.finish(second, nil)
+	assert.Len(t, s.ports("ovn-lb-hm-"), 1)
+	s.converge()
 }

@@ -88,3 +88,24 @@ func TestEmptyValuesAreAccepted(t *testing.T) {
 	assert.Empty(t, members)
 	s.converge()
 }
+
+func TestSettingsThatWouldOnlyLookLikeProtectionAreRefused(t *testing.T) {
+	s := running(t)
+	lb := s.web()
+	sctp := lb.Serve("SCTP", 80, s.servers[0].Member(backendPort))
+	s.create(lb)
+	secured := cloud.Fields{"vip_network_id": s.home.NetworkID, "vip_sg_ids": []string{cloud.NewID()}}
+	graph := s.home.LoadBalancer()
+	graph.Serve("SCTP", 80)
+
+	assertRefused(t, s.Driver("create_vip_port", nil, cloud.NewID(), cloud.Tenant, secured), "unsupported", "vip_sg_ids")
+	assertRefused(t, s.Update(lb.ID, cloud.Fields{"vip_sg_ids": secured["vip_sg_ids"]}), "unsupported", "vip_sg_ids")
+	assertRefused(t, s.Update(lb.Pools[0].ID, cloud.Fields{"tls_enabled": true}), "unsupported", "tls_enabled")
+	assertRefused(t, s.CreateMonitor(sctp.ID, &cloud.Monitor{Type: "TCP"}), "unsupported", "SCTP")
+	assertRefused(t, s.CreateLoadBalancer(monitored(graph)), "unsupported", "SCTP")
+
+	old := cloud.Fields{"pool_id": sctp.ID, "loadbalancer_id": lb.ID, "protocol": "SCTP", "lb_algorithm": "SOURCE_IP", "tls_enabled": true}
+	assert.NoError(t, s.Driver("pool_update", nil, old, cloud.Fields{"name": "an old value blocks no other change"}))
+	s.awaitIdle(lb)
+	s.converge()
+}

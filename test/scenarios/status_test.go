@@ -15,14 +15,25 @@ import (
 	"ovnlb/test/cloud"
 )
 
+var octavias = map[string]cloud.Options{"Octavia 11": {OldOctavia: true}, "Octavia 19": {}}
+
 func TestEveryRequestSurvivesAStatusThatBeatsTheCommit(t *testing.T) {
-	s := running(t)
+	for name, options := range octavias {
+		t.Run(name, func(t *testing.T) { everyRequestWithASlowCommit(t, newScene(t, options)) })
+	}
+}
+
+func everyRequestWithASlowCommit(t *testing.T, s *scene) {
+	s.start()
 	slow := s.API
 	slow.Driver = func(method string, result any, args ...any) error {
 		statuses := s.record(isStatus)
 		err := s.Driver(method, result, args...)
 		if method != "create_vip_port" {
 			s.until(func() bool { return len(statuses()) > 0 }, "no status came during the transaction")
+		}
+		if strings.HasSuffix(method, "_delete") {
+			assert.True(t, isBarrier(statuses()[0]), "%s is reported before Octavia has committed it", method)
 		}
 		return err
 	}
@@ -47,6 +58,18 @@ func TestEveryRequestSurvivesAStatusThatBeatsTheCommit(t *testing.T) {
 	}
 	assert.Equal(t, messages.Deleted, s.provisioning(lb.ID))
 	s.converge()
+}
+
+func TestStatusThatCollidesInOctaviasDatabaseIsSentAgainWithoutARecovery(t *testing.T) {
+	s := running(t)
+	lb := s.create(s.web())
+	var collisions atomic.Int64
+	s.failing(func(call cloud.Call) bool { return isRelease(call) && collisions.Add(1) <= 5 }, cloud.ErrCollision)
+	looks := s.record(isGet)
+
+	s.finish(lb, s.Delete(lb.ID))
+
+	assert.Empty(t, looks())
 }
 
 func TestStatusIsRetriedUntilItHolds(t *testing.T) {

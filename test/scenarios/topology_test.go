@@ -53,6 +53,24 @@ func TestProviderNetworkIsNeverAttached(t *testing.T) {
 	}
 }
 
+func TestVLANBehindARouterInterfaceIsAttached(t *testing.T) {
+	for name, options := range neutrons {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, options)
+			s.start()
+			vlan := s.Neutron.AddProviderNetwork("10.5.0.0/24")
+			lb := vlan.LoadBalancer()
+			lb.Serve("TCP", 80, s.Neutron.AddServers(vlan, 1)[0].Member(backendPort))
+			s.create(lb)
+
+			s.Neutron.Plug(s.router, vlan)
+
+			s.converge()
+			assert.Contains(t, s.row(lb).Networks, vlan.NetworkID)
+		})
+	}
+}
+
 func TestNetworkVanishesUnderARequest(t *testing.T) {
 	s := running(t)
 	lb := s.create(monitored(s.web()))
@@ -102,6 +120,19 @@ func TestMemberNATIsReleasedOnlyWhenNoLoadBalancerNeedsIt(t *testing.T) {
 
 	assert.Len(t, rewrites(), 1)
 	assert.Equal(t, s.servers[0].ID, s.NB.Select("NAT", ovsdb.Equal("external_ip", fip.Address))[0].Text("logical_port"))
+}
+
+func TestFloatingIPThatNeutronCentralisesForAMemberIsLeftAlone(t *testing.T) {
+	s := running(t, sweeping)
+	lb := s.create(s.web())
+	fip := s.associate(s.servers[0].ID)
+	s.awaitSweeps()
+	assert.Equal(t, fip.Revision, s.Neutron.FloatingIP(s.servers[0].ID).Revision)
+
+	s.finish(lb, s.Delete(lb.Pools[0].Members[0].ID))
+
+	s.converge()
+	assert.Equal(t, fip.Revision+1, s.Neutron.FloatingIP(s.servers[0].ID).Revision)
 }
 
 func TestNATIsReleasedOncePerChangeWhenNeutronDisagrees(t *testing.T) {

@@ -83,7 +83,6 @@ func Load(sources []Source) (*Config, error) {
 		AgentEnabled:       slices.Contains(agent.List("enabled_provider_agents"), "ovn"),
 		StatusSocket:       readPath(agent, "status_socket_path"),
 		GetSocket:          readPath(agent, "get_socket_path"),
-		Octavia:            readOctavia(serviceAuth, conf),
 		Neutron:            readNeutron(neutron, serviceAuth, conf),
 		StateDir:           readPath(own, "state_dir"),
 		Features:           readFeatures(own),
@@ -93,6 +92,7 @@ func Load(sources []Source) (*Config, error) {
 		MaxPendingRequests: own.Int("max_pending_requests", 1),
 		Web:                readWeb(own),
 	}
+	c.Octavia = readOctavia(serviceAuth, c.Neutron, conf)
 	c.Socket = filepath.Join(filepath.Dir(c.StatusSocket), "ovnlb.sock")
 	if c.ProbeInterval > 0 {
 		c.ProbeInterval = max(c.ProbeInterval, time.Second)

@@ -18,6 +18,8 @@ type Service struct {
 
 	Region, Name, EndpointOverride string
 	Interfaces                     []string // in order of preference
+	// LikelyRegion is tried first when no Region is set.
+	LikelyRegion string
 
 	CAFiles           []string
 	SystemCAs         bool // trust the system's authorities besides those of CAFiles
@@ -47,8 +49,14 @@ func (s Service) Origin(option string) string {
 	return cmp.Or(s.origins[option], "["+s.Section+"] "+option)
 }
 
-func readOctavia(serviceAuth oslo.Section, conf *oslo.Conf) Service {
-	return readService(chain{serviceAuth}, chain{authSection(serviceAuth, conf)})
+// readOctavia prefers the region and interface of Neutron, because installers name them only there.
+func readOctavia(serviceAuth oslo.Section, neutron Service, conf *oslo.Conf) Service {
+	service := readService(chain{serviceAuth}, chain{authSection(serviceAuth, conf)})
+	service.LikelyRegion = neutron.Region
+	if !serviceAuth.IsSet("valid_interfaces") {
+		service.Interfaces = slices.Compact(slices.Concat(neutron.Interfaces, service.Interfaces))
+	}
+	return service
 }
 
 // readNeutron fills what [neutron] lacks from [service_auth], unless it has its own auth_url.

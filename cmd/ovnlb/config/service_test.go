@@ -33,7 +33,7 @@ insecure = true
 		AuthType: "password", AuthURL: "https://keystone.example", User: Ref{Name: "octavia"}, Password: "shared",
 		Project: Ref{Name: "service"}, UserDomain: Ref{ID: "default"}, ProjectDomain: Ref{ID: "default"},
 	}, c.Octavia.Credentials)
-	assert.Equal(t, []string{"public"}, c.Octavia.Interfaces)
+	assert.Equal(t, []string{"internal", "public"}, c.Octavia.Interfaces)
 	assert.Equal(t, "https://octavia.example", c.Octavia.EndpointOverride)
 	assert.False(t, c.Octavia.Insecure)
 

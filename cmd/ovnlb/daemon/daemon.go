@@ -130,14 +130,17 @@ func logged(connection ovsdb.Config, log zerolog.Logger, database string) ovsdb.
 
 // API returns the client of Octavia's REST API.
 func API(cfg *config.Config) octavia.REST {
-	return octavia.REST{Session: apiSession{keystone.New(cfg.Octavia, "load-balancer")}}
+	return octavia.REST{
+		Session: apiSession{keystone.New(cfg.Octavia, "load-balancer")},
+		Agent:   octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket},
+	}
 }
 
 // apiSession tells a lasting lack of credentials or of an endpoint from an outage.
-type apiSession struct{ session *keystone.Session }
+type apiSession struct{ *keystone.Session }
 
 func (s apiSession) Client(ctx context.Context) (*gophercloud.ServiceClient, error) {
-	client, err := s.session.Client(ctx)
+	client, err := s.Session.Client(ctx)
 	if errors.Is(err, keystone.ErrNotConfigured) {
 		err = fmt.Errorf("%w: %w", messages.ErrDenied, err)
 	}

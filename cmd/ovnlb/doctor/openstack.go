@@ -1,16 +1,21 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/cmd/ovnlb/daemon"
 	"ovnlb/cmd/ovnlb/keystone"
 	"ovnlb/messages"
 	"ovnlb/neutron"
 	"ovnlb/octavia"
+	"ovnlb/ovn"
 )
 
 // nobody is an id that no project, port or load balancer has.
@@ -27,6 +32,8 @@ func checkService(ctx context.Context, subject string, service config.Service, s
 	switch err := try(session); {
 	case errors.Is(err, messages.ErrDenied), errors.Is(err, messages.ErrRefused):
 		return []Finding{login, broken(subject, err, "give the user of [%s] the admin role", service.Section)}
+	case errors.Is(err, messages.ErrOtherOctavia):
+		return []Finding{login, broken(subject, err, "correct %s or %s", service.Origin("region_name"), service.Origin("endpoint_override"))}
 	case err != nil:
 		return []Finding{login, broken(subject, err, "start it, or correct the catalog, %s, %s or %s",
 			service.Origin("valid_interfaces"), service.Origin("endpoint_override"), service.Origin("cafile"))}
@@ -36,8 +43,18 @@ func checkService(ctx context.Context, subject string, service config.Service, s
 
 func checkNeutron(ctx context.Context, cfg *config.Config) []Finding {
 	return checkService(ctx, "Neutron", cfg.Neutron, "network", func(session *keystone.Session) error {
-		_, err := neutron.New(session).PortsNamed(ctx, messages.VIPPortName(nobody, 0))
-		return err
+		if _, err := neutron.New(session).PortsNamed(ctx, messages.VIPPortName(nobody, 0)); err != nil {
+			return err
+		}
+		// Neutron hides other projects' objects instead of refusing to show them, so only the roles tell.
+		client, err := session.Client(ctx)
+		if err != nil {
+			return err
+		}
+		if roles := keystone.Roles(client); len(roles) > 0 && !slices.Contains(roles, "admin") && !slices.Contains(roles, "service") {
+			return fmt.Errorf("%w: a user with the roles %s cannot see other projects' subnets", messages.ErrDenied, strings.Join(roles, ", "))
+		}
+		return nil
 	})
 }
 
@@ -45,9 +62,29 @@ func checkNeutron(ctx context.Context, cfg *config.Config) []Finding {
 // silently cut down to our own.
 func checkOctavia(ctx context.Context, cfg *config.Config) []Finding {
 	return checkService(ctx, "Octavia's API", cfg.Octavia, "load-balancer", func(session *keystone.Session) error {
-		_, err := octavia.REST{Session: session}.List(ctx, map[string]string{"project_id": nobody})
-		return err
+		api := octavia.REST{Session: session, Agent: octavia.Agent{GetSocket: cfg.GetSocket}}
+		if _, err := api.List(ctx, map[string]string{"project_id": nobody}); err != nil {
+			return err
+		}
+		id, err := api.AnyLoadBalancer(ctx)
+		if err != nil {
+			return err
+		}
+		if id = cmp.Or(id, anyLoadBalancerInOVN(ctx, cfg)); id == "" {
+			return nil
+		}
+		// Any other failure is the get socket's, which has a check of its own.
+		if err := api.CheckSameOctavia(ctx, id); errors.Is(err, messages.ErrOtherOctavia) {
+			return err
+		}
+		return nil
 	})
+}
+
+// anyLoadBalancerInOVN returns "" if there is none, or if the database cannot be read.
+func anyLoadBalancerInOVN(ctx context.Context, cfg *config.Config) string {
+	id, _ := ovn.AnyLoadBalancer(ctx, daemon.Connection(cfg, cfg.Northbound))
+	return id
 }
 
 // checkAgent makes whole exchanges that change nothing. Connecting and closing would leave a

@@ -1,6 +1,7 @@
 package keystone
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -9,17 +10,19 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 )
 
-// endpoint returns the API's root, from endpoint_override or else the catalog, if there was a login.
-func (s *Session) endpoint(catalog *tokens.ServiceCatalog) (string, error) {
+// endpoints returns the API's possible roots, the likeliest first: that of endpoint_override, or
+// else one for each region of the catalog that the configuration allows.
+func (s *Session) endpoints(catalog *tokens.ServiceCatalog) ([]string, error) {
 	service := s.service
 	if service.EndpointOverride != "" {
-		return apiRoot(service.EndpointOverride, service.Origin("endpoint_override"))
+		root, err := apiRoot(service.EndpointOverride, service.Origin("endpoint_override"))
+		return []string{root}, err
 	}
 	if catalog == nil {
-		return "", missing(service, "endpoint_override")
+		return nil, missing(service, "endpoint_override")
 	}
 	if len(catalog.Entries) == 0 {
-		return "", fmt.Errorf("%w: the token has no catalog, as happens without a scope; set %s",
+		return nil, fmt.Errorf("%w: the token has no catalog, as happens without a scope; set %s",
 			ErrNotConfigured, service.Origin("project_name"))
 	}
 	var offered []tokens.Endpoint
@@ -28,27 +31,45 @@ func (s *Session) endpoint(catalog *tokens.ServiceCatalog) (string, error) {
 			offered = append(offered, entry.Endpoints...)
 		}
 	}
-	for _, wanted := range service.Interfaces {
-		for _, e := range offered {
-			if e.Interface == wanted && (service.Region == "" || service.Region == e.RegionID || service.Region == e.Region) {
-				return apiRoot(e.URL, "the catalog's "+s.serviceType+" endpoint")
+	var roots []string
+	var unusable error
+	taken := map[string]bool{}
+	for _, region := range []string{cmp.Or(service.Region, service.LikelyRegion), service.Region} {
+		for _, wanted := range service.Interfaces {
+			for _, e := range offered {
+				if e.Interface != wanted || taken[e.RegionID] || region != "" && region != e.RegionID && region != e.Region {
+					continue
+				}
+				taken[e.RegionID] = true
+				if root, err := apiRoot(e.URL, "the catalog's "+s.serviceType+" endpoint"); err != nil {
+					unusable = err
+				} else {
+					roots = append(roots, root)
+				}
 			}
 		}
 	}
+	if len(roots) > 0 {
+		return roots, nil
+	}
+	return nil, cmp.Or(unusable, s.noEndpoint(offered))
+}
 
+func (s *Session) noEndpoint(offered []tokens.Endpoint) error {
+	service := s.service
 	if len(offered) == 0 {
 		kind := s.serviceType + " service"
 		if service.Name != "" {
 			kind += fmt.Sprintf(" named %q (%s)", service.Name, service.Origin("service_name"))
 		}
-		return "", fmt.Errorf("%w: the catalog has no %s; register it, or set %s",
+		return fmt.Errorf("%w: the catalog has no %s; register it, or set %s",
 			ErrNotConfigured, kind, service.Origin("endpoint_override"))
 	}
 	choices := make([]string, len(offered))
 	for i, e := range offered {
 		choices[i] = fmt.Sprintf("%s in %q", e.Interface, e.RegionID)
 	}
-	return "", fmt.Errorf("%w: no %s endpoint matches %s (%s) and %s (%q); the catalog has %s",
+	return fmt.Errorf("%w: no %s endpoint matches %s (%s) and %s (%q); the catalog has %s",
 		ErrNotConfigured, s.serviceType, service.Origin("valid_interfaces"), strings.Join(service.Interfaces, ", "),
 		service.Origin("region_name"), service.Region, strings.Join(choices, ", "))
 }

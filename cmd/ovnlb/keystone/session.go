@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +28,7 @@ type Session struct {
 	service     config.Service
 	serviceType string
 	connecting  singleflight.Group
+	candidates  []*gophercloud.ServiceClient // fixed once client is set
 	client      atomic.Pointer[gophercloud.ServiceClient]
 }
 
@@ -70,17 +73,36 @@ func (s *Session) connect(ctx context.Context) error {
 			return err
 		}
 	}
-	root, err := s.endpoint(catalog)
+	roots, err := s.endpoints(catalog)
 	if err != nil {
 		return err
 	}
-	s.client.Store(&gophercloud.ServiceClient{
-		ProviderClient: provider,
-		Type:           s.serviceType,
-		Endpoint:       root,
-		ResourceBase:   root + versions[s.serviceType],
-	})
+	for _, root := range roots {
+		s.candidates = append(s.candidates, &gophercloud.ServiceClient{
+			ProviderClient: provider,
+			Type:           s.serviceType,
+			Endpoint:       root,
+			ResourceBase:   root + versions[s.serviceType],
+		})
+	}
+	s.client.Store(s.candidates[0])
 	return nil
+}
+
+// Avoid turns to the next region's endpoint, unless another caller has already left this one.
+func (s *Session) Avoid(client *gophercloud.ServiceClient) {
+	next := (slices.Index(s.candidates, client) + 1) % len(s.candidates)
+	s.client.CompareAndSwap(client, s.candidates[next])
+}
+
+// Roles returns those of the token, or nil if there is none or it names none.
+func Roles(client *gophercloud.ServiceClient) (names []string) {
+	result, _ := client.GetAuthResult().(tokens.CreateResult)
+	roles, _ := result.ExtractRoles()
+	for _, role := range roles {
+		names = append(names, strings.ToLower(role.Name))
+	}
+	return names
 }
 
 // logIn gives provider a new token.

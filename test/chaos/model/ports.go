@@ -42,23 +42,22 @@ func (w *world) auditPorts() (findings []Finding) {
 	return findings
 }
 
-// auditNAT expects a floating IP to be centralised exactly while its port is a member of a load
-// balancer that has one too.
+// auditNAT expects a floating IP to be centralised while its port is a member of a load balancer
+// that has one too, and not if the port is no member. In between, Neutron decides.
 func (w *world) auditNAT() (findings []Finding) {
-	central := map[string]bool{}
+	central := map[string]bool{} // by the port of each member
 	for _, lb := range w.living {
 		for _, pool := range lb.Pools {
 			for _, member := range pool.Members {
-				if len(w.floatingIPs(lb)) > 0 {
-					central[w.portOf(lb, member).ID] = true
-				}
+				portID := w.portOf(lb, member).ID
+				central[portID] = central[portID] || len(w.floatingIPs(lb)) > 0
 			}
 		}
 	}
 	for _, row := range w.nat {
 		portID := row.Map("external_ids")["neutron:fip_port_id"]
 		cleared := row.Text("logical_port") == "" && row.Text("external_mac") == ""
-		if cleared != central[portID] {
+		if needed, member := central[portID]; needed && !cleared || !member && cleared {
 			findings = append(findings, Finding{WrongNAT, portID, fmt.Sprintf("centralised is %t", cleared)})
 		}
 		if w.neutron.FloatingIP(portID).Description != cloud.FloatingIPDescription {

@@ -135,7 +135,11 @@ func (w *world) reach(lb *cloud.LoadBalancer) (networks, routers []string) {
 		}
 	}
 	for _, id := range subnets {
-		if subnet := w.neutron.Subnet(id); subnet.ID != "" && !subnet.Provider {
+		subnet := w.neutron.Subnet(id)
+		owns := func(owner string) bool {
+			return w.firstPort(func(p cloud.Port) bool { return p.NetworkID == subnet.NetworkID && p.DeviceOwner == owner }).ID != ""
+		}
+		if subnet.ID != "" && (!subnet.Provider || owns("network:router_interface") && !owns("network:router_gateway")) {
 			networks = append(networks, subnet.NetworkID)
 		}
 	}

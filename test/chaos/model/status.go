@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -50,13 +51,17 @@ func (w *world) statuses(lb *cloud.LoadBalancer) facts {
 // memberStatus is that of an enabled member.
 func (w *world) memberStatus(lb *cloud.LoadBalancer, pool *cloud.Pool, member *cloud.Member) messages.Operating {
 	port := w.portOf(lb, member)
+	failing, probed := w.failing[probe{port.ID, member.Address, strconv.Itoa(member.Port), strings.ToLower(pool.Protocol)}]
+	listening := slices.ContainsFunc(lb.Listeners, func(l *cloud.Listener) bool { return l.Pool == pool && !bool(l.Disabled) })
 	switch {
 	case !monitored(pool):
 		return messages.NoMonitor
 	case w.features.Weights && *member.Weight == 0:
 		return messages.Draining
-	case port.ID == "", w.failing[probe{port.ID, member.Address, strconv.Itoa(member.Port), strings.ToLower(pool.Protocol)}]:
+	case port.ID == "", failing:
 		return messages.Down
+	case !probed && (bool(lb.Disabled || pool.Disabled) || pool.ListenerID != "" && !listening):
+		return messages.Offline
 	}
 	return messages.Online
 }

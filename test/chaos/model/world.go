@@ -18,7 +18,7 @@ type world struct {
 	living   []*cloud.LoadBalancer
 	ports    []cloud.Port
 	rows     map[string][]cloud.Balancer // by name
-	failing  map[probe]bool
+	failing  map[probe]bool              // has every backend that OVN has a result for
 	filters  []filter
 	nat      []cloud.Row
 }

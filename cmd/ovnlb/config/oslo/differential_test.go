@@ -130,7 +130,7 @@ func (g generator) sample(t *testing.T, home string) sample {
 	}
 	for range g.IntN(4) {
 		name := g.pick("a.conf", "a.conf", "b.conf", "d", "d")
-		s.Sources = append(s.Sources, Source{Path: g.pick(home, "~") + "/" + name, Dir: name == "d"})
+		s.Sources = append(s.Sources, Source{Path: g.pick(home, "~") + "/" + name, Dir: name == "d" || name == "a.conf" && g.IntN(4) == 0})
 	}
 	if g.IntN(3) == 0 {
 		o := sampleOptions[g.IntN(len(sampleOptions))]

@@ -33,10 +33,11 @@ func Files(project, program string, sources []Source) ([]string, error) {
 			files = append(files, path)
 			continue
 		}
-		entries, err := os.ReadDir(path)
-		if err != nil {
+		// oslo.config asks only that the path exists. A file, or a directory that it cannot list, adds nothing.
+		if _, err := os.Stat(path); err != nil {
 			return nil, fmt.Errorf("configuration directory: %w", err)
 		}
+		entries, _ := os.ReadDir(path)
 		for _, entry := range entries {
 			if name := entry.Name(); strings.HasSuffix(name, ".conf") && !strings.HasPrefix(name, ".") {
 				files = append(files, filepath.Join(path, name))
