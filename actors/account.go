@@ -15,7 +15,7 @@ import (
 
 // account is what Octavia says about a load balancer.
 type account struct {
-	messages.Standing
+	messages.StatusSnapshot
 	copy    messages.LoadBalancer
 	pending map[messages.Object]messages.Provisioning
 	// unknown means that neither the API nor the get socket has it.
@@ -29,7 +29,7 @@ func (a account) agrees(other account) bool {
 // look reads the statuses first, so that the copy includes whatever they show as pending.
 func (r *recovery) look(ctx context.Context, stored lb.Stored) (a account, err error) {
 	var apiErr error
-	a.Standing, apiErr = attending(ctx, r.balancer, r.API.Standing)
+	a.StatusSnapshot, apiErr = attending(ctx, r.balancer, r.API.StatusSnapshot)
 	gone := errors.Is(apiErr, messages.ErrNotFound)
 	if errors.Is(apiErr, messages.ErrRefused) { // another provider's
 		r.conclude(nil)
@@ -47,7 +47,7 @@ func (r *recovery) look(ctx context.Context, stored lb.Stored) (a account, err e
 		if r.wouldDelete(a, stored) {
 			return a, fmt.Errorf("only Octavia's API can confirm a deletion: %w", apiErr)
 		}
-		a.Standing = r.assume(a.copy, stored)
+		a.StatusSnapshot = r.assume(a.copy, stored)
 	case gone != a.unknown:
 		return a, cmp.Or(r.API.CheckSameOctavia(ctx, r.id), errBusy)
 	}
@@ -76,8 +76,8 @@ func (r *recovery) wouldDelete(a account, stored lb.Stored) bool {
 }
 
 // assume stands in for the API: the last request is taken to be what Octavia is waiting for.
-func (r *recovery) assume(octavia messages.LoadBalancer, stored lb.Stored) messages.Standing {
-	standing := messages.Standing{ID: r.id, ChangedAt: time.Now(), Statuses: messages.Statuses{}}
+func (r *recovery) assume(octavia messages.LoadBalancer, stored lb.Stored) messages.StatusSnapshot {
+	standing := messages.StatusSnapshot{ID: r.id, ChangedAt: time.Now(), Statuses: messages.Statuses{}}
 	if octavia.ID == "" {
 		return standing
 	}
@@ -125,26 +125,26 @@ func (r *recovery) mayTakeOver(seen account, state lb.State) bool {
 	// An outage of OVN holds up the operation's owner too, so the surer a claim, the sooner it acts.
 	settle, resumed := r.config.SettleTime, time.Since(*r.resumed.Load())
 	claim := r.claim(seen, state)
-	if claim == lb.Certain || claim == lb.Possible && min(resumed, time.Since(sighting.seen)) >= settle ||
+	if claim == lb.ExactMatch || claim == lb.LikelyMatch && min(resumed, time.Since(sighting.seen)) >= settle ||
 		time.Since(sighting.since) >= r.config.PendingGrace && resumed >= min(3*settle, r.config.freshFor()) {
 		return true
 	}
-	if claim == lb.Unrelated && len(r.suspects) > 0 { // Octavia has moved on
+	if claim == lb.NoMatch && len(r.suspects) > 0 { // Octavia has moved on
 		r.conclude(nil)
 	}
 	return false
 }
 
 // claim says how surely one of the suspects is what is pending.
-func (r *recovery) claim(seen account, state lb.State) (best lb.Claim) {
+func (r *recovery) claim(seen account, state lb.State) (best lb.Match) {
 	for _, j := range r.suspects {
-		claim := lb.ClaimOf(j.Request, seen.copy, seen.pending)
+		claim := lb.MatchOf(j.Request, seen.copy, seen.pending)
 		switch verb := j.Request.Verb; {
-		case claim == lb.Certain && (verb == messages.Create || verb == messages.Delete): // which happen only once
+		case claim == lb.ExactMatch && (verb == messages.Create || verb == messages.Delete): // which happen only once
 		case j.Sequence < r.upTo || j.answered && j.stamps != "" && j.stamps != state.Stamps():
-			claim = lb.Unrelated // Octavia has admitted a later operation, here or elsewhere
+			claim = lb.NoMatch // Octavia has admitted a later operation, here or elsewhere
 		case j.answered: // an update looks just like the next
-			claim = min(claim, lb.Possible)
+			claim = min(claim, lb.LikelyMatch)
 		}
 		best = max(best, claim)
 	}

@@ -62,7 +62,7 @@ type balancer struct {
 	unreported   map[messages.Object]bool // whose operating status it has changed in the rows
 	rows         int                      // as last seen
 	written      *draft                   // by a request, until its echo has been followed
-	surroundings *lb.Surroundings
+	topology     *lb.Topology
 	sighting     sighting
 	requestRetry backoff
 	following    duty

@@ -18,7 +18,7 @@ import (
 // maxReplans bounds the attempts made at once while others keep changing the rows.
 const maxReplans = 8
 
-var errHomeless = fmt.Errorf("%w: the VIP's network has no switch in OVN", messages.ErrRefused)
+var errVIPSwitchMissing = fmt.Errorf("%w: the VIP's network has no switch in OVN", messages.ErrRefused)
 
 // draft is one attempt to take a load balancer's rows to an intent. Requests, recoveries and
 // wake-ups all go through it.
@@ -101,7 +101,7 @@ func (b *balancer) found(d *draft) error {
 	}
 	d.intent.Created = time.Now().Unix()
 	homeless := func() (is bool) {
-		b.OVN.Read(func(view ovn.View) { is = lb.Homeless(d.intent, view) })
+		b.OVN.Read(func(view ovn.View) { is = lb.VIPSwitchMissing(d.intent, view) })
 		return is
 	}
 	if !homeless() {
@@ -110,11 +110,11 @@ func (b *balancer) found(d *draft) error {
 	if err := b.OVN.Refresh(); err != nil || !homeless() {
 		return err
 	}
-	return errHomeless
+	return errVIPSwitchMissing
 }
 
 func (b *balancer) unprobed(d *draft) (subnetIDs []string) {
-	b.OVN.Read(func(view ovn.View) { subnetIDs = lb.Unprobed(d.intent, lb.World{Facts: view}) })
+	b.OVN.Read(func(view ovn.View) { subnetIDs = lb.MissingProbePorts(d.intent, lb.World{Facts: view}) })
 	return subnetIDs
 }
 

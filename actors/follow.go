@@ -89,22 +89,22 @@ func (b *balancer) follow(d *draft, role role) error {
 		b.worker.failed(fmt.Errorf("left a row untouched that cannot be parsed: %w", d.stored.Problem))
 	}
 
-	surroundings, acts := b.surroundings, role.keeper || role.judge
+	topology, acts := b.topology, role.keeper || role.judge
 	written := b.written
 	b.written = nil
 	switch {
 	case d.stored.Origin == lb.Absent:
 		acts = role.keeper && !vanished // only filters can be left; lost rows may soon be back
 	case !acts || d.stored.Problem != nil:
-		surroundings, acts = nil, false
+		topology, acts = nil, false
 	case d.stored.Origin == lb.Stamped && written != nil && written.facts == d.facts && lb.Diff(d.state, written.goal).Empty():
-		surroundings, d.goal = nil, written.goal // the echo of our own transaction
+		topology, d.goal = nil, written.goal // the echo of our own transaction
 	case d.stored.Origin == lb.Stamped:
-		surroundings = nil
+		topology = nil
 		b.render(d, role.judge)
 	default:
 		b.OVN.Read(func(view ovn.View) {
-			d.goal, surroundings = lb.Follow(d.state, d.stored, surroundings, b.world(view, role.judge))
+			d.goal, topology = lb.Follow(d.state, d.stored, topology, b.world(view, role.judge))
 		})
 	}
 	plan, tree := lb.Diff(d.state, d.goal), d.goal.Tree
@@ -115,13 +115,13 @@ func (b *balancer) follow(d *draft, role role) error {
 		}
 		b.worker.did("followed a change: %s", cmp.Or(lb.DescribeHealth(d.stored, tree), plan.Summary()))
 		b.metrics.repairs.WithLabelValues(repairFollowed).Inc()
-		if plan.Retunes() {
+		if plan.ChangesSettings() {
 			b.locked(func() { b.doubt(b.config.SettleTime) })
 		}
 	} else if len(b.unreported) > 0 {
 		tree = d.stored.Tree()
 	}
-	b.surroundings = surroundings
+	b.topology = topology
 
 	if statuses := (lb.Outcome{}).Report(tree, b.takeUnreported()); len(statuses) > 0 {
 		b.locked(func() { b.post(&report{statuses: statuses}) })

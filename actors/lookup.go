@@ -11,8 +11,8 @@ import (
 
 // These answer the driver endpoint's questions from the cache.
 
-// loadPatience is how long a call waits for the cache just after a start.
-const loadPatience = 5 * time.Second
+// loadTimeout is how long a call waits for the cache just after a start.
+const loadTimeout = 5 * time.Second
 
 // LoadBalancerOfPool returns the load balancer whose rows hold a pool.
 func (s *System) LoadBalancerOfPool(poolID string) (owner messages.LoadBalancer, found bool) {
@@ -33,7 +33,7 @@ func (s *System) Filterable(id string) (can bool) {
 
 // OwnedVIPPortsWork is false while it is not known. Maintenance sets the owner later.
 func (s *System) OwnedVIPPortsWork(ctx context.Context) (work bool) {
-	for !s.role().connected && time.Since(s.started) < loadPatience && ctx.Err() == nil {
+	for !s.role().connected && time.Since(s.started) < loadTimeout && ctx.Err() == nil {
 		time.Sleep(firstRetry)
 	}
 	s.OVN.Read(func(view ovn.View) { work = view.OwnedVIPPortsWork() })

@@ -31,7 +31,7 @@ type recovery struct {
 
 	// confirmed is set once the barrier has been passed, after the rows were read.
 	confirmed bool
-	result    SyncResult
+	result    messages.SyncResult
 	settled   chan struct{}
 }
 

@@ -112,7 +112,7 @@ func (b *balancer) apply(ctx context.Context, j *job) (messages.Tree, error) {
 	if !deleting {
 		err = b.prepare(ctx, d, j.outcome)
 	}
-	if errors.Is(err, errHomeless) && request.Is(messages.Create, messages.KindLoadBalancer) {
+	if errors.Is(err, errVIPSwitchMissing) && request.Is(messages.Create, messages.KindLoadBalancer) {
 		err = cmp.Or(b.deleteVIPPorts(ctx, len(d.intent.VIPs)), err)
 	}
 	switch {
@@ -148,7 +148,7 @@ func includes(all, some []messages.Object) bool {
 
 // adopt completes rows that cannot be trusted with Octavia's copy.
 func (b *balancer) adopt(ctx context.Context, d *draft, request messages.Request) error {
-	if request.Is(messages.Create, messages.KindLoadBalancer) || d.stored.Origin == lb.Stamped && !lb.Lacks(d.intent, request) {
+	if request.Is(messages.Create, messages.KindLoadBalancer) || d.stored.Origin == lb.Stamped && !lb.MissingObject(d.intent, request) {
 		return nil
 	}
 	b.worker.enter("asking Octavia")

@@ -18,11 +18,11 @@ import (
 // a rolled-back create. Older ones may be all that is left after a loss of Octavia's database.
 const rollbackWindow = time.Hour
 
-var errPortless = fmt.Errorf("%w: neither its rows nor its VIP port exist", messages.ErrRefused)
+var errVIPPortMissing = fmt.Errorf("%w: neither its rows nor its VIP port exist", messages.ErrRefused)
 
 // decide makes OVN match Octavia's account, and then releases what is pending.
 func (r *recovery) decide(ctx context.Context, d *draft, seen account) error {
-	r.result = SyncResult{ID: r.id, Outcome: Unchanged}
+	r.result = messages.SyncResult{ID: r.id, Outcome: messages.SyncUnchanged}
 	if seen.unknown {
 		return r.removeOrphan(ctx, d)
 	}
@@ -116,7 +116,7 @@ func (r *recovery) rebuild(ctx context.Context, d *draft, seen account, outcome 
 	if missing := r.unprobed(d); r.dryRun {
 		for _, subnetID := range missing {
 			r.result.Diff = append(r.result.Diff, "create port "+messages.ProbePortName(subnetID))
-			r.result.Outcome = Changed
+			r.result.Outcome = messages.SyncChanged
 		}
 	} else if err := r.startProbing(ctx, d, outcome); err != nil {
 		return err
@@ -137,7 +137,7 @@ func (r *recovery) requireVIPPort(ctx context.Context, portID string) error {
 	}
 	_, err := r.Neutron.Port(ctx, portID)
 	if errors.Is(err, messages.ErrNotFound) {
-		return errPortless
+		return errVIPPortMissing
 	}
 	return err
 }
@@ -150,7 +150,7 @@ func (r *recovery) act(plan lb.Plan, statuses messages.Statuses, seen account, w
 		}
 		return nil
 	}
-	r.result.Outcome = Changed
+	r.result.Outcome = messages.SyncChanged
 	r.result.Diff = slices.Concat(r.result.Diff, plan.Describe(), describeStatuses(seen.Statuses, statuses))
 	switch {
 	case r.dryRun:
@@ -175,12 +175,12 @@ func (r *recovery) act(plan lb.Plan, statuses messages.Statuses, seen account, w
 func (r *recovery) abandon(ctx context.Context, d *draft, seen account, cause error) error {
 	self := messages.Object{Kind: messages.KindLoadBalancer, ID: r.id}
 	outcome := lb.Abandon(seen.Statuses)
-	if errors.Is(cause, errPortless) && seen.Status().Provisioning != messages.Failed {
+	if errors.Is(cause, errVIPPortMissing) && seen.Status().Provisioning != messages.Failed {
 		outcome.Mark(messages.Failed, self)
 	}
 	r.result.Diff = nil
 	return r.act(lb.Plan{}, outcome.Report(d.stored.Tree(), nil), seen, func() error {
-		if errors.Is(cause, errHomeless) && seen.pending[self] == messages.PendingCreate {
+		if errors.Is(cause, errVIPSwitchMissing) && seen.pending[self] == messages.PendingCreate {
 			return r.deleteVIPPorts(ctx, len(seen.copy.VIPs))
 		}
 		return nil
@@ -224,7 +224,7 @@ func (r *recovery) removeOrphan(ctx context.Context, d *draft) error {
 	if err != nil {
 		return err
 	}
-	r.result.Outcome = Removed
+	r.result.Outcome = messages.SyncRemoved
 	r.worker.did("removed what was left of a load balancer that Octavia does not know")
 	r.metrics.repairs.WithLabelValues(repairCollected).Inc()
 	r.conclude(nil)
@@ -237,7 +237,7 @@ func (r *recovery) listOrphan(plan lb.Plan, ports []messages.Port) {
 		r.result.Diff = append(r.result.Diff, "delete port "+port.Name)
 	}
 	if len(r.result.Diff) > 0 {
-		r.result.Outcome = Orphan
+		r.result.Outcome = messages.SyncOrphan
 	}
 }
 

@@ -45,8 +45,8 @@ type Agent interface {
 
 // API is Octavia's REST API.
 type API interface {
-	List(ctx context.Context, filters map[string]string) ([]messages.Standing, error)
-	Standing(ctx context.Context, id string) (messages.Standing, error)
+	List(ctx context.Context, filters map[string]string) ([]messages.StatusSnapshot, error)
+	StatusSnapshot(ctx context.Context, id string) (messages.StatusSnapshot, error)
 	CheckSameOctavia(ctx context.Context, id string) error
 }
 

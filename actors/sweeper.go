@@ -96,7 +96,7 @@ func (w *sweeper) sweep(ctx context.Context) error {
 	fresh := slices.ContainsFunc(have.ports(), func(id string) bool { return !w.examined[id] })
 	if w.round%fullSweepEvery != 0 && !fresh {
 		w.round++
-		var listed []messages.Standing
+		var listed []messages.StatusSnapshot
 		for _, status := range []messages.Provisioning{messages.PendingCreate, messages.PendingUpdate, messages.PendingDelete} {
 			some, err := w.API.List(ctx, map[string]string{"provisioning_status": string(status)})
 			if err != nil {
@@ -151,7 +151,7 @@ func (w *sweeper) takeInventory() inventory {
 }
 
 // visit asks for a comparison wherever the listing and the rows disagree, and for the next slice.
-func (w *sweeper) visit(listed []messages.Standing, ids []string) {
+func (w *sweeper) visit(listed []messages.StatusSnapshot, ids []string) {
 	earlier := w.pending
 	w.pending = map[string]bool{}
 	var doubtful []string
@@ -185,7 +185,7 @@ func (w *sweeper) visit(listed []messages.Standing, ids []string) {
 }
 
 // collect has the remains of refused and rolled-back creates removed, and unused probe ports.
-func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages.Standing) error {
+func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages.StatusSnapshot) error {
 	unlisted := maps.Clone(have.created)
 	for id := range have.vipPorts {
 		unlisted[id] = time.Time{}
@@ -238,7 +238,7 @@ func (w *sweeper) requireWholeListing(ctx context.Context, unlisted map[string]t
 		}
 		switch _, err := w.Agent.LoadBalancer(ctx, id); {
 		case err == nil || errors.Is(err, messages.ErrRefused):
-			if _, err := w.API.Standing(ctx, id); errors.Is(err, messages.ErrNotFound) {
+			if _, err := w.API.StatusSnapshot(ctx, id); errors.Is(err, messages.ErrNotFound) {
 				return cmp.Or(w.API.CheckSameOctavia(ctx, id), err)
 			} else if err != nil && !errors.Is(err, messages.ErrRefused) {
 				return fmt.Errorf("load balancer %s exists, but Octavia's API does not list it: "+

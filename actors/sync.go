@@ -17,45 +17,12 @@ import (
 
 const (
 	syncConcurrency = 4
-	syncPatience    = 2 * time.Minute // for one load balancer
+	syncTimeout     = 2 * time.Minute // for one load balancer
 )
-
-// SyncOptions is the body of POST /v1/sync.
-type SyncOptions struct {
-	// Filters are passed to Octavia's listing.
-	Filters       map[string]string `json:"filters,omitempty"`
-	IDs           []string          `json:"ids,omitempty"`
-	DryRun        bool              `json:"dry_run"`
-	RemoveOrphans bool              `json:"remove_orphans"`
-}
-
-// SyncOutcome says what a sync did with one load balancer, or in a dry run what it would do.
-type SyncOutcome string
-
-const (
-	Unchanged SyncOutcome = "unchanged"
-	Changed   SyncOutcome = "changed"
-	Busy      SyncOutcome = "busy"
-	Failed    SyncOutcome = "failed"
-	Orphan    SyncOutcome = "orphan"
-	Removed   SyncOutcome = "removed"
-)
-
-// SyncOutcomes lists them all, in the order of a summary.
-var SyncOutcomes = []SyncOutcome{Unchanged, Changed, Busy, Failed, Orphan, Removed}
-
-type SyncResult struct {
-	ID      string      `json:"id"`
-	Outcome SyncOutcome `json:"outcome"`
-	Diff    []string    `json:"diff,omitempty"`
-	Error   string      `json:"error,omitzero"`
-	Done    int         `json:"done"`
-	Total   int         `json:"total"`
-}
 
 // Sync makes OVN match Octavia for the selected load balancers, and tells of each as it ends.
 // It fails only before the first.
-func (s *System) Sync(ctx context.Context, options SyncOptions, tell func(SyncResult)) error {
+func (s *System) Sync(ctx context.Context, options messages.SyncOptions, tell func(messages.SyncResult)) error {
 	targets, err := s.syncTargets(ctx, options)
 	if err != nil {
 		return err
@@ -79,7 +46,7 @@ func (s *System) Sync(ctx context.Context, options SyncOptions, tell func(SyncRe
 }
 
 // syncTargets returns the load balancers to look at, each with its stray VIP ports.
-func (s *System) syncTargets(ctx context.Context, options SyncOptions) (map[string][]string, error) {
+func (s *System) syncTargets(ctx context.Context, options messages.SyncOptions) (map[string][]string, error) {
 	for _, id := range options.IDs {
 		if !messages.ValidID(id) {
 			return nil, fmt.Errorf("%w: %.80q is not an id", messages.ErrRefused, id)
@@ -120,20 +87,20 @@ func (s *System) syncTargets(ctx context.Context, options SyncOptions) (map[stri
 
 // syncJob is a balancer's part in a sync.
 type syncJob struct {
-	options    SyncOptions
+	options    messages.SyncOptions
 	strayPorts []string
 	caller     context.Context
 	finished   chan *recovery
 }
 
-func (s *System) syncOne(ctx context.Context, id string, job *syncJob) SyncResult {
-	ctx, cancel := context.WithTimeout(ctx, syncPatience)
+func (s *System) syncOne(ctx context.Context, id string, job *syncJob) messages.SyncResult {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	job.caller, job.finished = ctx, make(chan *recovery, 1)
 	s.with(id, func(b *balancer) { b.syncs = append(b.syncs, job) })
 	select {
 	case <-ctx.Done():
-		return SyncResult{Outcome: Busy}
+		return messages.SyncResult{Outcome: messages.SyncBusy}
 	case r := <-job.finished:
 		if r.settled != nil {
 			select {
@@ -151,9 +118,9 @@ func (j *syncJob) run(ctx context.Context, r *recovery) {
 	err := errors.New("its actor crashed") // stands if it does
 	defer func() {
 		if errors.Is(err, errBusy) {
-			r.result = SyncResult{Outcome: Busy}
+			r.result = messages.SyncResult{Outcome: messages.SyncBusy}
 		} else if err != nil {
-			r.result = SyncResult{Outcome: Failed, Error: err.Error()}
+			r.result = messages.SyncResult{Outcome: messages.SyncFailed, Error: err.Error()}
 		}
 		j.finished <- r
 	}()

@@ -142,7 +142,7 @@ func (s *System) enqueue(request messages.Request) (err error) {
 }
 
 // Notice takes the cache's news. It only takes note, so it may be called from anywhere.
-func (s *System) Notice(news ovn.News) {
+func (s *System) Notice(news ovn.Notice) {
 	for _, wake := range news.Wakes {
 		s.watchers[wake.Cause].note(wake.LoadBalancerID)
 	}
@@ -155,8 +155,8 @@ func (s *System) Notice(news ovn.News) {
 			w.poke()
 		}
 	}
-	if news.Everything || news.NAT || len(news.Unprobed) > 0 {
-		s.janitor.note(news.Unprobed)
+	if news.Everything || news.NAT || len(news.ProbingStopped) > 0 {
+		s.janitor.note(news.ProbingStopped)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ovnlb/actors/inspect"
+
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/rs/zerolog"
 )
@@ -43,8 +45,8 @@ type worker struct {
 	state     string
 	since     time.Time
 	restarts  int
-	lastError *Event
-	history   []Event
+	lastError *inspect.Event
+	history   []inspect.Event
 }
 
 type (
@@ -165,7 +167,7 @@ func (w *worker) failed(err error) {
 	text := err.Error()
 	w.mu.Lock()
 	repeated := len(w.history) > 0 && w.history[len(w.history)-1].Text == text
-	if w.lastError = (&Event{time.Now(), text}); !repeated {
+	if w.lastError = (&inspect.Event{Time: time.Now(), Text: text}); !repeated {
 		w.record(text)
 	}
 	w.mu.Unlock()
@@ -174,11 +176,11 @@ func (w *worker) failed(err error) {
 	}
 }
 
-func (w *worker) record(text string) Event {
+func (w *worker) record(text string) inspect.Event {
 	if len(w.history) == historyLength {
 		w.history = append(w.history[:0], w.history[1:]...)
 	}
-	w.history = append(w.history, Event{time.Now(), text})
+	w.history = append(w.history, inspect.Event{Time: time.Now(), Text: text})
 	return w.history[len(w.history)-1]
 }
 

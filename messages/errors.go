@@ -1,6 +1,9 @@
 package messages
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // These errors select a response. Any other error is an outage, to be waited out.
 var (
@@ -17,3 +20,26 @@ var (
 	// ErrNotSent means that the message certainly did not take effect, so it can be sent again.
 	ErrNotSent = errors.New("not sent")
 )
+
+// Refusal is an error that the shim raises as the octavia-lib exception for its kind.
+type Refusal struct {
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Unsupported becomes UnsupportedOptionError, and Octavia's 501.
+func Unsupported(format string, arguments ...any) error {
+	return &Refusal{"unsupported", fmt.Sprintf(format, arguments...)}
+}
+
+// Invalid is the error for a malformed request. It becomes DriverError, and Octavia's 500.
+func Invalid(format string, arguments ...any) error {
+	return &Refusal{"invalid", fmt.Sprintf(format, arguments...)}
+}
+
+// NotImplemented becomes NotImplementedError, and Octavia's 501.
+func NotImplemented(format string, arguments ...any) error {
+	return &Refusal{"not_implemented", fmt.Sprintf(format, arguments...)}
+}

@@ -43,8 +43,8 @@ type Statuses map[Object]Status
 // Tree is the operating status of every object of one load balancer.
 type Tree map[Object]Operating
 
-// Standing is what Octavia's REST API says about one load balancer.
-type Standing struct {
+// StatusSnapshot is what Octavia's REST API says about one load balancer.
+type StatusSnapshot struct {
 	ID        string
 	ChangedAt time.Time
 	// Statuses holds every object, or in a listing the load balancer alone.
@@ -52,4 +52,4 @@ type Standing struct {
 }
 
 // Status returns the status of the load balancer itself.
-func (s Standing) Status() Status { return s.Statuses[Object{KindLoadBalancer, s.ID}] }
+func (s StatusSnapshot) Status() Status { return s.Statuses[Object{KindLoadBalancer, s.ID}] }

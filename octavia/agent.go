@@ -1,5 +1,4 @@
-// Package octavia is both sides of the conversation with Octavia: the endpoint that receives its
-// driver calls and applies the synchronous rules, and the clients of its sockets and REST API.
+// Package octavia holds the clients of Octavia's driver agent and of its REST API.
 package octavia
 
 import (
@@ -9,6 +8,7 @@ import (
 	"regexp"
 
 	"ovnlb/messages"
+	"ovnlb/octavia/models"
 )
 
 // Agent talks to octavia-driver-agent.
@@ -53,19 +53,20 @@ var collision = regexp.MustCompile(`Record has changed since last read|Deadlock 
 // LoadBalancer returns Octavia's copy, in which objects that are failed or being deleted look
 // like any other. It gives ErrNotFound for one that is deleted or not yet committed.
 func (a Agent) LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error) {
-	var model loadBalancerModel
+	var model models.LoadBalancer
 	if err := a.get(ctx, messages.KindLoadBalancer, id, &model, &model.ID); err != nil {
 		return messages.LoadBalancer{}, err
 	}
-	lb, err := model.convert()
+	lb, err := model.Convert()
 	if err != nil {
 		return lb, fmt.Errorf("load balancer %s in Octavia: %w: %s", id, messages.ErrRefused, err.Error())
 	}
 	return lb, nil
 }
 
-func (a Agent) loadBalancerOfPool(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
-	var pool poolModel
+// LoadBalancerOfPool returns the copy of the load balancer that holds a pool.
+func (a Agent) LoadBalancerOfPool(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
+	var pool models.Pool
 	if err := a.get(ctx, messages.KindPool, poolID, &pool, &pool.ID); err != nil {
 		return messages.LoadBalancer{}, err
 	}

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"ovnlb/messages"
+	"ovnlb/messages/httpjson"
 )
 
 const (
@@ -23,12 +23,9 @@ const (
 	// exchangeTimeout outlasts MariaDB's wait for a row lock, which is 50 s.
 	exchangeTimeout = 60 * time.Second
 	// The driver-agent's backlog is five connections, so a full one is waited for.
-	backlogPatience = 2 * time.Second
-	backlogRetry    = 10 * time.Millisecond
+	backlogTimeout = 2 * time.Second
+	backlogRetry   = 10 * time.Millisecond
 )
-
-// Python escapes lone surrogates, which users can put in a name.
-var pythonJSON = jsontext.AllowInvalidUTF8(true)
 
 // exchange sends one message to a socket of the driver-agent and reads the reply.
 func exchange(ctx context.Context, path string, request, reply any) error {
@@ -52,13 +49,13 @@ func exchange(ctx context.Context, path string, request, reply any) error {
 	if payload, err = readFrame(conn); err != nil {
 		return fmt.Errorf("no reply on %s: %w", path, err)
 	}
-	return json.Unmarshal(payload, reply, pythonJSON)
+	return json.Unmarshal(payload, reply, httpjson.Lenient)
 }
 
 func connect(ctx context.Context, path string) (net.Conn, error) {
 	for began := time.Now(); ctx.Err() == nil; time.Sleep(backlogRetry) {
 		conn, err := net.Dial("unix", path)
-		if !errors.Is(err, syscall.EAGAIN) || time.Since(began) > backlogPatience {
+		if !errors.Is(err, syscall.EAGAIN) || time.Since(began) > backlogTimeout {
 			return conn, err
 		}
 	}

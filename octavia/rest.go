@@ -52,11 +52,11 @@ type resource struct {
 	MonitorID    string                `json:"healthmonitor_id"`
 }
 
-func (r resource) standing() messages.Standing {
-	standing := messages.Standing{ID: r.ID, Statuses: messages.Statuses{}}
-	standing.ChangedAt, _ = time.Parse("2006-01-02T15:04:05", strings.TrimSuffix(cmp.Or(r.UpdatedAt, r.CreatedAt), "Z"))
-	r.addTo(standing.Statuses, messages.KindLoadBalancer)
-	return standing
+func (r resource) snapshot() messages.StatusSnapshot {
+	snapshot := messages.StatusSnapshot{ID: r.ID, Statuses: messages.Statuses{}}
+	snapshot.ChangedAt, _ = time.Parse("2006-01-02T15:04:05", strings.TrimSuffix(cmp.Or(r.UpdatedAt, r.CreatedAt), "Z"))
+	r.addTo(snapshot.Statuses, messages.KindLoadBalancer)
+	return snapshot
 }
 
 func (r resource) addTo(statuses messages.Statuses, kind messages.Kind) {
@@ -65,7 +65,7 @@ func (r resource) addTo(statuses messages.Statuses, kind messages.Kind) {
 
 // List returns this provider's load balancers that match the filters, without their children.
 // Without the right to read every project, Octavia silently lists only our own.
-func (r REST) List(ctx context.Context, filters map[string]string) (found []messages.Standing, err error) {
+func (r REST) List(ctx context.Context, filters map[string]string) (found []messages.StatusSnapshot, err error) {
 	query := url.Values{"fields": {"id", "provider", "provisioning_status", "operating_status", "created_at", "updated_at"}}
 	for key, value := range filters {
 		query.Set(key, value)
@@ -74,26 +74,26 @@ func (r REST) List(ctx context.Context, filters map[string]string) (found []mess
 	listed, err := r.list(ctx, query, "loadbalancers")
 	for _, lb := range listed {
 		if lb.Provider == providerName && lb.Provisioning != messages.Deleted && messages.ValidID(lb.ID) {
-			found = append(found, lb.standing())
+			found = append(found, lb.snapshot())
 		}
 	}
 	return found, err
 }
 
-// Standing returns the statuses of a load balancer and all its objects. It gives ErrNotFound for
+// StatusSnapshot returns the statuses of a load balancer and all its objects. It gives ErrNotFound for
 // one that is deleted, and ErrRefused for another provider's.
-func (r REST) Standing(ctx context.Context, id string) (messages.Standing, error) {
+func (r REST) StatusSnapshot(ctx context.Context, id string) (messages.StatusSnapshot, error) {
 	var shown struct {
 		LoadBalancer resource `json:"loadbalancer"`
 	}
 	if err := r.get(ctx, &shown, nil, "loadbalancers", id); err != nil {
-		return messages.Standing{}, err
+		return messages.StatusSnapshot{}, err
 	}
 	switch lb := shown.LoadBalancer; {
 	case lb.Provisioning == messages.Deleted:
-		return messages.Standing{}, fmt.Errorf("load balancer %s: %w", id, messages.ErrNotFound)
+		return messages.StatusSnapshot{}, fmt.Errorf("load balancer %s: %w", id, messages.ErrNotFound)
 	case lb.Provider != providerName:
-		return messages.Standing{}, fmt.Errorf("%w: load balancer %s belongs to provider %q", messages.ErrRefused, id, lb.Provider)
+		return messages.StatusSnapshot{}, fmt.Errorf("%w: load balancer %s belongs to provider %q", messages.ErrRefused, id, lb.Provider)
 	}
 	var tree struct {
 		Statuses struct {
@@ -101,21 +101,21 @@ func (r REST) Standing(ctx context.Context, id string) (messages.Standing, error
 		} `json:"statuses"`
 	}
 	if err := r.get(ctx, &tree, nil, "loadbalancers", id, "status"); err != nil {
-		return messages.Standing{}, err
+		return messages.StatusSnapshot{}, err
 	}
-	standing := shown.LoadBalancer.standing()
-	addTree(standing.Statuses, tree.Statuses.LoadBalancer)
+	snapshot := shown.LoadBalancer.snapshot()
+	addTree(snapshot.Statuses, tree.Statuses.LoadBalancer)
 	// The tree leaves out pools that no listener uses.
 	unused := map[string]bool{}
 	for _, pool := range shown.LoadBalancer.Pools {
-		if _, seen := standing.Statuses[messages.Object{Kind: messages.KindPool, ID: pool.ID}]; !seen {
+		if _, seen := snapshot.Statuses[messages.Object{Kind: messages.KindPool, ID: pool.ID}]; !seen {
 			unused[pool.ID] = true
 		}
 	}
 	if len(unused) == 0 {
-		return standing, nil
+		return snapshot, nil
 	}
-	return standing, r.addPools(ctx, standing, unused)
+	return snapshot, r.addPools(ctx, snapshot, unused)
 }
 
 func addTree(statuses messages.Statuses, lb resource) {
@@ -135,20 +135,20 @@ func addTree(statuses messages.Statuses, lb resource) {
 }
 
 // addPools makes as few calls as it can, since Octavia loads the whole load balancer for each.
-func (r REST) addPools(ctx context.Context, standing messages.Standing, wanted map[string]bool) error {
+func (r REST) addPools(ctx context.Context, snapshot messages.StatusSnapshot, wanted map[string]bool) error {
 	fields := []string{"id", "provisioning_status", "operating_status"}
-	pools, err := r.list(ctx, url.Values{"loadbalancer_id": {standing.ID}, "fields": append(fields, "members", "healthmonitor_id")}, "pools")
+	pools, err := r.list(ctx, url.Values{"loadbalancer_id": {snapshot.ID}, "fields": append(fields, "members", "healthmonitor_id")}, "pools")
 	add := func(kind messages.Kind, query url.Values, path ...string) {
 		var children []resource
 		if query["fields"] = fields; err == nil {
 			children, err = r.list(ctx, query, path...)
 		}
 		for _, child := range children {
-			child.addTo(standing.Statuses, kind)
+			child.addTo(snapshot.Statuses, kind)
 		}
 	}
 	for _, pool := range slices.DeleteFunc(pools, func(pool resource) bool { return !wanted[pool.ID] }) {
-		pool.addTo(standing.Statuses, messages.KindPool)
+		pool.addTo(snapshot.Statuses, messages.KindPool)
 		untold := pool.Members == nil // the listing does not say what children it has
 		if untold || len(pool.Members) > 0 {
 			add(messages.KindMember, url.Values{}, "pools", pool.ID, "members")

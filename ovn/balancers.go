@@ -141,7 +141,7 @@ func (u *update) settleBalancers() {
 		b.stored = lb.Decode(id, rows)
 		u.reindex(id, b, lb.Interests(rows, b.stored))
 		if len(u.centralised) > 0 && (was.Exposed != b.stored.Exposed || lostMember(was, b.stored)) {
-			u.news.NAT = true
+			u.notice.NAT = true
 		}
 		u.wake(id, messages.CauseTopology)
 		if len(rows) == 0 {
@@ -195,7 +195,7 @@ func (u *update) reindex(id string, b *balancer, interests []lb.Interest) {
 	}
 	for _, subnetID := range b.probed {
 		if !slices.Contains(probed, subnetID) {
-			u.news.Unprobed = append(u.news.Unprobed, subnetID)
+			u.notice.ProbingStopped = append(u.notice.ProbingStopped, subnetID)
 		}
 	}
 	b.interests, b.probed = digests, probed

@@ -62,7 +62,7 @@ func (t *transaction) guard(plan lb.Plan) {
 		present = append(present, ovsdb.Row{"_uuid": ovsdb.UUID(row.UUID)})
 	}
 	// Names are not unique, and this guard makes the server scan the table.
-	if plan.Reshapes() || len(present) == 0 {
+	if plan.ChangesRowSet() || len(present) == 0 {
 		t.add(ovsdb.Guard(tableBalancer, ovsdb.Equal("name", t.id), []string{"_uuid"}, present...))
 	}
 }

@@ -42,7 +42,7 @@ func (u *update) nat(c *ovsdb.Change) {
 	}
 	if *rule != old {
 		u.natPorts = append(u.natPorts, rule.portID())
-		u.news.NAT = true
+		u.notice.NAT = true
 	}
 }
 

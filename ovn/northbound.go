@@ -102,7 +102,7 @@ func (n *northbound) interestedIn(interest lb.Interest) []string {
 // another table is noted here and worked out at the end.
 type update struct {
 	*northbound
-	news     News
+	notice   Notice
 	announce bool
 
 	edited        map[string]bool // load balancers to decode again
@@ -122,11 +122,11 @@ type touch struct {
 }
 
 // apply returns no wake-ups unless asked to announce them.
-func (n *northbound) apply(changes ovsdb.Changes, announce bool) (News, error) {
+func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error) {
 	u := &update{northbound: n, announce: announce, edited: map[string]bool{}, rewired: map[*datapath]bool{}, gone: map[*datapath]bool{}}
-	u.news.rowsOnly = true
+	u.notice.rowsOnly = true
 	err := changes(func(c *ovsdb.Change) {
-		u.news.rowsOnly = u.news.rowsOnly && (c.Table == tableBalancer || c.Table == tableCheck)
+		u.notice.rowsOnly = u.notice.rowsOnly && (c.Table == tableBalancer || c.Table == tableCheck)
 		switch c.Table {
 		case tableGlobal:
 			u.global(c)
@@ -154,7 +154,7 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (News, error) {
 			u.wake(id, t.cause)
 		}
 	}
-	return u.news, err
+	return u.notice, err
 }
 
 func (u *update) global(c *ovsdb.Change) {
@@ -165,7 +165,7 @@ func (u *update) global(c *ovsdb.Change) {
 	for range c.Columns {
 		u.globalOptions = c.PatchMap(u.globalOptions)
 	}
-	u.news.VIPOwners = u.news.VIPOwners || before != u.ownedVIPPortsWork()
+	u.notice.VIPOwners = u.notice.VIPOwners || before != u.ownedVIPPortsWork()
 }
 
 func (n *northbound) ownedVIPPortsWork() bool { return n.globalOptions["ignore_lsp_down"] == "false" }
@@ -178,6 +178,6 @@ func (u *update) touch(interest lb.Interest, cause messages.Cause) {
 
 func (u *update) wake(id string, cause messages.Cause) {
 	if u.announce && id != "" {
-		u.news.Wakes = append(u.news.Wakes, messages.Wake{LoadBalancerID: id, Cause: cause})
+		u.notice.Wakes = append(u.notice.Wakes, messages.Wake{LoadBalancerID: id, Cause: cause})
 	}
 }

@@ -14,13 +14,13 @@ import (
 // lockName is the incumbent's, so that old and new agents can share a cloud.
 const lockName = "neutron_ovn_octavia_event_lock"
 
-// News tells a subscriber what one update of the cache touched.
-type News struct {
+// Notice tells a subscriber what one update of the cache touched.
+type Notice struct {
 	Wakes []messages.Wake
 	// Everything is set when a database was loaded or a lock changed hands.
 	Everything bool
-	// Unprobed lists subnets whose probe port some load balancer has stopped using.
-	Unprobed []string
+	// ProbingStopped lists subnets whose probe port some load balancer has stopped using.
+	ProbingStopped []string
 	// NAT is set when a floating IP, or the need to centralise one, may have changed.
 	NAT bool
 	// VIPOwners is set when it has become safe, or unsafe, for a VIP port to have an owner.
@@ -40,7 +40,7 @@ type Status struct {
 type Databases struct {
 	nb, sb  *ovsdb.Client
 	batcher *ovsdb.Batcher
-	tell    func(News)
+	notify  func(Notice)
 	// hashesIPv6 is what the schema says, kept for the load that follows on the same connection.
 	hashesIPv6 bool
 
@@ -52,7 +52,7 @@ type Databases struct {
 
 // New takes the settings of the two connections; it supplies what they monitor and lock.
 func New(nb, sb ovsdb.Config) *Databases {
-	d := &Databases{north: newNorthbound(), south: newSouthbound(), tell: func(News) {}}
+	d := &Databases{north: newNorthbound(), south: newSouthbound(), notify: func(Notice) {}}
 	nb, sb = Northbound(nb), Southbound(sb)
 	nb.Replica, sb.Replica = northReplica{d}, southReplica{d}
 	nb.Described = func(schema ovsdb.Schema) {
@@ -83,7 +83,7 @@ func (d *Databases) client(config ovsdb.Config) *ovsdb.Client {
 			observer(state)
 		}
 		if state.Connected {
-			d.tell(News{Everything: true})
+			d.notify(Notice{Everything: true})
 		}
 	}
 	return ovsdb.New(config)
@@ -91,8 +91,8 @@ func (d *Databases) client(config ovsdb.Config) *ovsdb.Client {
 
 // Run keeps the cache current until the context ends. The subscriber is called by the goroutines
 // that read the connections, so it must only take note.
-func (d *Databases) Run(ctx context.Context, subscriber func(News)) {
-	d.tell = subscriber
+func (d *Databases) Run(ctx context.Context, subscriber func(Notice)) {
+	d.notify = subscriber
 	var running sync.WaitGroup
 	running.Go(func() { d.nb.Run(ctx) })
 	running.Go(func() { d.sb.Run(ctx) })
@@ -115,15 +115,15 @@ func (d *Databases) Refresh() error {
 	return err
 }
 
-// write runs a change of the cache, and then passes on its news.
-func (d *Databases) write(change func() (News, error)) error {
+// write runs a change of the cache, and then passes on its notice.
+func (d *Databases) write(change func() (Notice, error)) error {
 	d.mu.Lock()
-	news, err := change()
-	if !news.rowsOnly {
+	notice, err := change()
+	if !notice.rowsOnly {
 		d.revision++
 	}
 	d.mu.Unlock()
-	d.tell(news)
+	d.notify(notice)
 	return err
 }
 
@@ -136,14 +136,14 @@ func (r northReplica) Load(changes ovsdb.Changes) error {
 	if _, err := fresh.apply(changes, false); err != nil {
 		return err
 	}
-	return r.write(func() (News, error) {
+	return r.write(func() (Notice, error) {
 		r.north = fresh
-		return News{}, nil
+		return Notice{}, nil
 	})
 }
 
 func (r northReplica) Update(changes ovsdb.Changes) error {
-	return r.write(func() (News, error) { return r.north.apply(changes, true) })
+	return r.write(func() (Notice, error) { return r.north.apply(changes, true) })
 }
 
 type southReplica struct{ *Databases }
@@ -153,21 +153,21 @@ func (r southReplica) Load(changes ovsdb.Changes) error {
 	if _, err := fresh.apply(changes); err != nil {
 		return err
 	}
-	return r.write(func() (News, error) {
+	return r.write(func() (Notice, error) {
 		fresh.keepTimes(r.south)
 		r.south = fresh
-		return News{}, nil
+		return Notice{}, nil
 	})
 }
 
 func (r southReplica) Update(changes ovsdb.Changes) error {
-	return r.write(func() (news News, err error) {
+	return r.write(func() (notice Notice, err error) {
 		backends, err := r.south.apply(changes)
 		for _, backend := range backends {
 			for _, id := range r.north.interestedIn(backend.Interest()) {
-				news.Wakes = append(news.Wakes, messages.Wake{LoadBalancerID: id, Cause: messages.CauseHealth})
+				notice.Wakes = append(notice.Wakes, messages.Wake{LoadBalancerID: id, Cause: messages.CauseHealth})
 			}
 		}
-		return news, err
+		return notice, err
 	})
 }

@@ -40,10 +40,10 @@ func (r *rig) another() *rig {
 		return ovsdb.Config{Endpoints: []string{s.Endpoint}, Timeout: ovsdbtest.Patience}
 	}
 	fresh := &rig{Databases: New(config(r.nb), config(r.sb)), t: r.t, nb: r.nb, sb: r.sb}
-	go fresh.Run(r.t.Context(), func(news News) {
+	go fresh.Run(r.t.Context(), func(notice Notice) {
 		fresh.mu.Lock()
 		defer fresh.mu.Unlock()
-		for _, wake := range news.Wakes {
+		for _, wake := range notice.Wakes {
 			fresh.woken = append(fresh.woken, wake.LoadBalancerID)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/actors"
+	"ovnlb/actors/inspect"
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
@@ -30,7 +30,7 @@ func TestStatus(t *testing.T) {
 	assert.Contains(t, tree, "└─ member "+s.servers[2].Address()+":8080  ONLINE")
 	assert.Contains(t, tree, "followed a change: "+s.servers[1].Address()+":8080 is ERROR\n")
 
-	var actor actors.Actor
+	var actor inspect.Actor
 	require.NoError(t, json.Unmarshal([]byte(s.succeed("status", "--json", lb.ID)), &actor))
 	assert.Equal(t, lb.Name, actor.StatusTree.Name)
 	assert.Equal(t, messages.Degraded, actor.StatusTree.Status)

@@ -28,7 +28,7 @@ func newExplain(s *settings) *cobra.Command {
 				return err
 			}
 			var answer explanations
-			err = daemon.get(cmd.Context(), "/v1/explain/"+url.PathEscape(ids[0]), &answer)
+			err = daemon.Get(cmd.Context(), "/v1/explain/"+url.PathEscape(ids[0]), &answer)
 			return show(cmd.OutOrStdout(), answer, err, asJSON, printExplanations)
 		},
 	}

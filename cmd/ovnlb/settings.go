@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/pflag"
 
-	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/octavia/config"
 )
 
 // settings are the flags that say where the configuration and the daemon are.

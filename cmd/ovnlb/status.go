@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"net/url"
@@ -12,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ovnlb/actors"
+	"ovnlb/actors/inspect"
 	"ovnlb/messages"
 )
 
@@ -30,11 +29,11 @@ func newStatus(s *settings) *cobra.Command {
 			}
 			out := cmd.OutOrStdout()
 			if len(ids) == 0 {
-				page, err := daemon.balancers(cmd.Context(), "")
+				page, err := daemon.Balancers(cmd.Context(), "")
 				return show(out, page, err, asJSON, printTable)
 			}
-			var actor actors.Actor
-			err = daemon.get(cmd.Context(), "/v1/actors/"+url.PathEscape(ids[0]), &actor)
+			var actor inspect.Actor
+			err = daemon.Get(cmd.Context(), "/v1/actors/"+url.PathEscape(ids[0]), &actor)
 			return show(out, actor, err, asJSON, printActor)
 		},
 	}
@@ -42,28 +41,12 @@ func newStatus(s *settings) *cobra.Command {
 	return s.offerSocket(cmd)
 }
 
-// balancers reads every page of the load balancers whose id, name or VIP holds the text.
-func (c *client) balancers(ctx context.Context, search string) (all actors.Page, err error) {
-	query := url.Values{"kind": {"balancer"}, "brief": {"true"}, "limit": {"1000"}, "search": {search}}
-	for {
-		var page actors.Page
-		if err := c.get(ctx, "/v1/actors?"+query.Encode(), &page); err != nil {
-			return all, err
-		}
-		page.Actors = append(all.Actors, page.Actors...)
-		if all = page; page.Next == "" {
-			return all, nil
-		}
-		query.Set("after", page.Next)
-	}
-}
-
 func (s *settings) completeID(cmd *cobra.Command, _ []string, typed string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
 	daemon, err := s.connect()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
-	page, _ := daemon.balancers(cmd.Context(), typed) // without a daemon there is nothing to offer
+	page, _ := daemon.Balancers(cmd.Context(), typed) // without a daemon there is nothing to offer
 	for _, actor := range page.Actors {
 		if strings.HasPrefix(actor.ID, typed) {
 			ids = append(ids, cobra.CompletionWithDesc(actor.ID, printable(treeOf(actor).Name)))
@@ -72,11 +55,11 @@ func (s *settings) completeID(cmd *cobra.Command, _ []string, typed string) (ids
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
-func treeOf(actor actors.Actor) actors.StatusTree {
-	return *cmp.Or(actor.StatusTree, &actors.StatusTree{Status: "-"})
+func treeOf(actor inspect.Actor) inspect.StatusTree {
+	return *cmp.Or(actor.StatusTree, &inspect.StatusTree{Status: "-"})
 }
 
-func printTable(out io.Writer, page actors.Page) {
+func printTable(out io.Writer, page inspect.Page) {
 	if nb := page.OVN.Northbound; !nb.Connected {
 		fmt.Fprintf(out, "This may be out of date: the Northbound database is not connected (%s).\n", printable(nb.Problem))
 	}
@@ -100,12 +83,15 @@ func printTable(out io.Writer, page actors.Page) {
 	}
 }
 
-func printActor(out io.Writer, actor actors.Actor) {
+func printActor(out io.Writer, actor inspect.Actor) {
 	if tree := actor.StatusTree; tree != nil {
 		loadBalancerNode(actor.ID, *tree).print(out, "", "")
 		fmt.Fprintf(out, "\nrows: %d, %s\n", len(actor.Rows), tree.Origin)
 	}
 	fmt.Fprintf(out, "actor: %s since %s, %d restarts\n", actor.State, clock(actor.Since), actor.Restarts)
+	if actor.Postponed != "" {
+		fmt.Fprintf(out, "postponed: %s\n", printable(actor.Postponed))
+	}
 	for _, request := range actor.Queue {
 		fmt.Fprintf(out, "queued: %s %s, accepted %s\n", request.Operation, request.Target, clock(request.Accepted))
 	}
@@ -119,7 +105,7 @@ func printActor(out io.Writer, actor actors.Actor) {
 
 func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-func loadBalancerNode(id string, tree actors.StatusTree) node {
+func loadBalancerNode(id string, tree inspect.StatusTree) node {
 	fronts := strings.Trim(fmt.Sprint(tree.VIPs), "[]")
 	if len(tree.FloatingIPs) > 0 {
 		fronts += ", floating " + strings.Join(tree.FloatingIPs, " ")
@@ -147,7 +133,7 @@ func loadBalancerNode(id string, tree actors.StatusTree) node {
 	return root
 }
 
-func poolNode(pool actors.PoolStatus) node {
+func poolNode(pool inspect.PoolStatus) node {
 	n := newNode(pool.Status, "pool "+string(pool.Algorithm), pool.ID)
 	if monitor := pool.Monitor; monitor != nil {
 		n.children = append(n.children, newNode(monitor.Status, fmt.Sprintf("monitor every %d s", monitor.Interval), monitor.ID))

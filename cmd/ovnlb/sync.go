@@ -5,15 +5,15 @@ import (
 	"io"
 	"strings"
 
+	"ovnlb/messages"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
-
-	"ovnlb/actors"
 )
 
 func newSync(s *settings) *cobra.Command {
-	var options actors.SyncOptions
+	var options messages.SyncOptions
 	cmd := &cobra.Command{
 		Use:   "sync [ID...]",
 		Short: "Make OVN match Octavia",
@@ -26,7 +26,7 @@ func newSync(s *settings) *cobra.Command {
 				return err
 			}
 			options.IDs = ids
-			stream, err := daemon.call(cmd.Context(), "/v1/sync", options)
+			stream, err := daemon.Call(cmd.Context(), "/v1/sync", options)
 			if err != nil {
 				return err
 			}
@@ -40,11 +40,11 @@ func newSync(s *settings) *cobra.Command {
 	return s.offerSocket(cmd)
 }
 
-func printSync(out io.Writer, stream io.Reader, options actors.SyncOptions) error {
+func printSync(out io.Writer, stream io.Reader, options messages.SyncOptions) error {
 	for in := jsontext.NewDecoder(stream); ; {
 		var line struct {
-			actors.SyncResult
-			Summary map[actors.SyncOutcome]int `json:"summary"`
+			messages.SyncResult
+			Summary map[messages.SyncOutcome]int `json:"summary"`
 		}
 		if err := json.UnmarshalDecode(in, &line); err != nil {
 			return fmt.Errorf("the sync was cut short: %w", err)
@@ -59,20 +59,20 @@ func printSync(out io.Writer, stream io.Reader, options actors.SyncOptions) erro
 	}
 }
 
-func printSummary(out io.Writer, summary map[actors.SyncOutcome]int, options actors.SyncOptions) error {
+func printSummary(out io.Writer, summary map[messages.SyncOutcome]int, options messages.SyncOptions) error {
 	var counts []string
-	for _, outcome := range actors.SyncOutcomes {
+	for _, outcome := range messages.SyncOutcomes {
 		counts = append(counts, fmt.Sprint(summary[outcome], " ", outcome))
 	}
 	fmt.Fprintln(out, strings.Join(counts, ", "))
 	if options.DryRun {
 		fmt.Fprintln(out, "This was a dry run: nothing was changed.")
 	}
-	if summary[actors.Orphan] > 0 && !options.RemoveOrphans {
+	if summary[messages.SyncOrphan] > 0 && !options.RemoveOrphans {
 		fmt.Fprintln(out, "Orphans are removed only with --remove-orphans.")
 	}
-	if summary[actors.Failed] > 0 {
-		return fmt.Errorf("%d load balancers could not be synchronised", summary[actors.Failed])
+	if summary[messages.SyncFailed] > 0 {
+		return fmt.Errorf("%d load balancers could not be synchronised", summary[messages.SyncFailed])
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Apply returns the intent after a request, other than the deletion of the load balancer.
-// A request under a pool that the intent lacks changes nothing: see Lacks.
+// A request under a pool that the intent lacks changes nothing: see MissingObject.
 func Apply(intent Intent, r messages.Request) Intent {
 	intent.Listeners, intent.Pools = slices.Clone(intent.Listeners), slices.Clone(intent.Pools)
 	if r.Verb == messages.Update {
@@ -40,8 +40,8 @@ func Apply(intent Intent, r messages.Request) Intent {
 	return intent
 }
 
-// Lacks reports whether a request needs a parent, or an object to update, that the intent does not hold.
-func Lacks(intent Intent, r messages.Request) bool {
+// MissingObject reports whether a request needs a parent, or an object to update, that the intent does not hold.
+func MissingObject(intent Intent, r messages.Request) bool {
 	if r.Verb == messages.Update && !intent.Has(r.Target) {
 		return true
 	}
@@ -169,7 +169,7 @@ func merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Obj
 // Adopt completes rows that are not Stamped with Octavia's copy, ahead of a request. The copy
 // does not show which objects have failed, so those that foreign rows lack are left to Recover.
 func Adopt(stored Stored, octavia messages.LoadBalancer, r messages.Request) Intent {
-	whole := stored.Origin != Foreign || stored.Problem != nil || Lacks(stored.Intent, r)
+	whole := stored.Origin != Foreign || stored.Problem != nil || MissingObject(stored.Intent, r)
 	known := setOf(stored.Intent.Objects())
 	return merge(stored.Intent, octavia, func(object messages.Object) bool {
 		// Old checks do not always tell which pool they are for.

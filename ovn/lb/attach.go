@@ -13,8 +13,8 @@ type site struct {
 	address   netip.Addr
 }
 
-// holders are the switches and routers that carry a load balancer, by name and in order.
-type holders struct{ switches, routers []string }
+// attachments are the switches and routers that carry a load balancer, by name and in order.
+type attachments struct{ switches, routers []string }
 
 func (intent Intent) sites() (sites []site) {
 	for subnetID := range intent.subnetIDs {
@@ -27,9 +27,9 @@ func (intent Intent) sites() (sites []site) {
 	return sites
 }
 
-// holdersOf finds the routers with an interface at some site, and the switches of the sites and
+// attachmentsOf finds the routers with an interface at some site, and the switches of the sites and
 // of those routers' interfaces in a VIP's family.
-func holdersOf(sites []site, vips []messages.VIP, facts Facts) (h holders) {
+func attachmentsOf(sites []site, vips []messages.VIP, facts Facts) (h attachments) {
 	var networks []string
 	for _, s := range sites {
 		networks = append(networks, s.networkID)
@@ -64,8 +64,8 @@ func carries(networkID string, facts Facts) bool {
 	return exists && !provider
 }
 
-// withInherited adds the inherited holders that still hold some row.
-func (h holders) withInherited(inherited []string, rows []Row) holders {
+// withInherited adds the inherited attachments that still hold some row.
+func (h attachments) withInherited(inherited []string, rows []Row) attachments {
 	for _, name := range inherited {
 		for _, row := range rows {
 			if slices.Contains(row.Switches, name) {
@@ -82,15 +82,15 @@ func (h holders) withInherited(inherited []string, rows []Row) holders {
 // Inheritance lists what holds the rows although the intent does not explain it. Someone may
 // depend on such an attachment, so adoption keeps it.
 func Inheritance(state State, intent Intent, facts Facts) (names []string) {
-	due := holdersOf(intent.sites(), intent.VIPs, facts)
+	due := attachmentsOf(intent.sites(), intent.VIPs, facts)
 	for _, row := range state.Rows {
 		names = slices.Concat(names, without(row.Switches, due.switches), without(row.Routers, due.routers))
 	}
 	return sorted(names)
 }
 
-// Homeless reports whether the main VIP's network has no switch.
-func Homeless(intent Intent, facts Facts) bool {
+// VIPSwitchMissing reports whether the main VIP's network has no switch.
+func VIPSwitchMissing(intent Intent, facts Facts) bool {
 	exists, _ := facts.Switch(intent.Subnets[intent.VIPs[0].SubnetID].NetworkID)
 	return !exists
 }

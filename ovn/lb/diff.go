@@ -34,7 +34,7 @@ type RowChange struct {
 	Routers  Move
 }
 
-// Move names the holders that a row joins and leaves.
+// Move names the attachments that a row joins and leaves.
 type Move struct{ Join, Leave []string }
 
 func move(old, due []string) Move {
@@ -111,16 +111,16 @@ func (p Plan) Empty() bool {
 	return len(p.Rows)+len(p.AddFilters)+len(p.DropFilters)+len(p.Centralise) == 0
 }
 
-// Reshapes reports whether a row comes, goes or changes its protocol.
-func (p Plan) Reshapes() bool {
+// ChangesRowSet reports whether a row comes, goes or changes its protocol.
+func (p Plan) ChangesRowSet() bool {
 	return slices.ContainsFunc(p.Rows, func(c RowChange) bool {
 		return c.Delete || c.Old.UUID == "" || c.Old.Protocol != c.New.Protocol
 	})
 }
 
-// Retunes reports whether the plan changes settings that the incumbent edits without touching
+// ChangesSettings reports whether the plan changes settings that the incumbent edits without touching
 // an intent key. What looks like damage there may be a request that it carried out.
-func (p Plan) Retunes() bool {
+func (p Plan) ChangesSettings() bool {
 	return slices.ContainsFunc(p.Rows, func(c RowChange) bool {
 		sameCount := len(c.Old.Checks) == len(c.New.Checks)
 		return slices.Contains(c.Columns, ColumnOptions) || sameCount && slices.Contains(c.Columns, ColumnChecks)

@@ -127,8 +127,8 @@ func (e *explainer) delivery(member messages.Member) {
 		e.blocked(!member.Disabled, "its subnet has no probe port")
 	case !port.Disabled:
 		probe := probeOf(member, e.pool.Protocol, mapping, e.world)
-		e.blocked(probe.portless, "the port that it was probed through is gone")
-		e.blocked(probe.Verdict == messages.Down && !probe.portless, "its probe has been failing since %s or earlier", probe.Since.UTC().Format(time.RFC3339))
+		e.blocked(probe.portMissing, "the port that it was probed through is gone")
+		e.blocked(probe.Verdict == messages.Down && !probe.portMissing, "its probe has been failing since %s or earlier", probe.Since.UTC().Format(time.RFC3339))
 		e.note(probe.Verdict == "", "it has not been probed yet, and counts as healthy until then")
 	}
 	if port.ID != "" && len(intent.VIPs) > 0 {
@@ -138,7 +138,7 @@ func (e *explainer) delivery(member messages.Member) {
 
 func (e *explainer) route(member site) {
 	vips := e.stored.Intent.VIPs
-	routers := holdersOf([]site{member}, vips, e.world).routers
+	routers := attachmentsOf([]site{member}, vips, e.world).routers
 	reachable := slices.ContainsFunc(vips, func(vip messages.VIP) bool {
 		port, _ := e.world.Port(vip.PortID)
 		return vip.Address.Is4() == member.address.Is4() && (port.NetworkID == member.networkID ||

@@ -17,7 +17,7 @@ const filterPriority = 2000
 // Filterable reports whether every way to the load balancer crosses a switch that we can name.
 func Filterable(state State, facts Facts) bool {
 	for _, row := range state.Rows {
-		if _, complete := entrances(holders{row.Switches, row.Routers}, facts); !complete {
+		if _, complete := entrances(attachments{row.Switches, row.Routers}, facts); !complete {
 			return false
 		}
 	}
@@ -26,7 +26,7 @@ func Filterable(state State, facts Facts) bool {
 
 // entrances finds the ports through which packets that still carry the VIP enter the load
 // balancer's routers, by switch.
-func entrances(h holders, facts Facts) (ports map[string][]string, complete bool) {
+func entrances(h attachments, facts Facts) (ports map[string][]string, complete bool) {
 	ports, complete = map[string][]string{}, true
 	for _, router := range h.routers {
 		for _, port := range facts.RouterPorts(router) {
@@ -45,13 +45,13 @@ func entrances(h holders, facts Facts) (ports map[string][]string, complete bool
 // own switches that is on the way in. Any other switch of its routers may be shared with tenants
 // who use the same addresses, so there the rule covers only what leaves for the router's port.
 // If that is not enough, the filtered listeners must be closed.
-func filters(listeners []messages.Listener, fronts []netip.Addr, h holders, facts Facts) (due []Filter, closed bool) {
+func filters(listeners []messages.Listener, frontendIPs []netip.Addr, h attachments, facts Facts) (due []Filter, closed bool) {
 	var matches []string
 	filtered := false
 	for _, listener := range listeners {
 		if len(listener.AllowedCIDRs) > 0 {
 			filtered = true
-			matches = append(matches, denials(listener, fronts)...)
+			matches = append(matches, denials(listener, frontendIPs)...)
 		}
 	}
 	if !filtered {
@@ -73,12 +73,12 @@ func filters(listeners []messages.Listener, fronts []netip.Addr, h holders, fact
 }
 
 // denials matches a listener's unwanted packets, one family at a time.
-func denials(listener messages.Listener, fronts []netip.Addr) (matches []string) {
+func denials(listener messages.Listener, frontendIPs []netip.Addr) (matches []string) {
 	for _, family := range []struct {
 		field string
 		all   netip.Prefix
 	}{{"ip4", netip.MustParsePrefix("0.0.0.0/0")}, {"ip6", netip.MustParsePrefix("::/0")}} {
-		targets := slices.DeleteFunc(slices.Clone(fronts), func(front netip.Addr) bool { return !family.all.Contains(front) })
+		targets := slices.DeleteFunc(slices.Clone(frontendIPs), func(frontendIP netip.Addr) bool { return !family.all.Contains(frontendIP) })
 		denied := complement(family.all, listener.AllowedCIDRs)
 		if len(targets) == 0 || len(denied) == 0 {
 			continue

@@ -12,19 +12,19 @@ import (
 	"ovnlb/messages"
 )
 
-// Surroundings is the topology around a load balancer that is not Stamped. Only a difference
+// Topology is the topology around a load balancer that is not Stamped. Only a difference
 // between two of them moves its attachments, so the first look at it changes no traffic.
-type Surroundings struct {
-	holders
+type Topology struct {
+	attachments
 	nats []string
 }
 
 // Follow derives the goal for rows whose intent is not ours to trust. It keeps them as they are,
-// except for health, floating IPs, and whatever has come or gone since the earlier surroundings.
-func Follow(state State, stored Stored, earlier *Surroundings, world World) (Goal, *Surroundings) {
+// except for health, floating IPs, and whatever has come or gone since the earlier topology.
+func Follow(state State, stored Stored, earlier *Topology, world World) (Goal, *Topology) {
 	intent := stored.Intent
 	floating := floatingIPs(intent.VIPs, world)
-	now := surroundingsOf(state, intent, len(floating.all()) > 0, world)
+	now := topologyOf(state, intent, len(floating.all()) > 0, world)
 	earlier = cmp.Or(earlier, now)
 	// Filters cannot be derived from altered rows, so nothing new may be exposed meanwhile.
 	frozen := len(state.Filters) > 0 ||
@@ -40,7 +40,7 @@ func Follow(state State, stored Stored, earlier *Surroundings, world World) (Goa
 		}
 		if !frozen {
 			followFloatingIPs(&row, intent.VIPs, floating)
-			followRouters(&row, earlier.holders, now.holders)
+			followRouters(&row, earlier.attachments, now.attachments)
 		}
 		goal.Rows = append(goal.Rows, row)
 	}
@@ -48,14 +48,14 @@ func Follow(state State, stored Stored, earlier *Surroundings, world World) (Goa
 	return goal, now
 }
 
-func surroundingsOf(state State, intent Intent, exposed bool, facts Facts) *Surroundings {
+func topologyOf(state State, intent Intent, exposed bool, facts Facts) *Topology {
 	sites, members := []site{}, guessMemberSites(state.Rows, intent)
 	for _, vip := range intent.VIPs {
 		if port, ok := facts.Port(vip.PortID); ok {
 			sites = append(sites, site{port.NetworkID, vip.Address})
 		}
 	}
-	s := &Surroundings{holders: holdersOf(append(sites, members...), intent.VIPs, facts)}
+	s := &Topology{attachments: attachmentsOf(append(sites, members...), intent.VIPs, facts)}
 	if exposed {
 		s.nats = distributedNATs(members, facts)
 	}
@@ -158,7 +158,7 @@ func (c Check) isFor(address string) bool {
 	return c.VIP == address || strings.HasPrefix(c.VIP, address+":")
 }
 
-func followRouters(row *Row, earlier, now holders) {
+func followRouters(row *Row, earlier, now attachments) {
 	shift := func(names, earlier, now []string) []string {
 		return sorted(append(without(names, without(earlier, now)), without(now, earlier)...))
 	}

@@ -55,13 +55,13 @@ func mappings(intent Intent, pools []messages.Pool, old map[string]string, world
 func probeOf(member messages.Member, protocol messages.Protocol, mapping string, facts Facts) Probe {
 	portID, _ := parseMapping(mapping)
 	if port, ok := facts.Port(portID); !ok || port.Disabled {
-		return Probe{Verdict: messages.Down, portless: true}
+		return Probe{Verdict: messages.Down, portMissing: true}
 	}
 	return facts.Probe(Backend{portID, member.Endpoint(), protocol})
 }
 
-// judge derives the status of each member of a row.
-func judge(lb messages.LoadBalancer, pools []messages.Pool, mapped, wasMapped map[string]string, stored map[string]messages.Operating, world World) map[string]messages.Operating {
+// memberHealth derives the status of each member of a row.
+func memberHealth(lb messages.LoadBalancer, pools []messages.Pool, mapped, wasMapped map[string]string, stored map[string]messages.Operating, world World) map[string]messages.Operating {
 	health := make(map[string]messages.Operating, len(stored)+1)
 	for _, pool := range pools {
 		off := switchedOff(lb, pool)
@@ -77,7 +77,7 @@ func judge(lb messages.LoadBalancer, pools []messages.Pool, mapped, wasMapped ma
 				key, was := bracketed(member.Address), stored[member.ID]
 				probe := probeOf(member, pool.Protocol, mapped[key], world)
 				switch {
-				case !world.Judge && !probe.portless && mapped[key] == wasMapped[key] && (was == messages.Online || was == messages.Down):
+				case !world.Judge && !probe.portMissing && mapped[key] == wasMapped[key] && (was == messages.Online || was == messages.Down):
 					health[member.ID] = was
 				case probe.Verdict == messages.Down:
 					health[member.ID] = messages.Down
@@ -107,9 +107,9 @@ func switchedOff(lb messages.LoadBalancer, pool messages.Pool) bool {
 	return lb.Disabled || pool.Disabled || listeners > 0 && enabled == 0
 }
 
-// checks makes one health check for each front and listener of a monitored pool: OVN applies a
+// checks makes one health check for each frontend IP and listener of a monitored pool: OVN applies a
 // check only to the key of vips that it spells.
-func checks(fronts []netip.Addr, listeners []messages.Listener, pools []messages.Pool, old []Check) (due []Check) {
+func checks(frontendIPs []netip.Addr, listeners []messages.Listener, pools []messages.Pool, old []Check) (due []Check) {
 	for _, pool := range pools {
 		if !pool.Monitored() {
 			continue
@@ -120,17 +120,17 @@ func checks(fronts []netip.Addr, listeners []messages.Listener, pools []messages
 			"success_count": strconv.Itoa(pool.Monitor.Rise),
 			"failure_count": strconv.Itoa(pool.Monitor.Fall),
 		}
-		for _, front := range fronts {
+		for _, frontendIP := range frontendIPs {
 			var targets []string
 			for _, listener := range listeners {
 				if listener.PoolID == pool.ID {
-					targets = append(targets, netip.AddrPortFrom(front, listener.Port).String())
+					targets = append(targets, netip.AddrPortFrom(frontendIP, listener.Port).String())
 				}
 			}
 			if len(targets) == 0 {
 				targets = []string{""}
 			}
-			ids := map[string]string{keyCheckMonitor: pool.Monitor.ID, keyCheckPool: pool.ID, keyCheckAddress: front.String()}
+			ids := map[string]string{keyCheckMonitor: pool.Monitor.ID, keyCheckPool: pool.ID, keyCheckAddress: frontendIP.String()}
 			for _, target := range targets {
 				check := Check{VIP: target, Options: options, ExternalIDs: ids}
 				if i := slices.IndexFunc(old, check.means); i >= 0 {
@@ -147,8 +147,8 @@ func (c Check) means(other Check) bool {
 	return c.VIP == other.VIP && maps.Equal(c.Options, other.Options) && maps.Equal(c.ExternalIDs, other.ExternalIDs)
 }
 
-// Unprobed lists the subnets that need a probe port and have none.
-func Unprobed(intent Intent, world World) (subnetIDs []string) {
+// MissingProbePorts lists the subnets that need a probe port and have none.
+func MissingProbePorts(intent Intent, world World) (subnetIDs []string) {
 	for id, source := range probeSources(intent, world) {
 		if exists, _ := world.Switch(intent.Subnets[id].NetworkID); exists && !source.IsValid() {
 			subnetIDs = append(subnetIDs, id)

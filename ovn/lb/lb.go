@@ -29,7 +29,7 @@ type State struct {
 	Filters []Filter `json:"filters,omitempty"`
 }
 
-// Row is a Load_Balancer row, with its health checks and the names of its holders.
+// Row is a Load_Balancer row, with its health checks and the names of its attachments.
 type Row struct {
 	UUID            string            `json:"uuid"`
 	Protocol        messages.Protocol `json:"protocol"`
@@ -112,8 +112,8 @@ type Probe struct {
 	Verdict messages.Operating
 	// Since is when this daemon first saw the verdict.
 	Since time.Time
-	// portless backends are Down without any probe.
-	portless bool
+	// portMissing backends are Down without any probe.
+	portMissing bool
 }
 
 // World is everything besides a load balancer's own rows that its derivation depends on.

@@ -120,9 +120,9 @@ func stamp(protocol messages.Protocol, keys map[string]string, health map[string
 	return hex.EncodeToString(digest.Sum(nil)[:16])
 }
 
-// reach digests attachments and filters, which lie outside the row. With it the guard on
+// attachmentDigest covers attachments and filters, which lie outside the row. With it the guard on
 // external_ids covers them too, so a daemon that has not seen a new one cannot overlook it.
-func reach(h holders, filters []Filter) string {
+func attachmentDigest(h attachments, filters []Filter) string {
 	digest := fnv.New64a()
 	for _, name := range slices.Concat(h.switches, h.routers) {
 		digest.Write([]byte(name))

@@ -93,23 +93,23 @@ func LeftPending(intent Intent, r messages.Request) map[messages.Object]messages
 	return pending
 }
 
-// Claim says how surely an unanswered request is the operation that Octavia is waiting for.
-type Claim int
+// Match says how surely an unanswered request is the operation that Octavia is waiting for.
+type Match int
 
 const (
-	// Unrelated: something is pending that the request did not lock.
-	Unrelated Claim = iota
-	// Possible: only its parents are pending. Its status may have been taken in part.
-	Possible
-	// Certain: its own target is pending too.
-	Certain
+	// NoMatch: something is pending that the request did not lock.
+	NoMatch Match = iota
+	// LikelyMatch: only its parents are pending. Its status may have been taken in part.
+	LikelyMatch
+	// ExactMatch: its own target is pending too.
+	ExactMatch
 )
 
-// ClaimOf compares a request with what is pending in Octavia, whose copy is given.
-func ClaimOf(r messages.Request, octavia messages.LoadBalancer, pending map[messages.Object]messages.Provisioning) Claim {
+// MatchOf compares a request with what is pending in Octavia, whose copy is given.
+func MatchOf(r messages.Request, octavia messages.LoadBalancer, pending map[messages.Object]messages.Provisioning) Match {
 	expected := LeftPending(Intent{LoadBalancer: octavia}, r)
 	if own := pending[r.Target]; own == expected[r.Target] && (own == messages.PendingCreate || own == messages.PendingDelete) {
-		return Certain // whatever else is pending: an object is created and deleted only once
+		return ExactMatch // whatever else is pending: an object is created and deleted only once
 	}
 	for object, status := range pending {
 		// A batch does not say which of its members are new.
@@ -117,13 +117,13 @@ func ClaimOf(r messages.Request, octavia messages.LoadBalancer, pending map[mess
 		// A deleted pool no longer shows which listeners it locked.
 		orphaned := r.Is(messages.Delete, messages.KindPool) && object.Kind == messages.KindListener && status == messages.PendingUpdate
 		if expected[object] != status && !inBatch && !orphaned {
-			return Unrelated
+			return NoMatch
 		}
 	}
 	if pending[r.Target] != "" {
-		return Certain
+		return ExactMatch
 	}
-	return Possible
+	return LikelyMatch
 }
 
 // Takeovers is how often a recovery has finished an operation on these rows.

@@ -58,16 +58,16 @@ func TestAFailureReleasesEveryParent(t *testing.T) {
 
 func TestARequestClaimsOnlyWhatItLocked(t *testing.T) {
 	update := memberRequest(messages.Update, "p", member("m1", "a", 11))
-	claim := func(r messages.Request, statuses messages.Statuses) Claim {
-		return ClaimOf(r, octavias(), Pending(statuses))
+	claim := func(r messages.Request, statuses messages.Statuses) Match {
+		return MatchOf(r, octavias(), Pending(statuses))
 	}
-	assert.Equal(t, Certain, claim(update, locking(m1, messages.PendingUpdate)))
-	assert.Equal(t, Possible, claim(update, locking(m1, messages.Active)))
-	assert.Equal(t, Unrelated, claim(update, locking(m1, messages.PendingDelete)))
-	assert.Equal(t, Unrelated, claim(update, locking(m2, messages.PendingUpdate)))
-	assert.Equal(t, Certain, claim(batch(member("m1", "a", 11)), locking(m2, messages.PendingDelete)))
+	assert.Equal(t, ExactMatch, claim(update, locking(m1, messages.PendingUpdate)))
+	assert.Equal(t, LikelyMatch, claim(update, locking(m1, messages.Active)))
+	assert.Equal(t, NoMatch, claim(update, locking(m1, messages.PendingDelete)))
+	assert.Equal(t, NoMatch, claim(update, locking(m2, messages.PendingUpdate)))
+	assert.Equal(t, ExactMatch, claim(batch(member("m1", "a", 11)), locking(m2, messages.PendingDelete)))
 
 	overlapped := locking(m1, messages.PendingCreate)
 	overlapped[m2] = messages.Status{Provisioning: messages.PendingUpdate}
-	assert.Equal(t, Certain, claim(memberRequest(messages.Create, "p", member("m1", "a", 11)), overlapped))
+	assert.Equal(t, ExactMatch, claim(memberRequest(messages.Create, "p", member("m1", "a", 11)), overlapped))
 }

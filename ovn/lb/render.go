@@ -24,18 +24,18 @@ var (
 func Render(state State, stored Stored, intent Intent, world World) Goal {
 	r := renderer{intent: intent, world: world, storedHealth: stored.Health, floating: floatingIPs(intent.VIPs, world)}
 	for _, vip := range intent.VIPs {
-		r.fronts = append(r.fronts, vip.Address)
+		r.frontendIPs = append(r.frontendIPs, vip.Address)
 	}
-	r.fronts = append(r.fronts, r.floating.all()...)
+	r.frontendIPs = append(r.frontendIPs, r.floating.all()...)
 	kept := intent.Inherited
 	if len(intent.UnknownSubnets()) > 0 { // any present attachment may be there for such a subnet
 		kept = Inheritance(state, intent, world)
 	}
-	r.holders = holdersOf(intent.sites(), intent.VIPs, world).withInherited(kept, state.Rows)
+	r.attachments = attachmentsOf(intent.sites(), intent.VIPs, world).withInherited(kept, state.Rows)
 
 	goal := Goal{State: State{ID: intent.ID}}
-	goal.Filters, r.closed = filters(intent.Listeners, r.fronts, r.holders, world)
-	r.reach = reach(r.holders, goal.Filters)
+	goal.Filters, r.closed = filters(intent.Listeners, r.frontendIPs, r.attachments, world)
+	r.attachmentDigest = attachmentDigest(r.attachments, goal.Filters)
 	health := make(map[string]messages.Operating, len(stored.Health)+1)
 	protocols := protocolsOf(intent.LoadBalancer)
 	for i, old := range reuse(state.Rows, protocols) {
@@ -70,14 +70,14 @@ func reuse(rows []Row, protocols []messages.Protocol) []Row {
 
 // renderer holds what all the rows of a load balancer share.
 type renderer struct {
-	intent       Intent
-	world        World
-	storedHealth map[string]messages.Operating
-	floating     floating
-	fronts       []netip.Addr // the VIPs and their floating IPs
-	holders      holders
-	closed       bool
-	reach        string
+	intent           Intent
+	world            World
+	storedHealth     map[string]messages.Operating
+	floating         floating
+	frontendIPs      []netip.Addr // the VIPs and their floating IPs
+	attachments      attachments
+	closed           bool
+	attachmentDigest string
 }
 
 func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]messages.Operating) {
@@ -85,12 +85,12 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]mess
 	pools := slices.DeleteFunc(slices.Clone(r.intent.Pools), func(p messages.Pool) bool { return p.Protocol != protocol })
 	row := Row{
 		UUID: old.UUID, Protocol: protocol, SelectionFields: hashConnection,
-		Switches: r.holders.switches, Routers: r.holders.routers,
+		Switches: r.attachments.switches, Routers: r.attachments.routers,
 		Mappings: mappings(r.intent, pools, old.Mappings, r.world),
-		Checks:   checks(r.fronts, listeners, pools, old.Checks),
+		Checks:   checks(r.frontendIPs, listeners, pools, old.Checks),
 		Options:  map[string]string{},
 	}
-	health := judge(r.intent.LoadBalancer, pools, row.Mappings, old.Mappings, r.storedHealth, r.world)
+	health := memberHealth(r.intent.LoadBalancer, pools, row.Mappings, old.Mappings, r.storedHealth, r.world)
 	row.VIPs = r.vips(listeners, health)
 	row.ExternalIDs = r.keys(old.ExternalIDs, listeners, pools, health)
 	row.ExternalIDs[keyStamp] = stamp(protocol, row.ExternalIDs, health)
@@ -113,7 +113,7 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]mess
 
 // sourceFields names the IPv6 addresses where it can. Otherwise all IPv6 clients hash alike.
 func (r renderer) sourceFields() []string {
-	if r.world.HashesIPv6() && slices.ContainsFunc(r.fronts, netip.Addr.Is6) {
+	if r.world.HashesIPv6() && slices.ContainsFunc(r.frontendIPs, netip.Addr.Is6) {
 		return hashSourceIPv6
 	}
 	return hashSource
@@ -127,9 +127,9 @@ func (r renderer) vips(listeners []messages.Listener, health map[string]messages
 			r.closed && len(listener.AllowedCIDRs) > 0 {
 			continue
 		}
-		for _, front := range r.fronts {
-			members := serving(*pool, front.Is4(), health, r.world.Features)
-			setKey(vips, netip.AddrPortFrom(front, listener.Port).String(), formatBackends(members, r.world.Features))
+		for _, frontendIP := range r.frontendIPs {
+			members := serving(*pool, frontendIP.Is4(), health, r.world.Features)
+			setKey(vips, netip.AddrPortFrom(frontendIP, listener.Port).String(), formatBackends(members, r.world.Features))
 		}
 	}
 	return vips
@@ -150,9 +150,9 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 	for _, vip := range r.intent.VIPs {
 		ports = append(ports, vip.PortID)
 	}
-	keys[keyVIP] = r.fronts[0].String()
+	keys[keyVIP] = r.frontendIPs[0].String()
 	setKey(keys, keyVIPPort, ports[0])
-	setKey(keys, keyAdditionalVIPs, joinAddresses(r.fronts[1:len(ports)]))
+	setKey(keys, keyAdditionalVIPs, joinAddresses(r.frontendIPs[1:len(ports)]))
 	setKey(keys, keyAdditionalPorts, strings.Join(ports[1:], ","))
 	r.floating.store(keys, old)
 
@@ -169,8 +169,8 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 	setKey(keys, keyMonitors, formatJSON(old[keyMonitors], sorted(monitors)))
 	setKey(keys, keyMemberStatus, formatHealth(old[keyMemberStatus], health))
 	setKey(keys, keySwitches, formatJSON(old[keySwitches], switchCounts(r.intent, pools, r.world)))
-	setKey(keys, keyRouters, formatList(old[keyRouters], r.holders.routers))
-	keys[keyReach] = r.reach
+	setKey(keys, keyRouters, formatList(old[keyRouters], r.attachments.routers))
+	keys[keyReach] = r.attachmentDigest
 	keys[keyRecord] = formatJSON("", newRecord(r.intent, listeners, pools, r.closed))
 	return keys
 }

@@ -48,7 +48,7 @@ func TestAMappingOutlivesItsProbePort(t *testing.T) {
 	r := create(monitored(member("m", "a", 11)), plain)
 	delete(r.sources, "a")
 	assert.Empty(t, r.wake().Describe())
-	assert.Equal(t, []string{"a"}, Unprobed(r.stored().Intent, r.world()))
+	assert.Equal(t, []string{"a"}, MissingProbePorts(r.stored().Intent, r.world()))
 }
 
 func TestAMemberWithADisabledPortIsInError(t *testing.T) {

@@ -43,7 +43,7 @@ func incumbents() *rig {
 
 func octavias() messages.LoadBalancer { return monitored(member("m1", "a", 11), member("m2", "b", 12)) }
 
-func (r *rig) follow(earlier *Surroundings) (Plan, *Surroundings) {
+func (r *rig) follow(earlier *Topology) (Plan, *Topology) {
 	goal, now := Follow(r.state, r.stored(), earlier, r.world())
 	return r.store(goal), now
 }
@@ -121,13 +121,13 @@ func TestOldIPv6Spellings(t *testing.T) {
 func TestForeignRowsFollowHealthFloatingIPsAndRouters(t *testing.T) {
 	r := incumbents()
 	original := r.row().facets()
-	_, surroundings := r.follow(nil)
+	_, topology := r.follow(nil)
 
 	r.probes["10.0.1.11:8080"] = Probe{Verdict: messages.Down}
 	r.float("203.0.113.50")
 	r.nats["vm-a-11"] = []string{"nat"}
 	r.routerPorts = append(r.routerPorts, routerPort("S", "b"))
-	plan, surroundings := r.follow(surroundings)
+	plan, topology := r.follow(topology)
 	assert.Equal(t, Foreign, r.stored().Origin)
 	assert.Equal(t, messages.Degraded, r.status(messages.KindLoadBalancer, "lb"))
 	assert.Equal(t, r.row().VIPs["10.0.1.100:80"], r.row().VIPs["203.0.113.50:80"])
@@ -138,7 +138,7 @@ func TestForeignRowsFollowHealthFloatingIPsAndRouters(t *testing.T) {
 
 	r.cloud = newCloud()
 	r.probes["10.0.1.11:8080"] = Probe{Verdict: messages.Online}
-	r.follow(surroundings)
+	r.follow(topology)
 	assert.Equal(t, []string{"external_ids `neutron:member_status` = `{\"m1\":\"ONLINE\",\"m2\":\"ONLINE\"}`"}, without(r.row().facets(), original))
 	assert.Len(t, r.row().facets(), len(original))
 }

@@ -32,7 +32,7 @@ func TestControllerThatReturnsWithAnOldBatchDeletesNoLaterMember(t *testing.T) {
 
 	s.start()
 
-	s.until(func() bool { return len(looks()) > 3 || len(s.actor(lb.ID).Queue) == 0 }, "Octavia is not asked")
+	s.until(func() bool { return len(looks()) > 7 || len(s.actor(lb.ID).Queue) == 0 }, "Octavia is not asked")
 	assert.Len(t, s.Octavia.LoadBalancer(lb.ID).Pools[0].Members, 2)
 	assert.Equal(t, backends(s.servers[1:]...), s.row(lb).VIPs[front(lb)])
 	mend()

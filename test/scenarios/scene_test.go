@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/actors"
+	"ovnlb/actors/inspect"
 	"ovnlb/messages"
 	"ovnlb/test/chaos/model"
 	"ovnlb/test/cloud"
@@ -148,7 +148,7 @@ func (s *scene) converge() {
 }
 
 // actor returns what the daemon shows of one, which is nothing once it has retired.
-func (s *scene) actor(id string) (shown actors.Actor) {
+func (s *scene) actor(id string) (shown inspect.Actor) {
 	_ = s.Get("/v1/actors/"+id, &shown)
 	return shown
 }

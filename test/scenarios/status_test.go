@@ -259,3 +259,18 @@ func isBarrier(call cloud.Call) bool {
 }
 
 func isRelease(call cloud.Call) bool { return isStatus(call) && !isBarrier(call) }
+
+func TestRenamingKeepsWhatOctaviaLeavesOutOfTheOldObject(t *testing.T) {
+	s := running(t, cloud.Settings{"ovnlb.features": "allowed_cidrs"})
+	lb := s.web()
+	lb.Listeners[0].AllowedCIDRs, lb.Pools[0].Persistence = []string{"10.1.0.0/16"}, &cloud.Persistence{Type: "SOURCE_IP"}
+	s.create(lb)
+	before, filters := s.row(lb), s.NB.Select("ACL")
+
+	s.finish(lb, s.Update(lb.Listeners[0].ID, cloud.Fields{"name": "renamed"}))
+	s.finish(lb, s.Update(lb.Pools[0].ID, cloud.Fields{"name": "renamed"}))
+
+	assert.Equal(t, before, s.row(lb))
+	assert.NotEmpty(t, filters)
+	assert.ElementsMatch(t, filters, s.NB.Select("ACL"))
+}

@@ -1,8 +1,9 @@
-// Package daemon wires the parts of `ovnlb serve` together, and serves their HTTP routes.
+// Package daemon wires the parts of `ovnlb serve` together.
 package daemon
 
 import (
 	"context"
+
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,20 +16,22 @@ import (
 	"github.com/rs/zerolog"
 
 	"ovnlb/actors"
+	"ovnlb/actors/inspect"
 	"ovnlb/actors/journal"
-	"ovnlb/cmd/ovnlb/config"
-	"ovnlb/cmd/ovnlb/keystone"
 	"ovnlb/messages"
 	"ovnlb/neutron"
 	"ovnlb/octavia"
+	"ovnlb/octavia/config"
+	"ovnlb/octavia/driver"
+	"ovnlb/octavia/keystone"
 	"ovnlb/ovn"
 	"ovnlb/ovn/ovsdb"
 )
 
 const (
 	// Together these stay well within the minute that Octavia gives a provider agent to stop.
-	callPatience  = 5 * time.Second
-	drainPatience = 12 * time.Second
+	callTimeout  = 5 * time.Second
+	drainTimeout = 12 * time.Second
 	// maxReconnectDelay caps ovsdb_retry_max_interval, whose default would prolong an outage by minutes.
 	maxReconnectDelay = 4 * time.Second
 )
@@ -72,9 +75,9 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	connected, disconnect := context.WithCancel(context.Background())
 	running.Go(func() { databases.Run(connected, system.Notice) })
 
-	r := routes{system: system, registry: registry, version: options.Version}
-	driver := octavia.Driver{Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log}
-	servers, failed := serve(log, endpoint{socket, r.private(driver)}, endpoint{web, guard(cfg.Web, r.public())})
+	routes := inspect.Routes{System: system, OVN: databases, Features: cfg.Features, Registry: registry, Version: options.Version}
+	calls := driver.Driver{Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log}
+	servers, failed := serve(log, endpoint{socket, routes.Private(calls)}, endpoint{web, inspect.Guard(string(cfg.Web.Token), routes.Public())})
 	serving := log.Info().Str("version", options.Version).Str("socket", cfg.Socket)
 	if web != nil {
 		serving = serving.Stringer("web", web.Addr())
@@ -93,14 +96,14 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 }
 
 func drain(servers []*http.Server, system *actors.System, log zerolog.Logger) {
-	ctx, cancel := context.WithTimeout(context.Background(), callPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	for _, server := range servers {
 		if server.Shutdown(ctx) != nil {
 			server.Close()
 		}
 	}
-	ctx, cancel = context.WithTimeout(context.Background(), drainPatience)
+	ctx, cancel = context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	log.Info().Int("unfinished", system.Drain(ctx)).Msg("stopping")
 }

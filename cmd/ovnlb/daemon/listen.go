@@ -11,7 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/octavia/config"
 )
 
 // listen opens the unix socket, and the TCP port if one is configured.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"ovnlb/cmd/ovnlb/config"
 	"ovnlb/cmd/ovnlb/daemon"
+	"ovnlb/octavia/config"
 	"ovnlb/ovn/ovsdb"
 )
 

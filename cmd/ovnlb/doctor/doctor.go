@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/octavia/config"
 	"ovnlb/ovn"
 )
 

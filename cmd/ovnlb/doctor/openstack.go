@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"ovnlb/cmd/ovnlb/config"
 	"ovnlb/cmd/ovnlb/daemon"
-	"ovnlb/cmd/ovnlb/keystone"
 	"ovnlb/messages"
 	"ovnlb/neutron"
 	"ovnlb/octavia"
+	"ovnlb/octavia/config"
+	"ovnlb/octavia/keystone"
 	"ovnlb/ovn"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/octavia/config"
 )
 
 // listDrivers prints what each installed distribution registers as the driver "ovn".

@@ -6,8 +6,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"ovnlb/actors"
-	"ovnlb/cmd/ovnlb/config"
 	"ovnlb/cmd/ovnlb/daemon"
+	"ovnlb/octavia/config"
 )
 
 // Serve is `ovnlb serve` in this process, with its services wrapped unless wrap is nil.

@@ -28,7 +28,7 @@ const (
 	Report          Call = "Agent.Report"
 	Get             Call = "Agent.LoadBalancer"
 	List            Call = "API.List"
-	Standing        Call = "API.Standing"
+	StatusSnapshot  Call = "API.StatusSnapshot"
 	Append          Call = "Journal.Append"
 	Flag            Call = "Journal.Flag"
 )
@@ -149,12 +149,12 @@ type api struct {
 	hook Hook
 }
 
-func (a api) List(ctx context.Context, filters map[string]string) ([]messages.Standing, error) {
-	return fetch(a.hook, List, "", func() ([]messages.Standing, error) { return a.API.List(ctx, filters) })
+func (a api) List(ctx context.Context, filters map[string]string) ([]messages.StatusSnapshot, error) {
+	return fetch(a.hook, List, "", func() ([]messages.StatusSnapshot, error) { return a.API.List(ctx, filters) })
 }
 
-func (a api) Standing(ctx context.Context, id string) (messages.Standing, error) {
-	return fetch(a.hook, Standing, id, func() (messages.Standing, error) { return a.API.Standing(ctx, id) })
+func (a api) StatusSnapshot(ctx context.Context, id string) (messages.StatusSnapshot, error) {
+	return fetch(a.hook, StatusSnapshot, id, func() (messages.StatusSnapshot, error) { return a.API.StatusSnapshot(ctx, id) })
 }
 
 type disk struct {

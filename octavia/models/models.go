@@ -1,4 +1,7 @@
-package octavia
+// Package models holds octavia-lib's data models, with the fields that matter here. Decoding one
+// over another keeps what is unset and clears what is null. Their Convert methods refuse only what
+// cannot be stored; the driver refuses what this provider does not offer.
+package models
 
 import (
 	"cmp"
@@ -16,7 +19,6 @@ import (
 // Limits, and Octavia's defaults.
 const (
 	maxName         = 255
-	maxVIPs         = messages.MaxAdditionalVIPs
 	maxMembers      = 20_000
 	maxAllowedCIDRs = 500
 	maxWeight       = 256
@@ -25,68 +27,64 @@ const (
 	defaultFall        = 3
 )
 
-// The models below are octavia-lib's, with the fields that matter here. An update is decoded
-// over the old object, so that unset keeps a value and null clears it. Their convert methods
-// refuse only what cannot be stored; rules.go refuses what this provider does not offer.
-
-type loadBalancerModel struct {
-	ID             string               `json:"loadbalancer_id"`
-	Name           string               `json:"name"`
-	AdminStateUp   *bool                `json:"admin_state_up"`
-	VIPAddress     string               `json:"vip_address"`
-	VIPPortID      string               `json:"vip_port_id"`
-	VIPSubnetID    string               `json:"vip_subnet_id"`
-	SecurityGroups []string             `json:"vip_sg_ids"`
-	AdditionalVIPs []additionalVIPModel `json:"additional_vips"`
-	Listeners      []listenerModel      `json:"listeners"`
-	Pools          []poolModel          `json:"pools"`
+type LoadBalancer struct {
+	ID             string     `json:"loadbalancer_id"`
+	Name           string     `json:"name"`
+	AdminStateUp   *bool      `json:"admin_state_up"`
+	VIPAddress     string     `json:"vip_address"`
+	VIPPortID      string     `json:"vip_port_id"`
+	VIPSubnetID    string     `json:"vip_subnet_id"`
+	SecurityGroups []string   `json:"vip_sg_ids"`
+	AdditionalVIPs []VIP      `json:"additional_vips"`
+	Listeners      []Listener `json:"listeners"`
+	Pools          []Pool     `json:"pools"`
 }
 
-type additionalVIPModel struct {
+type VIP struct {
 	Address   string `json:"ip_address"`
 	PortID    string `json:"port_id"`
 	SubnetID  string `json:"subnet_id"`
 	NetworkID string `json:"network_id"`
 }
 
-type listenerModel struct {
+type Listener struct {
 	ID             string     `json:"listener_id"`
 	LoadBalancerID string     `json:"loadbalancer_id"`
 	AdminStateUp   *bool      `json:"admin_state_up"`
 	Protocol       string     `json:"protocol"`
 	Port           int        `json:"protocol_port"`
 	DefaultPoolID  string     `json:"default_pool_id"`
-	DefaultPool    *poolModel `json:"default_pool"`
+	DefaultPool    *Pool      `json:"default_pool"`
 	AllowedCIDRs   []string   `json:"allowed_cidrs"`
 	L7Policies     []struct{} `json:"l7policies"`
 }
 
-type poolModel struct {
-	ID             string           `json:"pool_id"`
-	LoadBalancerID string           `json:"loadbalancer_id"`
-	ListenerID     string           `json:"listener_id"`
-	AdminStateUp   *bool            `json:"admin_state_up"`
-	Protocol       string           `json:"protocol"`
-	Algorithm      string           `json:"lb_algorithm"`
-	Persistence    persistenceModel `json:"session_persistence"`
-	TLSEnabled     bool             `json:"tls_enabled"`
-	Members        []memberModel    `json:"members"`
-	Monitor        *monitorModel    `json:"healthmonitor"`
+type Pool struct {
+	ID             string      `json:"pool_id"`
+	LoadBalancerID string      `json:"loadbalancer_id"`
+	ListenerID     string      `json:"listener_id"`
+	AdminStateUp   *bool       `json:"admin_state_up"`
+	Protocol       string      `json:"protocol"`
+	Algorithm      string      `json:"lb_algorithm"`
+	Persistence    Persistence `json:"session_persistence"`
+	TLSEnabled     bool        `json:"tls_enabled"`
+	Members        []Member    `json:"members"`
+	Monitor        *Monitor    `json:"healthmonitor"`
 }
 
-type persistenceModel struct {
+type Persistence struct {
 	Type    string `json:"type"`
 	Timeout int    `json:"persistence_timeout"`
 }
 
 // UnmarshalJSONFrom replaces instead of merging, since Octavia removes persistence with {}.
-func (m *persistenceModel) UnmarshalJSONFrom(in *jsontext.Decoder) error {
-	type fields persistenceModel
-	*m = persistenceModel{}
+func (m *Persistence) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	type fields Persistence
+	*m = Persistence{}
 	return json.UnmarshalDecode(in, (*fields)(m))
 }
 
-type memberModel struct {
+type Member struct {
 	ID             string `json:"member_id"`
 	PoolID         string `json:"pool_id"`
 	AdminStateUp   *bool  `json:"admin_state_up"`
@@ -99,7 +97,7 @@ type memberModel struct {
 	MonitorPort    int    `json:"monitor_port"`
 }
 
-type monitorModel struct {
+type Monitor struct {
 	ID             string `json:"healthmonitor_id"`
 	PoolID         string `json:"pool_id"`
 	AdminStateUp   *bool  `json:"admin_state_up"`
@@ -110,40 +108,40 @@ type monitorModel struct {
 	MaxRetriesDown int    `json:"max_retries_down"`
 }
 
-func (m loadBalancerModel) convert() (messages.LoadBalancer, error) {
-	lb := messages.LoadBalancer{ID: m.ID, Name: clip(m.Name), Disabled: disabled(m.AdminStateUp)}
-	if err := cmp.Or(checkID("loadbalancer_id", m.ID), atMost("additional_vips", len(m.AdditionalVIPs), maxVIPs)); err != nil {
+func (m LoadBalancer) Convert() (messages.LoadBalancer, error) {
+	lb := messages.LoadBalancer{ID: m.ID, Name: Clip(m.Name), Disabled: disabled(m.AdminStateUp)}
+	if err := cmp.Or(CheckID("loadbalancer_id", m.ID), AtMost("additional_vips", len(m.AdditionalVIPs), messages.MaxAdditionalVIPs)); err != nil {
 		return lb, err
 	}
-	main := additionalVIPModel{Address: m.VIPAddress, PortID: m.VIPPortID, SubnetID: m.VIPSubnetID}
+	main := VIP{Address: m.VIPAddress, PortID: m.VIPPortID, SubnetID: m.VIPSubnetID}
 	var vipErr, listenerErr, poolErr error
-	lb.VIPs, vipErr = convertAll(append([]additionalVIPModel{main}, m.AdditionalVIPs...), additionalVIPModel.convert)
-	lb.Listeners, listenerErr = convertAll(m.Listeners, listenerModel.convert)
-	lb.Pools, poolErr = convertAll(m.allPools(), poolModel.convert)
+	lb.VIPs, vipErr = convertAll(append([]VIP{main}, m.AdditionalVIPs...), VIP.Convert)
+	lb.Listeners, listenerErr = convertAll(m.Listeners, Listener.Convert)
+	lb.Pools, poolErr = convertAll(m.AllPools(), Pool.Convert)
 	return lb, cmp.Or(vipErr, listenerErr, poolErr)
 }
 
-// allPools adds any pool that appears only under its listener.
-func (m loadBalancerModel) allPools() []poolModel {
+// AllPools adds any pool that appears only under its listener.
+func (m LoadBalancer) AllPools() []Pool {
 	pools := slices.Clone(m.Pools)
 	for _, listener := range m.Listeners {
-		if pool := listener.DefaultPool; pool != nil && !slices.ContainsFunc(pools, func(p poolModel) bool { return p.ID == pool.ID }) {
+		if pool := listener.DefaultPool; pool != nil && !slices.ContainsFunc(pools, func(p Pool) bool { return p.ID == pool.ID }) {
 			pools = append(pools, *pool)
 		}
 	}
 	return pools
 }
 
-func (m additionalVIPModel) convert() (messages.VIP, error) {
+func (m VIP) Convert() (messages.VIP, error) {
 	address, err := messages.ParseAddress(m.Address)
 	if err != nil {
-		err = Invalid("VIP address: %v", err)
+		err = messages.Invalid("VIP address: %v", err)
 	}
 	return messages.VIP{Address: address, PortID: m.PortID, SubnetID: m.SubnetID},
-		cmp.Or(err, checkOptionalID("VIP port id", m.PortID), checkID("VIP subnet id", m.SubnetID))
+		cmp.Or(err, CheckOptionalID("VIP port id", m.PortID), CheckID("VIP subnet id", m.SubnetID))
 }
 
-func (m listenerModel) convert() (messages.Listener, error) {
+func (m Listener) Convert() (messages.Listener, error) {
 	protocol, protocolErr := convertProtocol(m.Protocol)
 	listener := messages.Listener{
 		ID: m.ID, Protocol: protocol, Port: uint16(m.Port), Disabled: disabled(m.AdminStateUp), PoolID: m.DefaultPoolID,
@@ -152,34 +150,34 @@ func (m listenerModel) convert() (messages.Listener, error) {
 	listener.AllowedCIDRs, cidrErr = convertAll(m.AllowedCIDRs, convertCIDR)
 	slices.SortFunc(listener.AllowedCIDRs, netip.Prefix.Compare)
 	listener.AllowedCIDRs = slices.Compact(listener.AllowedCIDRs)
-	return listener, cmp.Or(checkID("listener_id", m.ID), checkOptionalID("default_pool_id", m.DefaultPoolID), protocolErr,
-		between("protocol_port", m.Port, 1, math.MaxUint16), cidrErr, atMost("allowed_cidrs", len(m.AllowedCIDRs), maxAllowedCIDRs))
+	return listener, cmp.Or(CheckID("listener_id", m.ID), CheckOptionalID("default_pool_id", m.DefaultPoolID), protocolErr,
+		between("protocol_port", m.Port, 1, math.MaxUint16), cidrErr, AtMost("allowed_cidrs", len(m.AllowedCIDRs), maxAllowedCIDRs))
 }
 
-func (m poolModel) convert() (messages.Pool, error) {
+func (m Pool) Convert() (messages.Pool, error) {
 	protocol, protocolErr := convertProtocol(m.Protocol)
 	pool := messages.Pool{ID: m.ID, Protocol: protocol, Algorithm: messages.Algorithm(m.Algorithm), Disabled: disabled(m.AdminStateUp)}
 	if m.Persistence.Type != "" {
 		pool.Persistence = cmp.Or(m.Persistence.Timeout, defaultPersistence)
 	}
 	var memberErr, monitorErr error
-	pool.Members, memberErr = convertMembers(m.Members)
+	pool.Members, memberErr = ConvertMembers(m.Members)
 	if m.Monitor != nil {
 		pool.Monitor = new(messages.Monitor)
-		*pool.Monitor, monitorErr = m.Monitor.convert()
+		*pool.Monitor, monitorErr = m.Monitor.Convert()
 	}
-	return pool, cmp.Or(checkID("pool_id", m.ID), protocolErr,
+	return pool, cmp.Or(CheckID("pool_id", m.ID), protocolErr,
 		between("persistence_timeout", pool.Persistence, 0, math.MaxInt32), memberErr, monitorErr)
 }
 
-func convertMembers(models []memberModel) ([]messages.Member, error) {
-	if err := atMost("members", len(models), maxMembers); err != nil {
+func ConvertMembers(models []Member) ([]messages.Member, error) {
+	if err := AtMost("members", len(models), maxMembers); err != nil {
 		return nil, err
 	}
-	return convertAll(models, memberModel.convert)
+	return convertAll(models, Member.Convert)
 }
 
-func (m memberModel) convert() (messages.Member, error) {
+func (m Member) Convert() (messages.Member, error) {
 	member := messages.Member{
 		ID: m.ID, Port: uint16(m.Port), SubnetID: m.SubnetID, Disabled: disabled(m.AdminStateUp), Weight: 1, Backup: m.Backup,
 	}
@@ -188,18 +186,18 @@ func (m memberModel) convert() (messages.Member, error) {
 	}
 	err := member.SetAddress(m.Address)
 	if err != nil {
-		err = Invalid("member address: %v", err)
+		err = messages.Invalid("member address: %v", err)
 	}
-	return member, cmp.Or(checkID("member_id", m.ID), err, between("protocol_port", m.Port, 1, math.MaxUint16),
-		checkOptionalID("subnet_id", m.SubnetID), between("weight", member.Weight, 0, maxWeight))
+	return member, cmp.Or(CheckID("member_id", m.ID), err, between("protocol_port", m.Port, 1, math.MaxUint16),
+		CheckOptionalID("subnet_id", m.SubnetID), between("weight", member.Weight, 0, maxWeight))
 }
 
-func (m monitorModel) convert() (messages.Monitor, error) {
+func (m Monitor) Convert() (messages.Monitor, error) {
 	monitor := messages.Monitor{
 		ID: m.ID, Disabled: disabled(m.AdminStateUp),
 		Interval: m.Delay, Timeout: m.Timeout, Rise: m.MaxRetries, Fall: cmp.Or(m.MaxRetriesDown, defaultFall),
 	}
-	return monitor, cmp.Or(checkID("healthmonitor_id", m.ID),
+	return monitor, cmp.Or(CheckID("healthmonitor_id", m.ID),
 		between("delay", m.Delay, 0, math.MaxInt32), between("timeout", m.Timeout, 0, math.MaxInt32),
 		between("max_retries", m.MaxRetries, 0, math.MaxInt32), between("max_retries_down", monitor.Fall, 0, math.MaxInt32))
 }
@@ -219,7 +217,7 @@ func convertAll[M, T any](models []M, convert func(M) (T, error)) (all []T, err 
 func convertProtocol(name string) (messages.Protocol, error) {
 	protocol := messages.Protocol(strings.ToLower(name))
 	if !slices.Contains(messages.Protocols, protocol) {
-		return "", unsupported("the OVN provider does not support protocol %.40q: use TCP, UDP or SCTP", name)
+		return "", messages.Unsupported("the OVN provider does not support protocol %.40q: use TCP, UDP or SCTP", name)
 	}
 	return protocol, nil
 }
@@ -234,40 +232,41 @@ func convertCIDR(text string) (netip.Prefix, error) {
 	case addressErr == nil:
 		return netip.PrefixFrom(address, address.BitLen()), nil
 	}
-	return prefix, Invalid("allowed_cidrs: %.80q is not an address range", text)
+	return prefix, messages.Invalid("allowed_cidrs: %.80q is not an address range", text)
 }
 
 func disabled(adminStateUp *bool) bool { return adminStateUp != nil && !*adminStateUp }
 
-func clip(name string) string {
+// Clip shortens a name to the length that Octavia allows.
+func Clip(name string) string {
 	letters := []rune(name)
 	return string(letters[:min(len(letters), maxName)])
 }
 
-func checkID(field, id string) error {
+func CheckID(field, id string) error {
 	if !messages.ValidID(id) {
-		return Invalid("%s %.80q is not an id: it must be 1 to 64 letters, digits and hyphens", field, id)
+		return messages.Invalid("%s %.80q is not an id: it must be 1 to 64 letters, digits and hyphens", field, id)
 	}
 	return nil
 }
 
-func checkOptionalID(field, id string) error {
+func CheckOptionalID(field, id string) error {
 	if id == "" {
 		return nil
 	}
-	return checkID(field, id)
+	return CheckID(field, id)
 }
 
 func between(field string, value, low, high int) error {
 	if value < low || value > high {
-		return Invalid("%s %d is not between %d and %d", field, value, low, high)
+		return messages.Invalid("%s %d is not between %d and %d", field, value, low, high)
 	}
 	return nil
 }
 
-func atMost(field string, count, limit int) error {
+func AtMost(field string, count, limit int) error {
 	if count > limit {
-		return unsupported("the OVN provider takes at most %d %s, not %d", limit, field, count)
+		return messages.Unsupported("the OVN provider takes at most %d %s, not %d", limit, field, count)
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/cmd/ovnlb/config/oslo"
 	"ovnlb/messages"
+	"ovnlb/octavia/config/oslo"
 )
 
 // load reads text as the only configuration, whatever this machine has in /etc.
@@ -208,7 +208,7 @@ import json, ovnlb_driver.options
 text = lambda default: default[0] if isinstance(default, list) else str(default or "").lower()
 groups = ovnlb_driver.options.list_opts()
 print(json.dumps({name: {o.name: text(o.default) for o in options} for name, options in groups}))`)
-	python.Dir = "../../../octavia/shim"
+	python.Dir = "../shim"
 	declared, err := python.Output()
 	require.NoError(t, err)
 

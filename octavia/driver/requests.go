@@ -1,4 +1,4 @@
-package octavia
+package driver
 
 import (
 	"cmp"
@@ -6,12 +6,13 @@ import (
 	"slices"
 
 	"ovnlb/messages"
+	"ovnlb/octavia/models"
 )
 
 // Each method here turns the arguments of a driver call into a request.
 
 func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
-	var model loadBalancerModel
+	var model models.LoadBalancer
 	err := args.read(&model)
 	var oldGroups []string
 	if verb != messages.Create {
@@ -23,7 +24,7 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 	if verb == messages.Update {
 		model.Listeners, model.Pools = nil, nil
 	}
-	lb, err := model.convert()
+	lb, err := model.Convert()
 	if err == nil && verb == messages.Create {
 		err = d.admitGraph(ctx, model, lb)
 	}
@@ -32,13 +33,13 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 	}, err
 }
 
-func (d Driver) admitGraph(ctx context.Context, model loadBalancerModel, lb messages.LoadBalancer) error {
+func (d Driver) admitGraph(ctx context.Context, model models.LoadBalancer, lb messages.LoadBalancer) error {
 	for _, listener := range model.Listeners {
 		if err := d.admitListener(listener, nil); err != nil {
 			return err
 		}
 	}
-	for _, pool := range model.allPools() {
+	for _, pool := range model.AllPools() {
 		if err := d.admitNewPool(ctx, pool, lb); err != nil {
 			return err
 		}
@@ -48,7 +49,7 @@ func (d Driver) admitGraph(ctx context.Context, model loadBalancerModel, lb mess
 
 func (d Driver) failover(args arguments) (messages.Request, error) {
 	if !d.Features.Failover {
-		return messages.Request{}, unsupported("the OVN provider supports failover only if the operator lists it in [ovnlb] features")
+		return messages.Request{}, messages.Unsupported("the OVN provider supports failover only if the operator lists it in [ovnlb] features")
 	}
 	var id string
 	if err := args.read(&id); err != nil {
@@ -56,11 +57,11 @@ func (d Driver) failover(args arguments) (messages.Request, error) {
 	}
 	return messages.Request{
 		Verb: messages.Failover, Target: messages.Object{Kind: messages.KindLoadBalancer, ID: id}, LoadBalancerID: id,
-	}, checkID("loadbalancer_id", id)
+	}, models.CheckID("loadbalancer_id", id)
 }
 
 func (d Driver) listener(verb messages.Verb, args arguments) (messages.Request, error) {
-	var model listenerModel
+	var model models.Listener
 	err := args.read(&model)
 	var oldCIDRs []string
 	if verb != messages.Create {
@@ -69,22 +70,22 @@ func (d Driver) listener(verb messages.Verb, args arguments) (messages.Request, 
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
 		return messages.Request{}, err
 	}
-	listener, err := model.convert()
+	listener, err := model.Convert()
 	return messages.Request{
 		Verb: verb, Target: messages.Object{Kind: messages.KindListener, ID: listener.ID},
 		LoadBalancerID: model.LoadBalancerID, Listener: &listener,
-	}, cmp.Or(err, checkID("loadbalancer_id", model.LoadBalancerID), d.admitListener(model, oldCIDRs))
+	}, cmp.Or(err, models.CheckID("loadbalancer_id", model.LoadBalancerID), d.admitListener(model, oldCIDRs))
 }
 
 func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
-	var model poolModel
+	var model models.Pool
 	err := args.read(&model)
 	old := model
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
 		return messages.Request{}, err
 	}
-	pool, err := model.convert()
-	if err = cmp.Or(err, checkID("loadbalancer_id", model.LoadBalancerID), checkOptionalID("listener_id", model.ListenerID)); err != nil {
+	pool, err := model.Convert()
+	if err = cmp.Or(err, models.CheckID("loadbalancer_id", model.LoadBalancerID), models.CheckOptionalID("listener_id", model.ListenerID)); err != nil {
 		return messages.Request{}, err
 	}
 	request := messages.Request{
@@ -108,17 +109,17 @@ func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (m
 }
 
 func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
-	var model memberModel
+	var model models.Member
 	if err := cmp.Or(args.read(&model), args.readChanges(verb, &model)); err != nil {
 		return messages.Request{}, err
 	}
-	member, err := model.convert()
+	member, err := model.Convert()
 	if err != nil {
 		return messages.Request{}, err
 	}
 	lb, err := d.ownerOf(ctx, model.PoolID)
 	if err == nil && verb != messages.Delete {
-		err = d.admitMembers(ctx, model.PoolID, []memberModel{model}, lb)
+		err = d.admitMembers(ctx, model.PoolID, []models.Member{model}, lb)
 	}
 	return messages.Request{
 		Verb: verb, Target: messages.Object{Kind: messages.KindMember, ID: member.ID},
@@ -128,17 +129,17 @@ func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) 
 
 func (d Driver) batch(ctx context.Context, args arguments) (messages.Request, error) {
 	var poolID string
-	var models []memberModel
-	if err := args.read(&poolID, &models); err != nil {
+	var wanted []models.Member
+	if err := args.read(&poolID, &wanted); err != nil {
 		return messages.Request{}, err
 	}
-	members, err := convertMembers(models)
+	members, err := models.ConvertMembers(wanted)
 	if err != nil {
 		return messages.Request{}, err
 	}
 	lb, err := d.ownerOf(ctx, poolID)
 	if err == nil {
-		err = d.admitMembers(ctx, poolID, models, lb)
+		err = d.admitMembers(ctx, poolID, wanted, lb)
 	}
 	return messages.Request{
 		Verb: messages.ReplaceMembers, Target: messages.Object{Kind: messages.KindPool, ID: poolID},
@@ -147,13 +148,13 @@ func (d Driver) batch(ctx context.Context, args arguments) (messages.Request, er
 }
 
 func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
-	var model monitorModel
+	var model models.Monitor
 	err := args.read(&model)
-	wasProbing := verb != messages.Create && !disabled(model.AdminStateUp)
+	wasProbing := verb != messages.Create && (model.AdminStateUp == nil || *model.AdminStateUp)
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
 		return messages.Request{}, err
 	}
-	monitor, err := model.convert()
+	monitor, err := model.Convert()
 	if err == nil && verb != messages.Delete {
 		err = admitMonitor(model)
 	}
@@ -173,11 +174,11 @@ func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments)
 
 // ownerOf finds a pool's load balancer, which Octavia does not name in calls about its children.
 func (d Driver) ownerOf(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
-	if err := checkID("pool_id", poolID); err != nil {
+	if err := models.CheckID("pool_id", poolID); err != nil {
 		return messages.LoadBalancer{}, err
 	}
 	if lb, ok := d.Cache.LoadBalancerOfPool(poolID); ok {
 		return lb, nil
 	}
-	return d.Agent.loadBalancerOfPool(ctx, poolID)
+	return d.Agent.LoadBalancerOfPool(ctx, poolID)
 }

@@ -1,4 +1,4 @@
-package actors
+package inspect
 
 import (
 	"net/netip"

@@ -1,4 +1,4 @@
-package octavia
+package driver
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ovnlb/messages"
+	"ovnlb/octavia/models"
 )
 
 // cleanupTimeout bounds the removal of a failed call's ports. The sweeper collects what is left.
@@ -28,16 +29,16 @@ func (d Driver) createVIPPorts(ctx context.Context, args arguments) (any, error)
 		Groups []string `json:"vip_sg_ids"`
 	}
 	var given map[string]any
-	var additional []additionalVIPModel
+	var additional []models.VIP
 	err := cmp.Or(args.read(&id, &projectID, &main), args.read(nil, nil, &given), args.read(nil, nil, &secured))
 	if err == nil && len(args) > 3 {
 		err = args.read(nil, nil, nil, &additional)
 	}
-	vips := append([]additionalVIPModel{additionalVIPModel(main)}, additional...)
-	err = cmp.Or(err, checkID("load balancer id", id), atMost("additional_vips", len(additional), maxVIPs), admitSecurityGroups(secured.Groups, nil))
+	vips := append([]models.VIP{models.VIP(main)}, additional...)
+	err = cmp.Or(err, models.CheckID("load balancer id", id), models.AtMost("additional_vips", len(additional), messages.MaxAdditionalVIPs), admitSecurityGroups(secured.Groups, nil))
 	for i := range vips {
 		vips[i].NetworkID = cmp.Or(vips[i].NetworkID, main.NetworkID)
-		err = cmp.Or(err, vips[i].check())
+		err = cmp.Or(err, checkVIP(vips[i]))
 	}
 	if err != nil {
 		return nil, err
@@ -54,18 +55,18 @@ func (d Driver) createVIPPorts(ctx context.Context, args arguments) (any, error)
 	return []any{result, vips[1:]}, nil
 }
 
-func (m additionalVIPModel) check() error {
+func checkVIP(m models.VIP) error {
 	if _, err := messages.ParseAddress(m.Address); m.Address != "" && err != nil {
-		return Invalid("VIP address: %v", err)
+		return messages.Invalid("VIP address: %v", err)
 	}
 	if m.PortID != "" {
-		return checkID("VIP port id", m.PortID)
+		return models.CheckID("VIP port id", m.PortID)
 	}
-	return cmp.Or(checkID("VIP network id", m.NetworkID), checkOptionalID("VIP subnet id", m.SubnetID))
+	return cmp.Or(models.CheckID("VIP network id", m.NetworkID), models.CheckOptionalID("VIP subnet id", m.SubnetID))
 }
 
 // allocate fills in each VIP from its port. If one fails, the ports made so far are removed.
-func (d Driver) allocate(ctx context.Context, id, projectID string, vips []additionalVIPModel) error {
+func (d Driver) allocate(ctx context.Context, id, projectID string, vips []models.VIP) error {
 	existing, err := d.Neutron.PortsNamed(ctx, messages.VIPPortNames(id, len(vips))...)
 	if err != nil {
 		return err
@@ -84,7 +85,7 @@ func (d Driver) allocate(ctx context.Context, id, projectID string, vips []addit
 	return nil
 }
 
-func (d Driver) allocateOne(ctx context.Context, id string, port messages.Port, existing []messages.Port, vip *additionalVIPModel) (err error) {
+func (d Driver) allocateOne(ctx context.Context, id string, port messages.Port, existing []messages.Port, vip *models.VIP) (err error) {
 	wanted, _ := netip.ParseAddr(vip.Address)
 	earlier := slices.IndexFunc(existing, func(p messages.Port) bool {
 		return p.Name == port.Name && p.NetworkID == vip.NetworkID && p.MadeFor(id)
@@ -106,9 +107,9 @@ func (d Driver) allocateOne(ctx context.Context, id string, port messages.Port, 
 		fixed, ok = port.FixedIPs[i], true
 	}
 	if !ok {
-		return Invalid("port %s has no address in the VIP's subnet", port.ID)
+		return messages.Invalid("port %s has no address in the VIP's subnet", port.ID)
 	}
-	*vip = additionalVIPModel{Address: fixed.Address.String(), PortID: port.ID, SubnetID: fixed.SubnetID, NetworkID: port.NetworkID}
+	*vip = models.VIP{Address: fixed.Address.String(), PortID: port.ID, SubnetID: fixed.SubnetID, NetworkID: port.NetworkID}
 	return nil
 }
 
@@ -123,7 +124,7 @@ func (d Driver) abandonVIPPorts(ctx context.Context, args arguments) {
 	}
 	// The call could be a stray one about a load balancer that lives.
 	if _, err := d.Agent.LoadBalancer(ctx, model.ID); errors.Is(err, messages.ErrNotFound) {
-		d.removeVIPPorts(ctx, model.ID, 1+min(len(model.AdditionalVIPs), maxVIPs), nil)
+		d.removeVIPPorts(ctx, model.ID, 1+min(len(model.AdditionalVIPs), messages.MaxAdditionalVIPs), nil)
 	}
 }
 

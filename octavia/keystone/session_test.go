@@ -22,7 +22,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/octavia/config"
 )
 
 // cloud is a Keystone, and a Neutron that accepts only the latest token.

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"os"
 
-	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/octavia/config"
 )
 
 const idleConnectionsPerHost = 32

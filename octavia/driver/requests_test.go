@@ -1,4 +1,4 @@
-package octavia
+package driver
 
 import (
 	"context"
@@ -79,7 +79,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		{Driver{}, "l7policy_create", `{}`, "not_implemented", "l7policy_create"},
 	} {
 		_, err := translate(t, c.driver, c.method, c.args)
-		if refused, ok := errors.AsType[*refusal](err); assert.True(t, ok, c.args) {
+		if refused, ok := errors.AsType[*messages.Refusal](err); assert.True(t, ok, c.args) {
 			assert.Equal(t, c.kind, refused.Kind, c.args)
 			assert.Contains(t, refused.Message, c.cause)
 		}

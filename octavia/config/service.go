@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"ovnlb/cmd/ovnlb/config/oslo"
+	"ovnlb/octavia/config/oslo"
 )
 
 const defaultTimeout = time.Minute

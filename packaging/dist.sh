@@ -2,9 +2,9 @@
 # Fills dist/ with bin/ovnlb, a wheel of the shim, and a .deb that holds both. Run by "make dist".
 set -euo pipefail
 umask 022
-cd "$(dirname "$0")/../../.."
+cd "$(dirname "$0")/.."
 
-here=cmd/ovnlb/packaging
+here=packaging
 pip=("${PYTHON:-/usr/bin/python3}" -m pip --quiet --disable-pip-version-check --no-cache-dir)
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' octavia/shim/pyproject.toml)
 architecture=$(dpkg --print-architecture)

@@ -1,4 +1,4 @@
-package daemon
+package inspect
 
 import (
 	"crypto/sha256"
@@ -6,14 +6,12 @@ import (
 	"net"
 	"net/http"
 	"strings"
-
-	"ovnlb/cmd/ovnlb/config"
 )
 
-// guard protects the TCP port. The token comes as a bearer token, or from a browser as the
+// Guard protects the TCP port. The token comes as a bearer token, or from a browser as the
 // password of any user name.
-func guard(web config.Web, next http.Handler) http.Handler {
-	wanted := sha256.Sum256([]byte(web.Token))
+func Guard(secret string, next http.Handler) http.Handler {
+	wanted := sha256.Sum256([]byte(secret))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		if !bearer {
@@ -21,10 +19,10 @@ func guard(web config.Web, next http.Handler) http.Handler {
 		}
 		given := sha256.Sum256([]byte(token))
 		switch {
-		case web.Token == "" && !namesLoopback(r.Host):
+		case secret == "" && !namesLoopback(r.Host):
 			// A web site could otherwise read the port, by pointing its own name at 127.0.0.1.
 			http.Error(w, "without [ovnlb] web_token, use localhost or a loopback address", http.StatusMisdirectedRequest)
-		case web.Token != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1:
+		case secret != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1:
 			w.Header().Set("WWW-Authenticate", `Basic realm="ovnlb"`)
 			http.Error(w, "[ovnlb] web_token is needed, as a bearer token or as the password", http.StatusUnauthorized)
 		default:

@@ -1,4 +1,4 @@
-package octavia
+package driver
 
 import (
 	"bytes"
@@ -29,7 +29,7 @@ func (*replayed) OwnedVIPPortsWork(context.Context) bool { return true }
 func TestRenamingChangesNothingElseInRecordedCalls(t *testing.T) {
 	for _, file := range []string{"octavia-11.jsonl", "octavia-19.jsonl"} {
 		t.Run(file, func(t *testing.T) {
-			recording, err := os.ReadFile(filepath.Join("testdata", file))
+			recording, err := os.ReadFile(filepath.Join("..", "testdata", file))
 			require.NoError(t, err)
 			cache, renames := new(replayed), 0
 			driver := Driver{Cache: cache, Features: messages.Features{AllowedCIDRs: true, Failover: true}}

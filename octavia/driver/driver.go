@@ -1,9 +1,9 @@
-package octavia
+// Package driver is the endpoint that receives Octavia's driver calls. It refuses what the provider
+// does not offer, makes VIP ports, and turns every other call into a request.
+package driver
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 
@@ -12,9 +12,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"ovnlb/messages"
+	"ovnlb/messages/httpjson"
+	"ovnlb/octavia"
+	"ovnlb/octavia/models"
 )
-
-const maxBody = 16 << 20
 
 // Queue takes responsibility for a request: once Submit returns nil, it will be carried out.
 type Queue interface {
@@ -43,7 +44,7 @@ type Driver struct {
 	Queue    Queue
 	Cache    Cache
 	Neutron  Neutron
-	Agent    Agent
+	Agent    octavia.Agent
 	Features messages.Features
 	Log      zerolog.Logger
 }
@@ -54,30 +55,16 @@ func (d Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Args arguments `json:"args"`
 	}
 	var result any
-	err := ReadJSON(w, r, &body)
+	err := httpjson.Read(w, r, &body)
 	if err == nil {
 		result, err = d.call(r.Context(), method, body.Args)
 	}
 	if err != nil {
-		d.Log.Warn().Err(err).Str("method", clip(method)).Msg("refused a driver call")
-		WriteError(w, err)
+		d.Log.Warn().Err(err).Str("method", models.Clip(method)).Msg("refused a driver call")
+		httpjson.WriteError(w, err)
 		return
 	}
-	WriteJSON(w, http.StatusOK, map[string]any{"result": result})
-}
-
-// ReadJSON reads the body of a request on the daemon's socket.
-func ReadJSON(w http.ResponseWriter, r *http.Request, into any) error {
-	var err error = &http.MaxBytesError{}
-	if r.ContentLength <= maxBody {
-		err = json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxBody), into, pythonJSON)
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return &refusal{"invalid", fmt.Sprintf("the request is larger than %d MiB", maxBody>>20), http.StatusRequestEntityTooLarge}
-	} else if err != nil {
-		return Invalid("the request is not the expected JSON: %.200s", err.Error())
-	}
-	return nil
+	httpjson.Write(w, http.StatusOK, map[string]any{"result": result})
 }
 
 func (d Driver) call(ctx context.Context, method string, args arguments) (any, error) {
@@ -124,7 +111,7 @@ func (d Driver) translateObject(ctx context.Context, method string, args argumen
 			return d.monitor(ctx, verb, args)
 		}
 	}
-	return messages.Request{}, &refusal{"not_implemented", fmt.Sprintf("the OVN provider has no method %.60q", method), http.StatusNotImplemented}
+	return messages.Request{}, messages.NotImplemented("the OVN provider has no method %.60q", method)
 }
 
 // arguments are a driver method's positional arguments.
@@ -133,14 +120,14 @@ type arguments []jsontext.Value
 // read decodes the first arguments, one into each target. A nil target skips one.
 func (a arguments) read(targets ...any) error {
 	if len(a) < len(targets) {
-		return Invalid("the call has %d arguments, and needs %d", len(a), len(targets))
+		return messages.Invalid("the call has %d arguments, and needs %d", len(a), len(targets))
 	}
 	for i, target := range targets {
 		if target == nil {
 			continue
 		}
-		if err := json.Unmarshal(a[i], target, pythonJSON); err != nil {
-			return Invalid("argument %d: %.200s", i+1, err.Error())
+		if err := json.Unmarshal(a[i], target, httpjson.Lenient); err != nil {
+			return messages.Invalid("argument %d: %.200s", i+1, err.Error())
 		}
 	}
 	return nil

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"ovnlb/cmd/ovnlb/config/oslo"
 	"ovnlb/messages"
+	"ovnlb/octavia/config/oslo"
 )
 
 // Source is one --config-file or --config-dir argument.

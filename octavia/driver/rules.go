@@ -1,4 +1,4 @@
-package octavia
+package driver
 
 import (
 	"cmp"
@@ -7,23 +7,24 @@ import (
 	"strings"
 
 	"ovnlb/messages"
+	"ovnlb/octavia/models"
 )
 
 // The rules refuse what this provider does not offer. Those for updates take the old object too:
 // a setting made while its feature was on does not block later changes.
 
-func (d Driver) admitListener(listener listenerModel, old []string) error {
+func (d Driver) admitListener(listener models.Listener, old []string) error {
 	if len(listener.L7Policies) > 0 {
-		return unsupported("the OVN provider does not support L7 policies")
+		return messages.Unsupported("the OVN provider does not support L7 policies")
 	}
 	if len(listener.AllowedCIDRs) == 0 || slices.Equal(listener.AllowedCIDRs, old) {
 		return nil
 	}
 	if !d.Features.AllowedCIDRs {
-		return unsupported("the OVN provider supports allowed_cidrs only if the operator lists it in [ovnlb] features")
+		return messages.Unsupported("the OVN provider supports allowed_cidrs only if the operator lists it in [ovnlb] features")
 	}
 	if !d.Cache.Filterable(listener.LoadBalancerID) {
-		return unsupported("allowed_cidrs cannot be enforced: a router of this load balancer has a port that is on no Neutron network")
+		return messages.Unsupported("allowed_cidrs cannot be enforced: a router of this load balancer has a port that is on no Neutron network")
 	}
 	return nil
 }
@@ -32,30 +33,30 @@ func (d Driver) admitListener(listener listenerModel, old []string) error {
 // reaches any port, so the groups of the VIP's port never see it.
 func admitSecurityGroups(groups, old []string) error {
 	if slices.ContainsFunc(groups, func(id string) bool { return !slices.Contains(old, id) }) {
-		return unsupported("the OVN provider cannot enforce vip_sg_ids: use allowed_cidrs, or the members' security groups")
+		return messages.Unsupported("the OVN provider cannot enforce vip_sg_ids: use allowed_cidrs, or the members' security groups")
 	}
 	return nil
 }
 
-func (d Driver) admitPool(pool, old poolModel) error {
+func (d Driver) admitPool(pool, old models.Pool) error {
 	if pool.TLSEnabled && !old.TLSEnabled {
-		return unsupported("the OVN provider does not support tls_enabled: it passes traffic to members as the client sent it")
+		return messages.Unsupported("the OVN provider does not support tls_enabled: it passes traffic to members as the client sent it")
 	}
 	switch algorithm := messages.Algorithm(pool.Algorithm); {
 	case algorithm == messages.SourceIPPort || algorithm == messages.SourceIP:
 	case algorithm == messages.RoundRobin && (d.Features.RoundRobin || pool.Algorithm == old.Algorithm):
 	default:
-		return unsupported("the OVN provider does not support algorithm %.40q: use SOURCE_IP_PORT or SOURCE_IP", pool.Algorithm)
+		return messages.Unsupported("the OVN provider does not support algorithm %.40q: use SOURCE_IP_PORT or SOURCE_IP", pool.Algorithm)
 	}
 	if kind := pool.Persistence.Type; kind != "" && kind != "SOURCE_IP" {
-		return unsupported("the OVN provider does not support session persistence %.40q: use SOURCE_IP", kind)
+		return messages.Unsupported("the OVN provider does not support session persistence %.40q: use SOURCE_IP", kind)
 	}
 	return nil
 }
 
 // admitNewPool covers the pool's children too.
-func (d Driver) admitNewPool(ctx context.Context, pool poolModel, lb messages.LoadBalancer) error {
-	err := d.admitPool(pool, poolModel{})
+func (d Driver) admitNewPool(ctx context.Context, pool models.Pool, lb messages.LoadBalancer) error {
+	err := d.admitPool(pool, models.Pool{})
 	if pool.Monitor != nil {
 		err = cmp.Or(err, admitMonitor(*pool.Monitor), admitProbing(messages.Protocol(strings.ToLower(pool.Protocol))))
 	}
@@ -65,47 +66,47 @@ func (d Driver) admitNewPool(ctx context.Context, pool poolModel, lb messages.Lo
 	return d.admitMembers(ctx, pool.ID, pool.Members, lb)
 }
 
-func admitMonitor(monitor monitorModel) error {
+func admitMonitor(monitor models.Monitor) error {
 	if monitor.Type != "TCP" && monitor.Type != "UDP-CONNECT" {
-		return unsupported("the OVN provider does not support health monitors of type %.40q: use TCP or UDP-CONNECT", monitor.Type)
+		return messages.Unsupported("the OVN provider does not support health monitors of type %.40q: use TCP or UDP-CONNECT", monitor.Type)
 	}
 	return nil
 }
 
 func admitProbing(protocol messages.Protocol) error {
 	if protocol == messages.SCTP {
-		return unsupported("the OVN provider does not support health monitors on SCTP pools, because OVN cannot probe SCTP")
+		return messages.Unsupported("the OVN provider does not support health monitors on SCTP pools, because OVN cannot probe SCTP")
 	}
 	return nil
 }
 
-func (d Driver) admitMembers(ctx context.Context, poolID string, members []memberModel, lb messages.LoadBalancer) error {
-	var homeless []messages.Member
+func (d Driver) admitMembers(ctx context.Context, poolID string, members []models.Member, lb messages.LoadBalancer) error {
+	var withoutSubnet []messages.Member
 	for _, model := range members {
-		member, err := model.convert()
+		member, err := model.Convert()
 		switch {
 		case err != nil:
 			return err
 		case model.MonitorAddress != "" || model.MonitorPort != 0:
-			return unsupported("the OVN provider does not support monitor_address or monitor_port")
+			return messages.Unsupported("the OVN provider does not support monitor_address or monitor_port")
 		case !slices.ContainsFunc(lb.VIPs, func(vip messages.VIP) bool { return vip.Address.Is4() == member.Address.Is4() }):
-			return unsupported("the OVN provider cannot mix IPv4 and IPv6: no VIP has the family of member %s", member.Address)
+			return messages.Unsupported("the OVN provider cannot mix IPv4 and IPv6: no VIP has the family of member %s", member.Address)
 		case member.SubnetID == "":
-			homeless = append(homeless, member)
+			withoutSubnet = append(withoutSubnet, member)
 		}
 	}
-	if pool := lb.Pool(poolID); pool != nil && len(homeless) > 0 {
+	if pool := lb.Pool(poolID); pool != nil && len(withoutSubnet) > 0 {
 		// A batch leaves out the subnet of a member that already has one.
-		housed := map[string]bool{}
+		hasSubnet := map[string]bool{}
 		for _, member := range pool.Members {
-			housed[member.ID] = member.SubnetID != ""
+			hasSubnet[member.ID] = member.SubnetID != ""
 		}
-		homeless = slices.DeleteFunc(homeless, func(member messages.Member) bool { return housed[member.ID] })
+		withoutSubnet = slices.DeleteFunc(withoutSubnet, func(member messages.Member) bool { return hasSubnet[member.ID] })
 	}
-	if len(homeless) == 0 {
+	if len(withoutSubnet) == 0 {
 		return nil
 	}
-	return d.admitToVIPSubnet(ctx, homeless, lb)
+	return d.admitToVIPSubnet(ctx, withoutSubnet, lb)
 }
 
 func (d Driver) admitToVIPSubnet(ctx context.Context, members []messages.Member, lb messages.LoadBalancer) (err error) {
@@ -120,7 +121,7 @@ func (d Driver) admitToVIPSubnet(ctx context.Context, members []messages.Member,
 	}
 	for _, member := range members {
 		if !subnet.Prefix.Contains(member.Address) {
-			return unsupported("member %s needs a subnet_id, since it is outside the VIP's subnet %s", member.Address, subnet.Prefix)
+			return messages.Unsupported("member %s needs a subnet_id, since it is outside the VIP's subnet %s", member.Address, subnet.Prefix)
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 	"golang.org/x/sync/singleflight"
 
-	"ovnlb/cmd/ovnlb/config"
+	"ovnlb/octavia/config"
 )
 
 // ErrNotConfigured is wrapped when credentials are missing or the catalog has no such endpoint.

@@ -3,7 +3,7 @@ package config
 import (
 	"slices"
 
-	"ovnlb/cmd/ovnlb/config/oslo"
+	"ovnlb/octavia/config/oslo"
 )
 
 var generalOptions = []oslo.Option{

@@ -1,0 +1,45 @@
+package inspect
+
+import (
+	"slices"
+
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+// explanations says what keeps traffic from a member, or from each member of a pool or load balancer.
+func (r Routes) explanations(id string) (explanations []lb.Explanation, found bool) {
+	owner, found := r.ownerOf(id)
+	if !found {
+		return nil, false
+	}
+	r.OVN.Read(func(view ovn.View) {
+		explanations = lb.Explain(view.State(owner), view.Stored(owner), lb.World{Facts: view, Features: r.Features, Judge: true})
+	})
+	return slices.DeleteFunc(explanations, func(e lb.Explanation) bool { return id != owner && id != e.PoolID && id != e.MemberID }), true
+}
+
+// ownerOf finds the load balancer that holds an object.
+func (r Routes) ownerOf(id string) (string, bool) {
+	for stored := range r.loadBalancers {
+		for object := range stored.Intent.All {
+			if object.ID == id {
+				return stored.Intent.ID, true
+			}
+		}
+	}
+	return "", false
+}
+
+// loadBalancers reads one at a time, because the cache takes no update while it is being read.
+func (r Routes) loadBalancers(yield func(lb.Stored) bool) {
+	var ids []string
+	r.OVN.Read(func(view ovn.View) { ids = view.LoadBalancerIDs() })
+	for _, id := range ids {
+		var stored lb.Stored
+		r.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
+		if !yield(stored) {
+			return
+		}
+	}
+}
