@@ -97,13 +97,6 @@ func TestSecretsAreRedacted(t *testing.T) {
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	clean := sample(t)
-	wide := func(order binary.AppendByteOrder, text string) string {
-		var data []byte
-		for _, unit := range utf16.Encode([]rune(text)) {
-			data = order.AppendUint16(data, unit)
-		}
-		return string(data)
-	}
 	edit := func(old, replacement string) string { return strings.ReplaceAll(clean, old, replacement) }
 	for name, test := range map[string]struct{ text, warning string }{
 		"CRLF":              {edit("\n", "\r\n"), ""},
@@ -111,12 +104,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"section case":      {edit("[ovn]", "[OVN]"), ""},
 		"value case":        {edit("ssl:", "SSL:"), ""},
 		"wrapped list":      {edit("6641,", "6641,\n    "), ""},
-		"byte-order mark":   {"\ufeff" + clean, "octavia.ini:1: the file is UTF-8 with a byte-order mark"},
-		"UTF-16":            {wide(binary.LittleEndian, "\ufeff"+clean), "the file is UTF-16"},
-		"unmarked UTF-16BE": {wide(binary.BigEndian, clean), "the file is UTF-16"},
-		"option case":       {edit("ovn_sb_connection", "OVN_SB_Connection"), ":15: [ovn] OVN_SB_Connection is used, but"},
-		"dashes":            {edit("settle_time", "settle-time"), "the spelling is [ovnlb] settle_time"},
-		"spaced section":    {edit("[ovn]", "[ ovn ]"), "the spelling is [ovn] ovn_nb_connection"},
 		"exact name wins":   {clean + "Settle_Time = 9\n", "[ovnlb] Settle_Time is ignored"},
 		"Octavia's option":  {clean + "[service_auth]\nREGION_NAME = x\n", "[service_auth] REGION_NAME is ignored"},
 		"unknown option":    {clean + "hunter2==\n", ":35: [ovnlb] has no such option"},
@@ -132,6 +119,39 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			assert.Equal(t, test.warning == "", warnings == "", warnings)
 			assert.NotContains(t, warnings, "hunter2")
 		})
+	}
+}
+
+func TestMisspeltNamesAreIgnoredWithAWarning(t *testing.T) {
+	defaults := settings(mustLoad(t, ""))
+	for text, spelling := range map[string]string{
+		"[ovn]\nOVN_SB_Connection = tcp:a:1":   "[ovn] ovn_sb_connection",
+		"[ovnlb]\nsettle-time = 9":             "[ovnlb] settle_time",
+		"[ ovn ]\novn_nb_connection = tcp:a:1": "[ovn] ovn_nb_connection",
+	} {
+		c := mustLoad(t, text)
+		assert.Equal(t, defaults, settings(c), text)
+		assert.Contains(t, strings.Join(c.Warnings, "\n"), "is ignored, as by oslo.config; the spelling is "+spelling)
+	}
+}
+
+func TestEncodingsThatOctaviaCannotReadAreNamed(t *testing.T) {
+	wide := func(order binary.AppendByteOrder, text string) string {
+		var data []byte
+		for _, unit := range utf16.Encode([]rune(text)) {
+			data = order.AppendUint16(data, unit)
+		}
+		return string(data)
+	}
+	clean := sample(t)
+	for text, cause := range map[string]string{
+		"\ufeff" + clean: "the file starts with a byte-order mark",
+		wide(binary.LittleEndian, "\ufeff"+clean): "this line is not UTF-8",
+		wide(binary.LittleEndian, clean):          "this line is not UTF-8",
+		wide(binary.BigEndian, clean):             "this line is not UTF-8",
+	} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "octavia.ini:1: "+cause)
 	}
 }
 

@@ -18,31 +18,31 @@ var agentOptions = []oslo.Option{
 }
 
 var ovnOptions = []oslo.Option{
-	{Name: "ovn_nb_connection", Lenient: true, Default: "tcp:127.0.0.1:6641"},
-	{Name: "ovn_nb_private_key", Lenient: true},
-	{Name: "ovn_nb_certificate", Lenient: true},
-	{Name: "ovn_nb_ca_cert", Lenient: true},
-	{Name: "ovn_sb_connection", Lenient: true, Default: "tcp:127.0.0.1:6642"},
-	{Name: "ovn_sb_private_key", Lenient: true},
-	{Name: "ovn_sb_certificate", Lenient: true},
-	{Name: "ovn_sb_ca_cert", Lenient: true},
-	{Name: "ovsdb_connection_timeout", Lenient: true, Default: "180"},
-	{Name: "ovsdb_retry_max_interval", Lenient: true, Default: "180"},
-	{Name: "ovsdb_probe_interval", Lenient: true, Default: "60000"},
+	{Name: "ovn_nb_connection", Default: "tcp:127.0.0.1:6641"},
+	{Name: "ovn_nb_private_key"},
+	{Name: "ovn_nb_certificate"},
+	{Name: "ovn_nb_ca_cert"},
+	{Name: "ovn_sb_connection", Default: "tcp:127.0.0.1:6642"},
+	{Name: "ovn_sb_private_key"},
+	{Name: "ovn_sb_certificate"},
+	{Name: "ovn_sb_ca_cert"},
+	{Name: "ovsdb_connection_timeout", Default: "180"},
+	{Name: "ovsdb_retry_max_interval", Default: "180"},
+	{Name: "ovsdb_probe_interval", Default: "60000"},
 }
 
 var ownOptions = []oslo.Option{
 	{Name: "start_daemon", Default: "true"},
-	{Name: "state_dir", Lenient: true, Default: "/var/lib/octavia/ovnlb"},
-	{Name: "features", Lenient: true},
-	{Name: "sweep_interval", Lenient: true, Default: "30"},
-	{Name: "pending_grace", Lenient: true, Default: "60"},
-	{Name: "settle_time", Lenient: true, Default: "3"},
-	{Name: "max_pending_requests", Lenient: true, Default: "10000"},
-	{Name: "web_listen", Lenient: true},
-	{Name: "web_cert_file", Lenient: true},
-	{Name: "web_key_file", Lenient: true},
-	{Name: "web_token", Lenient: true, Secret: true},
+	{Name: "state_dir", Default: "/var/lib/octavia/ovnlb"},
+	{Name: "features"},
+	{Name: "sweep_interval", Default: "30"},
+	{Name: "pending_grace", Default: "60"},
+	{Name: "settle_time", Default: "3"},
+	{Name: "max_pending_requests", Default: "10000"},
+	{Name: "web_listen"},
+	{Name: "web_cert_file"},
+	{Name: "web_key_file"},
+	{Name: "web_token", Secret: true},
 }
 
 // credentialOptions are those of keystoneauth's plugins, which auth_section moves elsewhere.

@@ -18,9 +18,6 @@ type Option struct {
 	Default    string
 	Deprecated string // an older name
 	Secret     bool   // no part of the value may appear in a message
-	// Lenient also accepts, with a warning, a name that differs in letter case, spaces or dashes.
-	// oslo.config ignores such a line, so this suits only options that no Python program reads.
-	Lenient bool
 }
 
 // Conf is a set of parsed files. Reading a bad value gives the zero value and is reported by Err.
@@ -46,11 +43,7 @@ func Read(files []string) (*Conf, error) {
 		if err != nil {
 			return nil, fmt.Errorf("configuration file: %w", err)
 		}
-		text, encoding := decode(data)
-		if encoding != "" {
-			c.warn("%s:1: the file is %s, which oslo.config cannot read; save it as plain UTF-8", path, encoding)
-		}
-		assignments, err := parse(path, text)
+		assignments, err := parse(path, string(data))
 		if err != nil {
 			return nil, err
 		}
@@ -103,13 +96,6 @@ func (c *Conf) winner(n name) (int, bool) {
 	if old, set := c.last[name{n.section, option.Deprecated}]; set {
 		if !ok || (old > i && c.assignments[old].path != c.assignments[i].path) {
 			return old, true
-		}
-	}
-	if !ok && option.Lenient {
-		for i, a := range slices.Backward(c.assignments) {
-			if loosen(name{a.section, a.key}) == loosen(n) {
-				return i, true
-			}
 		}
 	}
 	return i, ok

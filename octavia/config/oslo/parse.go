@@ -1,15 +1,12 @@
 package oslo
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -39,28 +36,6 @@ func readFile(path string) ([]byte, error) {
 	return data, err
 }
 
-// decode returns a file's text and, unless that is plain UTF-8, the name of its encoding.
-func decode(data []byte) (text, encoding string) {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte("\ufeff")):
-		return strings.TrimLeft(string(data), "\ufeff"), "UTF-8 with a byte-order mark"
-	case len(data) < 2 || len(data)%2 != 0:
-		return string(data), ""
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
-	default:
-		return string(data), ""
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return strings.TrimPrefix(string(utf16.Decode(units)), "\ufeff"), "UTF-16"
-}
-
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // parse splits a file into assignments. Its errors never quote a line, which may hold a password.
@@ -86,8 +61,10 @@ func (p *parser) take(line string) error {
 	continuable := p.continuable
 	p.continuable = false
 	switch {
-	case !utf8.ValidString(line):
-		return errors.New("this line is not UTF-8; save the file as UTF-8")
+	case !utf8.ValidString(line), strings.ContainsRune(line, 0):
+		return errors.New("this line is not UTF-8; save the file as UTF-8, because Octavia reads no other encoding")
+	case p.line == 1 && strings.HasPrefix(line, "\ufeff"):
+		return errors.New("the file starts with a byte-order mark, which Octavia cannot read; save it as plain UTF-8")
 	case line == "", line[0] == '#', line[0] == ';':
 		return nil
 	case line[0] == ' ', line[0] == '\t':

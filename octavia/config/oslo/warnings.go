@@ -23,18 +23,14 @@ func (c *Conf) Warnings(complete ...string) []string {
 	add := func(a assignment, format string, args ...any) {
 		warnings = append(warnings, a.place()+": "+fmt.Sprintf(format, args...))
 	}
-	for i, a := range c.assignments {
+	for _, a := range c.assignments {
 		if len(warnings) >= maxWarnings {
 			break
 		}
 		written := name{a.section, a.key}
 		switch n, known := intended[loosen(written)]; {
 		case known && n != written:
-			outcome := "ignored, as by oslo.config"
-			if winner, ok := c.winner(n); ok && winner == i {
-				outcome = "used, but oslo.config would ignore it"
-			}
-			add(a, "%s is %s; the spelling is %s", written, outcome, n)
+			add(a, "%s is ignored, as by oslo.config; the spelling is %s", written, n)
 		case !known && slices.Contains(complete, a.section):
 			add(a, "[%s] has no such option", a.section)
 		}
