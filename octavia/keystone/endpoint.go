@@ -8,12 +8,13 @@ import (
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
+
+	"ovnlb/octavia/config"
 )
 
 // endpoints returns the API's possible roots, the likeliest first: that of endpoint_override, or
 // else one for each region of the catalog that the configuration allows.
-func (s *Session) endpoints(catalog *tokens.ServiceCatalog) ([]string, error) {
-	service := s.service
+func endpoints(service config.Service, serviceType string, catalog *tokens.ServiceCatalog) ([]string, error) {
 	if service.EndpointOverride != "" {
 		root, err := apiRoot(service.EndpointOverride, service.Origin("endpoint_override"))
 		return []string{root}, err
@@ -27,7 +28,7 @@ func (s *Session) endpoints(catalog *tokens.ServiceCatalog) ([]string, error) {
 	}
 	var offered []tokens.Endpoint
 	for _, entry := range catalog.Entries {
-		if entry.Type == s.serviceType && (service.Name == "" || entry.Name == service.Name) {
+		if entry.Type == serviceType && (service.Name == "" || entry.Name == service.Name) {
 			offered = append(offered, entry.Endpoints...)
 		}
 	}
@@ -41,7 +42,7 @@ func (s *Session) endpoints(catalog *tokens.ServiceCatalog) ([]string, error) {
 					continue
 				}
 				taken[e.RegionID] = true
-				if root, err := apiRoot(e.URL, "the catalog's "+s.serviceType+" endpoint"); err != nil {
+				if root, err := apiRoot(e.URL, "the catalog's "+serviceType+" endpoint"); err != nil {
 					unusable = err
 				} else {
 					roots = append(roots, root)
@@ -52,13 +53,12 @@ func (s *Session) endpoints(catalog *tokens.ServiceCatalog) ([]string, error) {
 	if len(roots) > 0 {
 		return roots, nil
 	}
-	return nil, cmp.Or(unusable, s.noEndpoint(offered))
+	return nil, cmp.Or(unusable, noEndpoint(service, serviceType, offered))
 }
 
-func (s *Session) noEndpoint(offered []tokens.Endpoint) error {
-	service := s.service
+func noEndpoint(service config.Service, serviceType string, offered []tokens.Endpoint) error {
 	if len(offered) == 0 {
-		kind := s.serviceType + " service"
+		kind := serviceType + " service"
 		if service.Name != "" {
 			kind += fmt.Sprintf(" named %q (%s)", service.Name, service.Origin("service_name"))
 		}
@@ -70,7 +70,7 @@ func (s *Session) noEndpoint(offered []tokens.Endpoint) error {
 		choices[i] = fmt.Sprintf("%s in %q", e.Interface, e.RegionID)
 	}
 	return fmt.Errorf("%w: no %s endpoint matches %s (%s) and %s (%q); the catalog has %s",
-		ErrNotConfigured, s.serviceType, service.Origin("valid_interfaces"), strings.Join(service.Interfaces, ", "),
+		ErrNotConfigured, serviceType, service.Origin("valid_interfaces"), strings.Join(service.Interfaces, ", "),
 		service.Origin("region_name"), service.Region, strings.Join(choices, ", "))
 }
 

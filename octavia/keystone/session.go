@@ -4,16 +4,13 @@ package keystone
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
-	"golang.org/x/sync/singleflight"
 
 	"ovnlb/octavia/config"
 )
@@ -25,58 +22,108 @@ var versions = map[string]string{"network": "v2.0/", "load-balancer": "v2/"}
 
 // Session is the lazy connection to one API. It is safe for concurrent use.
 type Session struct {
-	service     config.Service
 	serviceType string
-	connecting  singleflight.Group
-	candidates  []*gophercloud.ServiceClient // fixed once client is set
-	client      atomic.Pointer[gophercloud.ServiceClient]
+
+	mu    sync.Mutex
+	login *login
+	// connected is the login that made the candidates. It differs from login after a Reload.
+	connected  *login
+	candidates []*gophercloud.ServiceClient
+	client     *gophercloud.ServiceClient
 }
 
 // New prepares a session with the API of a catalog type, "network" or "load-balancer".
 func New(service config.Service, serviceType string) *Session {
-	return &Session{service: service, serviceType: serviceType}
+	return &Session{login: &login{service: service, attempts: new(attempts)}, serviceType: serviceType}
+}
+
+// Reload makes the session log in again with these settings, and read its certificates again.
+// The present token serves until that succeeds, so a reload never interrupts a working session.
+func (s *Session) Reload(service config.Service) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fresh := &login{service: service, attempts: s.login.attempts}
+	if service.Credentials != s.login.service.Credentials {
+		fresh.attempts = new(attempts) // New credentials are tried at once.
+	}
+	s.login = fresh
 }
 
 // Client returns a client that renews its own token, and whose ServiceURL starts below the API's
 // version. Until a call succeeds, each one authenticates; concurrent calls share the attempt.
 func (s *Session) Client(ctx context.Context) (*gophercloud.ServiceClient, error) {
-	if client := s.client.Load(); client != nil {
-		return client, nil
+	login, client, current := s.state()
+	switch {
+	case client == nil:
+		if err := s.Connect(ctx); err != nil {
+			return nil, err
+		}
+		_, client, _ = s.state()
+	case !current:
+		login.connecting.DoChan("", func() (any, error) { return nil, s.connect(context.WithoutCancel(ctx), login) })
 	}
-	// One caller giving up must not fail the others. The HTTP timeout bounds the attempt.
-	attempt := s.connecting.DoChan("", func() (any, error) { return nil, s.connect(context.WithoutCancel(ctx)) })
-	select {
-	case result := <-attempt:
-		return s.client.Load(), result.Err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for Keystone at %s: %w", s.service.Origin("auth_url"), ctx.Err())
-	}
+	return client, nil
 }
 
-func (s *Session) connect(ctx context.Context) error {
-	if s.client.Load() != nil {
+// Connect returns once the session has logged in with its latest settings, or says why it cannot.
+func (s *Session) Connect(ctx context.Context) error {
+	login, _, _ := s.state()
+	_, err := login.share(ctx, &login.connecting, func(ctx context.Context) (any, error) {
+		return nil, s.connect(ctx, login)
+	})
+	return err
+}
+
+// state returns the latest login, the client if there is one, and whether that login made it.
+func (s *Session) state() (_ *login, _ *gophercloud.ServiceClient, current bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.login, s.client, s.connected == s.login
+}
+
+func (s *Session) connect(ctx context.Context, login *login) error {
+	if _, _, current := s.state(); current {
 		return nil
 	}
-	httpClient, err := newHTTPClient(s.service)
+	httpClient, err := newHTTPClient(login.service)
 	if err != nil {
 		return err
 	}
 	provider := newProvider(httpClient)
 	var catalog *tokens.ServiceCatalog
-	if s.service.AuthType != "none" {
-		if catalog, err = s.logIn(ctx, provider); err != nil {
+	if login.service.AuthType != "none" {
+		if catalog, err = login.authenticate(ctx, provider); err != nil {
 			return err
 		}
 		provider.ReauthBeforeTokenExpiration = time.Minute
+		// The latest login is used, so that a request in flight during a Reload gets the new password.
 		provider.ReauthFunc = func(ctx context.Context) error {
-			_, err := s.logIn(ctx, provider)
+			latest, _, _ := s.state()
+			_, err := latest.authenticate(ctx, provider)
 			return err
 		}
 	}
-	roots, err := s.endpoints(catalog)
+	roots, err := endpoints(login.service, s.serviceType, catalog)
 	if err != nil {
 		return err
 	}
+	s.install(login, provider, roots)
+	return nil
+}
+
+func (s *Session) install(login *login, provider *gophercloud.ProviderClient, roots []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if login != s.login && s.client != nil {
+		return // A later Reload has overtaken this attempt.
+	}
+	// A reload that leaves the catalog as it was does not go back to a region that was avoided.
+	chosen := 0
+	sameRoot := func(client *gophercloud.ServiceClient, root string) bool { return client.Endpoint == root }
+	if slices.EqualFunc(s.candidates, roots, sameRoot) {
+		chosen = slices.Index(s.candidates, s.client)
+	}
+	s.candidates = nil
 	for _, root := range roots {
 		s.candidates = append(s.candidates, &gophercloud.ServiceClient{
 			ProviderClient: provider,
@@ -85,14 +132,16 @@ func (s *Session) connect(ctx context.Context) error {
 			ResourceBase:   root + versions[s.serviceType],
 		})
 	}
-	s.client.Store(s.candidates[0])
-	return nil
+	s.connected, s.client = login, s.candidates[chosen]
 }
 
 // Avoid turns to the next region's endpoint, unless another caller has already left this one.
 func (s *Session) Avoid(client *gophercloud.ServiceClient) {
-	next := (slices.Index(s.candidates, client) + 1) % len(s.candidates)
-	s.client.CompareAndSwap(client, s.candidates[next])
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.client == client {
+		s.client = s.candidates[(slices.Index(s.candidates, client)+1)%len(s.candidates)]
+	}
 }
 
 // Roles returns those of the token, or nil if there is none or it names none.
@@ -105,46 +154,11 @@ func Roles(client *gophercloud.ServiceClient) (names []string) {
 	return names
 }
 
-// logIn gives provider a new token.
-func (s *Session) logIn(ctx context.Context, provider *gophercloud.ProviderClient) (*tokens.ServiceCatalog, error) {
-	options, err := authOptions(s.service)
-	if err != nil {
-		return nil, err
+// Project returns the id of the token's project, or "" if it has none.
+func Project(client *gophercloud.ServiceClient) string {
+	result, _ := client.GetAuthResult().(tokens.CreateResult)
+	if project, _ := result.ExtractProject(); project != nil {
+		return project.ID
 	}
-	root, err := apiRoot(s.service.AuthURL, s.service.Origin("auth_url"))
-	if err != nil {
-		return nil, err
-	}
-	// Its own provider, since the other holds back every request until this one is answered.
-	identity := &gophercloud.ServiceClient{ProviderClient: newProvider(provider.HTTPClient), Endpoint: root + "v3/"}
-	result := tokens.Create(ctx, identity, options)
-	catalog, err := result.ExtractServiceCatalog()
-	if err != nil {
-		return nil, s.explain(err)
-	}
-	return catalog, provider.SetTokenAndAuthResult(result)
-}
-
-func newProvider(httpClient http.Client) *gophercloud.ProviderClient {
-	provider := &gophercloud.ProviderClient{HTTPClient: httpClient}
-	provider.UserAgent.Prepend("ovnlb")
-	provider.UseTokenLock()
-	return provider
-}
-
-// explain names the option behind a failed login. It drops Keystone's reply, whose body can quote
-// the request, and whose status a caller would take for the API's.
-func (s *Session) explain(err error) error {
-	reply, answered := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
-	switch {
-	case !answered && isUntrusted(err):
-		return fmt.Errorf("%s does not vouch for Keystone's certificate: %w", s.service.Origin("cafile"), err)
-	case !answered:
-		return fmt.Errorf("no token from Keystone at %s: %w", s.service.Origin("auth_url"), err)
-	case reply.Actual == http.StatusBadRequest, reply.Actual == http.StatusUnauthorized, reply.Actual == http.StatusForbidden:
-		return fmt.Errorf("login refused by Keystone (HTTP %d): check %s, and the user and project beside it",
-			reply.Actual, s.service.Origin(secretOptions[s.service.AuthType]))
-	default:
-		return fmt.Errorf("no token from Keystone at %s: %s answered HTTP %d", s.service.Origin("auth_url"), reply.URL, reply.Actual)
-	}
+	return ""
 }

@@ -29,6 +29,7 @@ import (
 type cloud struct {
 	*httptest.Server
 	logins    atomic.Int32
+	refused   atomic.Int32
 	lastLogin atomic.Value
 	refusal   atomic.Int32 // the status with which logins fail
 	hold      sync.RWMutex // locked to delay logins
@@ -59,6 +60,7 @@ func (c *cloud) logIn(w http.ResponseWriter, r *http.Request) {
 	c.hold.RLock()
 	defer c.hold.RUnlock()
 	if status := c.refusal.Load(); status != 0 {
+		c.refused.Add(1)
 		http.Error(w, string(body), int(status)) // Keystone's schema errors quote the request too
 		return
 	}
@@ -79,7 +81,7 @@ func (c *cloud) logIn(w http.ResponseWriter, r *http.Request) {
 		time.Now().Add(time.Hour).UTC().Format(time.RFC3339), c.URL)
 }
 
-const login = `auth_type = password
+const account = `auth_type = password
 username = octavia
 password = hunter2
 user_domain_name = Users
@@ -87,14 +89,18 @@ project_name = service
 project_domain_name = Projects
 `
 
-// session reads options as [service_auth], after an auth_url for this cloud.
 func (c *cloud) session(t *testing.T, serviceType, options string) *Session {
+	return New(c.settings(t, options), serviceType)
+}
+
+// settings reads options as [service_auth], after an auth_url for this cloud.
+func (c *cloud) settings(t *testing.T, options string) config.Service {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "octavia.ini")
 	require.NoError(t, os.WriteFile(path, []byte("[service_auth]\nauth_url = "+c.URL+"/identity\n"+options), 0o600))
 	settings, err := config.Load([]config.Source{{Path: path}, {Path: dir, Dir: true}})
 	require.NoError(t, err)
-	return New(settings.Octavia, serviceType)
+	return settings.Octavia
 }
 
 func listPorts(ctx context.Context, s *Session) error {
@@ -138,7 +144,7 @@ func TestLogins(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			require.NoError(t, listPorts(t.Context(), c.session(t, "network", login+test.options)))
+			require.NoError(t, listPorts(t.Context(), c.session(t, "network", account+test.options)))
 			assert.JSONEq(t, `{"auth": {"identity": `+test.identity+test.scope+`}}`, c.lastLogin.Load().(string))
 		})
 	}
@@ -154,7 +160,7 @@ func TestEndpoints(t *testing.T) {
 		{"network", "auth_type = none\nauth_url =\nendpoint_override = http://own.example", "http://own.example/v2.0/x"},
 		{"load-balancer", "service_name = octavia", "https://lb.example:9876/v2/x"},
 	} {
-		client, err := c.session(t, test.serviceType, login+test.options).Client(t.Context())
+		client, err := c.session(t, test.serviceType, account+test.options).Client(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, test.want, client.ServiceURL("x"))
 	}
@@ -176,7 +182,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 		"service_name = quantum":              `no network service named "quantum"`,
 		"region_name = Three":                 `[service_auth] region_name ("Three"); the catalog has public in "One"`,
 	} {
-		_, err := c.session(t, "network", login+options).Client(t.Context())
+		_, err := c.session(t, "network", account+options).Client(t.Context())
 		require.ErrorIs(t, err, ErrNotConfigured, options)
 		assert.ErrorContains(t, err, cause)
 	}
@@ -185,30 +191,120 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 func TestBadAddressesAreNamedButNotQuoted(t *testing.T) {
 	c := newCloud(t, nil)
 	for _, address := range []string{"keystone:5000", strings.Replace(c.URL, "//", "//u:hunter2@", 1)} {
-		_, err := c.session(t, "network", login+"auth_url = "+address).Client(t.Context())
+		_, err := c.session(t, "network", account+"auth_url = "+address).Client(t.Context())
 		require.ErrorContains(t, err, "[service_auth] auth_url")
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
 }
 
-func TestFailedLoginIsExplainedAndNotCached(t *testing.T) {
+func TestFailedLoginIsExplained(t *testing.T) {
 	c := newCloud(t, nil)
-	s := c.session(t, "network", login)
 	for status, option := range map[int]string{400: "password", 401: "password", 404: "auth_url", 503: "auth_url"} {
 		c.refusal.Store(int32(status))
-		_, err := s.Client(t.Context())
+		_, err := c.session(t, "network", account).Client(t.Context())
 		require.ErrorContains(t, err, "[service_auth] "+option)
 		assert.NotContains(t, err.Error(), "hunter2")
 		assert.NotErrorIs(t, err, ErrNotConfigured)
 		assert.False(t, gophercloud.ResponseCodeIs(err, status), "Keystone's 404 must not pass for a missing port")
 	}
+}
+
+func TestAnOutageOfKeystoneIsFollowedByNoPause(t *testing.T) {
+	c := newCloud(t, nil)
+	s := c.session(t, "network", account)
+	c.refusal.Store(http.StatusServiceUnavailable)
+	for range 10 {
+		require.Error(t, listPorts(t.Context(), s))
+	}
 	c.refusal.Store(0)
 	require.NoError(t, listPorts(t.Context(), s))
 }
 
+func TestRefusedLoginsArePaced(t *testing.T) {
+	for name, loggedIn := range map[string]bool{"first login": false, "re-authentication": true} {
+		t.Run(name, func(t *testing.T) {
+			c := newCloud(t, nil)
+			s := c.session(t, "network", account)
+			if loggedIn {
+				require.NoError(t, listPorts(t.Context(), s))
+				c.logins.Add(1) // revokes the token
+			}
+			c.refusal.Store(http.StatusUnauthorized)
+
+			// A minute passes for the session, with a call and a reload in each second.
+			for start := time.Now(); time.Since(start) < time.Minute; start = start.Add(-time.Second) {
+				require.ErrorContains(t, listPorts(t.Context(), s), "login refused by Keystone")
+				s.Reload(c.settings(t, account))
+				age(s, time.Second)
+			}
+			assert.EqualValues(t, 3, c.refused.Load())
+
+			c.refusal.Store(0)
+			age(s, refusalPause)
+			assert.Eventually(t, func() bool { return listPorts(t.Context(), s) == nil }, refusalPause/2, time.Millisecond)
+		})
+	}
+}
+
+// age makes the session's last refusal that much older.
+func age(s *Session, by time.Duration) {
+	latest, _, _ := s.state()
+	last := latest.refused.Load()
+	latest.refused.CompareAndSwap(last, &refusal{last.err, last.at.Add(-by)})
+}
+
+func TestAChangedPasswordIsTriedAtOnce(t *testing.T) {
+	c := newCloud(t, nil)
+	s := c.session(t, "network", account)
+	inFlight, err := s.Client(t.Context())
+	require.NoError(t, err)
+	c.logins.Add(1) // revokes the token
+	c.refusal.Store(http.StatusUnauthorized)
+	require.Error(t, listPorts(t.Context(), s))
+	c.refusal.Store(0)
+
+	s.Reload(c.settings(t, account+"password = renewed"))
+
+	require.NoError(t, inFlight.Reauthenticate(t.Context(), ""))
+	assert.Contains(t, c.lastLogin.Load(), "renewed")
+}
+
+func TestAReloadKeepsTheTokenUntilItHasANewOne(t *testing.T) {
+	c := newCloud(t, nil)
+	s := c.session(t, "network", account)
+	require.NoError(t, listPorts(t.Context(), s))
+	c.refusal.Store(http.StatusServiceUnavailable)
+
+	s.Reload(c.settings(t, account+"endpoint_override = https://own.example"))
+
+	require.Error(t, s.Connect(t.Context()))
+	require.NoError(t, listPorts(t.Context(), s))
+	c.refusal.Store(0)
+	assert.Eventually(t, func() bool {
+		client, err := s.Client(t.Context())
+		return err == nil && client.Endpoint == "https://own.example/"
+	}, time.Minute, time.Millisecond)
+}
+
+func TestAReloadKeepsTheChosenRegion(t *testing.T) {
+	c := newCloud(t, nil)
+	options := account + "valid_interfaces = internal"
+	s := c.session(t, "network", options)
+	first, err := s.Client(t.Context())
+	require.NoError(t, err)
+	s.Avoid(first)
+
+	s.Reload(c.settings(t, options))
+
+	require.NoError(t, s.Connect(t.Context()))
+	client, err := s.Client(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "https://v2.example/dev2/", client.Endpoint)
+}
+
 func TestConcurrentCallsShareEachLogin(t *testing.T) {
 	c := newCloud(t, nil)
-	s := c.session(t, "network", login)
+	s := c.session(t, "network", account)
 	burst := func() {
 		var calls sync.WaitGroup
 		for range 32 {
@@ -226,10 +322,10 @@ func TestConcurrentCallsShareEachLogin(t *testing.T) {
 func TestSilentKeystone(t *testing.T) {
 	c := newCloud(t, nil)
 	c.hold.Lock()
-	_, err := c.session(t, "network", login+"timeout = 0.05").Client(t.Context())
+	_, err := c.session(t, "network", account+"timeout = 0.05").Client(t.Context())
 	assert.ErrorContains(t, err, "no token from Keystone at [service_auth] auth_url")
 
-	s := c.session(t, "network", login)
+	s := c.session(t, "network", account)
 	abandoned, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = s.Client(abandoned)
@@ -260,7 +356,7 @@ func TestTLS(t *testing.T) {
 		"cafile = " + certFile + ".gone":  "[service_auth] cafile: open",
 		"certfile = " + certFile:          "[service_auth] certfile and keyfile",
 	} {
-		if err := listPorts(t.Context(), c.session(t, "network", login+options)); cause == "" {
+		if err := listPorts(t.Context(), c.session(t, "network", account+options)); cause == "" {
 			assert.NoError(t, err, options)
 		} else {
 			assert.ErrorContains(t, err, cause, options)
