@@ -1,4 +1,4 @@
-"""A controller as Debian's packages set it up, on a throwaway layer over this machine's files."""
+"""A controller as Debian's packages set it up, on a throwaway layer over the lab's files."""
 
 import configparser
 import contextlib
@@ -34,7 +34,7 @@ def wait_for(address):
 
 @contextlib.contextmanager
 def layer(directory):
-    """Keep every change from the real machine."""
+    """Keep one test's changes from the next."""
     assert os.environ.get("LAB_INSIDE"), "only the lab's private mounts may be covered"
     with contextlib.ExitStack() as mounts:
         for index, path in enumerate(_LAYERED):

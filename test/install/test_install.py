@@ -14,10 +14,7 @@ from stack.waiting import eventually
 CHECKOUT = Path(__file__).parents[2]
 READY = "--unix-socket /run/octavia/ovnlb.sock http://ovnlb/readyz"
 INSTALL_DEB = f"apt-get install -y {CHECKOUT}/dist/ovnlb_*.deb"
-INSTALL_INCUMBENT = """
-cp "$DOWNLOADS"/*.deb /var/cache/apt/archives
-apt-get install -y python3-ovn-octavia-provider
-"""
+INSTALL_INCUMBENT = "apt-get install -y python3-ovn-octavia-provider"
 PROVIDERS = """
 from importlib.metadata import entry_points
 print(*(entry.module for entry in entry_points(group='octavia.api.drivers', name='ovn')))
