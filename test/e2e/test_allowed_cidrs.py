@@ -118,6 +118,24 @@ def test_ipv6_sources(cloud, make):
     admits(["far"], routes)
 
 
+def test_a_rename_keeps_the_filter(cloud, site):
+    site.allow(cloud.back.cidr())
+    allowed = ["far", "far by floating IP"]
+    admits(allowed, site.routes)
+    balancer = site.balancer
+    denied = [(cloud.near, balancer.vip, FILTERED, protocol) for protocol in PROTOCOLS]
+
+    # The requests never pause, so a filter that is lifted and soon repaired shows too.
+    with traffic(denied, timeout=0.05) as answers:
+        for protocol in PROTOCOLS:
+            balancer.update(balancer.listener(FILTERED, protocol), name="renamed")
+            balancer.update(balancer.pool(FILTERED, protocol), name="renamed")
+        balancer.update(balancer.path, name="renamed")
+        admits(allowed, site.routes)
+
+    assert set(answers) == {SILENCE}
+
+
 def test_an_empty_list_admits_everyone(site):
     site.allow()
     admits(site.routes, site.routes)
@@ -144,7 +162,7 @@ def test_network_without_a_router(cloud, make):
     for client in (friend, stranger):
         # Only a router would answer ARP for the VIP, but a client can do without.
         entry = [balancer.vip, "lladdr", server.port["mac_address"], "dev", "eth0"]
-        lab.run("ip", "-n", client.name, "neigh", "add", *entry)
+        lab.run("ip", "-n", client.namespace, "neigh", "add", *entry)
 
     admits(["friend"], {"friend": (friend, balancer.vip), "stranger": (stranger, balancer.vip)})
 

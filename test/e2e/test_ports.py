@@ -1,6 +1,5 @@
 """The Neutron ports that ovnlb makes: whose they are, and when they go."""
 
-import pytest
 from stack import ovn
 from stack.balancer import listener
 from stack.rest import keystone, neutron
@@ -48,24 +47,8 @@ def test_networks_can_be_deleted_as_soon_as_their_balancer_is(cloud, make):
             cloud.tenant.neutron.delete(f"networks/{network.id}")
 
 
-@pytest.fixture
-def ignore_lsp_down():
-    """A function that sets this option of OVN's, which Neutron's operators may change any day."""
-    key = "options:ignore_lsp_down"
-    original = ovn.nbctl("--if-exists", "get", "NB_Global", ".", key).strip()
-    yield lambda value: ovn.nbctl("--wait=hv", "set", "NB_Global", ".", f"{key}={value}")
-    if original:
-        ovn.nbctl("set", "NB_Global", ".", f"{key}={original}")
-    else:
-        ovn.nbctl("remove", "NB_Global", ".", *key.split(":"))
-
-
-def test_same_network_clients_are_served_whatever_ignore_lsp_down_becomes(
-    cloud, make, ignore_lsp_down
-):
+def test_same_network_clients_are_served_whatever_ignore_lsp_down_becomes(cloud, make):
     (backend,) = make.backends(cloud.web1)
-    ignore_lsp_down("false")
-    balancer = make.balancer(cloud.front, listener(80, [backend.member()]))
 
     def owner():
         return neutron.get(f"ports/{balancer.vip_port}")["device_owner"]
@@ -74,10 +57,11 @@ def test_same_network_clients_are_served_whatever_ignore_lsp_down_becomes(
         cloud.near.forget_neighbours()
         return cloud.near.answers(balancer.vip, 80)
 
-    eventually(owner, "ovn-lb:vip", timeout=60)
-    eventually(answers_to_a_new_client, {"web1"})
+    with ovn.global_option("ignore_lsp_down", "false"):
+        balancer = make.balancer(cloud.front, listener(80, [backend.member()]))
+        eventually(owner, "ovn-lb:vip", timeout=60)
+        eventually(answers_to_a_new_client, {"web1"})
 
-    ignore_lsp_down("true")
-
-    eventually(answers_to_a_new_client, {"web1"}, timeout=60)
-    assert owner() == ""
+        with ovn.global_option("ignore_lsp_down", "true"):
+            eventually(answers_to_a_new_client, {"web1"}, timeout=60)
+            assert owner() == ""

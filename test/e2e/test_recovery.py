@@ -19,13 +19,15 @@ def test_changes_while_the_daemon_was_down(cloud, make):
     served_by("web2", cloud.outside, address)
 
     daemon.kill()
-    web1.start()
-    web2.kill()
-    neutron.update(f"floatingips/{floating['id']}", port_id=None)
-    probed = {cloud.web1.address(): "online", cloud.web2.address(): "offline"}
-    eventually(lambda: ovn.probed(web1.port), probed)
-    assert ovn.fronts(balancer.id) == {f"{balancer.vip}:80", f"{address}:80"}
-    daemon.restart()
+    try:
+        web1.start()
+        web2.kill()
+        neutron.update(f"floatingips/{floating['id']}", port_id=None)
+        probed = {cloud.web1.address(): "online", cloud.web2.address(): "offline"}
+        eventually(lambda: ovn.probed(web1.port), probed)
+        assert ovn.fronts(balancer.id) == {f"{balancer.vip}:80", f"{address}:80"}
+    finally:
+        daemon.restart()
 
     eventually(lambda: balancer.health(80), {"pool": "DEGRADED", "web1": "ONLINE", "web2": "ERROR"})
     eventually(lambda: ovn.fronts(balancer.id), {f"{balancer.vip}:80"})

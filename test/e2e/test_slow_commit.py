@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from stack import daemon, lab
+from stack import daemon, lab, ovn
 from stack.balancer import listener
 from stack.verbs import every_verb
 from stack.waiting import served_by
@@ -38,3 +38,20 @@ def test_nor_do_a_full_graph_and_a_failover(cloud, make):
 
     assert time.monotonic() - started >= 1, "the commit was not delayed"
     served_by("web1 web2", cloud.near, balancer.vip)
+
+
+def test_nor_does_deleting_objects_that_still_have_children(cloud, make):
+    members = [backend.member() for backend in make.backends(cloud.web1, cloud.web2)]
+    balancer = make.balancer(
+        cloud.front, *(listener(port, members, monitored=True) for port in (80, 81, 82))
+    )
+
+    balancer.remove(balancer.listener(80))
+    balancer.remove(balancer.pool(81))
+    balancer.set_members(balancer.pool(82), members[:1])
+
+    ovn.settle()
+    served_by("web1", cloud.near, balancer.vip, 82)
+    assert ovn.fronts(balancer.id) == {f"{balancer.vip}:82"}
+    balancer.delete()
+    assert not balancer.exists()

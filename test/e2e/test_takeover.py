@@ -1,5 +1,6 @@
-"""From Debian's ovn-octavia-provider to ovnlb and back, under traffic."""
+"""From Debian's ovn-octavia-provider to ovnlb and back, under traffic, on Geneve and on VLANs."""
 
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,10 +12,10 @@ from stack.waiting import eventually, served_by
 
 
 @pytest.fixture
-def incumbent(cloud):
+def incumbent(any_cloud, tmp_path):
     """ovnlb is to start as an operator would first run it: without features or a journal."""
     daemon.switch("installed")
-    daemon.configure(features="", state_dir=lab.DIRECTORY / "db/first-start")
+    daemon.configure(features="", state_dir=tmp_path)
     yield
     daemon.configure()
     daemon.switch("checkout")
@@ -22,20 +23,22 @@ def incumbent(cloud):
 
 def leave_pending(network, *listeners):
     """Kill the incumbent after Octavia has committed a create, and before it hears the outcome."""
+    name = uuid.uuid4().hex
     lab.control("stop", "driver-agent", "KILL")
     with ThreadPoolExecutor(1) as pool:
         # The incumbent holds the reply back for as long as it cannot report.
-        pool.submit(Balancer.request, network, *listeners, name="stuck")
-        status = "select provisioning_status from load_balancer where name = 'stuck'"
-        eventually(lambda: query(status), [("PENDING_CREATE",)])
+        pool.submit(Balancer.request, network, *listeners, name=name)
+        status = "select provisioning_status from load_balancer where name = %(name)s"
+        eventually(lambda: query(status, name=name), [("PENDING_CREATE",)])
         lab.control("stop", "octavia-api", "KILL")
+    return name
 
 
 def start_probing(balancer, *backends):
     balancer.add("healthmonitors", pool_id=id_of(balancer.pool(80)), **monitor())
     ovn.settle()
     for backend in backends:
-        lab.run("ip", "-n", backend.machine.name, "neigh", "flush", "all")
+        backend.machine.forget_neighbours()
     ovn.wait_for_probes(backends)
 
 
@@ -43,7 +46,8 @@ def stored_state(balancers):
     return [ovn.footprint(balancer.id) for balancer in balancers]
 
 
-def test_takeover_and_return(cloud, make, incumbent):
+def test_takeover_and_return(any_cloud, make, incumbent):
+    cloud = any_cloud
     web1, web2, web3, far = make.backends(cloud.web1, cloud.web2, cloud.web3, cloud.far)
     idle, doomed = make.backends(cloud.web1, cloud.web2)
     plain = make.balancer(
@@ -66,15 +70,16 @@ def test_takeover_and_return(cloud, make, incumbent):
         (cloud.near, plain.vip, 53, "UDP"),
         (cloud.outside, floating_ip, 80, "TCP"),
         (cloud.far, monitored.vip, 80, "TCP"),
+        (cloud.web3, monitored.vip, 80, "TCP"),
     ]
 
     with traffic(routes, timeout=5) as answers:
-        leave_pending(cloud.front, listener(80, [web3.member()]))
+        name = leave_pending(cloud.front, listener(80, [web3.member()]))
         before = stored_state([plain, monitored])
         daemon.switch("checkout")
 
         # Once ovnlb has both swept and followed health, it has seen every row.
-        (shown,) = octavia.get("loadbalancers", name="stuck")
+        (shown,) = octavia.get("loadbalancers", name=name)
         stuck = Balancer(shown)
         stuck.settle()
         served_by("web3", cloud.near, stuck.vip)
@@ -82,6 +87,11 @@ def test_takeover_and_return(cloud, make, incumbent):
         doomed.kill()
         eventually(lambda: witness.health(80)["web2"], "ERROR")
         assert stored_state([plain, monitored]) == before
+
+        daemon.command("sync")
+        ovn.settle()
+        served_by("web1 far", cloud.near, plain.vip)
+        served_by("web1 web2", cloud.near, monitored.vip)
 
         for balancer in (plain, monitored):
             balancer.add(f"{balancer.pool(80)}/members", **web3.member())

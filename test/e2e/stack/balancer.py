@@ -73,6 +73,10 @@ class Balancer:
         api = network.tenant.octavia
         return cls(api.create("loadbalancers", **fields), api)
 
+    def exists(self):
+        statement = "select provisioning_status from load_balancer where id = %(id)s"
+        return query(statement, id=self.id) != [("DELETED",)]
+
     def unsettled(self):
         return query(_UNSETTLED, id=self.id)
 

@@ -1,7 +1,9 @@
 """OVN's databases."""
 
+import contextlib
 import json
 import os
+import subprocess
 
 from . import lab
 from .waiting import eventually
@@ -11,12 +13,38 @@ _SOUTHBOUND = ("OVN_Southbound", os.environ["OVN_SB_DB"])
 
 
 def nbctl(*arguments):
-    lab.run("ovn-nbctl", "--timeout=60", *arguments)
+    return lab.run("ovn-nbctl", "--timeout=60", *arguments)
 
 
 def settle():
     """Return once Open vSwitch has the flows for everything in the Northbound database."""
     nbctl("--wait=hv", "sync")
+
+
+@contextlib.contextmanager
+def global_option(name, value):
+    """Set one of NB_Global's options for a while."""
+    original = nbctl("--if-exists", "get", "NB_Global", ".", f"options:{name}").strip()
+    nbctl("--wait=hv", "set", "NB_Global", ".", f"options:{name}={value}")
+    try:
+        yield
+    finally:
+        if original:
+            nbctl("--wait=hv", "set", "NB_Global", ".", f"options:{name}={original}")
+        else:
+            nbctl("--wait=hv", "remove", "NB_Global", ".", "options", name)
+
+
+@contextlib.contextmanager
+def lock_held_elsewhere():
+    """Stand in for another controller, which holds the providers' lock and does nothing."""
+    command = ["ovsdb-client", "steal", _NORTHBOUND[1], "neutron_ovn_octavia_event_lock"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as holder:
+        try:
+            assert json.loads(holder.stdout.readline()) == {"locked": True}
+            yield
+        finally:
+            holder.kill()
 
 
 def rows(balancer_id):
