@@ -51,6 +51,8 @@ func (c *Cloud) exchange(service Service, conn net.Conn, answer func([]byte) (an
 	err := c.dispatch(Call{Service: service, Body: body}, func() { out, malformed = answer(body) })
 	if status, answered := errors.AsType[HTTPError](err); answered && service == StatusSocket {
 		out = Fields{"status_code": int(status), "fault_string": err.Error()}
+	} else if errors.Is(err, ErrNotFound) {
+		out = Fields{}
 	} else if err != nil {
 		return
 	}

@@ -60,6 +60,8 @@ func (c *Cloud) answer(service Service, handler func(request) reply, w http.Resp
 		out = refused.reply()
 	} else if status, answered := errors.AsType[HTTPError](err); answered {
 		out = reply{int(status), Fields{"message": err.Error()}}
+	} else if errors.Is(err, ErrNotFound) {
+		out = fault(http.StatusNotFound)
 	} else if err != nil {
 		panic(http.ErrAbortHandler)
 	}

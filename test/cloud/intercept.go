@@ -33,6 +33,9 @@ type Interceptor func(call Call, serve func()) error
 // ErrHangUp makes the service close the connection without a reply.
 var ErrHangUp = errors.New("hung up")
 
+// ErrNotFound makes Octavia's API and get socket answer as they do for an object that does not exist.
+var ErrNotFound = errors.New("not found")
+
 // HTTPError makes the service answer with this status. The status socket passes it on as its
 // status code, and the get socket, which has no way to, hangs up.
 type HTTPError int

@@ -24,6 +24,8 @@ func (s *scene) record(test func(cloud.Call) bool) func() []cloud.Call {
 
 func isStatus(call cloud.Call) bool { return call.Service == cloud.StatusSocket }
 
+func isAPI(call cloud.Call) bool { return call.Service == cloud.OctaviaAPI }
+
 func isGet(call cloud.Call) bool { return call.Service == cloud.GetSocket }
 
 func isListingOf(status messages.Provisioning) func(cloud.Call) bool {
