@@ -6,6 +6,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - gochecksumtype
     - gocritic
     - misspell
     - modernize

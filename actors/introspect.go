@@ -1,36 +1,37 @@
 package actors
 
 import (
-	"slices"
 	"strings"
 
 	"ovnlb/actors/inspect"
+	"ovnlb/actors/supervisor"
 )
 
 const supervisorID = "supervisor"
 
 // Actors lists the supervision tree.
 func (s *System) Actors() []inspect.Actor {
-	all := []inspect.Actor{{ID: supervisorID, Kind: supervisorID, State: stateIdle}}
-	for _, w := range s.singletons {
-		all = append(all, w.describe())
-	}
-	for _, b := range s.allBalancers() {
-		all = append(all, b.describe()...)
+	all := s.singletons()
+	for _, directory := range []*supervisor.Directory{s.balancers, s.reporters} {
+		for _, id := range directory.Keys() {
+			if ref := directory.Find(id); ref != nil {
+				all = append(all, s.describe(ref))
+			}
+		}
 	}
 	return all
 }
 
-// Actor describes one actor.
+// Actor describes one actor. A balancer has the id of its load balancer.
 func (s *System) Actor(id string) (inspect.Actor, bool) {
-	s.mu.Lock()
-	b := s.balancers[strings.TrimPrefix(id, reporterPrefix)]
-	s.mu.Unlock()
-	list := s.Actors
-	if b != nil {
-		list = b.describe
+	ref := s.balancers.Find(id)
+	if key, isReporter := strings.CutPrefix(id, reporterPrefix); isReporter {
+		ref = s.reporters.Find(key)
 	}
-	for _, a := range list() {
+	if ref != nil {
+		return s.describe(ref), true
+	}
+	for _, a := range s.singletons() {
 		if a.ID == id {
 			return a, true
 		}
@@ -38,24 +39,26 @@ func (s *System) Actor(id string) (inspect.Actor, bool) {
 	return inspect.Actor{}, false
 }
 
-func (b *balancer) describe() []inspect.Actor {
-	actors := []inspect.Actor{b.worker.describe()}
-	for _, j := range b.jobs() {
-		actors[0].Queue = append(actors[0].Queue, inspect.Queued{Operation: j.Request.Name(), Target: j.Request.Target.ID, Accepted: j.Accepted})
+func (s *System) singletons() []inspect.Actor {
+	all := []inspect.Actor{{ID: supervisorID, Kind: supervisorID, State: supervisor.Idle}}
+	for _, inbox := range s.watchers {
+		all = append(all, s.describe(inbox.Ref))
 	}
-	var reporter *worker
-	b.locked(func() { reporter = b.outbox.reporter })
-	if reporter != nil {
-		actors = append(actors, reporter.describe())
+	for _, ref := range s.housekeepers() {
+		all = append(all, s.describe(ref))
 	}
-	return actors
+	return all
 }
 
-func (w *worker) describe() inspect.Actor {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return inspect.Actor{
-		ID: w.id, Kind: w.kind, Parent: supervisorID, State: w.state, Since: w.since,
-		Restarts: w.restarts, LastError: w.lastError, History: slices.Clone(w.history),
+func (s *System) describe(ref *supervisor.Ref) inspect.Actor {
+	now := ref.Snapshot()
+	a := inspect.Actor{
+		ID: now.ID, Kind: now.Kind, Parent: supervisorID, State: now.State, Since: now.Since,
+		Restarts: now.Restarts, LastError: now.LastError, History: now.History, Postponed: now.Postponed,
 	}
+	for _, request := range s.unfinished.Of(now.ID) {
+		h := request.Operation.Head()
+		a.Queue = append(a.Queue, inspect.Queued{Operation: h.Name(), Target: h.Target.ID, Accepted: request.Accepted})
+	}
+	return a
 }

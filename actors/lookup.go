@@ -16,7 +16,7 @@ const loadTimeout = 5 * time.Second
 
 // LoadBalancerOfPool returns the load balancer whose rows hold a pool.
 func (s *System) LoadBalancerOfPool(poolID string) (owner messages.LoadBalancer, found bool) {
-	s.OVN.Read(func(view ovn.View) {
+	s.services.OVN.Read(func(view ovn.View) {
 		if id, ok := view.OwnerOfPool(poolID); ok {
 			stored := view.Stored(id)
 			owner, found = stored.Intent.LoadBalancer, stored.Problem == nil
@@ -27,15 +27,15 @@ func (s *System) LoadBalancerOfPool(poolID string) (owner messages.LoadBalancer,
 
 // Filterable reports whether allowed_cidrs can be enforced wherever the load balancer is now.
 func (s *System) Filterable(id string) (can bool) {
-	s.OVN.Read(func(view ovn.View) { can = lb.Filterable(view.State(id), view) })
+	s.services.OVN.Read(func(view ovn.View) { can = lb.Filterable(view.State(id), view) })
 	return can
 }
 
 // OwnedVIPPortsWork is false while it is not known. Maintenance sets the owner later.
 func (s *System) OwnedVIPPortsWork(ctx context.Context) (work bool) {
-	for !s.role().connected && time.Since(s.started) < loadTimeout && ctx.Err() == nil {
-		time.Sleep(firstRetry)
+	for !s.services.OVN.Status().Northbound.Connected && time.Since(s.started) < loadTimeout && ctx.Err() == nil {
+		time.Sleep(loadTimeout / 100)
 	}
-	s.OVN.Read(func(view ovn.View) { work = view.OwnedVIPPortsWork() })
+	s.services.OVN.Read(func(view ovn.View) { work = view.OwnedVIPPortsWork() })
 	return work
 }

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ovnlb/actors/ports"
 	"ovnlb/messages"
 	"ovnlb/ovn"
 )
@@ -33,7 +33,7 @@ func (s *System) Sync(ctx context.Context, options messages.SyncOptions, tell fu
 	done := 0
 	for _, id := range slices.Sorted(maps.Keys(targets)) {
 		running.Go(func() error {
-			result := s.syncOne(ctx, id, &syncJob{options: options, strayPorts: targets[id]})
+			result := s.syncOne(ctx, id, messages.Sync{Options: options, StrayPorts: targets[id]})
 			telling.Lock()
 			defer telling.Unlock()
 			done++
@@ -52,26 +52,26 @@ func (s *System) syncTargets(ctx context.Context, options messages.SyncOptions) 
 			return nil, fmt.Errorf("%w: %.80q is not an id", messages.ErrRefused, id)
 		}
 	}
-	if err := s.OVN.Refresh(); err != nil {
+	if err := s.services.OVN.Refresh(); err != nil {
 		return nil, err
 	}
 	filters := maps.Clone(options.Filters)
 	delete(filters, "provider")
 	targets := map[string][]string{}
 	if len(filters) == 0 { // orphans match no filter
-		s.OVN.Read(func(view ovn.View) {
-			targets = strayVIPPorts(view, true)
+		s.services.OVN.Read(func(view ovn.View) {
+			targets = ports.StrayVIPPorts(view, true)
 			for _, id := range view.LoadBalancerIDs() {
 				targets[id] = nil
 			}
 		})
 	}
-	listed, err := s.API.List(ctx, filters)
+	listed, err := s.services.API.List(ctx, filters)
 	if err != nil {
 		return nil, err
 	}
-	for _, standing := range listed {
-		targets[standing.ID] = nil
+	for _, snapshot := range listed {
+		targets[snapshot.ID] = nil
 	}
 	if len(options.IDs) == 0 {
 		return targets, nil
@@ -85,51 +85,20 @@ func (s *System) syncTargets(ctx context.Context, options messages.SyncOptions) 
 	return targets, nil
 }
 
-// syncJob is a balancer's part in a sync.
-type syncJob struct {
-	options    messages.SyncOptions
-	strayPorts []string
-	caller     context.Context
-	finished   chan *recovery
-}
-
-func (s *System) syncOne(ctx context.Context, id string, job *syncJob) messages.SyncResult {
+func (s *System) syncOne(ctx context.Context, id string, request messages.Sync) messages.SyncResult {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	job.caller, job.finished = ctx, make(chan *recovery, 1)
-	s.with(id, func(b *balancer) { b.syncs = append(b.syncs, job) })
-	select {
-	case <-ctx.Done():
+	if ctx.Err() != nil {
 		return messages.SyncResult{Outcome: messages.SyncBusy}
-	case r := <-job.finished:
-		if r.settled != nil {
-			select {
-			case <-r.settled:
-			case <-ctx.Done():
-			}
-		}
-		return r.result
 	}
-}
-
-func (j *syncJob) abandoned() bool { return j.caller.Err() != nil }
-
-func (j *syncJob) run(ctx context.Context, r *recovery) {
-	err := errors.New("its actor crashed") // stands if it does
-	defer func() {
-		if errors.Is(err, errBusy) {
-			r.result = messages.SyncResult{Outcome: messages.SyncBusy}
-		} else if err != nil {
-			r.result = messages.SyncResult{Outcome: messages.SyncFailed, Error: err.Error()}
-		}
-		j.finished <- r
-	}()
-	// Health and floating IPs may move the rows meanwhile, which is worth another try.
-	fresh := *r
-	for range 3 {
-		*r = fresh
-		if err = r.run(ctx); !errors.Is(err, errBusy) {
-			return
-		}
+	answer := make(chan messages.SyncResult, 1)
+	request.ID, request.Answer = s.syncs.Add(1), answer
+	s.balancers.Send(id, request)
+	select {
+	case result := <-answer:
+		return result
+	case <-ctx.Done():
+		s.balancers.Send(id, messages.SyncAbandoned{ID: request.ID})
+		return messages.SyncResult{Outcome: messages.SyncBusy}
 	}
 }

@@ -1,25 +1,30 @@
-// Package actors supplies order, time and I/O to the pure core. Under one supervisor run a
-// balancer and a reporter for each load balancer, three watchers, a janitor, a sweeper and the
-// maintenance tasks. Messages only wake an actor: its work waits in state that outlives it.
+// Package actors assembles the supervision tree, and is the way into it:
+//
+//	supervisor
+//	├─ balancer      one for each load balancer
+//	├─ reporter      one for each load balancer that has statuses to send
+//	├─ watcher       health, topology, floating IPs
+//	└─ sweeper, janitor, maintenance
 package actors
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"sync"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
+	"ovnlb/actors/balancer"
+	"ovnlb/actors/housekeeping"
 	"ovnlb/actors/journal"
+	"ovnlb/actors/ports"
+	"ovnlb/actors/protocol"
+	"ovnlb/actors/reporter"
+	"ovnlb/actors/supervisor"
+	"ovnlb/actors/watcher"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
 )
 
 type Config struct {
@@ -32,196 +37,125 @@ type Config struct {
 	MaxPendingRequests int
 }
 
-// freshFor is how long a request or a status may be acted on without asking Octavia. It ends
-// well before another daemon could take the operation over.
-func (c Config) freshFor() time.Duration { return c.PendingGrace / 2 }
-
-var errStopping = errors.New("ovnlb is shutting down")
+const reporterPrefix = "reporter:"
 
 // System is the running actors.
 type System struct {
-	Services
-	config     Config
-	started    time.Time
-	log        zerolog.Logger
-	metrics    *metrics
-	gates      gates
-	supervisor *supervisor
-	watchers   map[messages.Cause]*watcher
-	janitor    *janitor
-	subnets    subnetLocks
-	singletons []*worker
+	config   Config
+	services Services
+	started  time.Time
+	metrics  *metrics
 
-	unfinished atomic.Int64
+	supervisor                    *supervisor.Supervisor
+	balancers, reporters          *supervisor.Directory
+	watchers                      map[messages.Cause]*watcher.Inbox
+	sweeper, janitor, maintenance *supervisor.Ref
+
+	unfinished journal.Unfinished
 	draining   atomic.Bool
-	// resumed is when a database was last loaded, or a lock changed hands.
-	resumed atomic.Pointer[time.Time]
-
-	mu        sync.Mutex // taken before a balancer's
-	balancers map[string]*balancer
+	syncs      atomic.Uint64
 }
 
 // Start runs the actors, beginning with what an earlier run left in the journal.
 func Start(config Config, services Services, backlog journal.Backlog, log zerolog.Logger, registry prometheus.Registerer) *System {
-	s := &System{
-		Services: services, config: config, started: time.Now(), log: log, gates: newGates(),
-		watchers: map[messages.Cause]*watcher{}, balancers: map[string]*balancer{},
-	}
-	s.resumed.Store(&s.started)
+	s := &System{config: config, services: services, started: time.Now()}
 	s.metrics = newMetrics(s, registry)
-	s.supervisor = newSupervisor(log, s.metrics.restarts)
-	for _, cause := range []messages.Cause{messages.CauseHealth, messages.CauseTopology, messages.CauseFloatingIP} {
-		s.watchers[cause] = newWatcher(s, cause)
-		s.singletons = append(s.singletons, s.watchers[cause].worker)
-	}
-	s.janitor = newJanitor(s)
-	s.singletons = append(s.singletons, s.janitor.worker, newSweeper(s, backlog.Lost).worker, newMaintenance(s).worker)
-	for _, w := range s.singletons {
-		s.supervisor.spawn(w)
-	}
-
-	// Old requests are not applied again: another daemon may have overtaken them.
-	for _, entry := range backlog.Entries {
-		s.unfinished.Add(1)
-		j := newJob(entry)
-		j.answered = true
-		s.with(entry.Request.LoadBalancerID, func(b *balancer) {
-			b.latest = j.Sequence
-			b.distrust(j)
-		})
-	}
-	for _, id := range backlog.Flagged {
-		s.with(id, func(b *balancer) {
-			b.flagged = true
-			b.doubt(0)
-		})
-	}
+	s.supervisor = supervisor.New(log, func(kind string) { s.metrics.restarts.WithLabelValues(kind).Inc() })
+	timing := protocol.Config{PendingGrace: config.PendingGrace, SettleTime: config.SettleTime}
+	collector := &ports.Collector{OVN: services.OVN, Neutron: services.Neutron, MinAge: config.PendingGrace}
+	s.startBalancers(timing, collector)
+	s.startWatchers()
+	s.startHousekeeping(timing, collector, backlog.Lost)
+	s.resume(backlog)
 	return s
 }
 
-// Submit accepts a request once it is on disk.
-func (s *System) Submit(request messages.Request) error {
-	pending := s.unfinished.Add(1)
-	err := s.admit(pending)
-	if err == nil {
-		err = s.enqueue(request)
+func (s *System) startBalancers(timing protocol.Config, collector *ports.Collector) {
+	services := s.services
+	env := &balancer.Environment{
+		Protocol: timing, Features: s.config.Features,
+		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Journal: services.Journal,
+		Ports: collector, Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
 	}
-	if err != nil {
-		s.unfinished.Add(-1)
-		s.metrics.refusals.Inc()
-	}
-	return err
-}
-
-func (s *System) admit(pending int64) error {
-	if s.draining.Load() {
-		return errStopping
-	}
-	if pending > int64(s.config.MaxPendingRequests) {
-		return fmt.Errorf("ovnlb is overloaded: %d requests are unfinished ([ovnlb] max_pending_requests)", s.config.MaxPendingRequests)
-	}
-	return nil
-}
-
-func (s *System) enqueue(request messages.Request) (err error) {
-	b := s.lock(request.LoadBalancerID)
-	b.incoming++
-	b.mu.Unlock()
-	j := newJob(journal.Entry{})
-	defer s.with(b.id, func(b *balancer) {
-		if b.incoming--; j.Sequence != 0 {
-			b.accept(j)
-		}
+	s.balancers = s.supervisor.NewDirectory("balancer", "", func(id string) supervisor.Producer {
+		return balancer.Producer(env, id)
 	})
-	if request.Verb == messages.ReplaceMembers {
-		_, stored := s.read(b.id)
-		j.removable = lb.Removed(stored.Intent, request)
-	}
-	j.Entry, err = s.Journal.Append(request)
-	return err
+	s.reporters = s.supervisor.NewDirectory("reporter", reporterPrefix, func(id string) supervisor.Producer {
+		return reporter.Producer(id, services.Agent, services.OVN)
+	})
+	env.Balancers, env.Reporters = s.balancers, s.reporters
 }
 
-// Notice takes the cache's news. It only takes note, so it may be called from anywhere.
-func (s *System) Notice(news ovn.Notice) {
-	for _, wake := range news.Wakes {
-		s.watchers[wake.Cause].note(wake.LoadBalancerID)
+func (s *System) startWatchers() {
+	s.watchers = map[messages.Cause]*watcher.Inbox{}
+	for cause, message := range map[messages.Cause]any{
+		messages.CauseHealth:     messages.HealthChanged{},
+		messages.CauseTopology:   messages.TopologyChanged{},
+		messages.CauseFloatingIP: messages.FloatingIPChanged{},
+	} {
+		s.watchers[cause] = watcher.Spawn(s.supervisor, string(cause), message, s.services.OVN, s.balancers)
 	}
-	if news.Everything {
-		s.resumed.Store(new(time.Now()))
-		s.watchers[messages.CauseTopology].noteEverything()
+}
+
+func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Collector, journalLost bool) {
+	services := s.services
+	s.sweeper = s.supervisor.Spawn("sweeper", "sweeper", housekeeping.Sweeper{
+		Interval: s.config.SweepInterval, Protocol: timing, AtOnce: journalLost,
+		OVN: services.OVN, API: services.API, Agent: services.Agent, Balancers: s.balancers, Ports: collector,
+		Done: s.metrics.sweepsDone, Failed: s.metrics.sweepsFailed,
+	}.Produce)
+	s.janitor = s.supervisor.Spawn("janitor", "janitor", housekeeping.Janitor{
+		OVN: services.OVN, Neutron: services.Neutron, Ports: collector,
+	}.Produce)
+	s.maintenance = s.supervisor.Spawn("maintenance", "maintenance", housekeeping.Maintenance{
+		SweepInterval: s.config.SweepInterval, OVN: services.OVN, Neutron: services.Neutron,
+	}.Produce)
+}
+
+func (s *System) housekeepers() []*supervisor.Ref {
+	return []*supervisor.Ref{s.sweeper, s.janitor, s.maintenance}
+}
+
+func (s *System) resume(backlog journal.Backlog) {
+	left := map[string][]messages.Request{}
+	for _, id := range backlog.Flagged {
+		left[id] = nil
 	}
-	if news.Everything || news.VIPOwners {
-		for _, w := range s.singletons {
-			w.poke()
+	for _, request := range backlog.Entries {
+		id := request.Operation.Head().LoadBalancerID
+		left[id] = append(left[id], request)
+		s.unfinished.Reserve(math.MaxInt)
+		s.unfinished.Add(request)
+	}
+	for id, requests := range left {
+		s.balancers.Send(id, messages.Resumed{Requests: requests})
+	}
+}
+
+// Notify takes the cache's notices. It only passes them on, so the cache's goroutines may call it.
+func (s *System) Notify(notice ovn.Notice) {
+	for _, wake := range notice.Wakes {
+		s.watchers[wake.Cause].Changed(wake.LoadBalancerID)
+	}
+	for _, backend := range notice.Backends {
+		s.watchers[messages.CauseHealth].BackendChanged(backend)
+	}
+	for _, subnetID := range notice.ProbingStopped {
+		s.janitor.Send(housekeeping.ProbingStopped{SubnetID: subnetID})
+	}
+	if notice.NAT {
+		s.janitor.Nudge(housekeeping.NATChanged{})
+	}
+	if notice.VIPOwners {
+		s.maintenance.Nudge(housekeeping.VIPOwnersChanged{})
+	}
+	if notice.Everything {
+		s.watchers[messages.CauseTopology].Reloaded()
+		for _, ref := range s.housekeepers() {
+			ref.Nudge(messages.RoleChanged{})
 		}
 	}
-	if news.Everything || news.NAT || len(news.ProbingStopped) > 0 {
-		s.janitor.note(news.ProbingStopped)
-	}
-}
-
-// Drain refuses new requests, and waits for the accepted ones until the context ends.
-func (s *System) Drain(ctx context.Context) (unfinished int) {
-	s.draining.Store(true)
-	ticker := time.NewTicker(10 * time.Millisecond)
-	defer ticker.Stop()
-	for s.unfinished.Load() > 0 && ctx.Err() == nil {
-		<-ticker.C
-	}
-	return int(s.unfinished.Load())
 }
 
 // Stop interrupts the actors and waits for them. Unfinished work stays in the journal.
-func (s *System) Stop() { s.supervisor.stop() }
-
-// lock returns a load balancer's balancer, spawned if need be, with its mutex held.
-func (s *System) lock(id string) *balancer {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	b := s.balancers[id]
-	if b == nil {
-		b = newBalancer(s, id)
-		s.balancers[id] = b
-		s.supervisor.spawn(b.worker)
-	}
-	b.mu.Lock()
-	return b
-}
-
-// with gives a balancer work, and wakes it.
-func (s *System) with(id string, give func(*balancer)) {
-	b := s.lock(id)
-	give(b)
-	select {
-	case b.bell <- struct{}{}:
-	default:
-	}
-	b.mu.Unlock()
-	b.worker.poke()
-}
-
-func (s *System) allBalancers() []*balancer {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.balancers))
-}
-
-// role is what this daemon's locks let it do unasked.
-type role struct {
-	connected bool // to the Northbound database
-	keeper    bool // follows topology, repairs, sweeps and collects
-	judge     bool // follows health
-	informed  bool // sees the current probe results
-}
-
-func (s *System) role() role {
-	status := s.OVN.Status()
-	nb, sb := status.Northbound, status.Southbound
-	return role{connected: nb.Connected, keeper: nb.Connected && nb.Locked, judge: sb.Connected && sb.Locked, informed: sb.Connected}
-}
-
-// read returns a load balancer's rows, and what they say.
-func (s *System) read(id string) (state lb.State, stored lb.Stored) {
-	s.OVN.Read(func(view ovn.View) { state, stored = view.State(id), view.Stored(id) })
-	return state, stored
-}
+func (s *System) Stop() { s.supervisor.Stop() }

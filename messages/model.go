@@ -1,5 +1,5 @@
 // Package messages holds the plain data that the other packages exchange: Octavia's objects,
-// requests, wake-ups and statuses. The JSON names of requests are the journal's format.
+// operations, statuses, and what actors send each other. The objects' JSON names are the journal's format.
 package messages
 
 import (

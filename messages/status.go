@@ -53,3 +53,15 @@ type StatusSnapshot struct {
 
 // Status returns the status of the load balancer itself.
 func (s StatusSnapshot) Status() Status { return s.Statuses[Object{KindLoadBalancer, s.ID}] }
+
+// Match says how surely an unanswered request is the operation that Octavia is waiting for.
+type Match int
+
+const (
+	// NoMatch means that something is pending that the request did not lock.
+	NoMatch Match = iota
+	// LikelyMatch means that only its parents are pending. Its status may have been taken in part.
+	LikelyMatch
+	// ExactMatch means that its own target is pending too.
+	ExactMatch
+)

@@ -17,6 +17,8 @@ const lockName = "neutron_ovn_octavia_event_lock"
 // Notice tells a subscriber what one update of the cache touched.
 type Notice struct {
 	Wakes []messages.Wake
+	// Backends lists those whose Service_Monitor row has changed.
+	Backends []lb.Backend
 	// Everything is set when a database was loaded or a lock changed hands.
 	Everything bool
 	// ProbingStopped lists subnets whose probe port some load balancer has stopped using.
@@ -35,6 +37,12 @@ type Status struct {
 	Northbound ovsdb.State `json:"northbound"`
 	Southbound ovsdb.State `json:"southbound"`
 }
+
+// HoldsNorthLock reports whether this daemon is the one that follows topology, repairs and sweeps.
+func (s Status) HoldsNorthLock() bool { return s.Northbound.Connected && s.Northbound.Locked }
+
+// HoldsSouthLock reports whether this daemon is the one that follows health.
+func (s Status) HoldsSouthLock() bool { return s.Southbound.Connected && s.Southbound.Locked }
 
 // Databases is the connection to OVN, and the cache that it feeds.
 type Databases struct {
@@ -162,12 +170,7 @@ func (r southReplica) Load(changes ovsdb.Changes) error {
 
 func (r southReplica) Update(changes ovsdb.Changes) error {
 	return r.write(func() (notice Notice, err error) {
-		backends, err := r.south.apply(changes)
-		for _, backend := range backends {
-			for _, id := range r.north.interestedIn(backend.Interest()) {
-				notice.Wakes = append(notice.Wakes, messages.Wake{LoadBalancerID: id, Cause: messages.CauseHealth})
-			}
-		}
+		notice.Backends, err = r.south.apply(changes)
 		return notice, err
 	})
 }

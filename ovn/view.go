@@ -68,6 +68,11 @@ func (v View) State(id string) lb.State {
 	return state
 }
 
+// UsersOf lists the load balancers that probe a backend.
+func (v View) UsersOf(backend lb.Backend) []string {
+	return slices.Clone(v.north.interestedIn(backend.Interest()))
+}
+
 // OwnerOfPool returns the load balancer whose rows hold a pool.
 func (v View) OwnerOfPool(poolID string) (id string, ok bool) {
 	if ids := v.north.interestedIn(lb.Interest{Topic: lb.OnPool, Name: poolID}); len(ids) == 1 {

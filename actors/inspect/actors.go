@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
@@ -33,10 +34,7 @@ type Actor struct {
 	Filters    []lb.Filter `json:"filters,omitempty"`
 }
 
-type Event struct {
-	Time time.Time `json:"time"`
-	Text string    `json:"text"`
-}
+type Event = supervisor.Event
 
 // Queued is an unfinished request.
 type Queued struct {

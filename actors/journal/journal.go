@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"go.etcd.io/bbolt"
 
 	"ovnlb/messages"
@@ -21,13 +20,6 @@ import (
 const lazyDelay = 100 * time.Millisecond
 
 var errClosed = errors.New("the journal is closed")
-
-// Entry is one accepted request.
-type Entry struct {
-	Sequence uint64           `json:"-"`
-	Accepted time.Time        `json:"accepted"`
-	Request  messages.Request `json:"request"`
-}
 
 type Journal struct {
 	db     *bbolt.DB
@@ -60,21 +52,21 @@ func start(db *bbolt.DB, unlock func() error, sequence uint64) *Journal {
 }
 
 // Append stores a request, and flags its load balancer.
-func (j *Journal) Append(request messages.Request) (Entry, error) {
-	entry := Entry{Accepted: time.Now(), Request: request}
-	value, err := json.Marshal(entry)
+func (j *Journal) Append(operation messages.Operation) (messages.Request, error) {
+	request := messages.Request{Accepted: time.Now(), Operation: operation}
+	value, err := encode(request)
 	if err != nil {
-		return Entry{}, err
+		return messages.Request{}, err
 	}
 	j.mu.Lock()
 	j.sequence++
-	entry.Sequence = j.sequence
+	request.Sequence = j.sequence
 	j.mu.Unlock()
-	if err := j.commit(write{requestsBucket, sequenceKey(entry.Sequence), value}, flag(request.LoadBalancerID)); err != nil {
-		j.Remove(entry.Sequence) // in case only the fsync failed
-		return Entry{}, err
+	if err := j.commit(write{requestsBucket, sequenceKey(request.Sequence), value}, flag(operation.Head().LoadBalancerID)); err != nil {
+		j.Remove(request.Sequence) // in case only the fsync failed
+		return messages.Request{}, err
 	}
-	return entry, nil
+	return request, nil
 }
 
 // Remove forgets a request, soon.
@@ -138,7 +130,8 @@ func (j *Journal) commitAll() {
 			continue
 		}
 		writes := append(owed, b.writes...) //nolint:gocritic // owed is replaced below
-		if owed = nil; j.store(b, writes) != nil {
+		owed = nil
+		if j.store(b, writes) != nil {
 			owed = slices.DeleteFunc(writes, func(w write) bool { return w.value != nil || slices.Equal(w.bucket, flagsBucket) })
 		}
 	}

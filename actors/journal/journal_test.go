@@ -23,6 +23,10 @@ func reopen(t *testing.T, dir string) Backlog {
 	return backlog
 }
 
+func failover(id string) messages.Operation {
+	return messages.FailoverOperation{Header: messages.Header{Verb: messages.Failover, LoadBalancerID: id}}
+}
+
 // fill leaves a journal with the odd ones of 100 requests.
 func fill(t *testing.T, dir string) {
 	j, backlog, err := Open(dir)
@@ -31,10 +35,10 @@ func fill(t *testing.T, dir string) {
 	var writers sync.WaitGroup
 	for i := range 100 {
 		writers.Go(func() {
-			entry, err := j.Append(messages.Request{Verb: messages.Delete, LoadBalancerID: strconv.Itoa(i)})
+			entry, err := j.Append(failover(strconv.Itoa(i)))
 			if assert.NoError(t, err); i%2 == 0 {
 				j.Remove(entry.Sequence)
-				j.Unflag(entry.Request.LoadBalancerID)
+				j.Unflag(strconv.Itoa(i))
 			}
 		})
 	}
@@ -52,10 +56,10 @@ func TestWhatIsNotRemovedComesBack(t *testing.T) {
 	require.Len(t, backlog.Entries, 50)
 	var owners []string
 	for _, entry := range backlog.Entries {
-		owners = append(owners, entry.Request.LoadBalancerID)
+		owners = append(owners, entry.Operation.Head().LoadBalancerID)
 	}
 	assert.ElementsMatch(t, owners, backlog.Flagged)
-	next, err := j.Append(messages.Request{LoadBalancerID: "next"})
+	next, err := j.Append(failover("next"))
 	require.NoError(t, err)
 	assert.Greater(t, next.Sequence, backlog.Entries[49].Sequence)
 
@@ -128,9 +132,9 @@ func TestFormat1Opens(t *testing.T) {
 	assert.Equal(t, []string{"lb"}, backlog.Flagged)
 	assert.EqualValues(t, 7, backlog.Entries[0].Sequence)
 	assert.EqualValues(t, 1798185600, backlog.Entries[0].Accepted.Unix())
-	assert.Equal(t, messages.Request{
-		Verb: messages.Create, Target: messages.Object{Kind: messages.KindLoadBalancer, ID: "lb"}, LoadBalancerID: "lb",
-		LoadBalancer: &messages.LoadBalancer{
+	assert.Equal(t, messages.LoadBalancerOperation{
+		Header: messages.Header{Verb: messages.Create, Target: messages.Object{Kind: messages.KindLoadBalancer, ID: "lb"}, LoadBalancerID: "lb"},
+		LoadBalancer: messages.LoadBalancer{
 			ID: "lb", Name: "web", Disabled: true,
 			VIPs: []messages.VIP{{Address: netip.MustParseAddr("10.0.0.1"), PortID: "vip", SubnetID: "s"}},
 			Listeners: []messages.Listener{{
@@ -144,7 +148,39 @@ func TestFormat1Opens(t *testing.T) {
 				Monitor: &messages.Monitor{ID: "hm", Interval: 5, Timeout: 3, Rise: 2, Fall: 4},
 			}},
 		},
-	}, backlog.Entries[0].Request)
+	}, backlog.Entries[0].Operation)
+}
+
+func TestEveryKindOfOperationComesBackWhole(t *testing.T) {
+	head := func(verb messages.Verb, kind messages.Kind) messages.Header {
+		return messages.Header{Verb: verb, Target: messages.Object{Kind: kind, ID: "id"}, LoadBalancerID: "lb", PoolID: "p"}
+	}
+	update, member := head(messages.Update, messages.KindMember), messages.Member{ID: "id", Address: netip.MustParseAddr("10.0.0.2")}
+	update.Changes = []messages.Field{messages.FieldWeight}
+	operations := []messages.Operation{
+		messages.ListenerOperation{Header: head(messages.Delete, messages.KindListener), Listener: messages.Listener{ID: "id", Port: 80}},
+		messages.PoolOperation{Header: head(messages.Create, messages.KindPool), Pool: messages.Pool{ID: "id"}, ListenerID: "l"},
+		messages.MemberOperation{Header: update, Member: member},
+		messages.BatchOperation{Header: head(messages.ReplaceMembers, messages.KindPool), Members: []messages.Member{member}},
+		messages.BatchOperation{Header: head(messages.ReplaceMembers, messages.KindPool)},
+		messages.MonitorOperation{Header: head(messages.Create, messages.KindMonitor), Monitor: messages.Monitor{ID: "id", Rise: 2}},
+		failover("lb"),
+	}
+	dir := t.TempDir()
+	j, _, err := Open(dir)
+	require.NoError(t, err)
+	for _, operation := range operations {
+		_, err := j.Append(operation)
+		require.NoError(t, err)
+	}
+	require.NoError(t, j.Close())
+
+	entries := reopen(t, dir).Entries
+
+	require.Len(t, entries, len(operations))
+	for i, entry := range entries {
+		assert.Equal(t, operations[i], entry.Operation)
+	}
 }
 
 func TestANewerFormatIsLeftAlone(t *testing.T) {

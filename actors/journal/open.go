@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"go.etcd.io/bbolt"
 
 	"ovnlb/messages"
@@ -37,7 +36,7 @@ var errNewer = errors.New("written by a newer ovnlb")
 
 // Backlog is what an earlier run left.
 type Backlog struct {
-	Entries []Entry
+	Entries []messages.Request
 	Flagged []string
 	// Lost means that there was no usable journal, so anything may have been left undone.
 	Lost bool
@@ -147,12 +146,9 @@ func (b *Backlog) read(tx *bbolt.Tx) error {
 		return fmt.Errorf("%w, in format %d: move it away, and its work is recovered from Octavia", errNewer, version)
 	}
 	err = tx.Bucket(requestsBucket).ForEach(func(key, value []byte) error {
-		entry := Entry{Sequence: binary.BigEndian.Uint64(key)}
-		if err := json.Unmarshal(value, &entry); err != nil || !messages.ValidID(entry.Request.LoadBalancerID) {
-			return fmt.Errorf("request %d is unreadable", entry.Sequence)
-		}
-		b.Entries = append(b.Entries, entry)
-		return nil
+		request, err := decode(binary.BigEndian.Uint64(key), value)
+		b.Entries = append(b.Entries, request)
+		return err
 	})
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@ import (
 
 // Queue takes responsibility for a request: once Submit returns nil, it will be carried out.
 type Queue interface {
-	Submit(messages.Request) error
+	Submit(messages.Operation) error
 }
 
 // Cache answers from OVN's rows.
@@ -81,21 +81,13 @@ func (d Driver) call(ctx context.Context, method string, args arguments) (any, e
 	return nil, err
 }
 
-func (d Driver) translate(ctx context.Context, method string, args arguments) (messages.Request, error) {
+func (d Driver) translate(ctx context.Context, method string, args arguments) (messages.Operation, error) {
 	switch method {
 	case "member_batch_update":
 		return d.batch(ctx, args)
 	case "loadbalancer_failover":
 		return d.failover(args)
 	}
-	request, err := d.translateObject(ctx, method, args)
-	if err == nil && request.Verb == messages.Update {
-		request.Changes, err = args.namedFields()
-	}
-	return request, err
-}
-
-func (d Driver) translateObject(ctx context.Context, method string, args arguments) (messages.Request, error) {
 	cut := strings.LastIndexByte(method, '_')
 	if verb := messages.Verb(method[cut+1:]); cut > 0 && (verb == messages.Create || verb == messages.Update || verb == messages.Delete) {
 		switch method[:cut] {
@@ -111,7 +103,7 @@ func (d Driver) translateObject(ctx context.Context, method string, args argumen
 			return d.monitor(ctx, verb, args)
 		}
 	}
-	return messages.Request{}, messages.NotImplemented("the OVN provider has no method %.60q", method)
+	return nil, messages.NotImplemented("the OVN provider has no method %.60q", method)
 }
 
 // arguments are a driver method's positional arguments.
@@ -142,13 +134,13 @@ func (a arguments) readChanges(verb messages.Verb, old any) error {
 }
 
 // namedFields lists the fields that an update's second argument sets or clears.
-func (a arguments) namedFields() (fields []messages.Field, err error) {
+func (a arguments) namedFields(verb messages.Verb) (fields []messages.Field) {
 	var changes map[messages.Field]jsontext.Value
-	err = a.read(nil, &changes)
+	_ = a.readChanges(verb, &changes) // reading them into the model has reported any error
 	for _, field := range messages.Fields {
 		if _, named := changes[field]; named {
 			fields = append(fields, field)
 		}
 	}
-	return fields, err
+	return fields
 }

@@ -44,12 +44,12 @@ func TestRenamingChangesNothingElseInRecordedCalls(t *testing.T) {
 				}
 				request, err := driver.translate(t.Context(), call.Method, call.Args)
 				require.NoError(t, err, call.Method)
-				if request.Verb == messages.Failover || request.Is(messages.Delete, messages.KindLoadBalancer) {
+				if request.Head().Verb == messages.Failover || request.Head().Is(messages.Delete, messages.KindLoadBalancer) {
 					continue
 				}
 				before := cache.intent.LoadBalancer
 				cache.intent = lb.Apply(cache.intent, request)
-				if request.Verb == messages.Update {
+				if request.Head().Verb == messages.Update {
 					renames++
 					before.Name = "renamed"
 					assert.Equal(t, before, cache.intent.LoadBalancer, call.Method)

@@ -9,9 +9,16 @@ import (
 	"ovnlb/octavia/models"
 )
 
-// Each method here turns the arguments of a driver call into a request.
+// Each method here turns the arguments of a driver call into an operation.
 
-func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
+func header(verb messages.Verb, args arguments, kind messages.Kind, id, loadBalancerID, poolID string) messages.Header {
+	return messages.Header{
+		Verb: verb, Target: messages.Object{Kind: kind, ID: id},
+		LoadBalancerID: loadBalancerID, PoolID: poolID, Changes: args.namedFields(verb),
+	}
+}
+
+func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args arguments) (messages.Operation, error) {
 	var model models.LoadBalancer
 	err := args.read(&model)
 	var oldGroups []string
@@ -19,7 +26,7 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 		oldGroups = slices.Clone(model.SecurityGroups)
 	}
 	if err = cmp.Or(err, args.readChanges(verb, &model), admitSecurityGroups(model.SecurityGroups, oldGroups)); err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	if verb == messages.Update {
 		model.Listeners, model.Pools = nil, nil
@@ -28,8 +35,8 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 	if err == nil && verb == messages.Create {
 		err = d.admitGraph(ctx, model, lb)
 	}
-	return messages.Request{
-		Verb: verb, Target: messages.Object{Kind: messages.KindLoadBalancer, ID: lb.ID}, LoadBalancerID: lb.ID, LoadBalancer: &lb,
+	return messages.LoadBalancerOperation{
+		Header: header(verb, args, messages.KindLoadBalancer, lb.ID, lb.ID, ""), LoadBalancer: lb,
 	}, err
 }
 
@@ -47,20 +54,20 @@ func (d Driver) admitGraph(ctx context.Context, model models.LoadBalancer, lb me
 	return nil
 }
 
-func (d Driver) failover(args arguments) (messages.Request, error) {
+func (d Driver) failover(args arguments) (messages.Operation, error) {
 	if !d.Features.Failover {
-		return messages.Request{}, messages.Unsupported("the OVN provider supports failover only if the operator lists it in [ovnlb] features")
+		return nil, messages.Unsupported("the OVN provider supports failover only if the operator lists it in [ovnlb] features")
 	}
 	var id string
 	if err := args.read(&id); err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
-	return messages.Request{
-		Verb: messages.Failover, Target: messages.Object{Kind: messages.KindLoadBalancer, ID: id}, LoadBalancerID: id,
+	return messages.FailoverOperation{
+		Header: header(messages.Failover, args, messages.KindLoadBalancer, id, id, ""),
 	}, models.CheckID("loadbalancer_id", id)
 }
 
-func (d Driver) listener(verb messages.Verb, args arguments) (messages.Request, error) {
+func (d Driver) listener(verb messages.Verb, args arguments) (messages.Operation, error) {
 	var model models.Listener
 	err := args.read(&model)
 	var oldCIDRs []string
@@ -68,29 +75,27 @@ func (d Driver) listener(verb messages.Verb, args arguments) (messages.Request, 
 		oldCIDRs = slices.Clone(model.AllowedCIDRs)
 	}
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	listener, err := model.Convert()
-	return messages.Request{
-		Verb: verb, Target: messages.Object{Kind: messages.KindListener, ID: listener.ID},
-		LoadBalancerID: model.LoadBalancerID, Listener: &listener,
+	return messages.ListenerOperation{
+		Header: header(verb, args, messages.KindListener, listener.ID, model.LoadBalancerID, ""), Listener: listener,
 	}, cmp.Or(err, models.CheckID("loadbalancer_id", model.LoadBalancerID), d.admitListener(model, oldCIDRs))
 }
 
-func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
+func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (messages.Operation, error) {
 	var model models.Pool
 	err := args.read(&model)
 	old := model
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	pool, err := model.Convert()
 	if err = cmp.Or(err, models.CheckID("loadbalancer_id", model.LoadBalancerID), models.CheckOptionalID("listener_id", model.ListenerID)); err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
-	request := messages.Request{
-		Verb: verb, Target: messages.Object{Kind: messages.KindPool, ID: pool.ID},
-		LoadBalancerID: model.LoadBalancerID, PoolID: pool.ID, Pool: &pool,
+	request := messages.PoolOperation{
+		Header: header(verb, args, messages.KindPool, pool.ID, model.LoadBalancerID, pool.ID), Pool: pool,
 	}
 	switch verb {
 	case messages.Update:
@@ -108,67 +113,64 @@ func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (m
 	return request, err
 }
 
-func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
+func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) (messages.Operation, error) {
 	var model models.Member
 	if err := cmp.Or(args.read(&model), args.readChanges(verb, &model)); err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	member, err := model.Convert()
 	if err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	lb, err := d.ownerOf(ctx, model.PoolID)
 	if err == nil && verb != messages.Delete {
 		err = d.admitMembers(ctx, model.PoolID, []models.Member{model}, lb)
 	}
-	return messages.Request{
-		Verb: verb, Target: messages.Object{Kind: messages.KindMember, ID: member.ID},
-		LoadBalancerID: lb.ID, PoolID: model.PoolID, Members: []messages.Member{member},
+	return messages.MemberOperation{
+		Header: header(verb, args, messages.KindMember, member.ID, lb.ID, model.PoolID), Member: member,
 	}, err
 }
 
-func (d Driver) batch(ctx context.Context, args arguments) (messages.Request, error) {
+func (d Driver) batch(ctx context.Context, args arguments) (messages.Operation, error) {
 	var poolID string
 	var wanted []models.Member
 	if err := args.read(&poolID, &wanted); err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	members, err := models.ConvertMembers(wanted)
 	if err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	lb, err := d.ownerOf(ctx, poolID)
 	if err == nil {
 		err = d.admitMembers(ctx, poolID, wanted, lb)
 	}
-	return messages.Request{
-		Verb: messages.ReplaceMembers, Target: messages.Object{Kind: messages.KindPool, ID: poolID},
-		LoadBalancerID: lb.ID, PoolID: poolID, Members: members,
+	return messages.BatchOperation{
+		Header: header(messages.ReplaceMembers, args, messages.KindPool, poolID, lb.ID, poolID), Members: members,
 	}, err
 }
 
-func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments) (messages.Request, error) {
+func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments) (messages.Operation, error) {
 	var model models.Monitor
 	err := args.read(&model)
 	wasProbing := verb != messages.Create && (model.AdminStateUp == nil || *model.AdminStateUp)
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	monitor, err := model.Convert()
 	if err == nil && verb != messages.Delete {
 		err = admitMonitor(model)
 	}
 	if err != nil {
-		return messages.Request{}, err
+		return nil, err
 	}
 	lb, err := d.ownerOf(ctx, model.PoolID)
 	starts := verb == messages.Create || verb == messages.Update && !wasProbing && !monitor.Disabled
 	if pool := lb.Pool(model.PoolID); pool != nil && starts {
 		err = admitProbing(pool.Protocol)
 	}
-	return messages.Request{
-		Verb: verb, Target: messages.Object{Kind: messages.KindMonitor, ID: monitor.ID},
-		LoadBalancerID: lb.ID, PoolID: model.PoolID, Monitor: &monitor,
+	return messages.MonitorOperation{
+		Header: header(verb, args, messages.KindMonitor, monitor.ID, lb.ID, model.PoolID), Monitor: monitor,
 	}, err
 }
 

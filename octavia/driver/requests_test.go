@@ -28,7 +28,7 @@ const (
 	aMember   = `{"member_id":"m","pool_id":"p","address":"10.0.0.2","protocol_port":80,"subnet_id":"s","admin_state_up":false,"weight":5}`
 )
 
-func translate(t *testing.T, d Driver, method, args string) (messages.Request, error) {
+func translate(t *testing.T, d Driver, method, args string) (messages.Operation, error) {
 	var parsed arguments
 	require.NoError(t, json.Unmarshal([]byte("["+args+"]"), &parsed))
 	if d.Cache == nil {
@@ -38,22 +38,22 @@ func translate(t *testing.T, d Driver, method, args string) (messages.Request, e
 }
 
 func TestUnsetKeepsAValueAndNullClearsIt(t *testing.T) {
-	update := func(kind, old, changes string) messages.Request {
+	update := func(kind, old, changes string) messages.Operation {
 		request, err := translate(t, Driver{}, kind+"_update", old+","+changes)
 		require.NoError(t, err, "with its feature off, a setting does not block other changes")
 		return request
 	}
-	assert.Equal(t, "p", update("listener", aListener, `{"name":"x"}`).Listener.PoolID)
-	assert.Len(t, update("listener", aListener, `{"name":"x"}`).Listener.AllowedCIDRs, 1)
-	assert.Empty(t, update("listener", aListener, `{"default_pool_id":null}`).Listener.PoolID)
-	assert.Empty(t, update("listener", aListener, `{"allowed_cidrs":null}`).Listener.AllowedCIDRs)
+	assert.Equal(t, "p", update("listener", aListener, `{"name":"x"}`).(messages.ListenerOperation).Listener.PoolID)
+	assert.Len(t, update("listener", aListener, `{"name":"x"}`).(messages.ListenerOperation).Listener.AllowedCIDRs, 1)
+	assert.Empty(t, update("listener", aListener, `{"default_pool_id":null}`).(messages.ListenerOperation).Listener.PoolID)
+	assert.Empty(t, update("listener", aListener, `{"allowed_cidrs":null}`).(messages.ListenerOperation).Listener.AllowedCIDRs)
 	for changes, timeout := range map[string]int{
 		`{}`: 9, `{"session_persistence":null}`: 0, `{"session_persistence":{}}`: 0, `{"session_persistence":{"type":"SOURCE_IP"}}`: 360,
 	} {
-		assert.Equal(t, timeout, update("pool", aPool, changes).Pool.Persistence, changes)
+		assert.Equal(t, timeout, update("pool", aPool, changes).(messages.PoolOperation).Pool.Persistence, changes)
 	}
-	assert.True(t, update("member", aMember, `{"name":"x"}`).Members[0].Disabled)
-	assert.Equal(t, 0, update("member", aMember, `{"weight":0}`).Members[0].Weight)
+	assert.True(t, update("member", aMember, `{"name":"x"}`).(messages.MemberOperation).Member.Disabled)
+	assert.Equal(t, 0, update("member", aMember, `{"weight":0}`).(messages.MemberOperation).Member.Weight)
 }
 
 func TestRefusalsNameTheirCause(t *testing.T) {

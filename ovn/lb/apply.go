@@ -8,78 +8,81 @@ import (
 	"ovnlb/messages"
 )
 
-// Apply returns the intent after a request, other than the deletion of the load balancer.
-// A request under a pool that the intent lacks changes nothing: see MissingObject.
-func Apply(intent Intent, r messages.Request) Intent {
-	intent.Listeners, intent.Pools = slices.Clone(intent.Listeners), slices.Clone(intent.Pools)
-	if r.Verb == messages.Update {
-		intent.update(r)
+// Apply returns the intent after an operation, other than the deletion of the load balancer.
+// It changes nothing if MissingObject is true.
+func Apply(intent Intent, operation messages.Operation) Intent {
+	h := operation.Head()
+	if MissingObject(intent, h) {
 		return intent
 	}
-	switch r.Target.Kind {
-	case messages.KindLoadBalancer:
-		return merge(intent, *r.LoadBalancer, func(messages.Object) bool { return true })
-	case messages.KindListener:
-		intent.applyListener(r)
-	case messages.KindPool:
-		intent.applyPool(r)
-	case messages.KindMember:
-		if pool := intent.Pool(r.PoolID); pool != nil && r.Verb == messages.Delete {
-			pool.Members = slices.DeleteFunc(slices.Clone(pool.Members), func(m messages.Member) bool { return m.ID == r.Target.ID })
-		} else if pool != nil {
-			pool.Members = upsertMembers(pool.Members, r.Members, true)
+	intent.Listeners, intent.Pools = slices.Clone(intent.Listeners), slices.Clone(intent.Pools)
+	if h.Verb == messages.Update {
+		intent.update(operation)
+		return intent
+	}
+	pool := intent.Pool(h.PoolID)
+	switch o := operation.(type) {
+	case messages.LoadBalancerOperation:
+		return merge(intent, o.LoadBalancer, func(messages.Object) bool { return true })
+	case messages.ListenerOperation:
+		intent.applyListener(o)
+	case messages.PoolOperation:
+		intent.applyPool(o)
+	case messages.MemberOperation:
+		if h.Verb == messages.Delete {
+			pool.Members = slices.DeleteFunc(slices.Clone(pool.Members), func(m messages.Member) bool { return m.ID == h.Target.ID })
+		} else {
+			pool.Members = upsertMembers(pool.Members, []messages.Member{o.Member}, true)
 		}
-	case messages.KindMonitor:
-		if pool := intent.Pool(r.PoolID); pool != nil && r.Verb != messages.Delete {
-			pool.Monitor = r.Monitor
-		} else if pool != nil && pool.Monitor != nil && pool.Monitor.ID == r.Target.ID {
+	case messages.BatchOperation:
+		pool.Members = upsertMembers(pool.Members, o.Members, false)
+	case messages.MonitorOperation:
+		if h.Verb != messages.Delete {
+			pool.Monitor = &o.Monitor
+		} else if pool.Monitor != nil && pool.Monitor.ID == h.Target.ID {
 			pool.Monitor = nil
 		}
+	case messages.FailoverOperation:
 	}
 	intent.defaultSubnets()
 	return intent
 }
 
-// MissingObject reports whether a request needs a parent, or an object to update, that the intent does not hold.
-func MissingObject(intent Intent, r messages.Request) bool {
-	if r.Verb == messages.Update && !intent.Has(r.Target) {
-		return true
+// MissingObject reports whether an operation needs a parent, or an object to update, that the intent lacks.
+func MissingObject(intent Intent, h messages.Header) bool {
+	pool := intent.Pool(h.PoolID)
+	switch underPool := h.Target.Kind == messages.KindMember || h.Target.Kind == messages.KindMonitor; {
+	case len(intent.VIPs) == 0:
+		return !h.Is(messages.Create, messages.KindLoadBalancer)
+	case underPool && h.Verb == messages.Update:
+		return pool == nil || !messages.LoadBalancer{Pools: []messages.Pool{*pool}}.Has(h.Target)
+	case underPool || h.Verb == messages.ReplaceMembers:
+		return pool == nil
 	}
-	underPool := r.Verb == messages.ReplaceMembers || r.Target.Kind == messages.KindMember || r.Target.Kind == messages.KindMonitor
-	return len(intent.VIPs) == 0 && !r.Is(messages.Create, messages.KindLoadBalancer) || underPool && intent.Pool(r.PoolID) == nil
+	return h.Verb == messages.Update && !intent.Has(h.Target)
 }
 
-func (intent *Intent) applyListener(r messages.Request) {
+func (intent *Intent) applyListener(o messages.ListenerOperation) {
 	intent.Listeners = slices.DeleteFunc(intent.Listeners, func(old messages.Listener) bool {
 		// Ports are unique in Octavia, so another listener on this one was rolled back.
-		return old.ID == r.Target.ID ||
-			r.Verb != messages.Delete && old.Protocol == r.Listener.Protocol && old.Port == r.Listener.Port
+		return old.ID == o.Target.ID ||
+			o.Verb != messages.Delete && old.Protocol == o.Listener.Protocol && old.Port == o.Listener.Port
 	})
-	if r.Verb != messages.Delete {
-		intent.Listeners = append(intent.Listeners, *r.Listener)
+	if o.Verb != messages.Delete {
+		intent.Listeners = append(intent.Listeners, o.Listener)
 	}
 }
 
-func (intent *Intent) applyPool(r messages.Request) {
-	switch pool := intent.Pool(r.PoolID); {
-	case r.Verb == messages.Delete:
-		intent.Pools = slices.DeleteFunc(intent.Pools, func(p messages.Pool) bool { return p.ID == r.PoolID })
-	case r.Verb == messages.ReplaceMembers:
-		if pool != nil {
-			pool.Members = upsertMembers(pool.Members, r.Members, false)
-		}
-	case pool == nil:
-		intent.Pools = append(intent.Pools, *r.Pool)
-	default:
-		// The request's children may be ones that failed, so the stored ones stay.
-		members, monitor := pool.Members, pool.Monitor
-		*pool = *r.Pool
-		pool.Members, pool.Monitor = members, monitor
+func (intent *Intent) applyPool(o messages.PoolOperation) {
+	if o.Verb == messages.Delete {
+		intent.Pools = slices.DeleteFunc(intent.Pools, func(p messages.Pool) bool { return p.ID == o.PoolID })
+	} else if intent.Pool(o.PoolID) == nil {
+		intent.Pools = append(intent.Pools, o.Pool)
 	}
 	for i, listener := range intent.Listeners {
-		if r.Verb == messages.Create && listener.ID == r.ListenerID {
-			intent.Listeners[i].PoolID = r.PoolID
-		} else if r.Verb == messages.Delete && listener.PoolID == r.PoolID {
+		if o.Verb == messages.Create && listener.ID == o.ListenerID {
+			intent.Listeners[i].PoolID = o.PoolID
+		} else if o.Verb == messages.Delete && listener.PoolID == o.PoolID {
 			intent.Listeners[i].PoolID = ""
 		}
 	}
@@ -168,8 +171,8 @@ func merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Obj
 
 // Adopt completes rows that are not Stamped with Octavia's copy, ahead of a request. The copy
 // does not show which objects have failed, so those that foreign rows lack are left to Recover.
-func Adopt(stored Stored, octavia messages.LoadBalancer, r messages.Request) Intent {
-	whole := stored.Origin != Foreign || stored.Problem != nil || MissingObject(stored.Intent, r)
+func Adopt(stored Stored, octavia messages.LoadBalancer, h messages.Header) Intent {
+	whole := stored.Origin != Foreign || stored.Problem != nil || MissingObject(stored.Intent, h)
 	known := setOf(stored.Intent.Objects())
 	return merge(stored.Intent, octavia, func(object messages.Object) bool {
 		// Old checks do not always tell which pool they are for.

@@ -106,8 +106,8 @@ func TestPlanningTwiceWritesNothing(t *testing.T) {
 		r := anyRig(t)()
 		for _, request := range anyWayTo(t, anyLoadBalancer(t)) {
 			r.apply(request)
-			require.Empty(t, r.wake().Describe(), "after %s", request.Name())
-			require.Empty(t, r.apply(request).Describe(), "repeating %s", request.Name())
+			require.Empty(t, r.wake().Describe(), "after %s", request.Head().Name())
+			require.Empty(t, r.apply(request).Describe(), "repeating %s", request.Head().Name())
 		}
 	})
 }
@@ -151,48 +151,44 @@ func meaning(state State) (lines []string) {
 
 // anyWayTo builds a load balancer piecemeal, in any order that Octavia would allow, with detours
 // through other settings and through objects that are deleted again.
-func anyWayTo(t *rapid.T, lb messages.LoadBalancer) []messages.Request {
-	poolRequest := func(verb messages.Verb, pool messages.Pool) messages.Request {
-		r := request(verb, messages.KindPool, pool.ID, pool.ID)
-		pool.Members, pool.Monitor, r.Pool = nil, nil, &pool
-		return r
+func anyWayTo(t *rapid.T, lb messages.LoadBalancer) []messages.Operation {
+	poolRequest := func(verb messages.Verb, pool messages.Pool) messages.Operation {
+		pool.Members, pool.Monitor = nil, nil
+		return messages.PoolOperation{Header: header(verb, messages.KindPool, pool.ID, pool.ID), Pool: pool}
 	}
-	listenerRequest := func(verb messages.Verb, listener messages.Listener) messages.Request {
-		r := request(verb, messages.KindListener, listener.ID, "")
-		r.Listener = &listener
-		return r
+	listenerRequest := func(verb messages.Verb, listener messages.Listener) messages.Operation {
+		return messages.ListenerOperation{Header: header(verb, messages.KindListener, listener.ID, ""), Listener: listener}
 	}
 	rename := creation(lb)
 	rename.Verb = messages.Update
 	stray := messages.Pool{ID: "stray", Protocol: draw(t, messages.Protocols...), Algorithm: messages.SourceIP, Persistence: 9}
-	var first []messages.Request
-	chains := [][]messages.Request{{rename}, {
+	var first []messages.Operation
+	chains := [][]messages.Operation{{rename}, {
 		poolRequest(messages.Create, stray), memberRequest(messages.Create, stray.ID, anyMember(t, "m")), poolRequest(messages.Delete, stray),
 	}}
 	for _, pool := range lb.Pools {
 		draft := pool
 		draft.Disabled, draft.Algorithm = rarely(t), messages.SourceIP
 		first = append(first, poolRequest(messages.Create, draft))
-		chains = append(chains, []messages.Request{poolRequest(messages.Update, pool)})
+		chains = append(chains, []messages.Operation{poolRequest(messages.Update, pool)})
 		if pool.Monitor != nil {
-			r := request(messages.Create, messages.KindMonitor, pool.Monitor.ID, pool.ID)
-			r.Monitor = pool.Monitor
-			chains = append(chains, []messages.Request{r})
+			r := messages.MonitorOperation{Header: header(messages.Create, messages.KindMonitor, pool.Monitor.ID, pool.ID), Monitor: *pool.Monitor}
+			chains = append(chains, []messages.Operation{r})
 		}
 		for _, m := range pool.Members {
 			draft, extra := m, anyMember(t, "x"+m.ID)
 			draft.Disabled, draft.Weight = rarely(t), 7
 			chains = append(chains,
-				[]messages.Request{memberRequest(messages.Create, pool.ID, draft), memberRequest(messages.Update, pool.ID, m)},
-				[]messages.Request{memberRequest(messages.Create, pool.ID, extra), memberRequest(messages.Delete, pool.ID, extra)})
+				[]messages.Operation{memberRequest(messages.Create, pool.ID, draft), memberRequest(messages.Update, pool.ID, m)},
+				[]messages.Operation{memberRequest(messages.Create, pool.ID, extra), memberRequest(messages.Delete, pool.ID, extra)})
 		}
 	}
 	for _, listener := range lb.Listeners {
 		draft := messages.Listener{ID: listener.ID, Protocol: listener.Protocol, Port: listener.Port, Disabled: rarely(t)}
-		chains = append(chains, []messages.Request{listenerRequest(messages.Create, draft), listenerRequest(messages.Update, listener)})
+		chains = append(chains, []messages.Operation{listenerRequest(messages.Create, draft), listenerRequest(messages.Update, listener)})
 	}
 
-	way := append([]messages.Request{creation(messages.LoadBalancer{ID: "lb", Disabled: rarely(t), VIPs: lb.VIPs})},
+	way := append([]messages.Operation{creation(messages.LoadBalancer{ID: "lb", Disabled: rarely(t), VIPs: lb.VIPs})},
 		rapid.Permutation(first).Draw(t, "pools")...)
 	for len(chains) > 0 {
 		i := rapid.IntRange(0, len(chains)-1).Draw(t, "next")

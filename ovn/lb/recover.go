@@ -77,39 +77,27 @@ func Stale(statuses messages.Statuses, tree messages.Tree) (objects []messages.O
 }
 
 // LeftPending returns the statuses that Octavia holds while a request is unanswered.
-func LeftPending(intent Intent, r messages.Request) map[messages.Object]messages.Provisioning {
+func LeftPending(intent Intent, operation messages.Operation) map[messages.Object]messages.Provisioning {
 	pending := map[messages.Object]messages.Provisioning{}
-	for _, object := range Locked(intent, r) {
+	for _, object := range Locked(intent, operation) {
 		pending[object] = messages.PendingUpdate
 	}
-	if r.Verb == messages.Create {
-		for _, object := range r.Subjects() {
+	if operation.Head().Verb == messages.Create {
+		for _, object := range operation.Subjects() {
 			pending[object] = messages.PendingCreate
 		}
 	}
-	for _, object := range Removed(intent, r) {
+	for _, object := range Removed(intent, operation) {
 		pending[object] = messages.PendingDelete
 	}
 	return pending
 }
 
-// Match says how surely an unanswered request is the operation that Octavia is waiting for.
-type Match int
-
-const (
-	// NoMatch: something is pending that the request did not lock.
-	NoMatch Match = iota
-	// LikelyMatch: only its parents are pending. Its status may have been taken in part.
-	LikelyMatch
-	// ExactMatch: its own target is pending too.
-	ExactMatch
-)
-
 // MatchOf compares a request with what is pending in Octavia, whose copy is given.
-func MatchOf(r messages.Request, octavia messages.LoadBalancer, pending map[messages.Object]messages.Provisioning) Match {
-	expected := LeftPending(Intent{LoadBalancer: octavia}, r)
+func MatchOf(operation messages.Operation, octavia messages.LoadBalancer, pending map[messages.Object]messages.Provisioning) messages.Match {
+	r, expected := operation.Head(), LeftPending(Intent{LoadBalancer: octavia}, operation)
 	if own := pending[r.Target]; own == expected[r.Target] && (own == messages.PendingCreate || own == messages.PendingDelete) {
-		return ExactMatch // whatever else is pending: an object is created and deleted only once
+		return messages.ExactMatch // whatever else is pending: an object is created and deleted only once
 	}
 	for object, status := range pending {
 		// A batch does not say which of its members are new.
@@ -117,13 +105,13 @@ func MatchOf(r messages.Request, octavia messages.LoadBalancer, pending map[mess
 		// A deleted pool no longer shows which listeners it locked.
 		orphaned := r.Is(messages.Delete, messages.KindPool) && object.Kind == messages.KindListener && status == messages.PendingUpdate
 		if expected[object] != status && !inBatch && !orphaned {
-			return NoMatch
+			return messages.NoMatch
 		}
 	}
 	if pending[r.Target] != "" {
-		return ExactMatch
+		return messages.ExactMatch
 	}
-	return LikelyMatch
+	return messages.LikelyMatch
 }
 
 // Takeovers is how often a recovery has finished an operation on these rows.

@@ -58,16 +58,16 @@ func TestAFailureReleasesEveryParent(t *testing.T) {
 
 func TestARequestClaimsOnlyWhatItLocked(t *testing.T) {
 	update := memberRequest(messages.Update, "p", member("m1", "a", 11))
-	claim := func(r messages.Request, statuses messages.Statuses) Match {
+	claim := func(r messages.Operation, statuses messages.Statuses) messages.Match {
 		return MatchOf(r, octavias(), Pending(statuses))
 	}
-	assert.Equal(t, ExactMatch, claim(update, locking(m1, messages.PendingUpdate)))
-	assert.Equal(t, LikelyMatch, claim(update, locking(m1, messages.Active)))
-	assert.Equal(t, NoMatch, claim(update, locking(m1, messages.PendingDelete)))
-	assert.Equal(t, NoMatch, claim(update, locking(m2, messages.PendingUpdate)))
-	assert.Equal(t, ExactMatch, claim(batch(member("m1", "a", 11)), locking(m2, messages.PendingDelete)))
+	assert.Equal(t, messages.ExactMatch, claim(update, locking(m1, messages.PendingUpdate)))
+	assert.Equal(t, messages.LikelyMatch, claim(update, locking(m1, messages.Active)))
+	assert.Equal(t, messages.NoMatch, claim(update, locking(m1, messages.PendingDelete)))
+	assert.Equal(t, messages.NoMatch, claim(update, locking(m2, messages.PendingUpdate)))
+	assert.Equal(t, messages.ExactMatch, claim(batch(member("m1", "a", 11)), locking(m2, messages.PendingDelete)))
 
 	overlapped := locking(m1, messages.PendingCreate)
 	overlapped[m2] = messages.Status{Provisioning: messages.PendingUpdate}
-	assert.Equal(t, ExactMatch, claim(memberRequest(messages.Create, "p", member("m1", "a", 11)), overlapped))
+	assert.Equal(t, messages.ExactMatch, claim(memberRequest(messages.Create, "p", member("m1", "a", 11)), overlapped))
 }

@@ -6,35 +6,38 @@ import (
 	"ovnlb/messages"
 )
 
-// Locked lists what Octavia keeps pending for a request, as far as this intent shows.
-func Locked(intent Intent, r messages.Request) []messages.Object {
-	locked := append(r.Subjects(), messages.Object{Kind: messages.KindLoadBalancer, ID: r.LoadBalancerID})
-	if r.PoolID == "" {
+// Locked lists what Octavia keeps pending for an operation, as far as this intent shows.
+func Locked(intent Intent, operation messages.Operation) []messages.Object {
+	h := operation.Head()
+	locked := append(operation.Subjects(), messages.Object{Kind: messages.KindLoadBalancer, ID: h.LoadBalancerID})
+	if h.PoolID == "" {
 		return locked
 	}
-	locked = append(locked, messages.Object{Kind: messages.KindPool, ID: r.PoolID})
+	locked = append(locked, messages.Object{Kind: messages.KindPool, ID: h.PoolID})
+	onPool, _ := operation.(messages.PoolOperation)
 	for _, listener := range intent.Listeners {
-		if listener.PoolID == r.PoolID || listener.ID == r.ListenerID {
+		if listener.PoolID == h.PoolID || listener.ID == onPool.ListenerID {
 			locked = append(locked, messages.Object{Kind: messages.KindListener, ID: listener.ID})
 		}
 	}
 	return locked
 }
 
-// Removed lists what a request deletes, children included: Octavia frees the quota only of
+// Removed lists what an operation deletes, children included: Octavia frees the quota only of
 // objects that it is told about.
-func Removed(before Intent, r messages.Request) []messages.Object {
-	pool := before.Pool(r.PoolID)
+func Removed(before Intent, operation messages.Operation) []messages.Object {
+	h := operation.Head()
+	pool := before.Pool(h.PoolID)
 	switch {
-	case r.Verb == messages.ReplaceMembers && pool != nil:
-		kept := setOf(r.Subjects())
+	case h.Verb == messages.ReplaceMembers && pool != nil:
+		kept := setOf(operation.Subjects())
 		return slices.DeleteFunc(pool.Objects(), func(o messages.Object) bool { return o.Kind != messages.KindMember || kept[o] })
-	case r.Is(messages.Delete, messages.KindLoadBalancer):
-		return append(before.Objects(), r.Subjects()...)
-	case r.Is(messages.Delete, messages.KindPool) && pool != nil:
-		return append(pool.Objects(), r.Subjects()...)
-	case r.Verb == messages.Delete:
-		return r.Subjects()
+	case h.Is(messages.Delete, messages.KindLoadBalancer):
+		return append(before.Objects(), operation.Subjects()...)
+	case h.Is(messages.Delete, messages.KindPool) && pool != nil:
+		return append(pool.Objects(), operation.Subjects()...)
+	case h.Verb == messages.Delete:
+		return operation.Subjects()
 	}
 	return nil
 }
@@ -73,24 +76,30 @@ func (o Outcome) Report(tree messages.Tree, changed []messages.Object) messages.
 	return report
 }
 
-// Failure is the outcome of a request that cannot succeed: its subjects fail, and every parent
-// is released.
-func Failure(intent Intent, r messages.Request) Outcome {
-	outcome, subjects := Outcome{}, r.Subjects()
-	if r.Verb == messages.Delete {
-		subjects, r.LoadBalancer, r.Pool = []messages.Object{r.Target}, nil, nil // children were not locked
+// Refresh gives a report the operating statuses of a newer tree, and drops the objects that have gone.
+func Refresh(report messages.Statuses, tree messages.Tree) messages.Statuses {
+	outcome, changed := Outcome{}, make([]messages.Object, 0, len(report))
+	for object, status := range report {
+		if status.Provisioning == "" {
+			changed = append(changed, object)
+		} else {
+			outcome[object] = status.Provisioning
+		}
 	}
-	outcome.Mark(messages.Active, Locked(intent, r)...)
-	outcome.Mark(messages.Failed, subjects...)
-	return outcome
+	return outcome.Report(tree, changed)
 }
 
-// NeedsBarrier reports whether a status that beat Octavia's commit could do harm without an error.
-// In an update, Octavia marks a pool, member or monitor pending only after the driver has returned,
-// and skips the write to a listener that still looks ACTIVE. In a deletion, Octavia 19 has not locked
-// the listener's row, no release locks the children's, and each frees the quota before it waits for
-// a lock. In any other request, the status's first record waits for a row lock or is refused.
-func NeedsBarrier(r messages.Request) bool {
-	return r.Verb == messages.ReplaceMembers || r.Verb == messages.Delete ||
-		r.Verb == messages.Update && r.Target.Kind != messages.KindLoadBalancer
+// Failure is the outcome of a request that cannot succeed: its subjects fail, and every parent
+// is released.
+func Failure(intent Intent, operation messages.Operation) Outcome {
+	outcome, subjects := Outcome{}, operation.Subjects()
+	outcome.Mark(messages.Active, Locked(intent, operation)...)
+	if h := operation.Head(); h.Verb == messages.Delete {
+		for _, child := range subjects { // Octavia has not locked them
+			delete(outcome, child)
+		}
+		subjects = h.Subjects()
+	}
+	outcome.Mark(messages.Failed, subjects...)
+	return outcome
 }

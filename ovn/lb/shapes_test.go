@@ -146,7 +146,7 @@ func TestForeignRowsFollowHealthFloatingIPsAndRouters(t *testing.T) {
 func TestInheritedAttachmentsStayUntilASync(t *testing.T) {
 	r := incumbents()
 	r.state.Rows[0].Switches = append(r.state.Rows[0].Switches, "neutron-P")
-	intent := Adopt(r.stored(), octavias(), batch()).WithSubnet("a", subnets["a"]).WithSubnet("b", subnets["b"])
+	intent := Adopt(r.stored(), octavias(), batch().Head()).WithSubnet("a", subnets["a"]).WithSubnet("b", subnets["b"])
 	intent.Inherited = Inheritance(r.state, intent, r.cloud)
 	r.converge(intent)
 	r.apply(batch())
@@ -157,7 +157,7 @@ func TestAdoptionFillsGapsButAddsNoObject(t *testing.T) {
 	octavia := octavias()
 	octavia.Pools[0].Members[0].Disabled = true // before provider 5, only Octavia knows
 	octavia.Pools[0].Members = append(octavia.Pools[0].Members, member("failed", "a", 13))
-	pool := Adopt(incumbents().stored(), octavia, batch()).Pools[0]
+	pool := Adopt(incumbents().stored(), octavia, batch().Head()).Pools[0]
 	assert.Equal(t, []messages.Member{octavia.Pools[0].Members[1], octavia.Pools[0].Members[0]}, pool.Members)
 	assert.Equal(t, monitor(), pool.Monitor)
 }

@@ -6,47 +6,42 @@ import (
 	"ovnlb/messages"
 )
 
-// update copies the fields that a request names onto the stored object.
-func (intent *Intent) update(r messages.Request) {
-	pool := intent.Pool(r.PoolID)
-	switch id := r.Target.ID; {
-	case r.Target.Kind == messages.KindLoadBalancer:
-		set(r, messages.FieldName, &intent.Name, r.LoadBalancer.Name)
-		set(r, messages.FieldAdminState, &intent.Disabled, r.LoadBalancer.Disabled)
-	case r.Target.Kind == messages.KindListener:
-		i := slices.IndexFunc(intent.Listeners, func(l messages.Listener) bool { return l.ID == id })
-		if i < 0 {
-			return
-		}
-		set(r, messages.FieldAdminState, &intent.Listeners[i].Disabled, r.Listener.Disabled)
-		set(r, messages.FieldDefaultPool, &intent.Listeners[i].PoolID, r.Listener.PoolID)
-		set(r, messages.FieldAllowedCIDRs, &intent.Listeners[i].AllowedCIDRs, r.Listener.AllowedCIDRs)
-	case pool == nil:
-	case r.Target.Kind == messages.KindPool:
-		set(r, messages.FieldAdminState, &pool.Disabled, r.Pool.Disabled)
-		set(r, messages.FieldAlgorithm, &pool.Algorithm, r.Pool.Algorithm)
-		set(r, messages.FieldPersistence, &pool.Persistence, r.Pool.Persistence)
-	case r.Target.Kind == messages.KindMember:
-		i := slices.IndexFunc(pool.Members, func(m messages.Member) bool { return m.ID == id })
-		if i < 0 {
-			return
-		}
+// update copies the fields that an operation names onto the stored object.
+func (intent *Intent) update(operation messages.Operation) {
+	h := operation.Head()
+	pool := intent.Pool(h.PoolID)
+	switch o := operation.(type) {
+	case messages.LoadBalancerOperation:
+		set(h, messages.FieldName, &intent.Name, o.LoadBalancer.Name)
+		set(h, messages.FieldAdminState, &intent.Disabled, o.LoadBalancer.Disabled)
+	case messages.ListenerOperation:
+		listener := &intent.Listeners[slices.IndexFunc(intent.Listeners, func(l messages.Listener) bool { return l.ID == h.Target.ID })]
+		set(h, messages.FieldAdminState, &listener.Disabled, o.Listener.Disabled)
+		set(h, messages.FieldDefaultPool, &listener.PoolID, o.Listener.PoolID)
+		set(h, messages.FieldAllowedCIDRs, &listener.AllowedCIDRs, o.Listener.AllowedCIDRs)
+	case messages.PoolOperation:
+		set(h, messages.FieldAdminState, &pool.Disabled, o.Pool.Disabled)
+		set(h, messages.FieldAlgorithm, &pool.Algorithm, o.Pool.Algorithm)
+		set(h, messages.FieldPersistence, &pool.Persistence, o.Pool.Persistence)
+	case messages.MemberOperation:
 		pool.Members = slices.Clone(pool.Members)
-		set(r, messages.FieldAdminState, &pool.Members[i].Disabled, r.Members[0].Disabled)
-		set(r, messages.FieldWeight, &pool.Members[i].Weight, r.Members[0].Weight)
-		set(r, messages.FieldBackup, &pool.Members[i].Backup, r.Members[0].Backup)
-	case pool.Monitor != nil && pool.Monitor.ID == id:
+		member := &pool.Members[slices.IndexFunc(pool.Members, func(m messages.Member) bool { return m.ID == h.Target.ID })]
+		set(h, messages.FieldAdminState, &member.Disabled, o.Member.Disabled)
+		set(h, messages.FieldWeight, &member.Weight, o.Member.Weight)
+		set(h, messages.FieldBackup, &member.Backup, o.Member.Backup)
+	case messages.MonitorOperation:
 		pool.Monitor = new(*pool.Monitor)
-		set(r, messages.FieldAdminState, &pool.Monitor.Disabled, r.Monitor.Disabled)
-		set(r, messages.FieldInterval, &pool.Monitor.Interval, r.Monitor.Interval)
-		set(r, messages.FieldTimeout, &pool.Monitor.Timeout, r.Monitor.Timeout)
-		set(r, messages.FieldRise, &pool.Monitor.Rise, r.Monitor.Rise)
-		set(r, messages.FieldFall, &pool.Monitor.Fall, r.Monitor.Fall)
+		set(h, messages.FieldAdminState, &pool.Monitor.Disabled, o.Monitor.Disabled)
+		set(h, messages.FieldInterval, &pool.Monitor.Interval, o.Monitor.Interval)
+		set(h, messages.FieldTimeout, &pool.Monitor.Timeout, o.Monitor.Timeout)
+		set(h, messages.FieldRise, &pool.Monitor.Rise, o.Monitor.Rise)
+		set(h, messages.FieldFall, &pool.Monitor.Fall, o.Monitor.Fall)
+	case messages.BatchOperation, messages.FailoverOperation:
 	}
 }
 
-func set[T any](r messages.Request, field messages.Field, stored *T, value T) {
-	if slices.Contains(r.Changes, field) {
+func set[T any](h messages.Header, field messages.Field, stored *T, value T) {
+	if slices.Contains(h.Changes, field) {
 		*stored = value
 	}
 }

@@ -50,9 +50,15 @@ func TestAnUpdateChangesExactlyTheFieldThatItNames(t *testing.T) {
 	} {
 		for _, field := range messages.Fields {
 			// Every value in the request is empty, as if Octavia had left it out.
-			r := request(messages.Update, target.Kind, target.ID, "p")
-			r.LoadBalancer, r.Listener, r.Pool = new(messages.LoadBalancer), new(messages.Listener), new(messages.Pool)
-			r.Members, r.Monitor, r.Changes = make([]messages.Member, 1), new(messages.Monitor), []messages.Field{field}
+			h := header(messages.Update, target.Kind, target.ID, "p")
+			h.Changes = []messages.Field{field}
+			r := map[messages.Kind]messages.Operation{
+				messages.KindLoadBalancer: messages.LoadBalancerOperation{Header: h},
+				messages.KindListener:     messages.ListenerOperation{Header: h},
+				messages.KindPool:         messages.PoolOperation{Header: h},
+				messages.KindMember:       messages.MemberOperation{Header: h},
+				messages.KindMonitor:      messages.MonitorOperation{Header: h},
+			}[target.Kind]
 			stored, want := Intent{LoadBalancer: tuned()}, tuned()
 			if edit := edits[field]; edit != nil {
 				edit(&want)

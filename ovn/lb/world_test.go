@@ -142,7 +142,7 @@ func (r *rig) store(goal Goal) Plan {
 	return plan
 }
 
-func (r *rig) apply(request messages.Request) Plan {
+func (r *rig) apply(request messages.Operation) Plan {
 	return r.converge(Apply(r.stored().Intent, request))
 }
 func (r *rig) wake() Plan { return r.converge(r.stored().Intent) }
@@ -177,26 +177,22 @@ func monitored(members ...messages.Member) messages.LoadBalancer {
 	return lb
 }
 
-func request(verb messages.Verb, kind messages.Kind, id, poolID string) messages.Request {
-	return messages.Request{Verb: verb, Target: messages.Object{Kind: kind, ID: id}, LoadBalancerID: "lb", PoolID: poolID, Changes: messages.Fields}
+func header(verb messages.Verb, kind messages.Kind, id, poolID string) messages.Header {
+	return messages.Header{
+		Verb: verb, Target: messages.Object{Kind: kind, ID: id}, LoadBalancerID: "lb", PoolID: poolID, Changes: messages.Fields,
+	}
 }
 
-func creation(lb messages.LoadBalancer) messages.Request {
-	r := request(messages.Create, messages.KindLoadBalancer, "lb", "")
-	r.LoadBalancer = &lb
-	return r
+func creation(lb messages.LoadBalancer) messages.LoadBalancerOperation {
+	return messages.LoadBalancerOperation{Header: header(messages.Create, messages.KindLoadBalancer, "lb", ""), LoadBalancer: lb}
 }
 
-func memberRequest(verb messages.Verb, poolID string, m messages.Member) messages.Request {
-	r := request(verb, messages.KindMember, m.ID, poolID)
-	r.Members = []messages.Member{m}
-	return r
+func memberRequest(verb messages.Verb, poolID string, m messages.Member) messages.Operation {
+	return messages.MemberOperation{Header: header(verb, messages.KindMember, m.ID, poolID), Member: m}
 }
 
-func batch(members ...messages.Member) messages.Request {
-	r := request(messages.ReplaceMembers, messages.KindPool, "p", "p")
-	r.Members = members
-	return r
+func batch(members ...messages.Member) messages.Operation {
+	return messages.BatchOperation{Header: header(messages.ReplaceMembers, messages.KindPool, "p", "p"), Members: members}
 }
 
 func create(lb messages.LoadBalancer, features messages.Features) *rig {

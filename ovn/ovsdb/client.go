@@ -65,6 +65,8 @@ type State struct {
 	Endpoint  string `json:"endpoint,omitzero"`
 	Schema    string `json:"schema,omitzero"`
 	Problem   string `json:"problem,omitzero"`
+	// Since is when the connection was made.
+	Since time.Time `json:"-"`
 }
 
 // ErrDisconnected means that a transaction was not sent.
@@ -166,7 +168,7 @@ func (c *Client) serve(ctx context.Context, endpoint string) (opened bool, err e
 	}
 	c.current.Store(s.peer)
 	c.update(func(state *State) {
-		*state = State{Connected: true, Locked: state.Locked, Endpoint: endpoint, Schema: version}
+		*state = State{Connected: true, Locked: state.Locked, Endpoint: endpoint, Schema: version, Since: time.Now()}
 	})
 	<-s.alive.Done()
 	c.current.Store(nil)

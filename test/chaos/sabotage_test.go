@@ -9,7 +9,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"ovnlb/actors"
-	"ovnlb/actors/journal"
 	"ovnlb/messages"
 )
 
@@ -35,9 +34,9 @@ func (s safeguard) removeFrom(services actors.Services) actors.Services {
 // forgetful accepts requests without storing them.
 type forgetful struct{ actors.Journal }
 
-func (forgetful) Append(request messages.Request) (journal.Entry, error) {
+func (forgetful) Append(operation messages.Operation) (messages.Request, error) {
 	now := time.Now()
-	return journal.Entry{Sequence: uint64(now.UnixNano()), Accepted: now, Request: request}, nil
+	return messages.Request{Sequence: uint64(now.UnixNano()), Accepted: now, Operation: operation}, nil
 }
 
 // hasty does not send a status that holds only a load balancer's operating status.

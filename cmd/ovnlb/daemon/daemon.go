@@ -73,7 +73,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 
 	var running sync.WaitGroup
 	connected, disconnect := context.WithCancel(context.Background())
-	running.Go(func() { databases.Run(connected, system.Notice) })
+	running.Go(func() { databases.Run(connected, system.Notify) })
 
 	routes := inspect.Routes{System: system, OVN: databases, Features: cfg.Features, Registry: registry, Version: options.Version}
 	calls := driver.Driver{Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log}

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 
 	"ovnlb/actors"
-	"ovnlb/actors/journal"
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
 )
@@ -162,8 +161,8 @@ type disk struct {
 	hook Hook
 }
 
-func (d disk) Append(request messages.Request) (journal.Entry, error) {
-	return fetch(d.hook, Append, request.LoadBalancerID, func() (journal.Entry, error) { return d.Journal.Append(request) })
+func (d disk) Append(operation messages.Operation) (messages.Request, error) {
+	return fetch(d.hook, Append, operation.Head().LoadBalancerID, func() (messages.Request, error) { return d.Journal.Append(operation) })
 }
 
 func (d disk) Flag(loadBalancerID string) error {

@@ -1,4 +1,4 @@
-package actors
+package ports
 
 import "sync"
 

@@ -1,4 +1,4 @@
-package actors
+package housekeeping
 
 import (
 	"cmp"
@@ -9,6 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"ovnlb/actors/ports"
+	"ovnlb/actors/protocol"
+	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
@@ -24,13 +29,34 @@ const (
 	maxDeletions = 20
 )
 
-// sweeper finds work that nobody is doing, and hands it to balancers. It runs on the Northbound
-// lock holder.
-type sweeper struct {
-	*System
-	worker *worker
+// Sweeper configures the actor that finds work which nobody is doing, and hands it to balancers.
+type Sweeper struct {
+	Interval time.Duration
+	Protocol protocol.Config
+	// AtOnce is for a daemon that has lost its journal. Any other start calls nobody for one interval.
+	AtOnce bool
 
-	next   time.Time
+	OVN OVN
+	API interface {
+		List(ctx context.Context, filters map[string]string) ([]messages.StatusSnapshot, error)
+		StatusSnapshot(ctx context.Context, id string) (messages.StatusSnapshot, error)
+		CheckSameOctavia(ctx context.Context, id string) error
+	}
+	Agent interface {
+		LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error)
+	}
+	Balancers interface {
+		Send(loadBalancerID string, message any)
+	}
+	Ports        *ports.Collector
+	Done, Failed prometheus.Counter
+}
+
+type sweeper struct {
+	config   Sweeper
+	self     *supervisor.Ref
+	schedule schedule
+
 	round  int
 	cursor string
 	// pending holds the load balancers that the last sweep saw pending.
@@ -41,34 +67,33 @@ type sweeper struct {
 	examined map[string]bool
 }
 
-// newSweeper waits one interval, so that a start calls nobody, unless the journal was lost.
-func newSweeper(s *System, atOnce bool) *sweeper {
-	w := &sweeper{System: s, next: time.Now()}
-	if !atOnce {
-		w.next = w.next.Add(s.config.SweepInterval)
+// Produce is a supervisor.Producer.
+func (c Sweeper) Produce(self *supervisor.Ref) supervisor.Actor {
+	w := &sweeper{config: c, self: self, schedule: schedule{self: self, ovn: c.OVN}}
+	if !c.AtOnce || self.Snapshot().Restarts > 0 {
+		w.schedule.next = time.Now().Add(c.Interval)
 	}
-	w.worker = newWorker(s.supervisor, "sweeper", "sweeper", w.pass)
 	return w
 }
 
-func (w *sweeper) pass(ctx context.Context) error {
-	if !w.role().keeper { // gaining the lock is a poke
-		w.round, w.unused = 0, nil
+func (w *sweeper) Receive(message any) {
+	switch message.(type) {
+	case messages.RoleChanged:
+		if !w.config.OVN.Status().HoldsNorthLock() {
+			w.round, w.unused = 0, nil
+		}
+	case supervisor.Started, supervisor.Tick:
+	default:
+		return
+	}
+	w.schedule.runIfDue(w.config.Interval, "sweeping", func(ctx context.Context) error {
+		if err := w.sweep(ctx); err != nil {
+			w.config.Failed.Inc()
+			return fmt.Errorf("the sweep deleted nothing: %w", err)
+		}
+		w.config.Done.Inc()
 		return nil
-	}
-	defer func() { w.worker.pokeAt(w.next) }()
-	if time.Now().Before(w.next) {
-		return nil
-	}
-	w.next = time.Now().Add(w.config.SweepInterval)
-	w.worker.enter("sweeping")
-	err := w.sweep(ctx)
-	if err != nil {
-		w.metrics.sweeps.WithLabelValues(resultFailed).Inc()
-		return fmt.Errorf("the sweep deleted nothing: %w", err)
-	}
-	w.metrics.sweeps.WithLabelValues(resultDone).Inc()
-	return nil
+	})
 }
 
 // inventory is what the cache held before Octavia was asked.
@@ -81,8 +106,8 @@ type inventory struct {
 }
 
 func (have inventory) ports() (ids []string) {
-	for _, ports := range have.vipPorts {
-		ids = append(ids, ports...)
+	for _, strays := range have.vipPorts {
+		ids = append(ids, strays...)
 	}
 	for _, port := range have.probePorts {
 		ids = append(ids, port.ID)
@@ -98,7 +123,7 @@ func (w *sweeper) sweep(ctx context.Context) error {
 		w.round++
 		var listed []messages.StatusSnapshot
 		for _, status := range []messages.Provisioning{messages.PendingCreate, messages.PendingUpdate, messages.PendingDelete} {
-			some, err := w.API.List(ctx, map[string]string{"provisioning_status": string(status)})
+			some, err := w.config.API.List(ctx, map[string]string{"provisioning_status": string(status)})
 			if err != nil {
 				return err
 			}
@@ -107,7 +132,7 @@ func (w *sweeper) sweep(ctx context.Context) error {
 		w.visit(listed, have.ids)
 		return nil
 	}
-	listed, err := w.API.List(ctx, nil)
+	listed, err := w.config.API.List(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -124,24 +149,22 @@ func (w *sweeper) takeInventory() inventory {
 	have := inventory{created: map[string]time.Time{}, vipPorts: map[string][]string{}}
 	earlier, now := w.unused, time.Now()
 	w.unused = map[string]time.Time{}
-	ripe := func(portID string) bool {
-		if w.unused[portID] = earlier[portID]; w.unused[portID].IsZero() {
-			w.unused[portID] = now
-		}
-		return now.Sub(w.unused[portID]) >= w.config.PendingGrace
+	oldEnough := func(portID string) bool {
+		w.unused[portID] = cmp.Or(earlier[portID], now)
+		return now.Sub(w.unused[portID]) >= w.config.Protocol.PendingGrace
 	}
-	w.OVN.Read(func(view ovn.View) {
+	w.config.OVN.Read(func(view ovn.View) {
 		have.ids = view.LoadBalancerIDs()
 		for _, id := range have.ids {
 			have.created[id] = time.Unix(view.Stored(id).Intent.Created, 0)
 		}
-		for id, ports := range strayVIPPorts(view, false) {
-			if ports = slices.DeleteFunc(ports, func(port string) bool { return !ripe(port) }); len(ports) > 0 {
-				have.vipPorts[id] = ports
+		for id, strays := range ports.StrayVIPPorts(view, false) {
+			if strays = slices.DeleteFunc(strays, func(port string) bool { return !oldEnough(port) }); len(strays) > 0 {
+				have.vipPorts[id] = strays
 			}
 		}
 		for _, port := range view.ProviderPorts() {
-			if _, probes := messages.ProbePortOf(port.Name, port.Owner); probes && !port.Used && ripe(port.ID) {
+			if _, probes := messages.ProbePortOf(port.Name, port.Owner); probes && !port.Used && oldEnough(port.ID) {
 				have.probePorts = append(have.probePorts, port)
 			}
 		}
@@ -154,33 +177,30 @@ func (w *sweeper) takeInventory() inventory {
 func (w *sweeper) visit(listed []messages.StatusSnapshot, ids []string) {
 	earlier := w.pending
 	w.pending = map[string]bool{}
-	var doubtful []string
-	for _, standing := range listed {
-		switch id, status := standing.ID, standing.Status(); {
+	var suspect []string
+	for _, snapshot := range listed {
+		switch id, status := snapshot.ID, snapshot.Status(); {
 		case status.Provisioning.Pending():
-			if w.pending[id] = true; earlier[id] || time.Since(standing.ChangedAt) >= w.config.PendingGrace {
-				doubtful = append(doubtful, id)
+			w.pending[id] = true
+			if earlier[id] || time.Since(snapshot.ChangedAt) >= w.config.Protocol.PendingGrace {
+				suspect = append(suspect, id)
 			}
 		case status.Provisioning == messages.Active:
 			var stored lb.Stored
-			w.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
+			w.config.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
 			operating := stored.Tree()[messages.Object{Kind: messages.KindLoadBalancer, ID: id}]
 			if operating != status.Operating || stored.Origin == lb.Stamped && len(stored.Intent.UnknownSubnets()) > 0 {
-				doubtful = append(doubtful, id)
+				suspect = append(suspect, id)
 			}
 		}
 	}
 	start, _ := slices.BinarySearch(ids, w.cursor+"\x00")
 	for i := range min(len(ids), max(minInspected, len(ids)/inspectedShare)) {
 		w.cursor = ids[(start+i)%len(ids)]
-		doubtful = append(doubtful, w.cursor)
+		suspect = append(suspect, w.cursor)
 	}
-	for _, id := range doubtful {
-		w.with(id, func(b *balancer) {
-			if b.verifyAt.IsZero() {
-				b.doubt(0)
-			}
-		})
+	for _, id := range suspect {
+		w.config.Balancers.Send(id, messages.Compare{})
 	}
 }
 
@@ -190,36 +210,33 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 	for id := range have.vipPorts {
 		unlisted[id] = time.Time{}
 	}
-	for _, standing := range listed {
-		delete(unlisted, standing.ID)
+	for _, snapshot := range listed {
+		delete(unlisted, snapshot.ID)
 	}
-	maps.DeleteFunc(unlisted, func(_ string, created time.Time) bool { return time.Since(created) < w.config.freshFor() })
+	maps.DeleteFunc(unlisted, func(_ string, created time.Time) bool { return time.Since(created) < w.config.Protocol.FreshFor() })
 	if err := w.requireWholeListing(ctx, unlisted); err != nil {
 		return err
 	}
-	var condemned []string
+	var removable []string
 	for id, created := range unlisted {
-		if have.vipPorts[id] != nil || time.Since(created) < rollbackWindow {
-			condemned = append(condemned, id)
+		if have.vipPorts[id] != nil || time.Since(created) < protocol.RollbackWindow {
+			removable = append(removable, id)
 		}
 	}
-	if len(condemned) > maxDeletions {
+	if len(removable) > maxDeletions {
 		return fmt.Errorf("%d load balancers unknown to Octavia have rows or VIP ports, which is too many to remove unasked: "+
-			"see `ovnlb sync --dry-run`, then `ovnlb sync --remove-orphans`", len(condemned))
+			"see `ovnlb sync --dry-run`, then `ovnlb sync --remove-orphans`", len(removable))
 	}
-	if old := len(unlisted) - len(condemned); old > 0 {
-		w.worker.failed(fmt.Errorf("%d load balancers in OVN are unknown to Octavia: `ovnlb sync --dry-run` lists them", old))
+	if old := len(unlisted) - len(removable); old > 0 {
+		w.self.Failed(fmt.Errorf("%d load balancers in OVN are unknown to Octavia: `ovnlb sync --dry-run` lists them", old))
 	}
-	for _, id := range condemned {
-		w.with(id, func(b *balancer) {
-			b.condemned, b.strayPorts = true, have.vipPorts[id]
-			b.doubt(0)
-		})
+	for _, id := range removable {
+		w.config.Balancers.Send(id, messages.Compare{Unlisted: true, StrayPorts: have.vipPorts[id]})
 	}
 	for _, port := range have.probePorts[:min(len(have.probePorts), maxDeletions)] {
 		subnetID, _ := messages.ProbePortOf(port.Name, port.Owner)
-		if err := w.deleteUnusedProbePorts(ctx, w.worker, subnetID, port.ID); err != nil {
-			w.worker.failed(err)
+		if err := w.config.Ports.DeleteUnusedProbePorts(ctx, w.self, subnetID, port.ID); err != nil {
+			w.self.Failed(err)
 			if !errors.Is(err, messages.ErrRefused) {
 				break
 			}
@@ -233,13 +250,14 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 func (w *sweeper) requireWholeListing(ctx context.Context, unlisted map[string]time.Time) error {
 	asked := 0
 	for id := range unlisted {
-		if asked++; asked > maxDeletions {
+		asked++
+		if asked > maxDeletions {
 			break
 		}
-		switch _, err := w.Agent.LoadBalancer(ctx, id); {
+		switch _, err := w.config.Agent.LoadBalancer(ctx, id); {
 		case err == nil || errors.Is(err, messages.ErrRefused):
-			if _, err := w.API.StatusSnapshot(ctx, id); errors.Is(err, messages.ErrNotFound) {
-				return cmp.Or(w.API.CheckSameOctavia(ctx, id), err)
+			if _, err := w.config.API.StatusSnapshot(ctx, id); errors.Is(err, messages.ErrNotFound) {
+				return cmp.Or(w.config.API.CheckSameOctavia(ctx, id), err)
 			} else if err != nil && !errors.Is(err, messages.ErrRefused) {
 				return fmt.Errorf("load balancer %s exists, but Octavia's API does not list it: "+
 					"the [service_auth] user must be able to read every project", id)

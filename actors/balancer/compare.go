@@ -1,0 +1,235 @@
+package balancer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"ovnlb/actors/protocol"
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+var errVIPPortMissing = fmt.Errorf("%w: neither its rows nor its VIP port exist", messages.ErrRefused)
+
+// comparison is what the steps of one comparison with Octavia hand to each other.
+type comparison struct {
+	// strayPorts are VIP ports that go if the load balancer turns out to be an orphan.
+	strayPorts []string
+
+	rows    *draft
+	octavia octaviaView
+	repair  repair
+	// result describes the repair to whoever asked for a sync.
+	result messages.SyncResult
+
+	// err is that of the last step. cause is the one before, that made the comparison give up.
+	err, cause error
+}
+
+// repair is what a comparison has found to do, in order.
+type repair struct {
+	goal protocol.Goal
+	// draft is nil if the rows stay as they are.
+	draft *draft
+	plan  lb.Plan
+	// vipPorts is how many VIPs lose their ports, and probedSubnets may lose theirs.
+	vipPorts      int
+	probedSubnets []string
+	strayPorts    []messages.Port
+	statuses      messages.Statuses
+}
+
+func (c *comparison) failure() error { return cmp.Or(c.err, c.cause) }
+
+func (t *task) self() messages.Object {
+	return messages.Object{Kind: messages.KindLoadBalancer, ID: t.id}
+}
+
+func (t *task) plan(ctx context.Context, c *comparison, e protocol.Plan) (_ protocol.Result, err error) {
+	d := new(*c.rows)
+	c.repair, c.result = repair{goal: e.Goal}, messages.SyncResult{Outcome: messages.SyncUnchanged}
+	switch e.Goal {
+	case protocol.RemoveOrphan:
+		err = t.planRemoval(ctx, c, d)
+	case protocol.Abandon:
+		t.planAbandon(c, d)
+	case protocol.Restore, protocol.Rebuild:
+		err = t.planRestore(ctx, c, d, e)
+	}
+	if err != nil {
+		c.cause = err
+		return nil, err
+	}
+	r := c.repair
+	c.result.Diff = slices.Concat(c.result.Diff, r.plan.Describe(), describeStatuses(c.octavia.Statuses, r.statuses))
+	for _, port := range r.strayPorts {
+		c.result.Diff = append(c.result.Diff, "delete port "+port.Name)
+	}
+	if len(c.result.Diff) > 0 {
+		c.result.Outcome = messages.SyncChanged
+		if e.Goal == protocol.RemoveOrphan {
+			c.result.Outcome = messages.SyncOrphan
+		}
+	}
+	return protocol.Planned{Changes: !r.plan.Empty() || len(r.statuses)+len(r.strayPorts) > 0, Ports: len(r.strayPorts) > 0}, nil
+}
+
+// planRestore makes OVN match Octavia's view, and then releases what is pending.
+func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e protocol.Plan) (err error) {
+	octavia, rebuild := c.octavia, e.Goal == protocol.Rebuild
+	var outcome lb.Outcome
+	d.intent, outcome = lb.Recover(d.stored.Intent, octavia.copy, octavia.Statuses, rebuild)
+	whole := d.stored.Problem != nil || !lb.MissesRow(d.state, d.intent)
+	switch {
+	case outcome[t.self()] == messages.Deleted:
+		c.repair.vipPorts, c.repair.probedSubnets = len(octavia.copy.VIPs), lb.Intent{LoadBalancer: octavia.copy}.ProbedSubnets()
+	case octavia.Status().Provisioning == messages.Failed && !rebuild:
+		d.goal, outcome = lb.Goal{State: d.state}, lb.Abandon(octavia.Statuses) // only its user can say what is next
+	case d.stored.Origin == lb.Foreign && !rebuild && len(outcome) == 0 && !d.stored.Misfiled && whole:
+		observe(d, octavia.copy)
+	default:
+		err = t.renderCopy(ctx, c, d, outcome, e)
+	}
+	if err != nil {
+		return err
+	}
+	if octavia.Status().Provisioning.Pending() && !e.DryRun {
+		d.goal = lb.TakeOver(d.state, d.goal)
+	}
+	statuses := outcome.Report(d.goal.Tree, lb.Stale(octavia.Statuses, d.goal.Tree))
+	for object, status := range statuses {
+		if status.Provisioning == messages.Failed && octavia.Statuses[object].Provisioning == messages.Failed {
+			delete(statuses, object) // a monitor that has been refused again
+		}
+	}
+	c.repair.draft, c.repair.plan, c.repair.statuses = d, lb.Diff(d.state, d.goal), statuses
+	return nil
+}
+
+// observe derives the statuses of foreign rows, which stay as they are until someone asks.
+func observe(d *draft, octavia messages.LoadBalancer) {
+	d.goal = lb.Goal{State: d.state}
+	if d.stored.Problem == nil {
+		d.stored.Intent = lb.Adopt(d.stored, octavia, messages.Header{})
+		d.goal.Tree = d.stored.Tree()
+	}
+}
+
+func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome lb.Outcome, e protocol.Plan) error {
+	if d.stored.Origin == lb.Absent {
+		if err := t.requireVIPPort(ctx, d.intent.VIPs[0].PortID); err != nil {
+			return err
+		}
+	}
+	if err := t.learnSubnets(ctx, d); err != nil {
+		return err
+	}
+	if e.Goal == protocol.Rebuild {
+		d.intent.Inherited = nil
+	} else if d.stored.Origin == lb.Foreign {
+		// By Octavia's whole copy, so that what is being deleted leaves no inheritance.
+		whole := *d
+		whole.intent.LoadBalancer = c.octavia.copy
+		if err := t.learnSubnets(ctx, &whole); err != nil {
+			return err
+		}
+		t.inherit(&whole)
+		d.intent.Inherited = whole.intent.Inherited
+	}
+	if err := t.initNew(d); err != nil {
+		return err
+	}
+	if e.DryRun {
+		for _, subnetID := range t.missingProbePorts(d) {
+			c.result.Diff = append(c.result.Diff, "create port "+messages.ProbePortName(subnetID))
+		}
+	} else if err := t.startProbing(ctx, d, outcome); err != nil {
+		return err
+	}
+	t.render(d, t.env.OVN.Status().Southbound.Connected)
+	return nil
+}
+
+// requireVIPPort keeps a load balancer from being rebuilt on an address that is no longer its own.
+func (t *task) requireVIPPort(ctx context.Context, portID string) error {
+	var cached bool
+	t.env.OVN.Read(func(view ovn.View) { _, cached = view.Port(portID) })
+	if cached || portID == "" {
+		return nil
+	}
+	_, err := t.env.Neutron.Port(ctx, portID)
+	if errors.Is(err, messages.ErrNotFound) {
+		return errVIPPortMissing
+	}
+	return err
+}
+
+// planAbandon ends in ERROR what cannot be finished.
+func (t *task) planAbandon(c *comparison, d *draft) {
+	c.cause = cmp.Or(c.cause, errKeepsCrashing)
+	outcome, own := lb.Abandon(c.octavia.Statuses), c.octavia.Status().Provisioning
+	if errors.Is(c.cause, errVIPPortMissing) && own != messages.Failed {
+		outcome.Mark(messages.Failed, t.self())
+	}
+	if errors.Is(c.cause, errVIPSwitchMissing) && own == messages.PendingCreate {
+		c.repair.vipPorts = len(c.octavia.copy.VIPs)
+	}
+	c.repair.statuses = outcome.Report(d.stored.Tree(), nil)
+}
+
+// planRemoval deals with what is left of a load balancer that Octavia does not know.
+func (t *task) planRemoval(ctx context.Context, c *comparison, d *draft) (err error) {
+	c.repair.draft, c.repair.plan, c.repair.vipPorts = d, lb.Diff(d.state, lb.Goal{}), len(d.intent.VIPs)
+	c.repair.strayPorts, err = t.env.Ports.ConfirmStrays(ctx, t.id, c.strayPorts)
+	return err
+}
+
+func (t *task) repair(ctx context.Context, c *comparison) (protocol.Result, error) {
+	r := c.repair
+	if err := t.write(ctx, r); err != nil {
+		c.cause = err
+		return nil, err
+	}
+	t.takeUnreported() // the statuses come from comparing with Octavia instead
+	if r.goal == protocol.RemoveOrphan {
+		c.result.Outcome = messages.SyncRemoved
+		t.trace.Did("removed what was left of a load balancer that Octavia does not know")
+		t.env.Metrics.Collected.Inc()
+	} else {
+		t.trace.Did("recovered from Octavia: %s, %d statuses", r.plan.Summary(), len(r.statuses))
+		t.env.Metrics.Recovered.Inc()
+	}
+	return protocol.Repaired{Statuses: r.statuses}, nil
+}
+
+func (t *task) write(ctx context.Context, r repair) error {
+	t.flag()
+	if r.draft != nil {
+		if err := t.commit(r.draft, r.plan); err != nil {
+			if errors.Is(err, ovsdb.ErrStale) {
+				t.env.Metrics.Conflicts.Inc()
+			}
+			return err
+		}
+	}
+	err := t.releaseProbePorts(ctx, r.probedSubnets)
+	if err == nil && r.vipPorts > 0 {
+		err = t.deleteVIPPorts(ctx, r.vipPorts)
+	}
+	return cmp.Or(err, t.env.Ports.Delete(ctx, r.strayPorts))
+}
+
+func describeStatuses(old, due messages.Statuses) (lines []string) {
+	for object, status := range due {
+		was := old[object]
+		lines = append(lines, fmt.Sprintf("status of %s %s: %s/%s -> %s/%s", object.Kind, object.ID, was.Provisioning, was.Operating,
+			cmp.Or(status.Provisioning, was.Provisioning), cmp.Or(status.Operating, was.Operating)))
+	}
+	slices.Sort(lines)
+	return lines
+}

@@ -1,0 +1,171 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+// maxReplans bounds the attempts made at once while others keep changing the rows.
+const maxReplans = 8
+
+var errVIPSwitchMissing = fmt.Errorf("%w: the VIP's network has no switch in OVN", messages.ErrRefused)
+
+// draft is one attempt to take a load balancer's rows to an intent. Requests, comparisons and
+// changed facts all go through it.
+type draft struct {
+	state   lb.State
+	stored  lb.Stored
+	intent  lb.Intent
+	sources map[string]netip.Addr
+	goal    lb.Goal
+	// rendered means that the goal is what the intent and the facts call for.
+	rendered bool
+	// facts is the revision of the cache's facts from before anything was derived from them.
+	facts uint64
+	// echoes means that the cache's next notice is of this draft's commit, and need not be rendered again.
+	echoes bool
+}
+
+// newDraft starts from the rows as they are.
+func (t *task) newDraft() (*draft, error) {
+	if status := t.env.OVN.Status().Northbound; !status.Connected {
+		return nil, fmt.Errorf("waiting for the Northbound database: %w: %s", ovsdb.ErrDisconnected, status.Problem)
+	}
+	d := &draft{}
+	t.env.OVN.Read(func(view ovn.View) { d.state, d.stored, d.facts = view.State(t.id), view.Stored(t.id), view.Revision() })
+	d.intent = d.stored.Intent
+	return d, nil
+}
+
+func (t *task) stored() (stored lb.Stored) {
+	t.env.OVN.Read(func(view ovn.View) { stored = view.Stored(t.id) })
+	return stored
+}
+
+// replanning repeats an attempt whose guard failed.
+func (t *task) replanning(attempt func() error) (err error) {
+	for range maxReplans {
+		if err = attempt(); !errors.Is(err, ovsdb.ErrStale) {
+			break
+		}
+		t.env.Metrics.Conflicts.Inc()
+	}
+	return err
+}
+
+// learnSubnets asks Neutron for the subnets that the rows do not remember. Neutron also answers
+// "not found" to a user who lacks the right to see a subnet, so that answer is never stored.
+func (t *task) learnSubnets(ctx context.Context, d *draft) error {
+	if errors.Is(d.stored.Problem, lb.ErrNewerRecord) {
+		return d.stored.Problem
+	}
+	for _, id := range d.intent.UnknownSubnets() {
+		t.enter(askingNeutron)
+		switch subnet, err := t.env.Neutron.Subnet(ctx, id); {
+		case err == nil:
+			d.intent = d.intent.WithSubnet(id, subnet)
+		case !errors.Is(err, messages.ErrNotFound):
+			return err
+		case t.hasVIPPortIn(d.intent, id):
+			return fmt.Errorf("%w: Neutron does not show subnet %s, although OVN has the VIP's port in it: "+
+				"the [neutron] user must be able to read every project", messages.ErrDenied, id)
+		default:
+			t.trace.Failed(fmt.Errorf("keeping every attachment until Neutron shows the subnet: %w", err))
+		}
+	}
+	return nil
+}
+
+func (t *task) hasVIPPortIn(intent lb.Intent, subnetID string) (has bool) {
+	t.env.OVN.Read(func(view ovn.View) {
+		has = slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool {
+			_, exists := view.Port(vip.PortID)
+			return exists && vip.SubnetID == subnetID
+		})
+	})
+	return has
+}
+
+// inherit keeps the attachments of foreign rows that the intent does not explain.
+func (t *task) inherit(d *draft) {
+	if d.stored.Origin == lb.Foreign {
+		t.env.OVN.Read(func(view ovn.View) { d.intent.Inherited = lb.Inheritance(d.state, d.intent, view) })
+	}
+}
+
+// initNew prepares a load balancer that has no rows. Only a fresh read proves that it has no switch.
+func (t *task) initNew(d *draft) error {
+	if d.stored.Origin != lb.Absent {
+		return nil
+	}
+	d.intent.Created = time.Now().Unix()
+	missing := func() (is bool) {
+		t.env.OVN.Read(func(view ovn.View) { is = lb.VIPSwitchMissing(d.intent, view) })
+		return is
+	}
+	if !missing() {
+		return nil
+	}
+	if err := t.env.OVN.Refresh(); err != nil || !missing() {
+		return err
+	}
+	return errVIPSwitchMissing
+}
+
+func (t *task) world(view ovn.View, judge bool) lb.World {
+	return lb.World{Facts: view, Features: t.env.Features, Judge: judge}
+}
+
+func (t *task) render(d *draft, judge bool) {
+	t.env.OVN.Read(func(view ovn.View) {
+		world := t.world(view, judge)
+		world.Sources = d.sources
+		d.goal, d.rendered = lb.Render(d.state, d.stored, d.intent, world), true
+	})
+}
+
+// commit writes the plan, or with an empty one makes sure that the cache was not behind. Status
+// changes are noted first, since afterwards the rows no longer show them.
+func (t *task) commit(d *draft, plan lb.Plan) error {
+	earlier := t.unreported
+	if changed := lb.Changed(d.stored.Tree(), d.goal.Tree); len(changed) > 0 {
+		t.flag()
+		t.unreported = append(t.unreported, changed...)
+	}
+	t.enter("committing")
+	err := t.env.OVN.Commit(plan)
+	if errors.Is(err, ovsdb.ErrStale) {
+		t.unreported = earlier
+	} else if err == nil {
+		t.committed, d.echoes = d, !plan.Empty() && len(d.sources) == 0 && d.rendered
+	}
+	return err
+}
+
+// flag makes sure that a restarted daemon compares this load balancer with Octavia.
+func (t *task) flag() {
+	if t.flagged {
+		return
+	}
+	err := t.env.Journal.Flag(t.id)
+	t.flagged = err == nil
+	if err != nil { // a full disk must not keep traffic from following health, and the sweeper is the fallback
+		t.trace.Failed(err)
+	}
+}
+
+// takeUnreported hands over the objects whose new status must be sent.
+func (t *task) takeUnreported() []messages.Object {
+	objects := t.unreported
+	t.unreported = nil
+	return objects
+}

@@ -1,0 +1,84 @@
+package balancer
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"ovnlb/actors/journal"
+	"ovnlb/actors/ports"
+	"ovnlb/actors/protocol"
+	"ovnlb/actors/supervisor"
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+// Environment is what all balancers use. None changes it.
+type Environment struct {
+	Protocol protocol.Config
+	Features messages.Features
+
+	OVN     OVN
+	Neutron Neutron
+	Agent   Agent
+	API     API
+	Journal Journal
+
+	Ports                *ports.Collector
+	Unfinished           *journal.Unfinished
+	Balancers, Reporters *supervisor.Directory
+	Limiters             map[protocol.Slot]*supervisor.Limiter
+	Metrics              Metrics
+}
+
+// NewLimiters sizes the work that a daemon's balancers may do at once.
+func NewLimiters() map[protocol.Slot]*supervisor.Limiter {
+	return map[protocol.Slot]*supervisor.Limiter{
+		protocol.FollowSlot:        supervisor.NewLimiter(32),
+		protocol.CompareSlot:       supervisor.NewLimiter(2),
+		protocol.UrgentCompareSlot: supervisor.NewLimiter(8),
+		// The driver agent forks at most 50 processes for statuses, barriers included.
+		protocol.UrgentReportSlot: supervisor.NewLimiter(32),
+		protocol.ReportSlot:       supervisor.NewLimiter(8),
+	}
+}
+
+type Metrics struct {
+	Requests                                  *prometheus.HistogramVec
+	Conflicts, Followed, Recovered, Collected prometheus.Counter
+}
+
+// OVN is the cache of both databases, and transactions on the Northbound one.
+type OVN interface {
+	Status() ovn.Status
+	Read(func(ovn.View))
+	Commit(lb.Plan) error
+	Refresh() error
+}
+
+type Neutron interface {
+	Subnet(ctx context.Context, id string) (messages.Subnet, error)
+	Port(ctx context.Context, id string) (messages.Port, error)
+	EnsureProbePort(ctx context.Context, subnetID, networkID, projectID string) (netip.Addr, error)
+}
+
+// Agent is octavia-driver-agent: its status and get sockets.
+type Agent interface {
+	Report(context.Context, messages.Statuses) error
+	LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error)
+}
+
+// API is Octavia's REST API.
+type API interface {
+	StatusSnapshot(ctx context.Context, id string) (messages.StatusSnapshot, error)
+	CheckSameOctavia(ctx context.Context, id string) error
+}
+
+// Journal is what outlives the process. Only Flag waits for the disk.
+type Journal interface {
+	Remove(sequence uint64)
+	Flag(loadBalancerID string) error
+	Unflag(loadBalancerID string)
+}

@@ -1,0 +1,129 @@
+package balancer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"ovnlb/actors/protocol"
+	"ovnlb/actors/supervisor"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+// follower is what following changed facts remembers from one time to the next.
+type follower struct {
+	// rows is how many there were when last seen.
+	rows int
+	// topology is as last seen, for rows that are not ours.
+	topology *lb.Topology
+	// written is what this daemon has just committed, until its echo has been followed.
+	written *draft
+	// planned is a plan that waits for its slot, for as long as no fact changes.
+	planned *followPlan
+}
+
+// followPlan is one look at the rows and the facts.
+type followPlan struct {
+	*draft
+	plan     lb.Plan
+	topology *lb.Topology
+	found    protocol.Followed
+}
+
+func (f *follower) learnFrom(t *task) {
+	if t.followed != nil {
+		f.topology = t.followed.topology
+	}
+	if d := t.committed; d != nil {
+		f.rows, f.written = len(d.goal.Rows), nil
+		if d.echoes {
+			f.written = d
+		}
+	}
+}
+
+// planFollow calls no outside service, and starts no task: at start-up every balancer comes here.
+func (b *balancer) planFollow(number protocol.Task) protocol.Event {
+	t, f := b.newTask(number), &b.follower
+	var p *followPlan
+	crash := supervisor.Try(func() { p, t.err = t.planFollow(*f) })
+	f.written = nil
+	switch {
+	case crash != nil:
+		b.self.Send(supervisor.TaskEnded[*task]{Task: t, Panic: crash})
+	case t.err != nil: // the connection's return tells every balancer, and the log has the cause
+		return protocol.Finished{Task: number, Result: classify(t.err)}
+	case p.found.Write:
+		f.planned, t.result = p, p.found
+	default:
+		f.rows, f.topology, t.result = len(p.state.Rows), p.topology, p.found
+	}
+	return t.finished(crash != nil)
+}
+
+func (t *task) planFollow(f follower) (*followPlan, error) {
+	d, err := t.newDraft()
+	if err != nil {
+		return nil, err
+	}
+	status := t.env.OVN.Status()
+	north, south := status.HoldsNorthLock(), status.HoldsSouthLock()
+	p, vanished := &followPlan{draft: d}, len(d.state.Rows) < f.rows
+	p.found.Suspect = north && (vanished || d.stored.Origin == lb.Altered || d.stored.Misfiled)
+	if d.stored.Problem != nil {
+		t.trace.Failed(fmt.Errorf("left a row untouched that cannot be parsed: %w", d.stored.Problem))
+	}
+
+	switch {
+	case d.stored.Origin == lb.Absent && north && !vanished: // only filters can be left; lost rows may soon be back
+	case d.stored.Origin == lb.Absent || !north && !south || d.stored.Problem != nil:
+		return p, nil
+	case d.stored.Origin != lb.Stamped:
+		t.env.OVN.Read(func(view ovn.View) {
+			d.goal, p.topology = lb.Follow(d.state, d.stored, f.topology, t.world(view, south))
+		})
+	case f.written != nil && f.written.facts == d.facts && lb.Diff(d.state, f.written.goal).Empty():
+		d.goal = f.written.goal // the echo of our own transaction
+	default:
+		t.render(d, south)
+	}
+	p.plan = lb.Diff(d.state, d.goal)
+	// A daemon that holds only the Southbound lock writes only when a status changed. If it repaired
+	// other columns too, two daemons with different versions would overwrite each other for ever.
+	p.found.Write = !p.plan.Empty() && (north || len(lb.Changed(d.stored.Tree(), d.goal.Tree)) > 0)
+	p.found.ProbePortsMissing = north && d.stored.Origin == lb.Stamped && len(t.missingProbePorts(d)) > 0
+	return p, nil
+}
+
+func (t *task) follow(f follower) (protocol.Result, error) {
+	var p *followPlan
+	err := t.replanning(func() (err error) {
+		p, f.planned = f.planned, nil
+		if p == nil {
+			p, err = t.planFollow(f)
+		}
+		if err != nil || !p.found.Write {
+			return err
+		}
+		return t.commit(p.draft, p.plan)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("following changes: %w", err)
+	}
+	if p.found.Write {
+		t.trace.Did("followed a change: %s", cmp.Or(lb.DescribeHealth(p.stored, p.goal.Tree), p.plan.Summary()))
+		t.env.Metrics.Followed.Inc()
+		p.found.Write, p.found.Suspect = false, p.found.Suspect || p.plan.ChangesSettings()
+	}
+	t.followed = &follower{topology: p.topology}
+	return p.found, nil
+}
+
+func (t *task) replaceProbePorts(ctx context.Context) (protocol.Result, error) {
+	d, err := t.newDraft()
+	if err == nil && t.env.OVN.Status().HoldsNorthLock() {
+		_, err = t.ensureProbePorts(ctx, d)
+	}
+	return protocol.Done{}, err
+}

@@ -1,0 +1,66 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+func (t *task) missingProbePorts(d *draft) (subnetIDs []string) {
+	t.env.OVN.Read(func(view ovn.View) { subnetIDs = lb.MissingProbePorts(d.intent, lb.World{Facts: view}) })
+	return subnetIDs
+}
+
+// ensureProbePorts returns the subnets in which Neutron refused one.
+func (t *task) ensureProbePorts(ctx context.Context, d *draft) (refused []string, err error) {
+	d.sources = map[string]netip.Addr{}
+	for _, id := range t.missingProbePorts(d) {
+		t.enter(askingNeutron)
+		var projectID string
+		t.env.OVN.Read(func(view ovn.View) { projectID = lb.ProbeProject(d.intent, id, view) })
+		switch source, err := t.env.Neutron.EnsureProbePort(ctx, id, d.intent.Subnets[id].NetworkID, projectID); {
+		case errors.Is(err, messages.ErrRefused):
+			t.trace.Failed(err)
+			refused = append(refused, id)
+		case err != nil:
+			return nil, err
+		default:
+			d.sources[id] = source
+		}
+	}
+	return refused, nil
+}
+
+// startProbing gets the probe ports, and takes back the monitors that cannot have theirs.
+func (t *task) startProbing(ctx context.Context, d *draft, outcome lb.Outcome) error {
+	refused, err := t.ensureProbePorts(ctx, d)
+	if len(refused) > 0 {
+		var failed []messages.Object
+		d.intent, failed = lb.Withdraw(d.stored.Intent, d.intent, refused)
+		outcome.Mark(messages.Failed, failed...)
+	}
+	return err
+}
+
+// releaseProbePorts deletes, ahead of the status, the probe ports that a change has left unused.
+// A user may delete the network as soon as the status is in, and such a port would make that fail.
+func (t *task) releaseProbePorts(ctx context.Context, subnetIDs []string) error {
+	for _, id := range subnetIDs {
+		t.enter(askingNeutron)
+		if err := t.env.Ports.DeleteUnusedProbePorts(ctx, t.trace, id, ""); errors.Is(err, messages.ErrRefused) {
+			t.trace.Failed(err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *task) deleteVIPPorts(ctx context.Context, vips int) error {
+	t.enter(askingNeutron)
+	return t.env.Ports.DeleteVIPPorts(ctx, t.id, vips)
+}

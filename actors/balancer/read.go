@@ -1,0 +1,108 @@
+package balancer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"ovnlb/actors/protocol"
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+)
+
+// octaviaView is what Octavia says about a load balancer.
+type octaviaView struct {
+	messages.StatusSnapshot
+	copy messages.LoadBalancer
+	// gone means that neither the API nor the get socket has it.
+	gone bool
+}
+
+// read looks at the rows, unless it is a second reading, and then at Octavia.
+func (t *task) read(ctx context.Context, c *comparison, e protocol.Read, own []messages.Operation) (_ protocol.Result, err error) {
+	if !e.Again {
+		if err := t.env.OVN.Refresh(); err != nil {
+			return nil, err
+		}
+		if c.rows, err = t.newDraft(); err != nil {
+			return nil, err
+		}
+	}
+	if c.octavia, err = t.readOctavia(ctx, c.rows.stored, e.Assume, own); err != nil {
+		return nil, err
+	}
+	state, pending := c.rows.state, lb.Pending(c.octavia.Statuses)
+	reading := protocol.Reading{
+		Rows: protocol.Rows{
+			Exist: len(state.Rows) > 0, Created: time.Unix(c.rows.intent.Created, 0),
+			Stamps: state.Stamps(), Takeovers: state.Takeovers(), ConnectedSince: t.env.OVN.Status().Northbound.Since,
+		},
+		Octavia: protocol.OctaviaView{
+			Gone: c.octavia.gone, Locked: c.octavia.Status().Provisioning.Pending(),
+			ChangedAt: c.octavia.ChangedAt, Operating: c.octavia.Status().Operating,
+		},
+	}
+	if len(pending) > 0 {
+		reading.Octavia.Pending = fmt.Sprint(pending) // which sorts the keys
+	}
+	for _, operation := range own {
+		reading.Octavia.Matches = append(reading.Octavia.Matches, lb.MatchOf(operation, c.octavia.copy, pending))
+	}
+	return reading, nil
+}
+
+// readOctavia reads the statuses first, so that the copy includes whatever they show as pending.
+func (t *task) readOctavia(ctx context.Context, stored lb.Stored, assume protocol.Assumption, own []messages.Operation) (v octaviaView, err error) {
+	var apiErr error
+	v.StatusSnapshot, apiErr = t.env.API.StatusSnapshot(ctx, t.id)
+	apiGone := errors.Is(apiErr, messages.ErrNotFound)
+	assuming := apiErr != nil && !apiGone
+	switch {
+	case errors.Is(apiErr, messages.ErrRefused):
+		return v, errors.Join(errOtherProvider, apiErr)
+	case assuming && assume != protocol.AssumeIfFailed && (assume != protocol.AssumeIfDenied || !errors.Is(apiErr, messages.ErrDenied)):
+		return v, apiErr
+	}
+	v.copy, err = t.env.Agent.LoadBalancer(ctx, t.id)
+	v.gone = errors.Is(err, messages.ErrNotFound)
+	switch {
+	case err != nil && !v.gone:
+		return v, err
+	case assuming && v.wouldDelete(stored, own[len(own)-1]):
+		return v, fmt.Errorf("%w: %w", errNoEvidence, apiErr)
+	case assuming:
+		v.StatusSnapshot = assumeStatuses(v.copy, stored, own[len(own)-1])
+	case apiGone != v.gone:
+		return v, cmp.Or(t.env.API.CheckSameOctavia(ctx, t.id), errInconsistent)
+	}
+	unknown := func(object messages.Object) bool { return v.Statuses[object].Provisioning == "" }
+	if !v.gone && slices.ContainsFunc(v.copy.Objects(), unknown) {
+		return v, errInconsistent
+	}
+	return v, nil
+}
+
+// wouldDelete reports whether finishing an operation would remove something. The get socket shows
+// what is being deleted just like what has been added since, so it cannot justify that.
+func (v octaviaView) wouldDelete(stored lb.Stored, operation messages.Operation) bool {
+	if v.gone {
+		return stored.Origin != lb.Absent
+	}
+	return slices.ContainsFunc(lb.Removed(lb.Intent{LoadBalancer: v.copy}, operation), v.copy.Has)
+}
+
+// assumeStatuses stands in for the API: the operation is taken to be what Octavia is waiting for.
+func assumeStatuses(octavia messages.LoadBalancer, stored lb.Stored, operation messages.Operation) messages.StatusSnapshot {
+	snapshot := messages.StatusSnapshot{ID: octavia.ID, ChangedAt: time.Now(), Statuses: messages.Statuses{}}
+	if octavia.ID == "" {
+		return snapshot
+	}
+	pending, tree := lb.LeftPending(lb.Intent{LoadBalancer: octavia}, operation), stored.Tree()
+	for object := range octavia.All {
+		snapshot.Statuses[object] = messages.Status{Provisioning: cmp.Or(pending[object], messages.Active), Operating: tree[object]}
+	}
+	return snapshot
+}

@@ -1,0 +1,153 @@
+package balancer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"ovnlb/actors/protocol"
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+)
+
+var errKeepsCrashing = fmt.Errorf("%w: it crashed its actor %d times", messages.ErrRefused, protocol.MaxPanics)
+
+// job is a request, and what its attempts have to remember. Once one has committed, the rows no
+// longer show what it removed.
+type job struct {
+	messages.Request
+	outcome lb.Outcome
+	// removable is what a batch would have removed from the rows when it was accepted.
+	removable []messages.Object
+	// unprobed lists the subnets in which it ends probing.
+	unprobed []string
+}
+
+// apply gives the request's statuses, which may be those of a failure, or an error to wait out.
+func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Result, error) {
+	h := j.Operation.Head()
+	var goal lb.Goal
+	err := errKeepsCrashing
+	if !e.GiveUp {
+		err = t.replanning(func() (err error) {
+			goal, err = t.attempt(ctx, j, e.Deadline)
+			return err
+		})
+	}
+	switch {
+	case err == nil:
+		t.trace.Did("%s %s", h.Name(), h.Target.ID)
+		return protocol.Applied{Statuses: j.outcome.Report(goal.Tree, t.takeUnreported()), Stamps: goal.Stamps()}, nil
+	case errors.Is(err, messages.ErrRefused):
+		t.trace.Failed(fmt.Errorf("%s %s failed: %w", h.Name(), h.Target.ID, err))
+		stored := t.stored()
+		statuses := lb.Failure(stored.Intent, j.Operation).Report(stored.Tree(), t.takeUnreported())
+		return protocol.Applied{Statuses: statuses, Rejected: true}, nil
+	}
+	return nil, fmt.Errorf("%s %s: %w", h.Name(), h.Target.ID, err)
+}
+
+// attempt makes the request true in OVN and Neutron.
+func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal, error) {
+	d, err := t.newDraft()
+	if err != nil {
+		return lb.Goal{}, err
+	}
+	if o, ok := j.Operation.(messages.LoadBalancerOperation); ok && o.Verb == messages.Delete {
+		return lb.Goal{}, t.deleteLoadBalancer(ctx, d, j, max(len(o.LoadBalancer.VIPs), len(d.intent.VIPs)))
+	}
+	h := j.Operation.Head()
+	if err := t.adopt(ctx, d, h); err != nil {
+		return lb.Goal{}, err
+	}
+	// A batch does not name what it removes. If Octavia rolled it back, a member that has come
+	// since is a later request's, and reporting it deleted would erase it.
+	if h.Verb == messages.ReplaceMembers && !includes(j.removable, lb.Removed(d.intent, j.Operation)) {
+		return lb.Goal{}, errObsolete
+	}
+	j.note(d.intent)
+	d.intent = lb.Apply(d.intent, j.Operation)
+	j.unprobed = append(j.unprobed, lb.StopsProbing(d.stored.Intent, d.intent)...)
+
+	release := t.env.Ports.KeepProbePorts(lb.StopsProbing(d.intent, d.stored.Intent))
+	defer release()
+	err = t.prepare(ctx, d, j.outcome)
+	if errors.Is(err, errVIPSwitchMissing) && h.Is(messages.Create, messages.KindLoadBalancer) {
+		err = cmp.Or(t.deleteVIPPorts(ctx, len(d.intent.VIPs)), err)
+	}
+	if err != nil {
+		return lb.Goal{}, err
+	}
+	if time.Now().After(deadline) { // Neutron or Octavia has been slow
+		return lb.Goal{}, errObsolete
+	}
+	if err := t.commit(d, lb.Diff(d.state, d.goal)); err != nil {
+		return lb.Goal{}, err
+	}
+	release()
+	if err := t.releaseProbePorts(ctx, j.unprobed); err != nil {
+		t.trace.Failed(err) // the janitor tries again, so an outage of Neutron need not hold up the request
+	}
+	return d.goal, nil
+}
+
+// note records the provisioning statuses that the operation owes, given the intent before it.
+func (j *job) note(before lb.Intent) {
+	j.outcome.Mark(messages.Active, lb.Locked(before, j.Operation)...)
+	j.outcome.Mark(messages.Deleted, lb.Removed(before, j.Operation)...)
+}
+
+func (t *task) deleteLoadBalancer(ctx context.Context, d *draft, j *job, vips int) error {
+	j.note(d.intent)
+	j.unprobed = append(j.unprobed, d.intent.ProbedSubnets()...)
+	if err := t.commit(d, lb.Diff(d.state, lb.Goal{})); err != nil {
+		return err
+	}
+	return cmp.Or(t.releaseProbePorts(ctx, j.unprobed), t.deleteVIPPorts(ctx, vips))
+}
+
+func includes(all, some []messages.Object) bool {
+	known := make(map[messages.Object]bool, len(all))
+	for _, object := range all {
+		known[object] = true
+	}
+	return !slices.ContainsFunc(some, func(object messages.Object) bool { return !known[object] })
+}
+
+// adopt completes rows that cannot be trusted with Octavia's copy.
+func (t *task) adopt(ctx context.Context, d *draft, h messages.Header) error {
+	if h.Is(messages.Create, messages.KindLoadBalancer) || d.stored.Origin == lb.Stamped && !lb.MissingObject(d.intent, h) {
+		return nil
+	}
+	t.enter("asking Octavia")
+	octavia, err := t.env.Agent.LoadBalancer(ctx, t.id)
+	if errors.Is(err, messages.ErrNotFound) {
+		return errObsolete
+	} else if err != nil {
+		return err
+	}
+	d.intent = lb.Adopt(d.stored, octavia, h)
+	if err := t.learnSubnets(ctx, d); err != nil {
+		return err
+	}
+	t.inherit(d)
+	return nil
+}
+
+// prepare does the Neutron work that the intent needs, and renders it.
+func (t *task) prepare(ctx context.Context, d *draft, outcome lb.Outcome) error {
+	if err := t.learnSubnets(ctx, d); err != nil {
+		return err
+	}
+	if err := t.initNew(d); err != nil {
+		return err
+	}
+	if err := t.startProbing(ctx, d, outcome); err != nil {
+		return err
+	}
+	t.render(d, t.env.OVN.Status().Southbound.Connected)
+	return nil
+}

@@ -1,0 +1,161 @@
+package protocol
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"ovnlb/messages"
+)
+
+// maxRefusals is how often Octavia may refuse a report before a comparison looks into why.
+const maxRefusals = 3
+
+// report is one message for Octavia's status socket.
+type report struct {
+	statuses messages.Statuses
+	// refresh is set if the rows may have newer operating statuses.
+	refresh bool
+	// requests end, with this ending, when Octavia has taken the report.
+	requests []request
+	ending   Ending
+	// barrier makes the report wait until the API's transaction has ended.
+	barrier bool
+	// expires is set if there are provisioning statuses. Octavia writes them blindly, so a late
+	// or repeated one could unlock a later operation, or revive a deleted load balancer.
+	expires time.Time
+	// upTo is the last request that it takes into account. Once Octavia has admitted a later one, it
+	// is no longer waiting for this report, which has then expired too.
+	upTo uint64
+	// sync, if not zero, is answered when the report has left the outbox.
+	sync     uint64
+	refusals int
+}
+
+func (r report) healthOnly() bool { return r.expires.IsZero() }
+
+// outbox holds reports in the order in which Octavia must get them.
+type outbox struct {
+	reports []report
+	// The rest is about the first.
+	sending bool
+	slot    slot
+	retry   backoff
+	failure Outcome
+}
+
+func (m *Machine) postHealth(objects []messages.Object) {
+	if len(objects) == 0 {
+		return
+	}
+	statuses := make(messages.Statuses, len(objects))
+	for _, object := range objects {
+		statuses[object] = messages.Status{}
+	}
+	m.post(report{statuses: statuses, refresh: true})
+}
+
+// post queues a report, which absorbs a waiting one of health alone.
+func (m *Machine) post(r report) {
+	o := &m.outbox
+	if last := len(o.reports) - 1; last >= 0 && o.reports[last].healthOnly() && (last > 0 || !o.sending) {
+		merged := maps.Clone(o.reports[last].statuses)
+		maps.Copy(merged, r.statuses)
+		r.statuses, r.refresh, o.reports = merged, true, o.reports[:last]
+	}
+	o.reports = append(o.reports, r)
+}
+
+func (m *Machine) expired(r report) bool {
+	return !r.healthOnly() && (m.now.After(r.expires) || m.requests.latest > r.upTo)
+}
+
+func (m *Machine) advanceOutbox() {
+	o := &m.outbox
+	if o.sending {
+		return
+	}
+	for len(o.reports) > 0 && m.expired(o.reports[0]) {
+		m.markUnconfirmed(m.takeReport().requests...)
+	}
+	if len(o.reports) == 0 || !m.due(o.retry.until) || !m.acquire(&o.slot, m.reportSlot()) {
+		return
+	}
+	o.sending = true
+	if r := o.reports[0]; r.barrier {
+		m.emit(Deliver{Statuses: m.barrier(r.statuses[m.self()].Operating)})
+	} else {
+		m.emit(Deliver{Statuses: r.statuses, Refresh: r.refresh})
+	}
+}
+
+// reportSlot is the urgent one if a user waits for a report, or for the comparison that follows them.
+func (m *Machine) reportSlot() Slot {
+	if len(m.requests.unconfirmed)+len(m.comparison.syncs) > 0 ||
+		slices.ContainsFunc(m.outbox.reports, func(r report) bool { return !r.healthOnly() }) {
+		return UrgentReportSlot
+	}
+	return ReportSlot
+}
+
+// barrier is a status for the load balancer alone. It waits for the row lock that a request to
+// Octavia's API holds until it has committed or rolled back.
+func (m *Machine) barrier(operating messages.Operating) messages.Statuses {
+	return messages.Statuses{m.self(): {Operating: cmp.Or(operating, messages.Offline)}}
+}
+
+// takeReport removes the first report.
+func (m *Machine) takeReport() report {
+	o := &m.outbox
+	r := o.reports[0]
+	o.reports, o.retry, o.failure = slices.Delete(o.reports, 0, 1), backoff{}, ""
+	m.release(&o.slot)
+	if r.sync != 0 {
+		m.emit(AnswerSync{ID: r.sync})
+	}
+	return r
+}
+
+func (m *Machine) delivered(outcome Outcome) {
+	o := &m.outbox
+	o.sending = false
+	switch r := &o.reports[0]; {
+	case r.barrier && outcome == Acknowledged:
+		r.barrier = false
+	case outcome == Acknowledged:
+		m.acknowledged(m.takeReport())
+	case r.barrier || outcome == NotSent || outcome == Unknown && r.healthOnly():
+		m.sendAgain(outcome)
+	case outcome == Refused && r.refusals+1 < maxRefusals:
+		// A new listener is refused until the API has committed.
+		r.refusals, r.barrier = r.refusals+1, !r.healthOnly()
+		m.sendAgain(outcome)
+	default:
+		list := m.takeReport().requests
+		for i := range list {
+			list[i].maybeDelivered = list[i].maybeDelivered || outcome == Unknown
+		}
+		m.markUnconfirmed(list...)
+	}
+}
+
+func (m *Machine) sendAgain(outcome Outcome) {
+	o := &m.outbox
+	o.reports[0].refresh, o.failure = true, outcome
+	m.release(&o.slot)
+	m.backOff(&o.retry, maxUrgentRetry)
+}
+
+func (m *Machine) acknowledged(r report) {
+	m.forget(r.requests, r.ending)
+	switch {
+	case r.healthOnly() || len(m.requests.unconfirmed) > 0:
+	case r.statuses[m.self()].Provisioning == messages.Deleted:
+		m.moveCompare(time.Time{})
+	default:
+		// Octavia may still roll back what it has just been told is done. Each request of a
+		// burst puts the comparison off.
+		m.moveCompare(m.now.Add(m.config.SettleTime))
+	}
+}

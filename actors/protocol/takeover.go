@@ -1,0 +1,85 @@
+package protocol
+
+import (
+	"time"
+
+	"ovnlb/messages"
+)
+
+// pendingSince dates the operation that Octavia is waiting for.
+type pendingSince struct {
+	// These three identify the operation.
+	pending   string
+	stamps    string
+	takeovers int
+	// began is the earliest that is known of it, and seen is when this daemon first saw it.
+	began, seen time.Time
+}
+
+// notePending takes Octavia's timestamp only to start the clock, since every status renews it.
+func (m *Machine) notePending(r Reading) {
+	p := &m.comparison.pendingSince
+	if !p.seen.IsZero() && p.pending == r.Octavia.Pending && p.stamps == r.Rows.Stamps && p.takeovers == r.Rows.Takeovers {
+		return
+	}
+	*p = pendingSince{}
+	if !r.Octavia.Locked {
+		return
+	}
+	*p = pendingSince{r.Octavia.Pending, r.Rows.Stamps, r.Rows.Takeovers, m.now, m.now}
+	if changed := r.Octavia.ChangedAt; !changed.IsZero() && changed.Add(time.Second).Before(m.now) {
+		p.began = changed.Add(time.Second)
+	}
+}
+
+type verdict int
+
+const (
+	proceed verdict = iota
+	wait
+	waitAfterReconnect
+	// discard is wait, and means too that Octavia has moved on from the unconfirmed requests.
+	discard
+)
+
+// takeover decides whether what is pending is this daemon's to finish. If two daemons finished it,
+// the second status would release whatever operation had begun after the first.
+//
+// An outage of OVN also stalls the daemon that accepted the operation. After reconnecting, that one
+// is given time to finish: none if the operation is certainly ours, settle_time if it probably is,
+// and three times that otherwise.
+func (m *Machine) takeover(r Reading) verdict {
+	since, settle := m.comparison.pendingSince, m.config.SettleTime
+	connected, match := m.now.Sub(r.Rows.ConnectedSince), m.match(r)
+	abandoned := m.now.Sub(since.began) >= m.config.PendingGrace
+	switch {
+	case !r.Octavia.Locked || match == messages.ExactMatch: // the load balancer is locked first, and released last
+		return proceed
+	case match == messages.LikelyMatch && min(connected, m.now.Sub(since.seen)) >= settle:
+		return proceed
+	case abandoned && connected >= min(3*settle, m.config.FreshFor()):
+		return proceed
+	case match == messages.NoMatch && m.comparison.run.requests > 0:
+		return discard
+	case abandoned:
+		return waitAfterReconnect
+	}
+	return wait
+}
+
+// match says how surely one of the unconfirmed requests is what is pending.
+func (m *Machine) match(r Reading) (best messages.Match) {
+	for i, own := range m.compareRequests() {
+		match := r.Octavia.Matches[i]
+		switch {
+		case match == messages.ExactMatch && (own.Verb == messages.Create || own.Verb == messages.Delete):
+			// An object is created and deleted only once.
+		case own.Sequence < m.comparison.run.upTo, own.maybeDelivered && own.stamps != "" && own.stamps != r.Rows.Stamps:
+			match = messages.NoMatch // Octavia has admitted a later operation, here or elsewhere
+		case own.maybeDelivered:
+			match = min(match, messages.LikelyMatch) // one update looks just like the next
+		}
+		best = max(best, match)
+	}
+	return best
+}

@@ -1,0 +1,147 @@
+package messages
+
+// Kind is a type of Octavia object, named as on the status socket.
+type Kind string
+
+const (
+	KindLoadBalancer Kind = "loadbalancers"
+	KindListener     Kind = "listeners"
+	KindPool         Kind = "pools"
+	KindMember       Kind = "members"
+	KindMonitor      Kind = "healthmonitors"
+)
+
+// Object identifies one Octavia object.
+type Object struct {
+	Kind Kind   `json:"kind"`
+	ID   string `json:"id"`
+}
+
+// Verb is what a request does to its target.
+type Verb string
+
+const (
+	Create Verb = "create"
+	Update Verb = "update"
+	Delete Verb = "delete"
+	// ReplaceMembers is the batch update. Its target is the pool.
+	ReplaceMembers Verb = "replace_members"
+	Failover       Verb = "failover"
+)
+
+// Field is a setting that an update can change, named as in octavia-lib.
+type Field string
+
+const (
+	FieldName         Field = "name"
+	FieldAdminState   Field = "admin_state_up"
+	FieldDefaultPool  Field = "default_pool_id"
+	FieldAllowedCIDRs Field = "allowed_cidrs"
+	FieldAlgorithm    Field = "lb_algorithm"
+	FieldPersistence  Field = "session_persistence"
+	FieldWeight       Field = "weight"
+	FieldBackup       Field = "backup"
+	FieldInterval     Field = "delay"
+	FieldTimeout      Field = "timeout"
+	FieldRise         Field = "max_retries"
+	FieldFall         Field = "max_retries_down"
+)
+
+// Fields lists them all.
+var Fields = []Field{
+	FieldName, FieldAdminState, FieldDefaultPool, FieldAllowedCIDRs, FieldAlgorithm, FieldPersistence,
+	FieldWeight, FieldBackup, FieldInterval, FieldTimeout, FieldRise, FieldFall,
+}
+
+// Operation is one validated driver call. It carries values, never differences, so applying it
+// twice is the same as applying it once.
+//
+//sumtype:decl
+type Operation interface {
+	Head() Header
+	// Subjects lists the objects that the operation is about: those that fail if it fails.
+	Subjects() []Object
+	isOperation()
+}
+
+// Header is what every operation has.
+type Header struct {
+	Verb           Verb
+	Target         Object
+	LoadBalancerID string
+	// PoolID is set when the target is a pool or lies under one.
+	PoolID string
+	// Changes lists the fields that an update names. The target's other fields keep their stored
+	// values, because Octavia does not send all of them.
+	Changes []Field
+}
+
+func (h Header) Head() Header       { return h }
+func (h Header) Subjects() []Object { return []Object{h.Target} }
+
+// Is reports whether the operation does this to an object of that kind.
+func (h Header) Is(verb Verb, kind Kind) bool { return h.Verb == verb && h.Target.Kind == kind }
+
+// Name describes the operation without ids, as in "create members".
+func (h Header) Name() string { return string(h.Verb) + " " + string(h.Target.Kind) }
+
+// LoadBalancerOperation creates, updates or deletes a load balancer. A create holds its children.
+type LoadBalancerOperation struct {
+	Header
+	LoadBalancer LoadBalancer
+}
+
+type ListenerOperation struct {
+	Header
+	Listener Listener
+}
+
+type PoolOperation struct {
+	Header
+	Pool Pool
+	// ListenerID is the listener that a new pool serves, if any.
+	ListenerID string
+}
+
+type MemberOperation struct {
+	Header
+	Member Member
+}
+
+// BatchOperation replaces all the members of a pool.
+type BatchOperation struct {
+	Header
+	Members []Member
+}
+
+type MonitorOperation struct {
+	Header
+	Monitor Monitor
+}
+
+// FailoverOperation rebuilds a load balancer from Octavia's copy.
+type FailoverOperation struct{ Header }
+
+func (LoadBalancerOperation) isOperation() {}
+func (ListenerOperation) isOperation()     {}
+func (PoolOperation) isOperation()         {}
+func (MemberOperation) isOperation()       {}
+func (BatchOperation) isOperation()        {}
+func (MonitorOperation) isOperation()      {}
+func (FailoverOperation) isOperation()     {}
+
+func (o LoadBalancerOperation) Subjects() []Object {
+	if o.Verb == Update {
+		return o.Header.Subjects()
+	}
+	return o.LoadBalancer.Objects()
+}
+
+func (o PoolOperation) Subjects() []Object {
+	if o.Verb == Update {
+		return o.Header.Subjects()
+	}
+	return o.Pool.Objects()
+}
+
+func (o BatchOperation) Subjects() []Object { return Pool{Members: o.Members}.Objects()[1:] }
