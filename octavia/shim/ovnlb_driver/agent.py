@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import logging
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Protocol
 
 from oslo_config import cfg
 
-from . import daemon_log, settings
+from . import daemon_log, program, settings
 
 LOG = logging.getLogger(__name__)
 
@@ -41,9 +44,12 @@ def OvnProviderAgent(exit_event: ExitEvent) -> None:
     while True:
         started = time.monotonic()
         try:
-            outcome = _describe(_run(["ovnlb", "serve", *arguments], exit_event))
+            outcome = _describe(_run([program.find(), "serve", *arguments], exit_event))
         except OSError as problem:
-            outcome = f"cannot be run from PATH={os.environ.get('PATH', '')}: {problem}"
+            outcome = (
+                f"cannot be run from PATH={os.environ.get('PATH', '')} "
+                f"or from beside {sys.executable}: {problem}"
+            )
         if exit_event.is_set():
             return
         if time.monotonic() - started >= STABLE_AFTER:
@@ -71,7 +77,7 @@ def _run(command: list[str], exit_event: ExitEvent) -> int:
         errors="replace",
         env=environment,
         preexec_fn=_die_with(os.getpid()),
-    ) as daemon:
+    ) as daemon, _hangups_passed_to(daemon):
         reader = threading.Thread(target=daemon_log.forward, args=(daemon.stdout,), daemon=True)
         try:
             reader.start()
@@ -81,6 +87,29 @@ def _run(command: list[str], exit_event: ExitEvent) -> int:
             _stop(daemon)
         reader.join()
     return daemon.returncode
+
+
+@contextlib.contextmanager
+def _hangups_passed_to(daemon: subprocess.Popen[str]) -> Iterator[None]:
+    """Make SIGHUP to this process reload the daemon too, and not only Octavia's own options."""
+    if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.
+        yield
+        return
+    octavias = signal.getsignal(signal.SIGHUP)
+
+    def pass_on(number: int, frame: FrameType | None) -> None:
+        daemon.send_signal(number)
+        try:
+            if callable(octavias):
+                octavias(number, frame)
+        except Exception:  # An invalid file must not end the agent, and with it the daemon.
+            LOG.exception("Octavia cannot read its configuration again")
+
+    signal.signal(signal.SIGHUP, pass_on)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, octavias)
 
 
 def _stop(daemon: subprocess.Popen[str]) -> None:

@@ -3,12 +3,14 @@ import logging
 import multiprocessing
 import os
 import re
+import signal
+import sys
 import threading
 import time
 
 import pytest
 
-from ovnlb_driver import agent, daemon_log
+from ovnlb_driver import agent, daemon_log, program
 
 IDLE = "while :; do /bin/sleep 0.05; done"
 
@@ -18,6 +20,7 @@ def ovnlb(conf, home, monkeypatch, caplog):
     """Puts a shell script on PATH in the daemon's place."""
     caplog.set_level(logging.DEBUG, logger="ovnlb")
     monkeypatch.setenv("PATH", str(home))
+    monkeypatch.setattr(sys, "executable", str(home / "venv/bin/python"))
 
     def install(script):
         (home / "new").write_text(f"#!/bin/bash\n{script}\n")
@@ -111,6 +114,56 @@ def test_the_daemon_dies_with_a_killed_agent(ovnlb, home):
 
     with stat:
         wait_until(dead)
+
+
+def test_sighup_reaches_the_daemon_even_if_octavias_own_reload_fails(ovnlb, home):
+    def octavias_reload(*_):
+        (home / "tried").touch()
+        raise ValueError("an invalid file")
+
+    def as_octavia_runs_it(exit_event):
+        signal.signal(signal.SIGHUP, octavias_reload)
+        agent.OvnProviderAgent(exit_event)
+
+    notes = home / "notes"
+    notes.touch()
+    ovnlb(f"trap 'echo reloaded >>{notes}' HUP; echo started >>{notes}; {IDLE}")
+    context = multiprocessing.get_context("fork")
+    process = context.Process(target=as_octavia_runs_it, args=(context.Event(),))
+    process.start()
+    try:
+        wait_until(notes.read_text)
+
+        def reloaded_twice():
+            os.kill(process.pid, signal.SIGHUP)
+            time.sleep(0.1)
+            return notes.read_text().count("reloaded") >= 2
+
+        wait_until(reloaded_twice)
+        assert notes.read_text().count("started") == 1
+        assert (home / "tried").exists() and process.is_alive()
+    finally:
+        process.kill()
+        process.join()
+
+
+def test_the_wheels_program_wins_over_path_and_path_over_the_interpreters(ovnlb, home, monkeypatch):
+    site = home / "prefix/lib/site-packages"
+    monkeypatch.setattr(program, "_SITE", site)
+
+    def write(path, text=""):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        path.chmod(0o700)
+        return str(path)
+
+    beside = write(home / "venv/bin/ovnlb")
+    assert program.find() == beside
+    ovnlb(IDLE)
+    assert program.find() == str(home / "ovnlb")
+    write(site / "ovnlb-1.dist-info/RECORD", "../../bin/ovnlb,,\n")
+    own = write(home / "prefix/bin/ovnlb")
+    assert program.find() == own
 
 
 def test_start_daemon_false(ovnlb, home, caplog):
