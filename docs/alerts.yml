@@ -1,36 +1,76 @@
-# Example alert rules for Prometheus, for a scrape job named ovnlb that covers one cloud.
+# Alert rules for Prometheus. They expect a scrape job named ovnlb that covers the daemons of one cloud.
 groups:
   - name: ovnlb
     rules:
       - alert: OvnlbDown
-        expr: up{job="ovnlb"} == 0
+        expr: up{job="ovnlb"} == 0 or absent(up{job="ovnlb"})
         for: 2m
+        labels: {severity: critical}
         annotations:
-          summary: The daemon on {{ $labels.instance }} does not answer
+          summary: "The daemon on {{ $labels.instance }} does not answer, or none is scraped. Run ovnlb doctor there"
       - alert: OvnlbDatabaseLost
         expr: ovnlb_ovsdb_connected == 0
         for: 2m
+        labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach the {{ $labels.database }} database: run ovnlb doctor"
+          summary: "{{ $labels.instance }} cannot reach OVN's {{ $labels.database }} database. Run ovnlb doctor there"
+      - alert: OvnlbServiceUnusable
+        expr: ovnlb_service_up == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} cannot use {{ $labels.service }}, which is down or refuses its password or rights.
+            Run ovnlb doctor there
+      - alert: OvnlbProviderNotEnabled
+        expr: ovnlb_provider_enabled == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Octavia's API does not offer the provider ovn. Add it to [api_settings] enabled_provider_drivers
+      - alert: OvnlbCallsFail
+        expr: increase(ovnlb_driver_calls_total{result="failed"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenants' requests on {{ $labels.instance }} fail with an error. octavia-api's log has the cause"
       - alert: OvnlbNobodyWatches
         expr: sum by (database) (ovnlb_ovsdb_lock_held) == 0
         for: 5m
+        labels: {severity: critical}
         annotations:
-          summary: No daemon holds the {{ $labels.database }} lock, unless ovn-octavia-provider does
+          summary: >-
+            No daemon holds the {{ $labels.database }} lock, so changes in OVN go unnoticed.
+            During a migration, ovn-octavia-provider may hold it
       - alert: OvnlbRequestWaits
         expr: ovnlb_oldest_unfinished_request_seconds > 120
+        labels: {severity: warning}
         annotations:
-          summary: "A request on {{ $labels.instance }} is waiting out an outage: see ovnlb status"
+          summary: "A request on {{ $labels.instance }} is waiting for a service that is down. See ovnlb status"
       - alert: OvnlbRefusesRequests
         expr: increase(ovnlb_requests_refused_total[10m]) > 0
+        labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is overloaded, or cannot write its journal"
+      - alert: OvnlbFeaturesDiffer
+        expr: min by (feature) (ovnlb_feature_enabled) != max by (feature) (ovnlb_feature_enabled)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Only some controllers list {{ $labels.feature }} in [ovnlb] features. List the same ones on all"
+      - alert: OvnlbConfigurationOutdated
+        expr: ovnlb_configuration_current == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not run with what its configuration files say. Run ovnlb doctor there"
       - alert: OvnlbActorCrashed
         expr: increase(ovnlb_actor_restarts_total[1h]) > 0
+        labels: {severity: warning}
         annotations:
-          summary: A {{ $labels.kind }} crashed, which is a bug. The log has its stack
+          summary: "A {{ $labels.kind }} on {{ $labels.instance }} crashed, which is a bug. The log has its stack trace"
       - alert: OvnlbSweepsFail
         expr: increase(ovnlb_sweeps_total{result="failed"}[15m]) > 0
         for: 30m
+        labels: {severity: warning}
         annotations:
-          summary: "Drift and leaks are not being repaired: see ovnlb status sweeper"
+          summary: Stuck operations and leftover ports are not being repaired. See ovnlb status sweeper

@@ -23,23 +23,26 @@ var (
 
 // Refusal is an error that the shim raises as the octavia-lib exception for its kind.
 type Refusal struct {
-	Kind    string `json:"kind"`
+	Kind string `json:"kind"`
+	// Message is shown to the tenant who made the request, so it names nothing internal.
 	Message string `json:"message"`
+	// Detail is for the operator, and reaches only Octavia's log.
+	Detail string `json:"detail,omitzero"`
 }
 
 func (r *Refusal) Error() string { return r.Message }
 
 // Unsupported becomes UnsupportedOptionError, and Octavia's 501.
 func Unsupported(format string, arguments ...any) error {
-	return &Refusal{"unsupported", fmt.Sprintf(format, arguments...)}
+	return &Refusal{Kind: "unsupported", Message: fmt.Sprintf(format, arguments...)}
 }
 
 // Invalid is the error for a malformed request. It becomes DriverError, and Octavia's 500.
 func Invalid(format string, arguments ...any) error {
-	return &Refusal{"invalid", fmt.Sprintf(format, arguments...)}
+	return &Refusal{Kind: "invalid", Message: fmt.Sprintf(format, arguments...)}
 }
 
 // NotImplemented becomes NotImplementedError, and Octavia's 501.
 func NotImplemented(format string, arguments ...any) error {
-	return &Refusal{"not_implemented", fmt.Sprintf(format, arguments...)}
+	return &Refusal{Kind: "not_implemented", Message: fmt.Sprintf(format, arguments...)}
 }

@@ -16,16 +16,29 @@ type Features struct {
 	RoundRobin    bool
 }
 
+func (f *Features) switches() map[string]*bool {
+	return map[string]*bool{
+		"allowed_cidrs":  &f.AllowedCIDRs,
+		"weights":        &f.Weights,
+		"backup_members": &f.BackupMembers,
+		"failover":       &f.Failover,
+		"round_robin":    &f.RoundRobin,
+	}
+}
+
+// ByName says for each known feature whether it is on.
+func (f Features) ByName() map[string]bool {
+	byName := map[string]bool{}
+	for name, on := range f.switches() {
+		byName[name] = *on
+	}
+	return byName
+}
+
 // ParseFeatures reads the names listed in [ovnlb] features.
 func ParseFeatures(names []string) (Features, error) {
 	var features Features
-	switches := map[string]*bool{
-		"allowed_cidrs":  &features.AllowedCIDRs,
-		"weights":        &features.Weights,
-		"backup_members": &features.BackupMembers,
-		"failover":       &features.Failover,
-		"round_robin":    &features.RoundRobin,
-	}
+	switches := features.switches()
 	for _, name := range names {
 		on, known := switches[strings.ToLower(name)]
 		if !known {

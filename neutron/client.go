@@ -72,17 +72,24 @@ func (c *Client) call(ctx context.Context, what string, request func(*gopherclou
 	case http.StatusBadRequest, http.StatusForbidden:
 		failure.kinds = []error{messages.ErrRefused}
 	}
+	if reply.Actual == http.StatusBadRequest || reply.Actual == http.StatusConflict {
+		failure.forTenant = "Neutron refused the request: " + body.Error.Message
+	}
 	return failure
 }
 
 // answer is Neutron's own account of a failure.
 type answer struct {
-	text  string
-	kinds []error
+	text, forTenant string
+	kinds           []error
 }
 
 func (a *answer) Error() string   { return a.text }
 func (a *answer) Unwrap() []error { return a.kinds }
+
+// ForTenant returns what Neutron would have told a tenant who made the same mistake, or "" if the
+// fault may lie with our rights or with Neutron.
+func (a *answer) ForTenant() string { return a.forTenant }
 
 // Subnet asks Neutron once, since a subnet's network and prefix never change.
 func (c *Client) Subnet(ctx context.Context, id string) (messages.Subnet, error) {

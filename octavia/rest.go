@@ -40,6 +40,9 @@ type REST struct {
 // resource holds what we read of any object, in a listing or in the status tree.
 type resource struct {
 	ID           string                `json:"id"`
+	Name         string                `json:"name"`
+	ProjectID    string                `json:"project_id"`
+	VIP          string                `json:"vip_address"`
 	Provisioning messages.Provisioning `json:"provisioning_status"`
 	Operating    messages.Operating    `json:"operating_status"`
 	Provider     string                `json:"provider"`
@@ -66,18 +69,23 @@ func (r resource) addTo(statuses messages.Statuses, kind messages.Kind) {
 // List returns this provider's load balancers that match the filters, without their children.
 // Without the right to read every project, Octavia silently lists only our own.
 func (r REST) List(ctx context.Context, filters map[string]string) (found []messages.StatusSnapshot, err error) {
-	query := url.Values{"fields": {"id", "provider", "provisioning_status", "operating_status", "created_at", "updated_at"}}
+	listed, err := r.loadBalancers(ctx, filters, "operating_status", "created_at", "updated_at")
+	for _, lb := range listed {
+		found = append(found, lb.snapshot())
+	}
+	return found, err
+}
+
+func (r REST) loadBalancers(ctx context.Context, filters map[string]string, fields ...string) ([]resource, error) {
+	query := url.Values{"fields": append([]string{"id", "provider", "provisioning_status"}, fields...)}
 	for key, value := range filters {
 		query.Set(key, value)
 	}
 	query.Set("provider", providerName)
 	listed, err := r.list(ctx, query, "loadbalancers")
-	for _, lb := range listed {
-		if lb.Provider == providerName && lb.Provisioning != messages.Deleted && messages.ValidID(lb.ID) {
-			found = append(found, lb.snapshot())
-		}
-	}
-	return found, err
+	return slices.DeleteFunc(listed, func(lb resource) bool {
+		return lb.Provider != providerName || lb.Provisioning == messages.Deleted || !messages.ValidID(lb.ID)
+	}), err
 }
 
 // StatusSnapshot returns the statuses of a load balancer and all its objects. It gives ErrNotFound for

@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 )
@@ -17,9 +19,10 @@ import (
 type Client struct{ http http.Client }
 
 func NewClient(socket string) *Client {
-	return &Client{http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", socket)
-	}}}}
+	}
+	return &Client{http.Client{Transport: &http.Transport{DialContext: dial}}}
 }
 
 // Call returns the body of a successful reply. With a body to send, it is a POST.
@@ -64,9 +67,18 @@ func (c *Client) Get(ctx context.Context, path string, into any) error {
 	return json.UnmarshalRead(body, into)
 }
 
-// Balancers reads every page of the load balancers whose id, name or VIP holds the text.
-func (c *Client) Balancers(ctx context.Context, search string) (all Page, err error) {
-	query := url.Values{"kind": {"balancer"}, "brief": {"true"}, "limit": {"1000"}, "search": {search}}
+// About decodes what a route shows for an id, a name or an address, with Octavia's provisioning status.
+func (c *Client) About(ctx context.Context, route, text string, into any) error {
+	// The dots are escaped because the names "." and ".." would otherwise change the path.
+	return c.Get(ctx, route+strings.ReplaceAll(url.PathEscape(text), ".", "%2E")+"?provisioning=true", into)
+}
+
+// Balancers reads every page of the load balancers that mention the text.
+func (c *Client) Balancers(ctx context.Context, search string, provisioning bool) (all Page, err error) {
+	query := url.Values{
+		"kind": {kindBalancer}, "brief": {"true"}, "limit": {"1000"},
+		"search": {search}, "provisioning": {strconv.FormatBool(provisioning)},
+	}
 	for {
 		var page Page
 		if err := c.Get(ctx, "/v1/actors?"+query.Encode(), &page); err != nil {

@@ -1,13 +1,10 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"net/http/pprof"
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,11 +15,7 @@ import (
 	"ovnlb/messages"
 	"ovnlb/messages/httpjson"
 	"ovnlb/ovn"
-)
-
-const (
-	defaultPageSize = 100
-	maxPageSize     = 1000
+	"ovnlb/ovn/lb"
 )
 
 // System is the running actors. It describes them without their help, so a blocked one shows.
@@ -42,6 +35,7 @@ type OVN interface {
 type Routes struct {
 	System   System
 	OVN      OVN
+	Octavia  *Provisioning
 	Features messages.Features
 	Registry *prometheus.Registry
 	Version  string
@@ -85,33 +79,43 @@ func (r Routes) ready(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (r Routes) listActors(w http.ResponseWriter, request *http.Request) {
-	values := request.URL.Query()
-	limit, err := strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(defaultPageSize)))
-	if err != nil || limit < 1 || limit > maxPageSize {
-		httpjson.WriteError(w, messages.Invalid("limit must be a number from 1 to %d", maxPageSize))
+	q, err := parseQuery(request.URL.Query())
+	if err != nil {
+		httpjson.WriteError(w, err)
 		return
 	}
-	httpjson.Write(w, http.StatusOK, r.actors(Query{
-		Kind: values.Get("kind"), State: values.Get("state"), Status: messages.Operating(strings.ToUpper(values.Get("status"))),
-		Search: values.Get("search"), After: values.Get("after"), Limit: limit, Brief: values.Get("brief") == "true",
-	}))
+	httpjson.Write(w, http.StatusOK, r.actors(request.Context(), q))
 }
 
 func (r Routes) showActor(w http.ResponseWriter, request *http.Request) {
-	actor, found := r.actor(request.PathValue("id"))
-	answer(w, request, actor, found)
+	actor, err := r.actor(request.Context(), request.PathValue("id"), request.URL.Query().Get("provisioning") == "true")
+	answer(w, actor, err)
+}
+
+// Explained is the answer to GET /v1/explain/{id}.
+type Explained struct {
+	LoadBalancerID string `json:"load_balancer_id"`
+	Identity
+	Members []lb.Explanation `json:"members"`
 }
 
 func (r Routes) explain(w http.ResponseWriter, request *http.Request) {
-	members, found := r.explanations(request.PathValue("id"))
-	answer(w, request, map[string]any{"members": members}, found)
+	ctx, askOctavia := request.Context(), request.URL.Query().Get("provisioning") == "true"
+	m, err := r.find(ctx, request.PathValue("id"), askOctavia)
+	explained := Explained{LoadBalancerID: m.id, Identity: m.Identity}
+	if err == nil && askOctavia {
+		explained.Identity = r.subject(m.id, r.Octavia.matching(ctx, "id", m.id)).Identity
+	}
+	all, _ := r.explanations(m.id)
+	explained.Members = slices.DeleteFunc(all, func(e lb.Explanation) bool { return !m.covers(e) })
+	answer(w, explained, err)
 }
 
-func answer(w http.ResponseWriter, request *http.Request, body any, found bool) {
-	if found {
-		httpjson.Write(w, http.StatusOK, body)
+func answer(w http.ResponseWriter, body any, err error) {
+	if err != nil {
+		httpjson.WriteError(w, err)
 	} else {
-		httpjson.WriteError(w, fmt.Errorf("%.80q %w", request.PathValue("id"), messages.ErrNotFound))
+		httpjson.Write(w, http.StatusOK, body)
 	}
 }
 

@@ -140,3 +140,29 @@ func TestDoctorNamesTheCause(t *testing.T) {
 		})
 	}
 }
+
+func TestDoctorBelievesNeutronRatherThanTheRoles(t *testing.T) {
+	s := newSite(t, nil)
+	s.installOctavia("ovnlb_driver")
+	s.Intercept(func(call cloud.Call, serve func()) error {
+		if strings.HasPrefix(call.URL, "/v2.0/ports?") { // By now the token has been given the role admin.
+			s.Neutron.ShowOneProject(true)
+		}
+		serve()
+		return nil
+	})
+
+	assert.Contains(t, s.succeed("doctor"), "warn  Neutron: it shows none of the router ports that OVN has")
+}
+
+func TestDoctorReadsTheEnabledDrivers(t *testing.T) {
+	s := newSite(t, nil)
+	s.installOctavia("ovnlb_driver")
+	for drivers, enabled := range map[string]bool{
+		"ovn:OVN": true, "amphora:The amphora, ovn : 'OVN, the native one'": true,
+		"amphora:Unlike ovn": false, "myovn:OVN": false, "": false,
+	} {
+		s.Configure(cloud.Settings{"api_settings.enabled_provider_drivers": drivers})
+		assert.Equal(t, !enabled, strings.Contains(s.succeed("doctor"), "ovn is not an enabled provider driver"), drivers)
+	}
+}

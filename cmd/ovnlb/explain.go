@@ -3,23 +3,21 @@ package main
 import (
 	"fmt"
 	"io"
-	"net/url"
 
 	"github.com/spf13/cobra"
 
-	"ovnlb/ovn/lb"
+	"ovnlb/actors/inspect"
 )
 
-type explanations struct {
-	Members []lb.Explanation `json:"members"`
-}
+type explanations = inspect.Explained
 
 func newExplain(s *settings) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:               "explain ID",
-		Short:             "Say why no traffic reaches a member",
-		Long:              "Say why no traffic reaches a member. ID is a member, a pool or a load balancer.",
+		Use:               "explain NAME|ADDRESS|ID",
+		Short:             "Say whether traffic reaches each member, and if not, why",
+		Long:              "Say whether traffic reaches each member, and if not, why.\n\n" + ticketHelp,
+		Example:           "  ovnlb explain shop\n  ovnlb explain 10.0.1.12:8080",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: s.completeID,
 		RunE: func(cmd *cobra.Command, ids []string) error {
@@ -28,8 +26,12 @@ func newExplain(s *settings) *cobra.Command {
 				return err
 			}
 			var answer explanations
-			err = daemon.Get(cmd.Context(), "/v1/explain/"+url.PathEscape(ids[0]), &answer)
-			return show(cmd.OutOrStdout(), answer, err, asJSON, printExplanations)
+			err = daemon.About(cmd.Context(), "/v1/explain/", ids[0], &answer)
+			return show(cmd.OutOrStdout(), answer, err, asJSON, func(out io.Writer, answer explanations) {
+				fmt.Fprintln(out, printable(title(answer.Name)+"  ("+answer.LoadBalancerID+")"))
+				printIdentity(out, answer.Identity)
+				printExplanations(out, answer)
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

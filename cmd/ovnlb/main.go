@@ -19,21 +19,23 @@ func main() {
 	err := newRoot().ExecuteContext(ctx)
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "ovnlb:", err)
+		fmt.Fprintln(os.Stderr, "ovnlb:", printableLines(err.Error()))
 		os.Exit(1)
 	}
 }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "ovnlb",
-		Short:         "An Octavia provider for OVN",
+		Use:   "ovnlb",
+		Short: "An Octavia provider for OVN",
+		Long: "ovnlb turns Octavia's load balancers into OVN's, and reports their status back.\n" +
+			"Run its commands as Octavia's user, on a host where octavia-driver-agent runs. Start with `ovnlb doctor`.",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	s := &settings{}
 	s.register(root.PersistentFlags())
-	root.AddCommand(newServe(s), newStatus(s), newExplain(s), newSync(s), newDoctor(s), &cobra.Command{
+	root.AddCommand(newServe(s), newStatus(s), newExplain(s), newSync(s), newDoctor(s), newReload(s), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

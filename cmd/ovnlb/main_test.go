@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
@@ -116,4 +117,9 @@ func (s *site) failProbe(lb *cloud.LoadBalancer, i int) {
 func (s *site) until(condition func() bool) {
 	s.t.Helper()
 	require.Eventually(s.t, condition, ovsdbtest.Patience, 5*time.Millisecond)
+}
+
+func (s *site) eventually(check func(*assert.CollectT)) {
+	s.t.Helper()
+	require.EventuallyWithT(s.t, check, ovsdbtest.Patience, 20*time.Millisecond)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -9,8 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"ovnlb/messages"
 )
 
 // show prints what was fetched, for programs or for people.
@@ -38,23 +35,10 @@ func printable(text string) string {
 	return safe.String()
 }
 
-// node is one line of a tree.
-type node struct {
-	text     string
-	children []node
-}
-
-func newNode(status messages.Operating, text, id string) node {
-	return node{text: printable(fmt.Sprintf("%s  %s  (%s)", text, status, id))}
-}
-
-func (n node) print(out io.Writer, branch, indent string) {
-	fmt.Fprintln(out, branch+n.text)
-	for i, child := range n.children {
-		if i < len(n.children)-1 {
-			child.print(out, indent+"├─ ", indent+"│  ")
-		} else {
-			child.print(out, indent+"└─ ", indent+"   ")
-		}
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
 	}
+	return strings.Join(lines, "\n")
 }

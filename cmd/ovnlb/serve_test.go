@@ -1,8 +1,6 @@
 package main
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"io"
 	"net"
 	"net/http"
@@ -90,7 +88,8 @@ func TestLoopbackPortOnlyReads(t *testing.T) {
 	assert.Equal(t, http.StatusMisdirectedRequest, status(http.MethodGet, "/v1/actors", "rebound.example"))
 
 	for path, method := range map[string]string{
-		"/v1/driver/loadbalancer_delete": http.MethodPost, "/v1/sync": http.MethodPost, "/debug/pprof/heap": http.MethodGet,
+		"/v1/driver/loadbalancer_delete": http.MethodPost, "/v1/sync": http.MethodPost,
+		"/v1/reload": http.MethodPost, "/v1/checks": http.MethodGet, "/debug/pprof/heap": http.MethodGet,
 	} {
 		assert.Equal(t, http.StatusNotFound, status(method, path, "localhost"), path)
 	}
@@ -105,12 +104,8 @@ func TestPortWithTLSNeedsTheToken(t *testing.T) {
 		"ovnlb.web_cert_file": identity.Certificate, "ovnlb.web_key_file": identity.PrivateKey,
 	})
 	s.serve()
-	authority, err := os.ReadFile(identity.CACert)
-	require.NoError(t, err)
-	trust := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: ovsdbtest.PeerName}
-	trust.RootCAs.AppendCertsFromPEM(authority)
+	client := trusting(t, identity.CACert)
 	status := func(prepare func(*http.Request)) int {
-		client := &http.Client{Transport: &http.Transport{TLSClientConfig: trust}}
 		code, _ := fetch(t, client, http.MethodGet, "https://"+s.webAddress()+"/metrics", prepare)
 		return code
 	}
@@ -140,7 +135,7 @@ func TestNoSecretIsShown(t *testing.T) {
 			func(r *http.Request) { r.SetBasicAuth("", webToken) })
 		require.Equal(t, http.StatusOK, status, path)
 	}
-	for _, command := range []string{"doctor", "status", "sync"} {
+	for _, command := range []string{"doctor", "status", "sync", "reload"} {
 		shown[command], _ = s.run(command)
 	}
 	shown["log"] = s.log()

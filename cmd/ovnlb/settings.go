@@ -20,7 +20,8 @@ func (s *settings) register(flags *pflag.FlagSet) {
 			return nil
 		}
 	}
-	flags.Func("config-file", "read this `file`; may be repeated (default: octavia.conf, where Octavia looks for it)", source(false))
+	flags.Func("config-file", "read this `file`; may be repeated (default: octavia.conf, where Octavia looks for it)",
+		source(false))
 	flags.Func("config-dir", "read the *.conf files of this `directory`; may be repeated", source(true))
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net/url"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -13,13 +12,20 @@ import (
 
 	"ovnlb/actors/inspect"
 	"ovnlb/messages"
+	"ovnlb/ovn/lb"
 )
+
+const ticketHelp = `Name a load balancer by its name, a VIP, a floating IP, a member's address with or without the
+port, its id or the start of that, or the id of one of its parts. If several load balancers match,
+they are listed and the command exits with 1.`
 
 func newStatus(s *settings) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:               "status [ID]",
-		Short:             "Show all load balancers, or one as a tree",
+		Use:               "status [NAME|ADDRESS|ID]",
+		Short:             "List all load balancers, or show one as a tree",
+		Long:              "List all load balancers, or show one as a tree with its recent history.\n\n" + ticketHelp,
+		Example:           "  ovnlb status\n  ovnlb status shop\n  ovnlb status 203.0.113.40",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: s.completeID,
 		RunE: func(cmd *cobra.Command, ids []string) error {
@@ -29,11 +35,11 @@ func newStatus(s *settings) *cobra.Command {
 			}
 			out := cmd.OutOrStdout()
 			if len(ids) == 0 {
-				page, err := daemon.Balancers(cmd.Context(), "")
+				page, err := daemon.Balancers(cmd.Context(), "", true)
 				return show(out, page, err, asJSON, printTable)
 			}
 			var actor inspect.Actor
-			err = daemon.Get(cmd.Context(), "/v1/actors/"+url.PathEscape(ids[0]), &actor)
+			err = daemon.About(cmd.Context(), "/v1/actors/", ids[0], &actor)
 			return show(out, actor, err, asJSON, printActor)
 		},
 	}
@@ -41,112 +47,97 @@ func newStatus(s *settings) *cobra.Command {
 	return s.offerSocket(cmd)
 }
 
-func (s *settings) completeID(cmd *cobra.Command, _ []string, typed string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
+func (s *settings) completeID(
+	cmd *cobra.Command, _ []string, typed string,
+) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
 	daemon, err := s.connect()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
-	page, _ := daemon.Balancers(cmd.Context(), typed) // without a daemon there is nothing to offer
+	page, _ := daemon.Balancers(cmd.Context(), typed, false) // without a daemon there is nothing to offer
 	for _, actor := range page.Actors {
 		if strings.HasPrefix(actor.ID, typed) {
-			ids = append(ids, cobra.CompletionWithDesc(actor.ID, printable(treeOf(actor).Name)))
+			ids = append(ids, cobra.CompletionWithDesc(actor.ID, printable(actor.Name)))
 		}
 	}
 	return ids, cobra.ShellCompDirectiveNoFileComp
-}
-
-func treeOf(actor inspect.Actor) inspect.StatusTree {
-	return *cmp.Or(actor.StatusTree, &inspect.StatusTree{Status: "-"})
 }
 
 func printTable(out io.Writer, page inspect.Page) {
 	if nb := page.OVN.Northbound; !nb.Connected {
 		fmt.Fprintf(out, "This may be out of date: the Northbound database is not connected (%s).\n", printable(nb.Problem))
 	}
+	if page.OctaviaProblem != "" {
+		fmt.Fprintf(out, "Provisioning statuses are unknown without Octavia's API (%s).\n", printable(page.OctaviaProblem))
+	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer table.Flush()
-	fmt.Fprintln(table, "ID\tNAME\tVIP\tSTATUS\tLISTENERS\tMEMBERS\tACTOR\tQUEUE\tRESTARTS")
+	// New columns go last, because scripts may read the earlier ones by position.
+	fmt.Fprintln(table, "ID\tNAME\tVIP\tSTATUS\tLISTENERS\tMEMBERS\tACTOR\tQUEUE\tRESTARTS"+
+		"\tPROVISIONING\tFLOATING-IP\tPROJECT")
+	cell := func(text string) string { return cmp.Or(printable(text), "-") }
 	for _, actor := range page.Actors {
-		tree, up, members, vip := treeOf(actor), 0, 0, "-"
+		tree, up, members := cmp.Or(actor.StatusTree, new(inspect.StatusTree)), 0, 0
 		for _, pool := range tree.Pools {
 			for _, member := range pool.Members {
-				if members++; member.Status == messages.Online || member.Status == messages.NoMonitor {
+				members++
+				if member.Status == messages.Online || member.Status == messages.NoMonitor {
 					up++
 				}
 			}
 		}
-		if len(tree.VIPs) > 0 {
-			vip = tree.VIPs[0].String()
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d/%d\t%s\t%d\t%d\n", actor.ID, cmp.Or(printable(tree.Name), "-"), vip,
-			tree.Status, len(tree.Listeners), up, members, actor.State, len(actor.Queue), actor.Restarts)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d/%d\t%s\t%d\t%d\t%s\t%s\t%s\n",
+			actor.ID, cell(actor.Name), cell(actor.VIP), cell(string(tree.Status)), len(tree.Listeners), up, members,
+			actor.State, len(actor.Queue), actor.Restarts,
+			cell(string(actor.Provisioning)), cell(strings.Join(tree.FloatingIPs, ",")), cell(actor.ProjectID))
 	}
+}
+
+var origins = map[lb.Origin]string{
+	lb.Stamped: "last written by ovnlb",
+	lb.Foreign: "written by ovn-octavia-provider or a newer ovnlb, and left as they are until a request or a sync",
+	lb.Altered: "changed by someone else since ovnlb wrote them, and to be restored from Octavia",
 }
 
 func printActor(out io.Writer, actor inspect.Actor) {
 	if tree := actor.StatusTree; tree != nil {
-		loadBalancerNode(actor.ID, *tree).print(out, "", "")
-		fmt.Fprintf(out, "\nrows: %d, %s\n", len(actor.Rows), tree.Origin)
+		loadBalancerNode(actor.ID, actor.Name, *tree).print(out, "", "")
+		fmt.Fprintln(out)
+		printIdentity(out, actor.Identity)
+		fmt.Fprintf(out, "OVN rows: %d, %s\n", len(actor.Rows), origins[tree.Origin])
+	} else if actor.Provisioning != "" {
+		fmt.Fprintf(out, "%s  (%s)\n\n", printable(strings.TrimSpace(title(actor.Name)+" "+actor.VIP)), actor.ID)
+		printIdentity(out, actor.Identity)
+		fmt.Fprintln(out, "OVN rows: none, so it carries no traffic")
 	}
-	fmt.Fprintf(out, "actor: %s since %s, %d restarts\n", actor.State, clock(actor.Since), actor.Restarts)
+	if actor.Since.IsZero() {
+		fmt.Fprintln(out, "This daemon has no work in progress for it.")
+	} else {
+		fmt.Fprintf(out, "Work on this host: %s since %s, %d restarts after a crash\n",
+			actor.State, clock(actor.Since), actor.Restarts)
+	}
 	if actor.Postponed != "" {
-		fmt.Fprintf(out, "postponed: %s\n", printable(actor.Postponed))
+		fmt.Fprintf(out, "Postponed: %s\n", printable(actor.Postponed))
 	}
 	for _, request := range actor.Queue {
-		fmt.Fprintf(out, "queued: %s %s, accepted %s\n", request.Operation, request.Target, clock(request.Accepted))
+		fmt.Fprintf(out, "Unfinished request: %s %s, accepted %s\n", request.Operation, request.Target, clock(request.Accepted))
 	}
 	if actor.LastError != nil {
-		fmt.Fprintf(out, "last error: %s %s\n", clock(actor.LastError.Time), printable(actor.LastError.Text))
+		fmt.Fprintf(out, "Last error: %s %s\n", clock(actor.LastError.Time), printable(actor.LastError.Text))
+	}
+	if len(actor.History) > 0 {
+		fmt.Fprintln(out, "Recent history:")
 	}
 	for _, event := range actor.History {
 		fmt.Fprintf(out, "  %s %s\n", clock(event.Time), printable(event.Text))
 	}
 }
 
+func printIdentity(out io.Writer, identity inspect.Identity) {
+	fmt.Fprintln(out, "Project:", printable(cmp.Or(identity.ProjectID, "unknown")))
+	fmt.Fprintln(out, "Provisioning status:", printable(string(cmp.Or(identity.Provisioning, inspect.Unknown))))
+}
+
+func title(name string) string { return strings.TrimSpace("load balancer " + name) }
+
 func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
-
-func loadBalancerNode(id string, tree inspect.StatusTree) node {
-	fronts := strings.Trim(fmt.Sprint(tree.VIPs), "[]")
-	if len(tree.FloatingIPs) > 0 {
-		fronts += ", floating " + strings.Join(tree.FloatingIPs, " ")
-	}
-	root := newNode(tree.Status, strings.TrimSpace("load balancer "+tree.Name)+" "+fronts, id)
-	listened := map[string]bool{}
-	for _, listener := range tree.Listeners {
-		text := fmt.Sprintf("listener %s/%d", listener.Protocol, listener.Port)
-		if len(listener.AllowedCIDRs) > 0 {
-			text += fmt.Sprint(" from ", listener.AllowedCIDRs)
-		}
-		child := newNode(listener.Status, text, listener.ID)
-		for _, pool := range tree.Pools {
-			if pool.ID == listener.PoolID {
-				child.children, listened[pool.ID] = []node{poolNode(pool)}, true
-			}
-		}
-		root.children = append(root.children, child)
-	}
-	for _, pool := range tree.Pools {
-		if !listened[pool.ID] {
-			root.children = append(root.children, poolNode(pool))
-		}
-	}
-	return root
-}
-
-func poolNode(pool inspect.PoolStatus) node {
-	n := newNode(pool.Status, "pool "+string(pool.Algorithm), pool.ID)
-	if monitor := pool.Monitor; monitor != nil {
-		n.children = append(n.children, newNode(monitor.Status, fmt.Sprintf("monitor every %d s", monitor.Interval), monitor.ID))
-	}
-	for _, member := range pool.Members {
-		text := "member " + member.Endpoint().String()
-		if member.Weight != 1 {
-			text += fmt.Sprint(" weight ", member.Weight)
-		}
-		if member.Backup {
-			text += " backup"
-		}
-		n.children = append(n.children, newNode(member.Status, text, member.ID))
-	}
-	return n
-}

@@ -5,11 +5,11 @@ import (
 	"io"
 	"strings"
 
-	"ovnlb/messages"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
+
+	"ovnlb/messages"
 )
 
 func newSync(s *settings) *cobra.Command {
@@ -17,8 +17,12 @@ func newSync(s *settings) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sync [ID...]",
 		Short: "Make OVN match Octavia",
-		Long: "Make OVN match Octavia, for these load balancers or all. A sync adopts the incumbent's rows, drops\n" +
-			"attachments that nothing explains, and retries failed objects, so try --dry-run first.",
+		Long: `Make OVN match Octavia, for the load balancers with these full ids, or for all.
+
+A sync takes over the rows that ovn-octavia-provider wrote, and tries objects in ERROR again. It also
+removes a load balancer from networks and routers that have neither its VIP nor a member behind them.
+Clients on those networks lose access, so read the output of --dry-run first.`,
+		Example:           "  ovnlb sync --dry-run\n  ovnlb sync --filter project_id=PROJECT",
 		ValidArgsFunction: s.completeID,
 		RunE: func(cmd *cobra.Command, ids []string) error {
 			daemon, err := s.connect()
@@ -35,8 +39,10 @@ func newSync(s *settings) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "print what would change, and change nothing")
-	cmd.Flags().BoolVar(&options.RemoveOrphans, "remove-orphans", false, "remove rows and VIP ports that Octavia does not know")
-	cmd.Flags().StringToStringVar(&options.Filters, "filter", nil, "select by a field of Octavia's API, as in project_id=`VALUE`; may be repeated")
+	cmd.Flags().BoolVar(&options.RemoveOrphans, "remove-orphans", false,
+		"delete the OVN rows and VIP ports of load balancers that Octavia does not know")
+	cmd.Flags().StringToStringVar(&options.Filters, "filter", nil,
+		"select by a field of Octavia's API, as in project_id=`VALUE`; may be repeated")
 	return s.offerSocket(cmd)
 }
 
@@ -52,7 +58,8 @@ func printSync(out io.Writer, stream io.Reader, options messages.SyncOptions) er
 		if line.Summary != nil {
 			return printSummary(out, line.Summary, options)
 		}
-		fmt.Fprintln(out, strings.TrimSpace(fmt.Sprintf("[%d/%d] %s %s %s", line.Done, line.Total, line.ID, line.Outcome, printable(line.Error))))
+		progress := fmt.Sprintf("[%d/%d] %s %s %s", line.Done, line.Total, line.ID, line.Outcome, printable(line.Error))
+		fmt.Fprintln(out, strings.TrimSpace(progress))
 		for _, change := range line.Diff {
 			fmt.Fprintln(out, "   ", printable(change))
 		}
@@ -69,7 +76,7 @@ func printSummary(out io.Writer, summary map[messages.SyncOutcome]int, options m
 		fmt.Fprintln(out, "This was a dry run: nothing was changed.")
 	}
 	if summary[messages.SyncOrphan] > 0 && !options.RemoveOrphans {
-		fmt.Fprintln(out, "Orphans are removed only with --remove-orphans.")
+		fmt.Fprintln(out, "An orphan is in OVN or Neutron, but not in Octavia. Only --remove-orphans deletes it.")
 	}
 	if summary[messages.SyncFailed] > 0 {
 		return fmt.Errorf("%d load balancers could not be synchronised", summary[messages.SyncFailed])

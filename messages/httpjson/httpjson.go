@@ -46,7 +46,7 @@ func Read(w http.ResponseWriter, r *http.Request, into any) error {
 func WriteError(w http.ResponseWriter, err error) {
 	refusal, known := errors.AsType[*messages.Refusal](err)
 	if !known {
-		refusal = &messages.Refusal{Kind: kindOf(err), Message: err.Error()}
+		refusal = &messages.Refusal{Kind: KindOf(err), Message: err.Error()}
 	}
 	status := statuses[refusal.Kind]
 	if errors.Is(err, errTooLarge) {
@@ -55,7 +55,8 @@ func WriteError(w http.ResponseWriter, err error) {
 	Write(w, status, map[string]*messages.Refusal{"error": refusal})
 }
 
-func kindOf(err error) string {
+// KindOf returns the kind of failure for an error that is no Refusal.
+func KindOf(err error) string {
 	switch {
 	case errors.Is(err, messages.ErrConflict):
 		return "conflict"

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,11 +30,13 @@ type Config struct {
 	ProbeInterval          time.Duration // zero: no probes
 
 	AgentEnabled            bool   // octavia-driver-agent runs the provider agent
+	DriverOmitted           bool   // enabled_provider_drivers is set, and lacks ovn
 	StatusSocket, GetSocket string // Octavia's
 	Socket                  string // ours
 	Neutron, Octavia        Service
 
 	StateDir                                string
+	StateDirSet                             bool // by the operator
 	Features                                messages.Features
 	SweepInterval, PendingGrace, SettleTime time.Duration
 	MaxPendingRequests                      int
@@ -66,6 +69,7 @@ func Load(sources []Source) (*Config, error) {
 	}
 	var (
 		general     = conf.Declare(oslo.DefaultSection, generalOptions...)
+		api         = conf.Declare("api_settings", apiOptions...)
 		agent       = conf.Declare("driver_agent", agentOptions...)
 		ovn         = conf.Declare("ovn", ovnOptions...)
 		own         = conf.Declare("ovnlb", ownOptions...)
@@ -81,6 +85,7 @@ func Load(sources []Source) (*Config, error) {
 		RetryMaxInterval:   time.Duration(max(ovn.Int("ovsdb_retry_max_interval", 0), 1)) * time.Second,
 		ProbeInterval:      time.Duration(ovn.Int("ovsdb_probe_interval", 0)) * time.Millisecond,
 		AgentEnabled:       slices.Contains(agent.List("enabled_provider_agents"), "ovn"),
+		DriverOmitted:      omitsDriver(api),
 		StatusSocket:       readPath(agent, "status_socket_path"),
 		GetSocket:          readPath(agent, "get_socket_path"),
 		Neutron:            readNeutron(neutron, serviceAuth, conf),
@@ -92,6 +97,7 @@ func Load(sources []Source) (*Config, error) {
 		MaxPendingRequests: own.Int("max_pending_requests", 1),
 		Web:                readWeb(own),
 	}
+	_, c.StateDirSet = own.Raw("state_dir")
 	c.Octavia = readOctavia(serviceAuth, c.Neutron, conf)
 	c.Socket = filepath.Join(filepath.Dir(c.StatusSocket), "ovnlb.sock")
 	if c.ProbeInterval > 0 {
@@ -107,6 +113,15 @@ func Load(sources []Source) (*Config, error) {
 	c.Warnings = conf.Warnings(own.Name)
 	return c, nil
 }
+
+// omitsDriver reads a dictionary of NAME:DESCRIPTION pairs. Only octavia-api depends on it, so a
+// value that cannot be read does not stop the daemon.
+func omitsDriver(api oslo.Section) bool {
+	drivers, written := api.Raw("enabled_provider_drivers")
+	return written && !strings.Contains(drivers, "$") && !ovnDriver.MatchString(drivers)
+}
+
+var ovnDriver = regexp.MustCompile(`(^|,)\s*ovn\s*:`)
 
 func readDatabase(ovn oslo.Section, prefix string) Database {
 	option := prefix + "_connection"

@@ -11,6 +11,8 @@ var generalOptions = []oslo.Option{
 	{Name: "config_source"},
 }
 
+var apiOptions = []oslo.Option{{Name: "enabled_provider_drivers"}}
+
 var agentOptions = []oslo.Option{
 	{Name: "status_socket_path", Default: "/var/run/octavia/status.sock"},
 	{Name: "get_socket_path", Default: "/var/run/octavia/get.sock"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"ovnlb/messages"
@@ -47,6 +48,8 @@ type Driver struct {
 	Agent    octavia.Agent
 	Features messages.Features
 	Log      zerolog.Logger
+	// Calls comes from NewCallCounter.
+	Calls *prometheus.CounterVec
 }
 
 func (d Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -60,10 +63,13 @@ func (d Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		result, err = d.call(r.Context(), method, body.Args)
 	}
 	if err != nil {
-		d.Log.Warn().Err(err).Str("method", models.Clip(method)).Msg("refused a driver call")
-		httpjson.WriteError(w, err)
+		answer, outcome := forTenant(err)
+		d.Calls.WithLabelValues(outcome).Inc()
+		d.Log.Warn().Err(err).Str("method", models.Clip(method)).Str("result", outcome).Msg("refused a driver call")
+		httpjson.WriteError(w, answer)
 		return
 	}
+	d.Calls.WithLabelValues(resultAccepted).Inc()
 	httpjson.Write(w, http.StatusOK, map[string]any{"result": result})
 }
 

@@ -56,7 +56,7 @@ func (d Driver) admitGraph(ctx context.Context, model models.LoadBalancer, lb me
 
 func (d Driver) failover(args arguments) (messages.Operation, error) {
 	if !d.Features.Failover {
-		return nil, messages.Unsupported("the OVN provider supports failover only if the operator lists it in [ovnlb] features")
+		return nil, needsFeature("failover", "failover", "")
 	}
 	var id string
 	if err := args.read(&id); err != nil {

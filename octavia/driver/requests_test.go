@@ -64,18 +64,18 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		driver                    Driver
 		method, args, kind, cause string
 	}{
-		{Driver{}, "listener_create", aListener, "unsupported", "[ovnlb] features"},
-		{Driver{}, "listener_update", aListener + `,{"allowed_cidrs":["10.2.0.0/16"]}`, "unsupported", "[ovnlb] features"},
+		{Driver{}, "listener_create", aListener, "unsupported", `feature "allowed_cidrs"`},
+		{Driver{}, "listener_update", aListener + `,{"allowed_cidrs":["10.2.0.0/16"]}`, "unsupported", `feature "allowed_cidrs"`},
 		{unfilterable, "listener_create", aListener, "unsupported", "cannot be enforced"},
 		{cidrs, "listener_update", aListener + `,{"allowed_cidrs":["0.0.0.0/0} || 1"]}`, "invalid", "not an address range"},
 		{cidrs, "listener_update", aListener + `,{"protocol_port":65616}`, "invalid", "protocol_port 65616"},
-		{Driver{}, "pool_create", aPool, "unsupported", "ROUND_ROBIN"},
+		{Driver{}, "pool_create", aPool, "unsupported", `feature "round_robin"`},
 		{Driver{}, "member_update", aMember + `,{"member_id":"a_b"}`, "invalid", "member_id"},
 		{Driver{}, "member_update", aMember + `,{"subnet_id":"a,b"}`, "invalid", "subnet_id"},
 		{Driver{}, "member_update", aMember + `,{"address":"fe80::1%eth0"}`, "invalid", "not an IP address"},
 		{Driver{}, "member_update", aMember + `,{"weight":"heavy"}`, "invalid", "weight"},
 		{Driver{}, "member_update", aMember, "invalid", "needs 2"},
-		{Driver{}, "loadbalancer_failover", `"lb"`, "unsupported", "[ovnlb] features"},
+		{Driver{}, "loadbalancer_failover", `"lb"`, "unsupported", `feature "failover"`},
 		{Driver{}, "l7policy_create", `{}`, "not_implemented", "l7policy_create"},
 	} {
 		_, err := translate(t, c.driver, c.method, c.args)

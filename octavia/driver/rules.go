@@ -15,16 +15,17 @@ import (
 
 func (d Driver) admitListener(listener models.Listener, old []string) error {
 	if len(listener.L7Policies) > 0 {
-		return messages.Unsupported("the OVN provider does not support L7 policies")
+		return messages.Unsupported("the OVN provider does not support L7 policies: use a proxy on the members")
 	}
 	if len(listener.AllowedCIDRs) == 0 || slices.Equal(listener.AllowedCIDRs, old) {
 		return nil
 	}
 	if !d.Features.AllowedCIDRs {
-		return messages.Unsupported("the OVN provider supports allowed_cidrs only if the operator lists it in [ovnlb] features")
+		return needsFeature("allowed_cidrs", "allowed_cidrs", "filter in the members' security groups, or ")
 	}
 	if !d.Cache.Filterable(listener.LoadBalancerID) {
-		return messages.Unsupported("allowed_cidrs cannot be enforced: a router of this load balancer has a port that is on no Neutron network")
+		return messages.Unsupported("allowed_cidrs cannot be enforced, because a router of this load balancer has " +
+			"a port that is on no Neutron network: filter in the members' security groups")
 	}
 	return nil
 }
@@ -45,6 +46,8 @@ func (d Driver) admitPool(pool, old models.Pool) error {
 	switch algorithm := messages.Algorithm(pool.Algorithm); {
 	case algorithm == messages.SourceIPPort || algorithm == messages.SourceIP:
 	case algorithm == messages.RoundRobin && (d.Features.RoundRobin || pool.Algorithm == old.Algorithm):
+	case algorithm == messages.RoundRobin:
+		return needsFeature("the algorithm ROUND_ROBIN", "round_robin", "use SOURCE_IP_PORT, or ")
 	default:
 		return messages.Unsupported("the OVN provider does not support algorithm %.40q: use SOURCE_IP_PORT or SOURCE_IP", pool.Algorithm)
 	}
@@ -88,7 +91,8 @@ func (d Driver) admitMembers(ctx context.Context, poolID string, members []model
 		case err != nil:
 			return err
 		case model.MonitorAddress != "" || model.MonitorPort != 0:
-			return messages.Unsupported("the OVN provider does not support monitor_address or monitor_port")
+			return messages.Unsupported("the OVN provider does not support monitor_address or monitor_port: " +
+				"leave them out, and the member's own address and port are probed")
 		case !slices.ContainsFunc(lb.VIPs, func(vip messages.VIP) bool { return vip.Address.Is4() == member.Address.Is4() }):
 			return messages.Unsupported("the OVN provider cannot mix IPv4 and IPv6: no VIP has the family of member %s", member.Address)
 		case member.SubnetID == "":

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 )
@@ -12,10 +13,13 @@ import (
 // Refusal is an error reply of the daemon.
 type Refusal struct {
 	Kind    string `json:"kind"`
-	Message string `json:"message"`
+	Message string `json:"message"` // for the tenant
+	Detail  string `json:"detail"`  // for the operator
 }
 
-func (r *Refusal) Error() string { return r.Kind + ": " + r.Message }
+func (r *Refusal) Error() string {
+	return strings.TrimSpace(r.Kind + ": " + r.Message + " " + r.Detail)
+}
 
 // callDaemon does what the shim does.
 func (h *Host) callDaemon(method string, result any, args ...any) error {

@@ -43,6 +43,7 @@ type Cloud struct {
 	// alive ends when the test does, releasing whatever still waits.
 	alive    context.Context
 	keystone string
+	account  atomic.Pointer[account]
 	switchboard
 }
 
@@ -55,6 +56,7 @@ func New(t ovsdbtest.T, options Options) *Cloud {
 	}
 	alive, end := context.WithCancel(context.Background())
 	c := &Cloud{t: t, alive: alive}
+	c.account.Store(&account{ServicePassword, Token})
 	c.NB = c.newDatabase(ovsdbtest.Northbound, options)
 	c.SB = c.newDatabase(ovsdbtest.Southbound, options)
 	global := ovsdb.Map{"ignore_lsp_down": "false"}
@@ -66,7 +68,7 @@ func New(t ovsdbtest.T, options Options) *Cloud {
 	c.Neutron = newNeutron(t, c.NB, options.OldNeutron)
 	c.Octavia = newOctavia(alive, options.OldOctavia)
 	c.NeutronURL = c.serveHTTP(NeutronAPI, c.Neutron.routes(options.PageSize))
-	c.keystone = c.serveHTTP(Keystone, keystoneRoutes(c.Neutron, map[string]regions{
+	c.keystone = c.serveHTTP(Keystone, c.keystoneRoutes(map[string]regions{
 		"network": {c.NeutronURL, c.NeutronURL + "/wrong-region"},
 		"load-balancer": {
 			c.serveHTTP(OctaviaAPI, c.Octavia.routes(options.PageSize)),

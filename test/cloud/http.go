@@ -52,7 +52,7 @@ func (c *Cloud) answer(service Service, handler func(request) reply, w http.Resp
 	}
 	out := reply{status: http.StatusUnauthorized}
 	err = c.dispatch(Call{service, r.Method, r.URL.String(), body}, func() {
-		if service == Keystone || r.Header.Get("X-Auth-Token") == Token {
+		if service == Keystone || r.Header.Get("X-Auth-Token") == c.account.Load().token {
 			out = handler(request{r, r.URL.Query(), body})
 		}
 	})
@@ -66,7 +66,7 @@ func (c *Cloud) answer(service Service, handler func(request) reply, w http.Resp
 		panic(http.ErrAbortHandler)
 	}
 	if service == Keystone {
-		w.Header().Set("X-Subject-Token", Token)
+		w.Header().Set("X-Subject-Token", c.account.Load().token)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(out.status)

@@ -19,11 +19,17 @@ const (
 	region         = "RegionOne"
 )
 
+// account is the service user's password, and the one token that is valid.
+type account struct{ password, token string }
+
+// ChangePassword also revokes the token, as Keystone does.
+func (c *Cloud) ChangePassword(password string) { c.account.Store(&account{password, Token + NewID()}) }
+
 // regions holds a service's URL in the hosts' own region, and in another.
 type regions struct{ own, other string }
 
 // keystoneRoutes offers password authentication, and a catalog of these URLs by service type.
-func keystoneRoutes(neutron *Neutron, urls map[string]regions) routes {
+func (c *Cloud) keystoneRoutes(urls map[string]regions) routes {
 	var catalog []Fields
 	for kind, url := range urls {
 		endpoints := []Fields{
@@ -44,13 +50,14 @@ func keystoneRoutes(neutron *Neutron, urls map[string]regions) routes {
 			}
 		}
 		err := json.Unmarshal(r.body, &body, json.MatchCaseInsensitiveNames(true))
-		if user := body.Auth.Identity.Password.User; err != nil || user.Name != serviceUser || user.Password != ServicePassword {
+		user := body.Auth.Identity.Password.User
+		if err != nil || user.Name != serviceUser || user.Password != c.account.Load().password {
 			return reply{status: http.StatusUnauthorized}
 		}
 		return reply{http.StatusCreated, Fields{"token": Fields{
 			"expires_at": time.Now().UTC().Add(24 * time.Hour),
 			"project":    Fields{"id": serviceProject, "name": serviceProject},
-			"roles":      []Fields{{"name": neutron.role()}},
+			"roles":      []Fields{{"name": c.Neutron.role()}},
 			"catalog":    catalog,
 		}}}
 	}}

@@ -26,6 +26,8 @@ type Octavia struct {
 	trees      map[string]*tree
 	listed     []*tree // in order of creation
 	oneProject bool
+
+	providerHidden bool
 }
 
 // tree is the rows of one load balancer.

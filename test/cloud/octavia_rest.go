@@ -15,6 +15,7 @@ func (o *Octavia) routes(pageSize int) routes {
 		"/loadbalancers/{id}":        o.one(showLoadBalancer),
 		"/loadbalancers/{id}/status": o.one(showStatusTree),
 		"/pools/{id}/members":        o.one(func(r request, t *tree) reply { return listMembers(r, t, r.limit(pageSize)) }),
+		"/providers":                 o.listProviders,
 		"/pools":                     o.listPools,
 		"/healthmonitors":            o.listMonitors,
 	} {
@@ -27,6 +28,21 @@ func (o *Octavia) routes(pageSize int) routes {
 		}
 	}
 	return table
+}
+
+// HideProvider makes the API list no provider named ovn, as when it is not an enabled driver.
+func (o *Octavia) HideProvider() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.providerHidden = true
+}
+
+func (o *Octavia) listProviders(request) reply {
+	providers := []Fields{{"name": "amphora"}}
+	if !o.providerHidden {
+		providers = append(providers, Fields{"name": "ovn"})
+	}
+	return reply{http.StatusOK, Fields{"providers": providers}}
 }
 
 func fault(status int) reply {

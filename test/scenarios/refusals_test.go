@@ -17,7 +17,7 @@ func assertRefused(t *testing.T, err error, kind, cause string) {
 	t.Helper()
 	if refusal, refused := errors.AsType[*cloud.Refusal](err); assert.True(t, refused, "not a refusal: %v", err) {
 		assert.Equal(t, kind, refusal.Kind, refusal.Message)
-		assert.Contains(t, refusal.Message, cause)
+		assert.Contains(t, refusal.Error(), cause)
 	}
 }
 
@@ -54,9 +54,9 @@ func TestBadRequestsAreRefusedWithNothingStored(t *testing.T) {
 		{member(func(m *cloud.Member) { m.Address, m.SubnetID = "10.2.0.9", "" }), "unsupported", "subnet"},
 		{s.CreateListener(lb.ID, &cloud.Listener{Protocol: "HTTP", Port: 81}), "unsupported", "HTTP"},
 		{s.Update(pool.ID, cloud.Fields{"lb_algorithm": "FASTEST"}), "unsupported", "FASTEST"},
-		{s.Update(lb.Listeners[0].ID, cloud.Fields{"allowed_cidrs": []string{"10.0.0.0/8"}}), "unsupported", "features"},
+		{s.Update(lb.Listeners[0].ID, cloud.Fields{"allowed_cidrs": []string{"10.0.0.0/8"}}), "unsupported", "feature"},
 		{s.CreateLoadBalancer(roundRobin), "unsupported", "ROUND_ROBIN"},
-		{s.Failover(lb.ID), "unsupported", "features"},
+		{s.Failover(lb.ID), "unsupported", "feature"},
 		{s.Driver("member_batch_update", nil, pool.ID, batch), "unsupported", "monitor_port"},
 		{s.Driver("member_batch_update", nil, "unknown", []any{}), "not_found", "unknown"},
 		{s.Driver("member_create", nil), "invalid", "arguments"},

@@ -3,14 +3,13 @@ package daemon
 
 import (
 	"context"
-
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
-	"github.com/gophercloud/gophercloud/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/rs/zerolog"
@@ -18,12 +17,10 @@ import (
 	"ovnlb/actors"
 	"ovnlb/actors/inspect"
 	"ovnlb/actors/journal"
-	"ovnlb/messages"
 	"ovnlb/neutron"
 	"ovnlb/octavia"
 	"ovnlb/octavia/config"
 	"ovnlb/octavia/driver"
-	"ovnlb/octavia/keystone"
 	"ovnlb/ovn"
 	"ovnlb/ovn/ovsdb"
 )
@@ -38,13 +35,21 @@ const (
 
 type Options struct {
 	Version string
+	// Load reads the configuration again. Without it, a reload only reads the certificates again.
+	Load func() (*config.Config, error)
+	// Hangups asks for a reload with each signal.
+	Hangups <-chan os.Signal
 	// Wrap, if not nil, decorates the services that the actors use.
 	Wrap func(actors.Services) actors.Services
 }
 
 // Run serves until the context ends, and then finishes the accepted requests if it can.
 func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Options) (err error) {
-	book, backlog, err := journal.Open(cfg.StateDir)
+	stateDir := StateDir(cfg)
+	if stateDir != cfg.StateDir {
+		log.Warn().Str("state_dir", stateDir).Msg("not using the default [ovnlb] state_dir, which this user could not write to")
+	}
+	book, backlog, err := journal.Open(stateDir)
 	if err != nil {
 		return fmt.Errorf("[ovnlb] state_dir: %w", err)
 	}
@@ -52,15 +57,16 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	if backlog.Damage != nil {
 		log.Error().Err(backlog.Damage).Msg("the journal was damaged: recovering from Octavia instead")
 	}
-	socket, web, err := listen(cfg)
+	socket, err := listenUnix(cfg.Socket)
 	if err != nil {
-		return err
+		return fmt.Errorf("socket %s, beside [driver_agent] status_socket_path: %w", cfg.Socket, err)
 	}
 
 	databases := ovn.New(logged(Connection(cfg, cfg.Northbound), log, "northbound"), logged(Connection(cfg, cfg.Southbound), log, "southbound"))
-	network := neutron.New(keystone.New(cfg.Neutron, "network"))
+	sessions := newSessions(cfg)
+	network := neutron.New(sessions.neutron)
 	agent := octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket}
-	services := actors.Services{OVN: databases, Neutron: network, Agent: agent, API: API(cfg), Journal: book}
+	services := actors.Services{OVN: databases, Neutron: network, Agent: agent, API: sessions.api(agent), Journal: book}
 	if options.Wrap != nil {
 		services = options.Wrap(services)
 	}
@@ -75,33 +81,54 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	connected, disconnect := context.WithCancel(context.Background())
 	running.Go(func() { databases.Run(connected, system.Notify) })
 
-	routes := inspect.Routes{System: system, OVN: databases, Features: cfg.Features, Registry: registry, Version: options.Version}
-	calls := driver.Driver{Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log}
-	servers, failed := serve(log, endpoint{socket, routes.Private(calls)}, endpoint{web, inspect.Guard(string(cfg.Web.Token), routes.Public())})
-	serving := log.Info().Str("version", options.Version).Str("socket", cfg.Socket)
-	if web != nil {
-		serving = serving.Stringer("web", web.Addr())
+	routes := inspect.Routes{
+		System: system, OVN: databases, Features: cfg.Features, Registry: registry, Version: options.Version,
+		Octavia: inspect.NewProvisioning(sessions.api(agent)),
 	}
-	serving.Int("unfinished", len(backlog.Entries)).Msg("serving")
+	web := &webServer{routes: routes.Public(), log: log}
+	reloads := &reloader{load: options.Load, sessions: sessions, web: web, log: log, started: cfg, latest: cfg}
+	if options.Load == nil {
+		reloads.load = func() (*config.Config, error) { return cfg, nil }
+	}
+	checks := newChecker(checker{
+		sessions: sessions, agent: agent, ovn: databases, reloader: reloads,
+		fixed: Checks{Version: options.Version, StateDir: stateDir},
+	})
+	registry.MustRegister(checks, routes.StatusCounts())
+	private := routes.Private(driver.Driver{
+		Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log,
+		Calls: driver.NewCallCounter(registry),
+	})
+	private.Handle("GET /v1/checks", checks)
+	private.Handle("POST /v1/reload", reloads)
 
-	select {
-	case <-ctx.Done():
-	case err = <-failed:
+	web.configure(cfg.Web)
+	server, failed := newServer(private, log), make(chan error, 1)
+	go func() { failed <- server.Serve(socket) }()
+	log.Info().Str("version", options.Version).Str("socket", cfg.Socket).Int("unfinished", len(backlog.Entries)).
+		Msg("serving")
+
+	for ctx.Err() == nil && err == nil {
+		select {
+		case <-ctx.Done():
+		case err = <-failed:
+		case <-options.Hangups:
+			_, _ = reloads.reload() // It logs its result.
+		}
 	}
-	drain(servers, system, log)
+	drain(server, system, log)
+	web.configure(config.Web{})
 	disconnect()
 	system.Stop()
 	running.Wait()
 	return err
 }
 
-func drain(servers []*http.Server, system *actors.System, log zerolog.Logger) {
+func drain(server *http.Server, system *actors.System, log zerolog.Logger) {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	for _, server := range servers {
-		if server.Shutdown(ctx) != nil {
-			server.Close()
-		}
+	if server.Shutdown(ctx) != nil {
+		server.Close()
 	}
 	ctx, cancel = context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
@@ -129,23 +156,4 @@ func logged(connection ovsdb.Config, log zerolog.Logger, database string) ovsdb.
 		}
 	}
 	return connection
-}
-
-// API returns the client of Octavia's REST API.
-func API(cfg *config.Config) octavia.REST {
-	return octavia.REST{
-		Session: apiSession{keystone.New(cfg.Octavia, "load-balancer")},
-		Agent:   octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket},
-	}
-}
-
-// apiSession tells a lasting lack of credentials or of an endpoint from an outage.
-type apiSession struct{ *keystone.Session }
-
-func (s apiSession) Client(ctx context.Context) (*gophercloud.ServiceClient, error) {
-	client, err := s.Session.Client(ctx)
-	if errors.Is(err, keystone.ErrNotConfigured) {
-		err = fmt.Errorf("%w: %w", messages.ErrDenied, err)
-	}
-	return client, err
 }

@@ -1,4 +1,4 @@
-// Package doctor checks everything that the daemon depends on. It changes nothing, and takes no lock.
+// Package doctor checks the daemon and everything that it depends on. It changes nothing, and takes no lock.
 package doctor
 
 import (
@@ -14,6 +14,8 @@ import (
 
 // patience bounds each check.
 const patience = 20 * time.Second
+
+const enableDriver = "add ovn:OVN to [api_settings] enabled_provider_drivers, and restart octavia-api"
 
 type Level string
 
@@ -48,7 +50,7 @@ func (f Finding) mild() Finding {
 type check func(context.Context, *config.Config) []Finding
 
 // Examine runs the checks at once, and yields their findings in a fixed order.
-func Examine(ctx context.Context, sources []config.Source) iter.Seq[Finding] {
+func Examine(ctx context.Context, sources []config.Source, version string) iter.Seq[Finding] {
 	return func(yield func(Finding) bool) {
 		cfg, err := config.Load(sources)
 		if err != nil {
@@ -62,7 +64,7 @@ func Examine(ctx context.Context, sources []config.Source) iter.Seq[Finding] {
 			checkConfiguration, checkPackages,
 			checkDatabase("Northbound database", cfg.Northbound, ovn.Northbound),
 			checkDatabase("Southbound database", cfg.Southbound, ovn.Southbound),
-			checkNeutron, checkOctavia, checkAgent, checkStateDir, checkWeb, checkDaemon,
+			checkNeutron, checkOctavia, checkAgent, checkStateDir, checkWeb, checkDaemon(version),
 		} {
 			result := make(chan []Finding, 1)
 			results = append(results, result)
@@ -86,6 +88,9 @@ func checkConfiguration(_ context.Context, cfg *config.Config) []Finding {
 	}
 	for _, warning := range cfg.Warnings {
 		findings = append(findings, Finding{Level: Warn, Subject: subject, Text: warning})
+	}
+	if cfg.DriverOmitted {
+		findings = append(findings, Finding{Warn, subject, "ovn is not an enabled provider driver", enableDriver})
 	}
 	if !cfg.AgentEnabled && len(cfg.Files) > 0 {
 		findings = append(findings, Finding{

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
+	"ovnlb/cmd/ovnlb/daemon"
 	"ovnlb/octavia/config"
 )
 
@@ -18,18 +18,20 @@ const minFreeSpace = 64 << 20
 
 func checkStateDir(_ context.Context, cfg *config.Config) []Finding {
 	const subject = "state directory"
-	free, err := freeSpace(cfg.StateDir)
+	dir := daemon.StateDir(cfg)
+	free, err := freeSpace(dir)
 	if err == nil {
-		err = writable(filepath.Join(cfg.StateDir, "journal.db"))
+		err = writable(filepath.Join(dir, "journal.db"))
 	}
 	switch {
 	case err != nil:
-		return []Finding{broken(subject, err, "[ovnlb] state_dir must be a directory that Octavia's user can write to, or can make")}
+		return []Finding{broken(subject, err,
+			"[ovnlb] state_dir must be a directory that Octavia's user can write to, or can make")}
 	case free < minFreeSpace:
-		return []Finding{broken(subject, fmt.Errorf("%s has only %d KiB free", cfg.StateDir, free>>10),
+		return []Finding{broken(subject, fmt.Errorf("%s has only %d KiB free", dir, free>>10),
 			"free some space, or move [ovnlb] state_dir: requests are refused when the journal cannot grow")}
 	}
-	return []Finding{fine(subject, "%s is writable, with %d MiB free", cfg.StateDir, free>>20)}
+	return []Finding{fine(subject, "%s is writable, with %d MiB free", dir, free>>20)}
 }
 
 // freeSpace looks at a directory, or at the ancestor in which it would be made.
@@ -52,18 +54,4 @@ func writable(path string) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
-}
-
-// checkDaemon only warns of an absent daemon, since the check is also run before the first start.
-func checkDaemon(ctx context.Context, cfg *config.Config) []Finding {
-	const subject = "daemon"
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", cfg.Socket)
-	if err == nil {
-		conn.Close()
-		return []Finding{fine(subject, "listening on %s", cfg.Socket)}
-	}
-	if err := writable(filepath.Dir(cfg.Socket)); err != nil {
-		return []Finding{broken(subject, err, "Octavia's user must be able to make a socket beside [driver_agent] status_socket_path")}
-	}
-	return []Finding{broken(subject, err, "restart octavia-driver-agent, or with [ovnlb] start_daemon = false start the ovnlb unit").mild()}
 }

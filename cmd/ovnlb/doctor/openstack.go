@@ -6,85 +6,83 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
-	"strings"
 
 	"ovnlb/cmd/ovnlb/daemon"
 	"ovnlb/messages"
-	"ovnlb/neutron"
 	"ovnlb/octavia"
 	"ovnlb/octavia/config"
 	"ovnlb/octavia/keystone"
 	"ovnlb/ovn"
+	"ovnlb/ovn/ovsdb"
 )
 
-// nobody is an id that no project, port or load balancer has.
-const nobody = "00000000-0000-0000-0000-000000000000"
-
 // checkService logs in, and then tries the API.
-func checkService(ctx context.Context, subject string, service config.Service, serviceType string, try func(*keystone.Session) error) []Finding {
+func checkService(
+	ctx context.Context, subject string, service config.Service, serviceType string, try func(*keystone.Session) error,
+) []Finding {
 	session := keystone.New(service, serviceType)
 	client, err := session.Client(ctx)
 	if err != nil {
-		return []Finding{broken("Keystone, for "+subject, err, "correct the credentials and endpoint options in [%s]", service.Section)}
+		return []Finding{broken("Keystone, for "+subject, err,
+			"correct the credentials and endpoint options in [%s]", service.Section)}
 	}
 	login := fine("Keystone, for "+subject, "[%s] logs in", service.Section)
 	switch err := try(session); {
 	case errors.Is(err, messages.ErrDenied), errors.Is(err, messages.ErrRefused):
 		return []Finding{login, broken(subject, err, "give the user of [%s] the admin role", service.Section)}
+	case errors.Is(err, errNotOffered):
+		return []Finding{login, broken(subject, err, enableDriver).mild()}
+	case errors.Is(err, daemon.ErrPortsHidden):
+		return []Finding{login, broken(subject, err, "let the user of [%s] read every project's ports and subnets "+
+			"in Neutron's policy, or correct %s", service.Section, service.Origin("region_name")).mild()}
 	case errors.Is(err, messages.ErrOtherOctavia):
-		return []Finding{login, broken(subject, err, "correct %s or %s", service.Origin("region_name"), service.Origin("endpoint_override"))}
+		return []Finding{login, broken(subject, err, "correct %s or %s",
+			service.Origin("region_name"), service.Origin("endpoint_override"))}
 	case err != nil:
 		return []Finding{login, broken(subject, err, "start it, or correct the catalog, %s, %s or %s",
 			service.Origin("valid_interfaces"), service.Origin("endpoint_override"), service.Origin("cafile"))}
 	}
-	return []Finding{login, fine(subject, "%s answers", client.Endpoint)}
+	return []Finding{login, fine(subject, "%s answers, and lets the user read every project", client.Endpoint)}
 }
 
 func checkNeutron(ctx context.Context, cfg *config.Config) []Finding {
 	return checkService(ctx, "Neutron", cfg.Neutron, "network", func(session *keystone.Session) error {
-		if _, err := neutron.New(session).PortsNamed(ctx, messages.VIPPortName(nobody, 0)); err != nil {
-			return err
-		}
-		// Neutron hides other projects' objects instead of refusing to show them, so only the roles tell.
-		client, err := session.Client(ctx)
-		if err != nil {
-			return err
-		}
-		if roles := keystone.Roles(client); len(roles) > 0 && !slices.Contains(roles, "admin") && !slices.Contains(roles, "service") {
-			return fmt.Errorf("%w: a user with the roles %s cannot see other projects' subnets", messages.ErrDenied, strings.Join(roles, ", "))
-		}
-		return nil
+		return daemon.TryNeutron(ctx, session, sample(ctx, cfg, ovn.SomeRouterPorts))
 	})
 }
 
-// checkOctavia asks for another project by name, which is refused where a plain listing is
-// silently cut down to our own.
+var errNotOffered = errors.New("it does not offer the provider ovn, so tenants cannot create or change load balancers")
+
 func checkOctavia(ctx context.Context, cfg *config.Config) []Finding {
 	return checkService(ctx, "Octavia's API", cfg.Octavia, "load-balancer", func(session *keystone.Session) error {
 		api := octavia.REST{Session: session, Agent: octavia.Agent{GetSocket: cfg.GetSocket}}
-		if _, err := api.List(ctx, map[string]string{"project_id": nobody}); err != nil {
+		if err := daemon.TryOctavia(ctx, api); err != nil {
 			return err
 		}
 		id, err := api.AnyLoadBalancer(ctx)
 		if err != nil {
 			return err
 		}
-		if id = cmp.Or(id, anyLoadBalancerInOVN(ctx, cfg)); id == "" {
-			return nil
+		if id = cmp.Or(id, sample(ctx, cfg, ovn.AnyLoadBalancer)); id != "" {
+			// Any other failure is the get socket's, which has a check of its own.
+			if err := api.CheckSameOctavia(ctx, id); errors.Is(err, messages.ErrOtherOctavia) {
+				return err
+			}
 		}
-		// Any other failure is the get socket's, which has a check of its own.
-		if err := api.CheckSameOctavia(ctx, id); errors.Is(err, messages.ErrOtherOctavia) {
-			return err
+		// The daemon works without the right to list providers, so only a clear answer counts.
+		if enabled, err := api.ProviderEnabled(ctx); err == nil && !enabled {
+			return errNotOffered
 		}
 		return nil
 	})
 }
 
-// anyLoadBalancerInOVN returns "" if there is none, or if the database cannot be read.
-func anyLoadBalancerInOVN(ctx context.Context, cfg *config.Config) string {
-	id, _ := ovn.AnyLoadBalancer(ctx, daemon.Connection(cfg, cfg.Northbound))
-	return id
+// sample reads from the Northbound database, but leaves the check that asks enough of its time.
+func sample[T any](ctx context.Context, cfg *config.Config, read func(context.Context, ovsdb.Config) (T, error)) T {
+	ctx, cancel := context.WithTimeout(ctx, patience/4)
+	defer cancel()
+	found, _ := read(ctx, daemon.Connection(cfg, cfg.Northbound)) // The database has a check of its own.
+	return found
 }
 
 // checkAgent makes whole exchanges that change nothing. Connecting and closing would leave a
@@ -102,6 +100,6 @@ func checkAgent(ctx context.Context, cfg *config.Config) []Finding {
 			return broken(subject, err, "start octavia-driver-agent, or correct %s", option)
 		}
 	}
-	_, err := agent.LoadBalancer(ctx, nobody)
+	_, err := agent.LoadBalancer(ctx, daemon.Nobody)
 	return []Finding{judge("status", cfg.StatusSocket, agent.Report(ctx, nil)), judge("get", cfg.GetSocket, err)}
 }

@@ -29,6 +29,12 @@ func (s Section) Warn(option, doubt string) {
 // IsSet reports whether an option has a value other than the empty one.
 func (s Section) IsSet(option string) bool { return s.expand(option) != "" }
 
+// Raw returns an option's text without substitution or checks, and whether a file or variable sets it.
+func (s Section) Raw(option string) (text string, written bool) {
+	setting, _ := s.conf.find(name{s.Name, option})
+	return setting.text, setting.place != ""
+}
+
 // Text returns an option's value. Only a secret may span lines.
 func (s Section) Text(option string) string {
 	text := s.expand(option)

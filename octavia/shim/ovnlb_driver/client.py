@@ -19,6 +19,8 @@ START_TIMEOUT = 10.0  # for a daemon that is starting or restarting
 REPLY_TIMEOUT = 180.0  # making a VIP port takes several calls to Neutron
 STREAM_TIMEOUT = 900.0  # between two lines
 
+TRY_AGAIN = "Try again in a few minutes, and tell your cloud's operator if it still fails."
+
 _ERRORS = {
     "unsupported": exceptions.UnsupportedOptionError,
     "not_implemented": exceptions.NotImplementedError,
@@ -101,14 +103,14 @@ def _connect(address: str, timeout: float) -> socket.socket:
             connection.close()
             if time.monotonic() >= deadline:
                 raise driver_error(
-                    "The ovnlb daemon is not running.",
+                    f"The ovnlb daemon is not running. {TRY_AGAIN}",
                     f"{address}: {problem}. Check that octavia-driver-agent runs with ovn in "
                     "[driver_agent] enabled_provider_agents, and read its log.",
                 ) from None
         except OSError as problem:
             connection.close()
             raise driver_error(
-                "The ovnlb daemon cannot be reached.",
+                f"The ovnlb daemon cannot be reached. {TRY_AGAIN}",
                 f"{address}: {problem}. Its socket is open only to its own user and group.",
             ) from None
         time.sleep(0.05)
@@ -125,13 +127,14 @@ def _refusal(head: bytes, content: bytes) -> Exception:
     try:
         error = json.loads(content)["error"]
         kind, message = error["kind"], error["message"]
+        detail = error.get("detail")
     except (ValueError, LookupError, TypeError):
         status = head.partition(b"\r\n")[0].decode(errors="replace")
         raise ValueError(status or "the connection was closed") from None
     return _ERRORS.get(kind, exceptions.DriverError)(
-        user_fault_string=message, operator_fault_string=message
+        user_fault_string=message, operator_fault_string=detail or message
     )
 
 
 def _no_answer(address: str, problem: Exception) -> Exception:
-    return driver_error("The ovnlb daemon did not answer.", f"{address}: {problem}")
+    return driver_error(f"The ovnlb daemon did not answer. {TRY_AGAIN}", f"{address}: {problem}")

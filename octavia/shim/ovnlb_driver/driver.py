@@ -87,5 +87,11 @@ class OvnProviderDriver(provider_base.ProviderDriver):
 
 
 def _call(method: str, *args: object) -> Any:
-    address = settings.socket_path(cfg.CONF)
+    try:
+        address = settings.socket_path(cfg.CONF)
+    except (cfg.Error, OSError) as problem:
+        # Octavia would show the tenant the text of any exception that is not one of octavia-lib's.
+        raise client.driver_error(
+            "The OVN provider is not set up correctly. Tell your cloud's operator.", str(problem)
+        ) from problem
     return client.call(address, f"/v1/driver/{method}", {"args": args}).get("result")

@@ -6,6 +6,7 @@ import time
 import pytest
 from octavia_lib.api.drivers import data_models as models
 from octavia_lib.api.drivers import exceptions, provider_base
+from oslo_config import cfg
 
 from ovnlb_driver import client
 from ovnlb_driver.driver import OvnProviderDriver
@@ -70,6 +71,24 @@ def test_refusals(daemon, kind, expected):
     with pytest.raises(getattr(exceptions, expected)) as raised:
         OvnProviderDriver().pool_create(models.Pool())
     assert raised.value.user_fault_string == raised.value.operator_fault_string == "No."
+
+
+def test_only_the_operator_gets_the_detail(daemon):
+    detail = "check [neutron] password at http://10.0.0.1:5000"
+    daemon.answer(503, {"error": {"kind": "unavailable", "message": "Later.", "detail": detail}})
+    with pytest.raises(exceptions.DriverError) as raised:
+        OvnProviderDriver().pool_create(models.Pool())
+    assert raised.value.user_fault_string == "Later."
+    assert raised.value.operator_fault_string == detail
+
+
+def test_an_unreadable_configuration_is_not_shown_to_the_tenant(home, monkeypatch):
+    monkeypatch.setattr(cfg, "CONF", cfg.ConfigOpts())
+    (home / "octavia.conf").write_text("not an option")
+    with pytest.raises(exceptions.DriverError) as raised:
+        OvnProviderDriver().pool_create(models.Pool())
+    assert "octavia.conf" in raised.value.operator_fault_string
+    assert "octavia.conf" not in raised.value.user_fault_string
 
 
 def test_a_refusal_that_interrupts_the_request_is_still_read(daemon):

@@ -1,0 +1,172 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+// maxCandidates bounds the list in the answer to an ambiguous text.
+const maxCandidates = 20
+
+// closeness orders the ways in which a text can name something. Only the closest matches count, so
+// a tenant cannot hide another's load balancer by taking its id for a name.
+type closeness int
+
+const (
+	byID closeness = iota
+	byNameOrAddress
+	byIDPrefix
+	byNameInOtherCase
+	unrelated
+)
+
+// match is a load balancer that a text leads to.
+type match struct {
+	subject
+	closeness closeness
+	// objects are the ids of what the text names: the load balancer, or some of its children.
+	objects []string
+}
+
+func (m *match) add(how closeness, objectID string) {
+	if how < m.closeness {
+		m.closeness, m.objects = how, nil
+	}
+	if how == m.closeness && how != unrelated && !slices.Contains(m.objects, objectID) {
+		m.objects = append(m.objects, objectID)
+	}
+}
+
+// covers reports whether the text named this member, or something that the member serves.
+func (m match) covers(e lb.Explanation) bool {
+	ids := []string{m.id, e.PoolID, e.MemberID}
+	for _, listener := range m.stored.Intent.Listeners {
+		if listener.PoolID == e.PoolID {
+			ids = append(ids, listener.ID)
+		}
+	}
+	if pool := m.stored.Intent.Pool(e.PoolID); pool != nil && pool.Monitor != nil {
+		ids = append(ids, pool.Monitor.ID)
+	}
+	return slices.ContainsFunc(m.objects, func(id string) bool { return slices.Contains(ids, id) })
+}
+
+// find returns the one load balancer that an id, id prefix, name or address leads to. It never
+// picks among several, because names and private addresses repeat from project to project.
+func (r Routes) find(ctx context.Context, text string, askOctavia bool) (match, error) {
+	text = strings.TrimSpace(text)
+	m, err := r.findAmong(text, overview{})
+	if !askOctavia || err == nil && m.closeness == byID {
+		return m, err
+	}
+	// Only Octavia knows load balancers without rows, and the names of ovn-octavia-provider's.
+	octavia := overview{asked: true}
+	if octavia.unsettled, err = r.Octavia.unsettled.Get(ctx, forPeople); err == nil {
+		octavia.unsettled = union(octavia.unsettled, r.Octavia.matching(ctx, "name", text).all)
+	}
+	return r.findAmong(text, octavia)
+}
+
+func (r Routes) findAmong(text string, octavia overview) (match, error) {
+	var inOVN []string
+	r.OVN.Read(func(view ovn.View) { inOVN = view.LoadBalancerIDs() })
+	ids := slices.AppendSeq(inOVN, maps.Keys(octavia.unsettled))
+	slices.Sort(ids)
+
+	var best []match
+	for _, id := range slices.Compact(ids) {
+		switch m := r.subject(id, octavia).match(text); {
+		case m.closeness == unrelated:
+		case len(best) == 0 || m.closeness < best[0].closeness:
+			best = []match{m}
+		case m.closeness == best[0].closeness:
+			best = append(best, m)
+		}
+	}
+	switch len(best) {
+	case 0:
+		return match{}, fmt.Errorf("%.80q %w", text, messages.ErrNotFound)
+	case 1:
+		return best[0], nil
+	}
+	return match{}, ambiguous(text, best)
+}
+
+func union(a, b summaries) summaries {
+	both := summaries{}
+	maps.Copy(both, a)
+	maps.Copy(both, b)
+	return both
+}
+
+func (s subject) match(text string) match {
+	m := match{subject: s, closeness: unrelated}
+	if text == "" {
+		return m
+	}
+	lower := strings.ToLower(text)
+	compareID := func(id, objectID string) {
+		if id == text || id == lower {
+			m.add(byID, objectID)
+		} else if strings.HasPrefix(id, lower) && (id == s.id || len(lower) >= minChildPrefix) {
+			m.add(byIDPrefix, objectID)
+		}
+	}
+	for object := range s.stored.Intent.All {
+		compareID(object.ID, object.ID)
+	}
+	for _, vip := range s.stored.Intent.VIPs {
+		compareID(vip.PortID, s.id)
+	}
+	if name := strings.TrimSpace(s.Name); name == text {
+		m.add(byNameOrAddress, s.id)
+	} else if strings.EqualFold(name, text) {
+		m.add(byNameInOtherCase, s.id)
+	}
+	address, port := parseEndpoint(text)
+	if !address.IsValid() {
+		return m
+	}
+	if slices.Contains(s.fronts(), address) {
+		m.add(byNameOrAddress, s.id)
+	}
+	for member := range s.members {
+		if member.Address == address && (port == 0 || port == member.Port) {
+			m.add(byNameOrAddress, member.ID)
+		}
+	}
+	return m
+}
+
+// minChildPrefix keeps the many ids of members from making a load balancer's short prefix ambiguous.
+const minChildPrefix = 8
+
+// parseEndpoint reads ADDRESS or ADDRESS:PORT. Any other text gives an invalid address.
+func parseEndpoint(text string) (netip.Addr, uint16) {
+	if endpoint, err := netip.ParseAddrPort(text); err == nil {
+		return endpoint.Addr(), endpoint.Port()
+	}
+	address, _ := netip.ParseAddr(strings.Trim(text, "[]"))
+	return address, 0
+}
+
+func ambiguous(text string, candidates []match) error {
+	lines := []string{fmt.Sprintf("%.80q matches %d load balancers. Name one of them by its id:", text, len(candidates))}
+	for _, m := range candidates[:min(len(candidates), maxCandidates)] {
+		lines = append(lines, fmt.Sprintf("  %s  %.80q  project %s  VIP %s",
+			m.id, m.Name, cmp.Or(m.ProjectID, "unknown"), cmp.Or(m.VIP, "unknown")))
+	}
+	if len(candidates) > maxCandidates {
+		lines = append(lines, fmt.Sprintf("  and %d more", len(candidates)-maxCandidates))
+	}
+	return &messages.Refusal{Kind: "conflict", Message: strings.Join(lines, "\n")}
+}

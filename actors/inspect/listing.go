@@ -1,0 +1,192 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ovnlb/messages"
+	"ovnlb/ovn"
+)
+
+const (
+	defaultPageSize = 100
+	maxPageSize     = 1000
+
+	kindBalancer = "balancer"
+	// stateNone describes a load balancer that only Octavia knows.
+	stateNone = "none"
+	// groupPending selects and counts the three PENDING statuses together.
+	groupPending = "PENDING"
+)
+
+// query selects actors. Empty fields match all.
+type query struct {
+	kind, state, status, search string
+	after                       string
+	offset, limit               int
+
+	unhealthyFirst, brief, provisioning, explain bool
+}
+
+func parseQuery(values url.Values) (q query, err error) {
+	q = query{
+		kind: values.Get("kind"), state: values.Get("state"), status: strings.ToUpper(values.Get("status")),
+		search: strings.ToLower(strings.TrimSpace(values.Get("search"))), after: values.Get("after"),
+		unhealthyFirst: values.Get("order") == "health", brief: values.Get("brief") == "true",
+		provisioning: values.Get("provisioning") == "true", explain: values.Get("explain") == "true",
+	}
+	q.limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(defaultPageSize)))
+	if err != nil || q.limit < 1 || q.limit > maxPageSize {
+		return q, messages.Invalid("limit must be a number from 1 to %d", maxPageSize)
+	}
+	q.offset, err = strconv.Atoi(cmp.Or(values.Get("offset"), "0"))
+	if err != nil || q.offset < 0 {
+		return q, messages.Invalid("offset must be a number from 0")
+	}
+	if q.unhealthyFirst && q.after != "" {
+		return q, messages.Invalid("with order=health, turn pages with offset, not with after")
+	}
+	return q, nil
+}
+
+// Page is some actors, by default in order of id.
+type Page struct {
+	Actors []Actor `json:"actors"`
+	Total  int     `json:"total"`
+	// Next, if not empty, is the "after" of the following page.
+	Next string     `json:"next,omitzero"`
+	OVN  ovn.Status `json:"ovn"`
+	// Counts comes with order=health. It counts by status what would be listed without a status filter.
+	Counts map[string]int `json:"counts,omitempty"`
+	// OctaviaProblem says why provisioning statuses are unknown.
+	OctaviaProblem string `json:"octavia_problem,omitzero"`
+}
+
+// candidate is an actor with what selects and orders it.
+type candidate struct {
+	Actor
+	// statuses are those that it is selected and counted under.
+	statuses []string
+}
+
+func (r Routes) actors(ctx context.Context, q query) Page {
+	page := Page{OVN: r.OVN.Status(), Counts: map[string]int{}}
+	var octavia overview
+	if q.provisioning {
+		if octavia = r.Octavia.overview(ctx); octavia.problem != nil {
+			page.OctaviaProblem = octavia.problem.Error()
+		}
+	}
+	var chosen []candidate
+	for _, a := range r.allActors(octavia) {
+		c, matches := r.consider(a, q, octavia)
+		if !matches {
+			continue
+		}
+		if q.unhealthyFirst {
+			for _, status := range c.statuses {
+				page.Counts[status]++
+			}
+		}
+		if q.status == "" || slices.Contains(c.statuses, q.status) {
+			chosen = append(chosen, c)
+		}
+	}
+	slices.SortFunc(chosen, func(a, b candidate) int {
+		if q.unhealthyFirst {
+			return cmp.Or(a.urgency()-b.urgency(), strings.Compare(a.Name, b.Name), strings.Compare(a.ID, b.ID))
+		}
+		return strings.Compare(a.ID, b.ID)
+	})
+
+	page.Total = len(chosen)
+	chosen = slices.DeleteFunc(chosen, func(c candidate) bool { return c.ID <= q.after })
+	chosen = chosen[min(q.offset, len(chosen)):]
+	if len(chosen) > q.limit && !q.unhealthyFirst {
+		page.Next = chosen[q.limit-1].ID
+	}
+	for _, c := range chosen[:min(q.limit, len(chosen))] {
+		a := r.complete(c.Actor, octavia)
+		a.History = nil
+		if q.brief {
+			a.Rows, a.Filters = nil, nil
+		}
+		if q.explain && a.StatusTree != nil {
+			a.Explanations, _ = r.explanations(a.ID)
+		}
+		page.Actors = append(page.Actors, a)
+	}
+	return page
+}
+
+// allActors includes the load balancers that are stuck or failed in Octavia without having an actor here.
+func (r Routes) allActors(octavia overview) []Actor {
+	all, known := r.System.Actors(), map[string]bool{}
+	for _, a := range all {
+		known[a.ID] = true
+	}
+	for id := range octavia.unsettled {
+		if !known[id] {
+			all = append(all, Actor{ID: id, Kind: kindBalancer, State: stateNone})
+		}
+	}
+	return all
+}
+
+// consider applies every part of the query but the status.
+func (r Routes) consider(a Actor, q query, octavia overview) (c candidate, matches bool) {
+	c.Actor = a
+	if a.Kind != cmp.Or(q.kind, a.Kind) || a.State != cmp.Or(q.state, a.State) {
+		return c, false
+	}
+	if q.status == "" && q.search == "" && !q.unhealthyFirst {
+		return c, true
+	}
+	s := r.subject(a.ID, octavia)
+	if q.search != "" && !s.mentions(q.search) {
+		return c, false
+	}
+	c.Identity = s.Identity
+	if operating := s.operating(); s.Provisioning == messages.Failed {
+		c.statuses = []string{string(messages.Down)}
+	} else if operating != "" {
+		c.statuses = []string{string(operating)}
+	}
+	if s.Provisioning.Pending() {
+		c.statuses = append(c.statuses, groupPending)
+	}
+	return c, true
+}
+
+// mentions reports whether a text in lower case is part of something that a ticket may name.
+func (s subject) mentions(text string) bool {
+	words := []string{strings.ToLower(s.Name), s.ProjectID}
+	for _, address := range s.fronts() {
+		words = append(words, address.String())
+	}
+	for member := range s.members {
+		words = append(words, member.Endpoint().String())
+	}
+	return strings.Contains(strings.ToLower(s.id), text) || s.match(text).closeness != unrelated ||
+		slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, text) })
+}
+
+// urgency is lowest for what an operator should see first.
+func (c candidate) urgency() int {
+	has := func(status messages.Operating) bool { return slices.Contains(c.statuses, string(status)) }
+	switch {
+	case has(messages.Down):
+		return 0
+	case has(messages.Degraded):
+		return 1
+	case has(groupPending), c.Postponed != "", len(c.statuses) == 0:
+		return 2
+	case has(messages.Online):
+		return 3
+	}
+	return 4
+}

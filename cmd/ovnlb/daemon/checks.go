@@ -1,0 +1,137 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"ovnlb/actors/inspect"
+	"ovnlb/actors/inspect/recent"
+	"ovnlb/messages"
+	"ovnlb/messages/httpjson"
+	"ovnlb/octavia"
+	"ovnlb/octavia/keystone"
+	"ovnlb/ovn"
+)
+
+// checkTimeout is shorter than the time that `ovnlb doctor` waits for the answer.
+const checkTimeout = 15 * time.Second
+
+// forScrapes keeps a scrape well within Prometheus's default timeout of 10 seconds.
+var forScrapes = recent.Needs{Refresh: 30 * time.Second, Wait: 2 * time.Second, Expire: 10 * time.Minute}
+
+// Checks is what a running daemon says about itself, at GET /v1/checks.
+type Checks struct {
+	Version  string     `json:"version"`
+	StateDir string     `json:"state_dir"`
+	OVN      ovn.Status `json:"ovn"`
+	// Services says by name what keeps the daemon from using each service, or "" if nothing does.
+	Services map[string]string `json:"services"`
+	// ProviderEnabled is what Octavia's API says, and is missing if it did not answer.
+	ProviderEnabled *bool `json:"provider_enabled,omitzero"`
+	Web             Web   `json:"web"`
+	Drift           Drift `json:"configuration"`
+}
+
+// checker tries the other services with the daemon's own sessions, which may differ from what the
+// files say by now. It runs only when a scrape or `ovnlb doctor` asks.
+type checker struct {
+	sessions sessions
+	agent    octavia.Agent
+	ovn      inspect.OVN
+	reloader *reloader
+	// fixed holds the fields that never change.
+	fixed Checks
+	tried *recent.Answer[Checks]
+}
+
+func newChecker(c checker) *checker {
+	c.tried = recent.New(checkTimeout, c.tryServices)
+	return &c
+}
+
+func (c checker) tryServices(ctx context.Context) (Checks, error) {
+	var ports []string
+	c.ovn.Read(func(view ovn.View) { ports = view.SomeRouterPorts() })
+	checks, api := c.fixed, c.sessions.api(c.agent)
+	var neutronErr, octaviaErr, agentErr error
+	var trying sync.WaitGroup
+	loggedIn := func(session *keystone.Session, err *error, try func() error) {
+		trying.Go(func() {
+			if *err = session.Connect(ctx); *err == nil {
+				*err = try()
+			}
+		})
+	}
+	loggedIn(c.sessions.neutron, &neutronErr, func() error { return TryNeutron(ctx, c.sessions.neutron, ports) })
+	loggedIn(c.sessions.octavia, &octaviaErr, func() error {
+		if enabled, err := api.ProviderEnabled(ctx); err == nil {
+			checks.ProviderEnabled = &enabled
+		}
+		return TryOctavia(ctx, api)
+	})
+	if _, err := c.agent.LoadBalancer(ctx, Nobody); !errors.Is(err, messages.ErrNotFound) {
+		agentErr = err
+	}
+	trying.Wait()
+	checks.Services = map[string]string{
+		"neutron": textOf(neutronErr), "octavia_api": textOf(octaviaErr), "driver_agent": textOf(agentErr),
+	}
+	checks.Drift = c.reloader.drift()
+	return checks, nil
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func (c *checker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	checks, _ := c.tried.Renew(r.Context()) // The problems are in the answer.
+	checks.OVN, checks.Web = c.ovn.Status(), c.reloader.web.state()
+	httpjson.Write(w, http.StatusOK, checks)
+}
+
+var (
+	serviceUp = prometheus.NewDesc("ovnlb_service_up",
+		"Whether this daemon can use the service, with its present credentials and rights.", []string{"service"}, nil)
+	providerEnabled = prometheus.NewDesc("ovnlb_provider_enabled",
+		"Whether Octavia's API offers the provider ovn.", nil, nil)
+	configurationCurrent = prometheus.NewDesc("ovnlb_configuration_current",
+		"Whether the configuration files are valid and say what this daemon runs with.", nil, nil)
+	featureEnabled = prometheus.NewDesc("ovnlb_feature_enabled",
+		"Whether this daemon has the feature.", []string{"feature"}, nil)
+)
+
+func (c *checker) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{serviceUp, providerEnabled, configurationCurrent, featureEnabled} {
+		descriptions <- description
+	}
+}
+
+func (c *checker) Collect(metrics chan<- prometheus.Metric) {
+	flag := func(description *prometheus.Desc, set bool, labels ...string) {
+		value := map[bool]float64{true: 1}[set]
+		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
+	}
+	for name, on := range c.reloader.started.Features.ByName() {
+		flag(featureEnabled, on, name)
+	}
+	checks, err := c.tried.Get(context.Background(), forScrapes)
+	if err != nil {
+		return // The first attempt is slow, and the next scrape will have its result.
+	}
+	for service, problem := range checks.Services {
+		flag(serviceUp, problem == "", service)
+	}
+	if checks.ProviderEnabled != nil {
+		flag(providerEnabled, *checks.ProviderEnabled)
+	}
+	flag(configurationCurrent, checks.Drift.Problem == "" && len(checks.Drift.NeedReload)+len(checks.Drift.NeedRestart) == 0)
+}
