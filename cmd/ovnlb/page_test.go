@@ -1,69 +1,132 @@
 package main
 
 import (
-	"context"
 	"flag"
-	"html"
-	"os"
-	"os/exec"
+	"fmt"
+	"path/filepath"
+	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/test/cloud"
-	"ovnlb/test/ovsdbtest"
 )
 
-var screenshot = flag.String("screenshot", "", "save a picture of the page to this `file`")
+var screenshots = flag.String("screenshots", "", "save pictures of the page in this `directory`")
 
-// browse returns what Chromium prints once the page's script has run.
-func browse(t *testing.T, url, action string) string {
-	arguments := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--user-data-dir=" + ovsdbtest.Dir(t),
-		"--virtual-time-budget=2000", "--window-size=1060,720", action, url,
+// assertFits checks that the page needs no sideways scrolling on a phone or a desktop.
+func (b *browser) assertFits(name string) {
+	for _, screen := range []struct {
+		name          string
+		width, height int
+	}{{"phone", 360, 1400}, {"desktop", 1200, 900}} {
+		b.resize(screen.width, screen.height)
+		var overflow int
+		b.evaluate(&overflow, "document.documentElement.scrollWidth - document.documentElement.clientWidth")
+		assert.Zero(b.t, overflow, screen.name)
+		if *screenshots != "" {
+			b.screenshot(filepath.Join(*screenshots, name+"-"+screen.name+".png"))
+		}
 	}
-	if os.Geteuid() == 0 {
-		arguments = append(arguments, "--no-sandbox") // it does not start as root otherwise
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*ovsdbtest.Patience)
-	defer cancel()
-	output, err := exec.CommandContext(ctx, "chromium", arguments...).Output()
-	require.NoError(t, err)
-	return string(output)
 }
 
-func TestPageDrawsLoadBalancersAndKeepsNamesAsText(t *testing.T) {
+func TestPageDrawsTreesWithTheUnhealthyFirst(t *testing.T) {
 	const markup = `<script>document.title="run"</script><img src=x>`
 	s := newSite(t, cloud.Settings{"ovnlb.web_listen": "127.0.0.1:0", "ovnlb.features": "allowed_cidrs"})
-	s.serve()
+	daemon := s.serve()
+	b := newBrowser(t)
+	b.open("http://" + s.webAddress())
+	b.expect(".empty", "no load balancers yet")
+
 	shop := s.web("shop")
 	floating, _ := s.Neutron.Associate(shop.PortID, s.router, s.public)
 	s.failProbe(shop, 1)
 	other := s.home.LoadBalancer()
-	other.Name = markup
+	other.Name = markup + strings.Repeat("W", 200)
 	other.Serve("UDP", 53, s.servers[0].Member(53), s.servers[1].Member(53))
-	other.Serve("TCP", 22, s.servers[2].Member(22))
 	s.finish(other, s.CreateLoadBalancer(other))
-	s.finish(other, s.Update(other.Listeners[1].ID, cloud.Fields{"allowed_cidrs": []string{"192.0.2.0/24"}}))
+	s.finish(other, s.Update(other.Listeners[0].ID, cloud.Fields{"allowed_cidrs": []string{"192.0.2.0/24"}}))
 	s.finish(other, s.Update(other.Pools[0].Members[1].ID, cloud.Fields{"admin_state_up": false}))
-	url := "http://" + s.webAddress()
+	stranded := s.home.LoadBalancer()
+	stranded.Name = "stranded"
+	require.NoError(t, s.Unattended().CreateLoadBalancer(stranded))
 
-	document := browse(t, url, "--dump-dom")
+	b.expect("article > header", "^shop DEGRADED ACTIVE$", "^stranded PENDING_CREATE$", "^"+regexp.QuoteMeta(markup))
+	b.expect("dl", "ID "+shop.ID+" Project "+cloud.Tenant, "VIP "+stranded.Address)
+	b.expect(".tree > li > .node", "VIP "+shop.Address+" Floating IP "+floating.Address)
+	b.expect(".listener", "^Listener TCP 80 DEGRADED$", "only from 192.0.2.0/24")
+	b.expect(".listener + ul .pool + ul .member",
+		s.servers[1].Address()+":8080 ERROR No traffic: its probe has been failing", "ONLINE", "ONLINE",
+		":53 OFFLINE No traffic: the member is disabled")
+	assert.Empty(t, b.texts("img, main script"))
+	var tops, lefts []float64
+	const members = `[...document.querySelectorAll("article:first-child .member")].map((e) => e.getBoundingClientRect()[arguments[0]])`
+	b.evaluate(&tops, members, "top")
+	b.evaluate(&lefts, members, "left")
+	assert.IsIncreasing(t, tops, "members stand one below the other")
+	assert.Equal(t, []float64{lefts[0], lefts[0], lefts[0]}, lefts)
+	b.click("summary")
+	b.expect("#actors", "sweeper")
+	b.evaluate(nil, "scrollTo(0, 0)")
+	b.assertFits("three")
 
-	assert.Contains(t, document, "<h3>"+strings.ReplaceAll(html.EscapeString(markup), "&#34;", `"`)+"</h3>")
-	assert.Contains(t, document, "<title>ovnlb</title>")
-	assert.NotContains(t, document, "<img")
-	for _, drawn := range []string{
-		`data-status="DEGRADED"><span>VIP ` + shop.Address, "floating " + floating.Address,
-		`data-status="ERROR"><span>` + s.servers[1].Address() + ":8080", `data-status="OFFLINE"><span>` + s.servers[1].Address() + ":53",
-		"from 192.0.2.0/24", ">sweeper</td>", "holds the lock",
-	} {
-		assert.Contains(t, document, drawn)
+	daemon.Stop(syscall.SIGKILL)
+	b.expect("#problems", "This is out of date")
+}
+
+func TestPageWithAThousandLoadBalancers(t *testing.T) {
+	s := newSite(t, cloud.Settings{"ovnlb.web_listen": "127.0.0.1:0"})
+	s.serve()
+	wide := s.Neutron.AddNetwork("10.8.0.0/20")
+	s.Neutron.Plug(s.router, wide)
+	var all []*cloud.LoadBalancer
+	for i := range 998 {
+		lb := wide.LoadBalancer()
+		lb.Name = fmt.Sprintf("app-%03d", i)
+		lb.Serve("TCP", 443, s.servers[0].Member(8443), s.servers[1].Member(8443))
+		require.NoError(t, s.CreateLoadBalancer(lb))
+		all = append(all, lb)
 	}
-	if *screenshot != "" {
-		browse(t, url, "--screenshot="+*screenshot)
+	large := wide.LoadBalancer()
+	large.Name = "workers"
+	pool, workers := large.Serve("TCP", 80), s.Neutron.AddServers(wide, 40)
+	for _, server := range workers {
+		pool.Members = append(pool.Members, server.Member(80))
 	}
+	pool.Monitor = new(cloud.Monitor)
+	require.NoError(t, s.CreateLoadBalancer(large))
+	for _, lb := range append(all, large) {
+		s.finish(lb, nil)
+	}
+	s.Probe("offline", cloud.Backend{Server: workers[39], Port: 80, Protocol: "tcp"})
+	shop := s.web("zoo")
+	for i := range s.servers {
+		s.failProbe(shop, i)
+	}
+	b := newBrowser(t)
+	b.open("http://" + s.webAddress())
+
+	b.expect("article > header", "^zoo ERROR ACTIVE", "^workers DEGRADED", "^app-000 ONLINE")
+	b.expect("#statuses", "Error ?1 Degraded ?1 Pending ?0 Online ?998")
+	b.expect("#count", "^1–25 of 1.?000$")
+	b.assertFits("thousand")
+
+	const workerRows = "article:nth-child(2) .member"
+	b.expect(workerRows, workers[39].Address()+":80 ERROR")
+	assert.Len(t, b.texts(workerRows), 8)
+	b.click(".more")
+	assert.Len(t, b.texts(workerRows), 40)
+
+	b.click("#next")
+	b.expect("h3", "^app-023$")
+	b.click(`#statuses [data-status="DEGRADED"]`)
+	b.expect("#count", "^1–1 of 1$")
+	b.open("http://" + s.webAddress() + "/?search=" + workers[7].Address())
+	b.expect("h3", "^workers$")
+	b.open("http://" + s.webAddress())
+	b.typeInto("#search", "APP-777")
+	b.expect("h3", "^app-777$")
 }

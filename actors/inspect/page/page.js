@@ -1,60 +1,45 @@
+// Keeps the list of load balancers current. The filter is in the address, so a view can be linked to.
+import { button, clock, coloured, element, notice } from "./dom.js";
+import { loadBalancer } from "./tree.js";
+
 const REFRESH_MS = 3000;
+const TIMEOUT_MS = 20000;
 const PAGE_SIZE = 25;
-const SHARED_KINDS = ["supervisor", "watcher", "janitor", "sweeper", "maintenance"];
+const STATUSES = ["ERROR", "DEGRADED", "PENDING", "ONLINE", "OFFLINE"];
+const SHARED_KINDS = ["watcher", "janitor", "sweeper", "maintenance"];
 
 const byId = (id) => document.getElementById(id);
-const clock = (time) => (time ? new Date(time).toLocaleTimeString() : "");
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1).toLowerCase();
+const here = location.origin + location.pathname;
 
-// Strings become text nodes, so nothing that a user wrote is ever parsed as markup.
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.flat().filter(Boolean));
-  return node;
+const linked = new URLSearchParams(location.search);
+const view = { search: linked.get("search") ?? "", status: linked.get("status") ?? "", offset: 0 };
+
+async function actors(query) {
+  const address = new URL(`v1/actors?${new URLSearchParams(query)}`, here);
+  const reply = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (!reply.ok) throw new Error(`it answered ${reply.status}`);
+  return reply.json();
 }
 
-function coloured(node, status) {
-  node.dataset.status = status;
-  return node;
+// Drawing again what has not changed would take the keyboard's focus away.
+const drawn = new Map();
+function draw(id, facts, children) {
+  const text = JSON.stringify(facts);
+  if (drawn.get(id) !== text) byId(id).replaceChildren(...children());
+  drawn.set(id, text);
 }
 
-function box({ id, status }, title, ...details) {
-  const lines = details.filter(Boolean).map((text) => element("small", "", text));
-  const node = element("div", "box", element("span", "", title), lines, element("b", "status", status));
-  node.title = id ?? "";
-  return coloured(node, status);
+function database([name, state]) {
+  const text = !state.connected ? "not connected" : state.lock_held ? "holds the lock" : "standing by";
+  return coloured(element("li", "", `${capitalised(name)}: ${text}`), state.connected ? "ONLINE" : "ERROR");
 }
 
-const branch = (head, className, children) => element("div", "branch", head, element("div", className, children));
-
-function member(m) {
-  const address = m.address.includes(":") ? `[${m.address}]` : m.address;
-  return box(m, `${address}:${m.port}`, m.weight !== 1 && `weight ${m.weight}`, m.backup && "backup");
-}
-
-function pool(p) {
-  const monitor = p.monitor && (p.monitor.disabled ? "monitor disabled" : `probed every ${p.monitor.interval} s`);
-  return branch(box(p, `pool ${p.algorithm}`, monitor), "members", p.members.map(member));
-}
-
-function listener(l, pools) {
-  const sources = l.allowed_cidrs && `from ${l.allowed_cidrs.join(", ")}`;
-  return branch(box(l, `listener ${l.protocol}/${l.port}`, sources), "children", pools.filter((p) => p.id === l.pool_id).map(pool));
-}
-
-function graph(tree) {
-  const unused = tree.pools.filter((p) => !tree.listeners.some((l) => l.pool_id === p.id));
-  const front = box(tree, `VIP ${tree.vips[0] ?? "unknown"}`, ...tree.vips.slice(1), ...tree.floating_ips.map((ip) => `floating ${ip}`));
-  return branch(front, "children", [...tree.listeners.map((l) => listener(l, tree.pools)), ...unused.map(pool)]);
-}
-
-function balancer(actor) {
-  const tree = actor.status_tree;
-  const facts = `${actor.id} · actor ${actor.state} · ${actor.queue.length} queued · ${actor.restarts} restarts`;
-  return element("article", "",
-    element("header", "", element("h3", "", tree?.name || "(no name)"), element("small", "", facts)),
-    tree ? graph(tree) : element("p", "", "It has no rows in OVN."),
-    actor.last_error && element("p", "error", `Last error, at ${clock(actor.last_error.time)}: ${actor.last_error.text}`));
+function statusButton(status, count) {
+  const number = count !== undefined && element("b", "", count.toLocaleString());
+  const node = button("", () => show({ status }), status ? capitalised(status) : "All", number);
+  node.setAttribute("aria-pressed", status === view.status);
+  return status ? coloured(node, status) : node;
 }
 
 function sharedActor(actor) {
@@ -62,53 +47,70 @@ function sharedActor(actor) {
   return element("tr", "", cells.map((text) => element("td", "", text)));
 }
 
-function database([name, state]) {
-  const text = state.connected ? `connected, ${state.lock_held ? "holds the lock" : "standing by"}` : state.problem;
-  return coloured(element("span", "", `${name} `, element("b", "status", text)), state.connected ? "ONLINE" : "ERROR");
+function problemsOf(page) {
+  const lost = Object.entries(page.ovn).filter(([, state]) => !state.connected).map(([name, state]) =>
+    ["ERROR", `This may be out of date: the ${capitalised(name)} database is not connected (${state.problem}).`]);
+  const unknown = ["DEGRADED", `Provisioning statuses are unknown without Octavia's API (${page.octavia_problem}).`];
+  return page.octavia_problem ? [...lost, unknown] : lost;
 }
 
-async function actors(query) {
-  const reply = await fetch(new URL(`v1/actors?${new URLSearchParams(query)}`, location.origin + location.pathname));
-  if (!reply.ok) throw new Error(`the daemon answered ${reply.status}`);
-  return reply.json();
+const drawProblems = (problems) => draw("problems", problems, () => problems.map((problem) => notice(...problem)));
+
+function drawPage(page, shared) {
+  const none = view.search || view.status ? "No load balancer matches." : "There are no load balancers yet.";
+  drawProblems(problemsOf(page));
+  draw("databases", page.ovn, () => Object.entries(page.ovn).map(database));
+  draw("statuses", [page.counts, view.status],
+    () => [statusButton(""), ...STATUSES.map((status) => statusButton(status, page.counts?.[status] ?? 0))]);
+  draw("balancers", [page.actors, none],
+    () => (page.actors.length ? page.actors.map(loadBalancer) : [element("p", "empty", none)]));
+  draw("actors", shared, () => shared.map(sharedActor));
+  const last = view.offset + page.actors.length;
+  byId("count").textContent = page.total ? `${view.offset + 1}–${last} of ${page.total.toLocaleString()}` : "0 of 0";
+  byId("previous").disabled = view.offset === 0;
+  byId("next").disabled = last >= page.total;
 }
 
-let after = "";
-let next = "";
 let latest = 0;
+let timer;
 
 async function refresh() {
   const turn = ++latest;
-  const filter = Object.fromEntries(new FormData(byId("filter")));
+  clearTimeout(timer);
   try {
     const [page, ...shared] = await Promise.all([
-      actors({ ...filter, kind: "balancer", brief: true, limit: PAGE_SIZE, after }),
+      actors({
+        ...view, kind: "balancer", order: "health", limit: PAGE_SIZE, brief: true, provisioning: true, explain: true,
+      }),
       ...SHARED_KINDS.map((kind) => actors({ kind })),
       actors({ kind: "reporter", state: "waiting", limit: PAGE_SIZE }),
     ]);
     if (turn !== latest) return;
-    next = page.next ?? "";
-    byId("databases").replaceChildren(...Object.entries(page.ovn).map(database));
-    byId("count").textContent = `${page.actors.length} of ${page.total}`;
-    byId("balancers").replaceChildren(...page.actors.map(balancer));
-    byId("actors").replaceChildren(...shared.flatMap((p) => p.actors).map(sharedActor));
-    byId("first").disabled = !after;
-    byId("next").disabled = !next;
-    byId("problem").textContent = "";
+    if (view.offset > 0 && view.offset >= page.total) return show({});
+    drawPage(page, shared.flatMap((p) => p.actors));
   } catch (error) {
-    byId("problem").textContent = `Not up to date: ${error.message}`;
+    if (turn !== latest) return;
+    drawProblems([["ERROR", `This is out of date, because the daemon cannot be reached: ${error.message}`]]);
   }
+  refreshLater();
 }
 
-function turnTo(id) {
-  after = id;
+// A redraw would drop a selection, such as an id that is being copied.
+function refreshLater() {
+  const selecting = () => getSelection().toString() && document.activeElement !== byId("search");
+  timer = setTimeout(() => (document.hidden || selecting() ? refreshLater() : refresh()), REFRESH_MS);
+}
+
+function show(change) {
+  Object.assign(view, { offset: 0 }, change);
+  const filter = Object.entries({ search: view.search, status: view.status }).filter(([, value]) => value);
+  history.replaceState(null, "", `?${new URLSearchParams(filter)}`);
+  scrollTo(0, 0);
   refresh();
 }
 
-byId("filter").addEventListener("input", () => turnTo(""));
-byId("filter").addEventListener("submit", (event) => event.preventDefault());
-byId("first").addEventListener("click", () => turnTo(""));
-byId("next").addEventListener("click", () => turnTo(next));
-// Redrawing would drop a selection, such as an id being copied.
-setInterval(() => document.hidden || getSelection().toString() || refresh(), REFRESH_MS);
+byId("search").value = view.search;
+byId("search").addEventListener("input", (event) => show({ search: event.target.value }));
+byId("previous").addEventListener("click", () => show({ offset: Math.max(0, view.offset - PAGE_SIZE) }));
+byId("next").addEventListener("click", () => show({ offset: view.offset + PAGE_SIZE }));
 refresh();
