@@ -15,6 +15,8 @@ type balancerRow struct {
 	checkIDs []string
 	// of is the load balancer that the row belongs to. It is empty for someone else's row.
 	of string
+	// helps is the load balancer of an auxiliary row.
+	helps string
 }
 
 // balancer gathers the rows of one name, decoded once per change.
@@ -37,6 +39,7 @@ func (u *update) balancerRow(c *ovsdb.Change) {
 		b.rowIDs = slices.DeleteFunc(b.rowIDs, func(id string) bool { return id == c.UUID })
 		u.edited[row.of] = true
 	}
+	u.unlistAuxiliary(row)
 	for _, id := range row.checkIDs {
 		u.checkedRow.remove(id, c.UUID)
 	}
@@ -68,6 +71,7 @@ func (u *update) balancerRow(c *ovsdb.Change) {
 	for _, id := range row.checkIDs {
 		u.checkedRow.add(id, c.UUID)
 	}
+	u.listAuxiliary(row)
 	if row.of = ""; lb.Manages(row.name, row.ExternalIDs) {
 		row.of = row.name
 		b := entry(u.balancers, row.of)
@@ -131,12 +135,13 @@ func (u *update) settleBalancers() {
 			if of := u.rows[rowID].of; of != "" {
 				u.edited[of] = true
 			}
+			u.wake(u.rows[rowID].helps, messages.CauseTopology)
 		}
 	}
 	for id := range u.edited {
 		b := u.balancers[id]
 		slices.Sort(b.rowIDs) // every daemon must pick the same among duplicates
-		rows := u.rowsOf(b)
+		rows := u.rowsOf(b.rowIDs)
 		was := b.stored
 		b.stored = lb.Decode(id, rows)
 		u.reindex(id, b, lb.Interests(rows, b.stored))
@@ -160,9 +165,9 @@ func lostMember(before, after lb.Stored) bool {
 }
 
 // rowsOf joins a load balancer's rows with their checks, but not yet with their holders.
-func (n *northbound) rowsOf(b *balancer) []lb.Row {
-	rows := make([]lb.Row, len(b.rowIDs))
-	for i, id := range b.rowIDs {
+func (n *northbound) rowsOf(uuids []string) []lb.Row {
+	rows := make([]lb.Row, len(uuids))
+	for i, id := range uuids {
 		rows[i] = n.rows[id].Row
 		for _, checkID := range slices.Sorted(slices.Values(n.rows[id].checkIDs)) {
 			if check := n.checks[checkID]; check != nil {

@@ -68,7 +68,7 @@ func (t *transaction) guard(plan lb.Plan) {
 }
 
 func (t *transaction) write(plan lb.Plan) {
-	for _, change := range plan.Rows {
+	for _, change := range slices.Concat(plan.Rows, plan.Auxiliary) {
 		if change.Delete { // its holders refer to it weakly, and its checks are collected
 			t.add(ovsdb.Delete(tableBalancer, ovsdb.Is(change.Old.UUID)))
 			continue
@@ -76,6 +76,9 @@ func (t *transaction) write(plan lb.Plan) {
 		var reference any = ovsdb.UUID(change.Old.UUID)
 		if columns := t.columns(change); change.Old.UUID == "" {
 			columns["name"] = t.id
+			if change.New.Role != "" {
+				columns["name"] = lb.AuxiliaryName(t.id, change.New.Role)
+			}
 			reference = t.insert(tableBalancer, columns)
 		} else if len(columns) > 0 {
 			t.add(ovsdb.Update(tableBalancer, ovsdb.Is(change.Old.UUID), columns))

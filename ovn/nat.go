@@ -12,6 +12,7 @@ import (
 type nat struct {
 	floatingIPID, fixedPortID string
 	logicalPort, externalMAC  string
+	router                    string
 }
 
 func (n *nat) portID() string { return cmp.Or(n.fixedPortID, n.logicalPort) }
@@ -32,7 +33,11 @@ func (u *update) nat(c *ovsdb.Change) {
 		case "external_mac":
 			rule.externalMAC = c.String()
 		case "external_ids":
-			ids := c.PatchMap(map[string]string{"neutron:fip_id": rule.floatingIPID, "neutron:fip_port_id": rule.fixedPortID})
+			ids := c.PatchMap(map[string]string{
+				"neutron:fip_id": rule.floatingIPID, "neutron:fip_port_id": rule.fixedPortID,
+				"neutron:router_name": rule.router,
+			})
+			rule.router = intern(ids["neutron:router_name"])
 			rule.floatingIPID, rule.fixedPortID = ids["neutron:fip_id"], ids["neutron:fip_port_id"]
 		}
 	}
@@ -48,6 +53,7 @@ func (u *update) nat(c *ovsdb.Change) {
 
 func (u *update) settleNATs() {
 	for _, id := range u.natPorts {
+		u.touch(lb.Interest{Topic: lb.OnVIPPort, Name: id}, messages.CauseFloatingIP)
 		if p := u.portsByID[id]; p != nil {
 			for where := range p.locations {
 				u.touch(lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}, messages.CauseFloatingIP)

@@ -24,14 +24,14 @@ const (
 )
 
 var northboundTables = []ovsdb.Table{
-	{Name: tableGlobal, Columns: []string{"options"}},
+	{Name: tableGlobal, Columns: []string{"options", "external_ids"}},
 	{Name: tableBalancer, Columns: []string{
 		"name", lb.ColumnProtocol, lb.ColumnVIPs, lb.ColumnExternalIDs, lb.ColumnOptions,
 		lb.ColumnMappings, lb.ColumnSelectionFields, lb.ColumnChecks,
 	}},
 	{Name: tableCheck, Columns: []string{"vip", "options", "external_ids"}},
 	{Name: tableSwitch, Columns: []string{"name", "ports", "load_balancer", "acls", "external_ids"}},
-	{Name: tablePort, Columns: []string{"name", "type", "addresses", "enabled", "external_ids"}},
+	{Name: tablePort, Columns: []string{"name", "type", "addresses", "enabled", "up", "external_ids"}},
 	{Name: tableRouter, Columns: []string{"name", "ports", "load_balancer"}},
 	{Name: tableRouterPort, Columns: []string{"name", "networks", "gateway_chassis", "ha_chassis_group", "external_ids"}},
 	{
@@ -47,13 +47,16 @@ var northboundTables = []ovsdb.Table{
 // northbound caches the Northbound database. Tables are keyed by uuid.
 type northbound struct {
 	globalOptions map[string]string
+	rollback      string // the value of keyRollback
 	hashesIPv6    bool
 
-	rows       map[string]*balancerRow
-	checks     map[string]*lb.Check
-	checkedRow index[string, string] // check to row
-	balancers  map[string]*balancer  // by name
-	interested index[digest, string] // by lb.Interest
+	rows        map[string]*balancerRow
+	checks      map[string]*lb.Check
+	checkedRow  index[string, string] // check to row
+	balancers   map[string]*balancer  // by name
+	interested  index[digest, string] // by lb.Interest
+	auxiliaryOf index[string, string] // rows, by load balancer
+	trials      map[*balancerRow]bool
 
 	datapaths map[string]*datapath
 	named     index[string, *datapath]
@@ -82,6 +85,7 @@ func newNorthbound() *northbound {
 	return &northbound{
 		rows: map[string]*balancerRow{}, checks: map[string]*lb.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: index[digest, string]{},
+		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{},
 		datapaths: map[string]*datapath{}, named: index[string, *datapath]{},
 		holders: index[string, *datapath]{}, parents: map[rowID]*datapath{},
 		ports: map[rowID]*port{}, portsByID: map[string]*port{}, portsAt: index[digest, *port]{},
@@ -158,13 +162,19 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 }
 
 func (u *update) global(c *ovsdb.Change) {
-	before := u.ownedVIPPortsWork()
+	before, rollback := u.ownedVIPPortsWork(), u.rollback
 	if c.Deleted {
-		u.globalOptions = nil
+		u.globalOptions, u.rollback = nil, ""
 	}
-	for range c.Columns {
-		u.globalOptions = c.PatchMap(u.globalOptions)
+	for column := range c.Columns {
+		switch column {
+		case "options":
+			u.globalOptions = c.PatchMap(u.globalOptions)
+		case "external_ids":
+			u.rollback = c.PatchMap(map[string]string{keyRollback: u.rollback})[keyRollback]
+		}
 	}
+	u.notice.Everything = u.notice.Everything || rollback != u.rollback
 	u.notice.VIPOwners = u.notice.VIPOwners || before != u.ownedVIPPortsWork()
 }
 

@@ -5,6 +5,7 @@ package ovn
 import (
 	"context"
 	"sync"
+	"time"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
@@ -46,6 +47,9 @@ func (s Status) HoldsSouthLock() bool { return s.Southbound.Connected && s.South
 
 // Databases is the connection to OVN, and the cache that it feeds.
 type Databases struct {
+	// HostCheckInterval is how often chassis are asked to answer, or zero for never. Set it before Run.
+	HostCheckInterval time.Duration
+
 	nb, sb  *ovsdb.Client
 	batcher *ovsdb.Batcher
 	notify  func(Notice)
@@ -104,6 +108,8 @@ func (d *Databases) Run(ctx context.Context, subscriber func(Notice)) {
 	var running sync.WaitGroup
 	running.Go(func() { d.nb.Run(ctx) })
 	running.Go(func() { d.sb.Run(ctx) })
+	running.Go(func() { d.keepTime(ctx) })
+	running.Go(func() { d.askHosts(ctx) })
 	running.Wait()
 }
 
@@ -158,11 +164,12 @@ type southReplica struct{ *Databases }
 
 func (r southReplica) Load(changes ovsdb.Changes) error {
 	fresh := newSouthbound()
-	if _, err := fresh.apply(changes); err != nil {
+	if _, _, err := fresh.apply(changes); err != nil {
 		return err
 	}
 	return r.write(func() (Notice, error) {
 		fresh.keepTimes(r.south)
+		fresh.review(uptime(), r.hostPatience())
 		r.south = fresh
 		return Notice{}, nil
 	})
@@ -170,7 +177,12 @@ func (r southReplica) Load(changes ovsdb.Changes) error {
 
 func (r southReplica) Update(changes ovsdb.Changes) error {
 	return r.write(func() (notice Notice, err error) {
-		notice.Backends, err = r.south.apply(changes)
+		var portIDs []string
+		notice.Backends, portIDs, err = r.south.apply(changes)
+		if r.south.edited {
+			portIDs = append(portIDs, r.south.review(uptime(), r.hostPatience())...)
+		}
+		notice.Wakes = r.north.membersOn(portIDs)
 		return notice, err
 	})
 }

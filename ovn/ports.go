@@ -18,7 +18,9 @@ type port struct {
 	addresses []string
 	// cidrs are Neutron's fixed IPs, between spaces.
 	cidrs    string
+	row      rowID
 	disabled bool
+	link     lb.Link
 	// hasDevice means that the port has a device id, and balancerDevice that it is a load balancer's.
 	hasDevice, balancerDevice bool
 }
@@ -44,10 +46,25 @@ func (p *port) locations(yield func(location) bool) {
 	}
 }
 
+var links = map[string]lb.Link{"true": lb.LinkUp, "false": lb.LinkDown}
+
+// forServer reports whether a server binds the port. Other ports can carry traffic while they are down.
+func (p *port) forServer() bool {
+	_, isVIP := messages.VIPPortOf(p.label)
+	return (p.kind == "" || p.kind == "virtual") && !p.balancerDevice && !isVIP
+}
+
+// unprobeable reports whether OVN lacks the MAC address or the chassis that it needs to probe the port.
+func (p *port) unprobeable() bool {
+	addressless := len(p.addresses) == 1 && p.addresses[0] == "unknown"
+	return addressless || !p.forServer() && p.kind != "external"
+}
+
 func (u *update) port(c *ovsdb.Change) {
 	row := rowIDOf(c.UUID)
 	p := entry(u.ports, row)
 	old := *p
+	p.row = row
 	for column := range c.Columns {
 		switch column {
 		case "name":
@@ -58,6 +75,8 @@ func (u *update) port(c *ovsdb.Change) {
 			p.addresses = c.PatchSet(p.addresses)
 		case "enabled":
 			p.disabled = c.String() == "false"
+		case "up":
+			p.link = links[c.String()]
 		case "external_ids":
 			c.Pairs(p.patchExternalID)
 		}

@@ -10,54 +10,93 @@ import (
 	"ovnlb/ovn/ovsdb"
 )
 
-var southboundTables = []ovsdb.Table{{
-	Name:     "Service_Monitor",
-	Columns:  []string{"logical_port", "ip", "port", "protocol", "status"},
-	Optional: []string{"type"},
-}}
+const (
+	tableMonitor     = "Service_Monitor"
+	tableSouthGlobal = "SB_Global"
+	tableHost        = "Chassis_Private"
+	tableBinding     = "Port_Binding"
+)
 
-// southbound caches the Service_Monitor table.
+var southboundTables = []ovsdb.Table{
+	{
+		Name: tableMonitor, Columns: []string{"logical_port", "ip", "port", "protocol", "status"},
+		Optional: []string{"type"},
+	},
+	{Name: tableSouthGlobal, Columns: []string{"nb_cfg"}},
+	{Name: tableHost, Columns: []string{"name", "chassis", "nb_cfg"}},
+	{
+		Name: tableBinding, Columns: []string{"logical_port", "chassis"},
+		Where: []ovsdb.Condition{{"chassis", "!=", ovsdb.Set[string]{}}},
+	},
+}
+
+// southbound caches the results of probes, and which hosts still answer.
 type southbound struct {
 	monitors  map[rowID]*monitor
 	byBackend map[digest]*monitor
+	hosts
 }
 
 type monitor struct {
-	lb.Probe
+	verdict      messages.Operating
+	since        time.Time
+	seen         time.Duration // the uptime at which the row was first seen
 	portID, kind string
 	address      netip.Addr
-	port         uint16
 	protocol     messages.Protocol
+	port         uint16
+	passed       bool
 }
 
 func newSouthbound() *southbound {
-	return &southbound{monitors: map[rowID]*monitor{}, byBackend: map[digest]*monitor{}}
+	return &southbound{monitors: map[rowID]*monitor{}, byBackend: map[digest]*monitor{}, hosts: newHosts()}
 }
+
+var started = time.Now()
+
+// uptime is a monotonic clock whose readings take a third of the memory of a time.
+func uptime() time.Duration { return time.Since(started) }
 
 func (m *monitor) backend() lb.Backend {
 	return lb.Backend{PortID: m.portID, Endpoint: netip.AddrPortFrom(m.address, m.port), Protocol: cmp.Or(m.protocol, messages.TCP)}
 }
 
-// apply returns the backends whose verdict may have changed.
-func (s *southbound) apply(changes ovsdb.Changes) (backends []lb.Backend, err error) {
+// apply returns the backends whose probes have changed, and the ports that have joined or left a
+// host that is not answering.
+func (s *southbound) apply(changes ovsdb.Changes) (backends []lb.Backend, portIDs []string, err error) {
 	now := time.Now()
 	err = changes(func(c *ovsdb.Change) {
-		m := entry(s.monitors, rowIDOf(c.UUID))
-		if old := m.backend(); s.byBackend[digestOf(old)] == m {
-			delete(s.byBackend, digestOf(old))
-			backends = append(backends, old)
-		}
-		if c.Deleted {
-			delete(s.monitors, rowIDOf(c.UUID))
-			return
-		}
-		m.patch(c, now)
-		if m.kind == "" || m.kind == "load-balancer" {
-			s.byBackend[digestOf(m.backend())] = m
-			backends = append(backends, m.backend())
+		switch c.Table {
+		case tableMonitor:
+			backends = s.monitor(c, now, backends)
+		case tableSouthGlobal:
+			s.global(c)
+		case tableHost:
+			s.host(c)
+		case tableBinding:
+			portIDs = s.binding(c, portIDs)
 		}
 	})
-	return backends, err
+	return backends, portIDs, err
+}
+
+func (s *southbound) monitor(c *ovsdb.Change, now time.Time, backends []lb.Backend) []lb.Backend {
+	m := entry(s.monitors, rowIDOf(c.UUID))
+	if old := m.backend(); s.byBackend[digestOf(old)] == m {
+		delete(s.byBackend, digestOf(old))
+		backends = append(backends, old)
+	}
+	if c.Deleted {
+		delete(s.monitors, rowIDOf(c.UUID))
+		return backends
+	}
+	m.seen = cmp.Or(m.seen, now.Sub(started))
+	m.patch(c, now)
+	if m.kind == "" || m.kind == "load-balancer" {
+		s.byBackend[digestOf(m.backend())] = m
+		backends = append(backends, m.backend())
+	}
+	return backends
 }
 
 func (m *monitor) patch(c *ovsdb.Change, now time.Time) {
@@ -74,7 +113,8 @@ func (m *monitor) patch(c *ovsdb.Change, now time.Time) {
 		case "type":
 			m.kind = intern(c.String())
 		case "status":
-			m.Verdict, m.Since = verdicts[c.String()], now
+			m.verdict, m.since = verdicts[c.String()], now
+			m.passed = m.passed || m.verdict == messages.Online
 		}
 	}
 }
@@ -84,8 +124,8 @@ var verdicts = map[string]messages.Operating{"online": messages.Online, "offline
 // keepTimes carries over since when a verdict has held, across a reconnection.
 func (s *southbound) keepTimes(old *southbound) {
 	for backend, m := range s.byBackend {
-		if was := old.byBackend[backend]; was != nil && was.Verdict == m.Verdict {
-			m.Since = was.Since
+		if was := old.byBackend[backend]; was != nil && was.verdict == m.verdict {
+			m.since, m.seen, m.passed = was.since, was.seen, was.passed
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package ovn
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"reflect"
@@ -29,6 +30,7 @@ type datapath struct {
 
 type routerPort struct {
 	name, switchName, externalGateway string
+	subnetIDs                         string // between spaces
 	networks, chassis                 []string
 	chassisGroup                      string
 }
@@ -112,7 +114,11 @@ func (u *update) routerPort(c *ovsdb.Change) {
 		case "ha_chassis_group":
 			p.chassisGroup = c.String()
 		case "external_ids":
-			ids := c.PatchMap(map[string]string{"neutron:network_name": p.switchName, "neutron:is_ext_gw": p.externalGateway})
+			ids := c.PatchMap(map[string]string{
+				"neutron:network_name": p.switchName, "neutron:is_ext_gw": p.externalGateway,
+				"neutron:subnet_ids": p.subnetIDs,
+			})
+			p.subnetIDs = ids["neutron:subnet_ids"]
 			p.switchName, p.externalGateway = ids["neutron:network_name"], ids["neutron:is_ext_gw"]
 		}
 	}
@@ -195,7 +201,7 @@ func (u *update) visitHeld(changed map[*datapath]bool) {
 
 func (u *update) wakeOwner(uuid string) {
 	if row := u.rows[uuid]; row != nil {
-		u.wake(row.of, messages.CauseTopology)
+		u.wake(cmp.Or(row.of, row.helps), messages.CauseTopology)
 	} else if rule := u.acls[uuid]; rule != nil && messages.ValidID(rule.of) {
 		u.wake(rule.of, messages.CauseTopology)
 	}
@@ -261,5 +267,25 @@ func (u *update) describe(router *datapath, p *routerPort) lb.RouterPort {
 	peer := u.portsByID[port.PortID]
 	port.Gateway = strings.EqualFold(p.externalGateway, "true") || peer != nil && peer.owner == "network:router_gateway" ||
 		p.externalGateway == "" && (len(p.chassis) > 0 || p.chassisGroup != "")
+	port.SubnetIDs = subnetsOf(port.Prefixes, strings.Fields(p.subnetIDs), peer)
 	return port
+}
+
+// subnetsOf puts a router port's subnets in the order of its prefixes. Neutron lists the subnets in
+// the same order as the addresses of the peer.
+func subnetsOf(prefixes []netip.Prefix, subnetIDs []string, peer *port) []string {
+	if len(prefixes) == 1 && len(subnetIDs) == 1 {
+		return subnetIDs
+	}
+	if peer == nil || len(strings.Fields(peer.cidrs)) != len(subnetIDs) {
+		return nil
+	}
+	ordered := make([]string, len(prefixes))
+	for i, text := range strings.Fields(peer.cidrs) {
+		prefix, _ := netip.ParsePrefix(text)
+		if at := slices.Index(prefixes, prefix.Masked()); at >= 0 {
+			ordered[at] = subnetIDs[i]
+		}
+	}
+	return ordered
 }

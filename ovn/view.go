@@ -21,11 +21,16 @@ type View struct {
 // Revision changes whenever any of the facts may have. A load balancer's own rows are not facts.
 func (v View) Revision() uint64 { return v.revision }
 
-// LoadBalancerIDs lists the load balancers that have rows or filters.
+// LoadBalancerIDs lists the load balancers that have rows, auxiliary rows or filters.
 func (v View) LoadBalancerIDs() []string {
 	ids := slices.Collect(maps.Keys(v.north.balancers))
 	for id := range v.north.aclsOf {
 		if v.north.balancers[id] == nil {
+			ids = append(ids, id)
+		}
+	}
+	for id := range v.north.auxiliaryOf {
+		if v.north.balancers[id] == nil && v.north.aclsOf[id] == nil {
 			ids = append(ids, id)
 		}
 	}
@@ -44,10 +49,26 @@ func (v View) Stored(id string) lb.Stored {
 func (v View) State(id string) lb.State {
 	state := lb.State{ID: id}
 	if b := v.north.balancers[id]; b != nil {
-		state.Rows = v.north.rowsOf(b)
+		state.Rows = v.attached(b.rowIDs)
 	}
-	for i := range state.Rows {
-		row := &state.Rows[i]
+	if uuids := v.north.auxiliaryOf[id]; len(uuids) > 0 {
+		state.Auxiliary = v.attached(slices.Sorted(slices.Values(uuids)))
+	}
+	for _, uuid := range slices.Sorted(slices.Values(v.north.aclsOf[id])) {
+		for _, holder := range v.north.holders[uuid] {
+			filter := v.north.acls[uuid].Filter
+			filter.Switch = holder.name
+			state.Filters = append(state.Filters, filter)
+		}
+	}
+	return state
+}
+
+// attached returns rows with their checks and the names of their holders.
+func (v View) attached(uuids []string) []lb.Row {
+	rows := v.north.rowsOf(uuids)
+	for i := range rows {
+		row := &rows[i]
 		for _, holder := range v.north.holders[row.UUID] {
 			if holder.router {
 				row.Routers = append(row.Routers, holder.name)
@@ -58,14 +79,7 @@ func (v View) State(id string) lb.State {
 		slices.Sort(row.Routers)
 		slices.Sort(row.Switches)
 	}
-	for _, uuid := range slices.Sorted(slices.Values(v.north.aclsOf[id])) {
-		for _, holder := range v.north.holders[uuid] {
-			filter := v.north.acls[uuid].Filter
-			filter.Switch = holder.name
-			state.Filters = append(state.Filters, filter)
-		}
-	}
-	return state
+	return rows
 }
 
 // UsersOf lists the load balancers that probe a backend.
@@ -113,19 +127,27 @@ func (v View) RouterPorts(router string) []lb.RouterPort {
 	return nil
 }
 
-func (v View) Port(id string) (lb.Port, bool) { return v.north.portsByID[id].public() }
+func (v View) Port(id string) (lb.Port, bool) { return v.public(v.north.portsByID[id]) }
 
 func (v View) PortAt(networkID string, address netip.Addr) (lb.Port, bool) {
-	return lowest(v.north.portsAt[digestOf(location{networkID, address})]).public()
+	return v.public(lowest(v.north.portsAt[digestOf(location{networkID, address})]))
 }
 
-func (p *port) public() (lb.Port, bool) {
+func (v View) public(p *port) (lb.Port, bool) {
 	if p == nil {
 		return lb.Port{}, false
 	}
 	public := lb.Port{ID: p.id, NetworkID: lb.NetworkOf(p.switchName), ProjectID: p.projectID, Disabled: p.disabled}
+	public.Local, public.Unprobeable = p.kind == "localport", p.unprobeable()
+	public.AnswersARP = len(p.addresses) > 0 && !slices.Contains(p.addresses, "unknown") && p.kind == ""
+	if p.forServer() {
+		public.Link = p.link
+	}
 	if p.floatingIP != "" {
 		public.FloatingIP, _ = messages.ParseAddress(p.floatingIP)
+		for _, uuid := range v.north.natsOf[p.id] {
+			public.FloatingRouter = max(public.FloatingRouter, v.north.nats[uuid].router)
+		}
 	}
 	return public, true
 }
@@ -155,7 +177,7 @@ func (v View) ProbeSource(subnetID string, subnet messages.Subnet) (source netip
 
 func (v View) Probe(backend lb.Backend) lb.Probe {
 	if m := v.south.byBackend[digestOf(backend)]; m != nil {
-		return m.Probe
+		return lb.Probe{Verdict: m.verdict, Since: m.since, Exists: true, Age: uptime() - m.seen, Passed: m.passed}
 	}
 	return lb.Probe{}
 }

@@ -82,7 +82,13 @@ func (t *task) learnSubnets(ctx context.Context, d *draft) error {
 			t.trace.Failed(fmt.Errorf("keeping every attachment until Neutron shows the subnet: %w", err))
 		}
 	}
+	t.locate(d)
 	return nil
+}
+
+// locate finds the members that are outside the subnet named for them, since probe ports go where they are.
+func (t *task) locate(d *draft) {
+	t.env.OVN.Read(func(view ovn.View) { d.intent = lb.Locate(d.intent, view) })
 }
 
 func (t *task) hasVIPPortIn(intent lb.Intent, subnetID string) (has bool) {

@@ -70,6 +70,7 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 	}
 	j.note(d.intent)
 	d.intent = lb.Apply(d.intent, j.Operation)
+	t.locate(d)
 	j.unprobed = append(j.unprobed, lb.StopsProbing(d.stored.Intent, d.intent)...)
 
 	release := t.env.Ports.KeepProbePorts(lb.StopsProbing(d.intent, d.stored.Intent))

@@ -1,8 +1,6 @@
 package inspect
 
 import (
-	"slices"
-
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
 )
@@ -13,10 +11,7 @@ func (r Routes) explanations(id string) (explanations []lb.Explanation, found bo
 	if !found {
 		return nil, false
 	}
-	r.OVN.Read(func(view ovn.View) {
-		explanations = lb.Explain(view.State(owner), view.Stored(owner), lb.World{Facts: view, Features: r.Features, Judge: true})
-	})
-	return slices.DeleteFunc(explanations, func(e lb.Explanation) bool { return id != owner && id != e.PoolID && id != e.MemberID }), true
+	return r.OVN.Explain(owner, id, r.Features), true
 }
 
 // ownerOf finds the load balancer that holds an object.

@@ -29,6 +29,7 @@ type System interface {
 type OVN interface {
 	Status() ovn.Status
 	Read(func(ovn.View))
+	Explain(id, objectID string, features messages.Features) []lb.Explanation
 }
 
 // Routes answers every request but Octavia's driver calls.

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -44,15 +45,23 @@ func printExplanations(out io.Writer, answer explanations) {
 	}
 	for _, member := range answer.Members {
 		verdict := "gets no traffic:"
-		if len(member.Obstacles) == 0 {
-			verdict = "gets its share from OVN. If nothing arrives, check its security groups."
+		if member.Partial {
+			verdict = "gets no traffic from some clients:"
+		} else if len(member.Obstacles) == 0 {
+			verdict = "gets its share from OVN."
 		}
 		fmt.Fprintf(out, "member %s (%s) %s\n", member.Endpoint, member.MemberID, verdict)
 		for _, obstacle := range member.Obstacles {
 			fmt.Fprintln(out, "  -", printable(obstacle))
 		}
+		for _, remedy := range member.Remedies {
+			fmt.Fprintln(out, "  fix:", printable(remedy))
+		}
 		for _, note := range member.Notes {
 			fmt.Fprintln(out, "  note:", printable(note))
+		}
+		if len(member.Obstacles) == 0 && len(member.Checked) > 0 {
+			fmt.Fprintln(out, "  checked:", printable(strings.Join(member.Checked, ", ")))
 		}
 	}
 }

@@ -40,6 +40,7 @@ type Config struct {
 	Features                                messages.Features
 	SweepInterval, PendingGrace, SettleTime time.Duration
 	MaxPendingRequests                      int
+	HostCheckInterval                       time.Duration
 	Web                                     Web
 }
 
@@ -95,6 +96,7 @@ func Load(sources []Source) (*Config, error) {
 		PendingGrace:       readSeconds(own, "pending_grace"),
 		SettleTime:         readSeconds(own, "settle_time"),
 		MaxPendingRequests: own.Int("max_pending_requests", 1),
+		HostCheckInterval:  time.Duration(own.Int("host_check_interval", 0)) * time.Second,
 		Web:                readWeb(own),
 	}
 	_, c.StateDirSet = own.Raw("state_dir")

@@ -41,6 +41,7 @@ var ownOptions = []oslo.Option{
 	{Name: "pending_grace", Default: "60"},
 	{Name: "settle_time", Default: "3"},
 	{Name: "max_pending_requests", Default: "10000"},
+	{Name: "host_check_interval", Default: "30"},
 	{Name: "web_listen"},
 	{Name: "web_cert_file"},
 	{Name: "web_key_file"},

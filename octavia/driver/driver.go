@@ -5,6 +5,7 @@ package driver
 import (
 	"context"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -30,6 +31,11 @@ type Cache interface {
 	OwnedVIPPortsWork(context.Context) bool
 }
 
+// Ports finds the members for which a client has named no subnet.
+type Ports interface {
+	NetworksWith(addresses []netip.Addr, owner messages.LoadBalancer, vipSubnet messages.Subnet) [][]string
+}
+
 // Neutron is what the synchronous calls need of it.
 type Neutron interface {
 	Subnet(ctx context.Context, id string) (messages.Subnet, error)
@@ -44,6 +50,7 @@ type Neutron interface {
 type Driver struct {
 	Queue    Queue
 	Cache    Cache
+	Ports    Ports
 	Neutron  Neutron
 	Agent    octavia.Agent
 	Features messages.Features

@@ -3,6 +3,7 @@ package driver
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -110,10 +111,11 @@ func (d Driver) admitMembers(ctx context.Context, poolID string, members []model
 	if len(withoutSubnet) == 0 {
 		return nil
 	}
-	return d.admitToVIPSubnet(ctx, withoutSubnet, lb)
+	return d.admitWithoutSubnet(ctx, withoutSubnet, lb)
 }
 
-func (d Driver) admitToVIPSubnet(ctx context.Context, members []messages.Member, lb messages.LoadBalancer) (err error) {
+// admitWithoutSubnet accepts a member in the VIP's subnet, or on exactly one network behind the routers.
+func (d Driver) admitWithoutSubnet(ctx context.Context, members []messages.Member, lb messages.LoadBalancer) (err error) {
 	if lb.VIPs[0].SubnetID == "" { // the incumbent's rows do not hold it
 		if lb, err = d.Agent.LoadBalancer(ctx, lb.ID); err != nil {
 			return err
@@ -123,9 +125,23 @@ func (d Driver) admitToVIPSubnet(ctx context.Context, members []messages.Member,
 	if err != nil {
 		return err
 	}
+	var elsewhere []netip.Addr
 	for _, member := range members {
 		if !subnet.Prefix.Contains(member.Address) {
-			return messages.Unsupported("member %s needs a subnet_id, since it is outside the VIP's subnet %s", member.Address, subnet.Prefix)
+			elsewhere = append(elsewhere, member.Address)
+		}
+	}
+	if len(elsewhere) == 0 {
+		return nil
+	}
+	for i, networkIDs := range d.Ports.NetworksWith(elsewhere, lb, subnet) {
+		if len(networkIDs) == 0 {
+			return messages.Unsupported("member %s needs a subnet_id, since it is outside the VIP's subnet %s "+
+				"and no port behind the VIP's routers has that address", elsewhere[i], subnet.Prefix)
+		}
+		if len(networkIDs) > 1 {
+			return messages.Unsupported("member %s needs a subnet_id, since each of the networks %s has a port "+
+				"with that address", elsewhere[i], strings.Join(networkIDs, ", "))
 		}
 	}
 	return nil

@@ -18,21 +18,20 @@ func drained(member messages.Member, features messages.Features) bool {
 	return features.Weights && member.Weight == 0
 }
 
-// serving returns the members of one family that belong in vips. Failed members stay listed,
-// since OVN skips them by itself and probes only what is listed.
-func serving(pool messages.Pool, ipv4 bool, health map[string]messages.Operating, features messages.Features) []messages.Member {
-	primaries := make([]messages.Member, 0, len(pool.Members))
-	var backups []messages.Member
-	for _, member := range pool.Members {
+// candidates returns the positions of the members of one family that are meant to serve: the primary
+// ones, and once all of those are down the backups too.
+func candidates(pool messages.Pool, ipv4 bool, verdicts []verdict, features messages.Features) (primaries []int) {
+	var backups []int
+	for i, member := range pool.Members {
 		switch {
 		case member.Disabled || member.Address.Is4() != ipv4 || drained(member, features):
 		case member.Backup && features.BackupMembers:
-			backups = append(backups, member)
+			backups = append(backups, i)
 		default:
-			primaries = append(primaries, member)
+			primaries = append(slices.Grow(primaries, len(pool.Members)-i), i)
 		}
 	}
-	if slices.ContainsFunc(primaries, func(m messages.Member) bool { return health[m.ID] != messages.Down }) {
+	if slices.ContainsFunc(primaries, func(i int) bool { return !verdicts[i].down }) {
 		return primaries
 	}
 	return append(primaries, backups...)

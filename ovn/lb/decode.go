@@ -39,12 +39,13 @@ type Stored struct {
 	Problem error
 	// Health is the stored operating status of members, by id.
 	Health map[string]messages.Operating
-	// Exposed means that some VIP has a floating IP.
+	// Exposed means that some VIP has a floating IP, or is on a provider network.
 	Exposed bool
 	// Misfiled means that two rows have the same protocol. The sync tool of ovn-octavia-provider 11
 	// leaves that behind, and the listeners of the protocol that lost its row then get no traffic.
 	Misfiled bool
 
+	reasons map[string]reason
 	closed  bool
 	checked map[string]bool // the monitors that unsound rows have checks for
 }
@@ -116,7 +117,9 @@ func (d *decoder) row(row Row, siblings int) bool {
 	if vips := d.vips(keys, own); len(d.Intent.VIPs) == 0 || len(vips) > 0 && sound {
 		d.Intent.VIPs, d.Intent.Disabled = vips, keys[keyEnabled] == "False"
 	}
-	d.Exposed = d.Exposed || len(row.FloatingIPs()) > 0
+	d.Exposed = d.Exposed || len(row.FloatingIPs()) > 0 || d.Intent.hasUncountedVIP(keys[keySwitches])
+	d.readReasons(keys[keyDown])
+	d.readFound(keys[keyFound])
 
 	protocol := cmp.Or(row.Protocol, messages.TCP) // OVN's default
 	firstPool := len(d.Intent.Pools)
@@ -268,6 +271,6 @@ func monitorOf(check Check) *messages.Monitor {
 	}
 	return &messages.Monitor{
 		ID: id, Interval: number("interval"), Timeout: number("timeout"),
-		Rise: number("success_count"), Fall: number("failure_count"),
+		Rise: number(optionRise), Fall: number("failure_count"),
 	}
 }

@@ -12,14 +12,18 @@ import (
 
 // Describe renders the plan as a diff for people.
 func (p Plan) Describe() (lines []string) {
-	for _, change := range p.Rows {
-		verb, protocol := "change", change.New.Protocol
+	for _, change := range slices.Concat(p.Rows, p.Auxiliary) {
+		verb, row := "change", change.New
 		if change.Delete {
-			verb, protocol = "delete", change.Old.Protocol
+			verb, row = "delete", change.Old
 		} else if change.Old.UUID == "" {
 			verb = "create"
 		}
-		lines = append(lines, fmt.Sprintf("%s row (%s)", verb, cmp.Or(string(protocol), "no protocol")))
+		if row.Role != "" {
+			lines = append(lines, fmt.Sprintf("%s auxiliary row %#q", verb, row.Role))
+		} else {
+			lines = append(lines, fmt.Sprintf("%s row (%s)", verb, cmp.Or(string(row.Protocol), "no protocol")))
+		}
 		old, due := change.Old.facets(), change.New.facets()
 		for _, facet := range without(old, due) {
 			lines = append(lines, "- "+facet)
@@ -90,6 +94,9 @@ func (p Plan) Summary() string {
 				parts = append(parts, "attachments")
 			}
 		}
+	}
+	if len(p.Auxiliary) > 0 {
+		parts = append(parts, "auxiliary rows")
 	}
 	if len(p.AddFilters)+len(p.DropFilters) > 0 {
 		parts = append(parts, "filters")

@@ -20,6 +20,7 @@ const (
 type Plan struct {
 	Read        State
 	Rows        []RowChange
+	Auxiliary   []RowChange
 	AddFilters  []Filter
 	DropFilters []Filter
 	Centralise  []string
@@ -49,22 +50,7 @@ func (m Move) empty() bool { return len(m.Join)+len(m.Leave) == 0 }
 // Diff plans the way from the state to the goal. The zero goal deletes everything.
 func Diff(state State, goal Goal) Plan {
 	plan := Plan{Read: state, Centralise: goal.Centralise}
-	unclaimed := slices.Clone(state.Rows)
-	for _, row := range goal.Rows {
-		change := RowChange{New: row}
-		if i := slices.IndexFunc(unclaimed, func(old Row) bool { return old.UUID == row.UUID }); i >= 0 {
-			change.Old = unclaimed[i]
-			unclaimed = slices.Delete(unclaimed, i, i+1)
-		}
-		change.Columns = differingColumns(change.Old, row)
-		change.Switches, change.Routers = move(change.Old.Switches, row.Switches), move(change.Old.Routers, row.Routers)
-		if len(change.Columns) > 0 || !change.Switches.empty() || !change.Routers.empty() {
-			plan.Rows = append(plan.Rows, change)
-		}
-	}
-	for _, row := range unclaimed {
-		plan.Rows = append(plan.Rows, RowChange{Old: row, Delete: true})
-	}
+	plan.Rows, plan.Auxiliary = rowChanges(state.Rows, goal.Rows), rowChanges(state.Auxiliary, goal.Auxiliary)
 
 	missing := map[Filter]bool{}
 	for _, filter := range goal.Filters {
@@ -82,6 +68,26 @@ func Diff(state State, goal Goal) Plan {
 		}
 	}
 	return plan
+}
+
+func rowChanges(present, due []Row) (changes []RowChange) {
+	unclaimed := slices.Clone(present)
+	for _, row := range due {
+		change := RowChange{New: row}
+		if i := slices.IndexFunc(unclaimed, func(old Row) bool { return old.UUID == row.UUID }); i >= 0 {
+			change.Old = unclaimed[i]
+			unclaimed = slices.Delete(unclaimed, i, i+1)
+		}
+		change.Columns = differingColumns(change.Old, row)
+		change.Switches, change.Routers = move(change.Old.Switches, row.Switches), move(change.Old.Routers, row.Routers)
+		if len(change.Columns) > 0 || !change.Switches.empty() || !change.Routers.empty() {
+			changes = append(changes, change)
+		}
+	}
+	for _, row := range unclaimed {
+		changes = append(changes, RowChange{Old: row, Delete: true})
+	}
+	return changes
 }
 
 func (f Filter) rule() Filter {
@@ -108,7 +114,7 @@ func differingColumns(old, due Row) (columns []string) {
 
 // Empty means that there is nothing to write.
 func (p Plan) Empty() bool {
-	return len(p.Rows)+len(p.AddFilters)+len(p.DropFilters)+len(p.Centralise) == 0
+	return len(p.Rows)+len(p.Auxiliary)+len(p.AddFilters)+len(p.DropFilters)+len(p.Centralise) == 0
 }
 
 // ChangesRowSet reports whether a row comes, goes or changes its protocol.
@@ -123,6 +129,7 @@ func (p Plan) ChangesRowSet() bool {
 func (p Plan) ChangesSettings() bool {
 	return slices.ContainsFunc(p.Rows, func(c RowChange) bool {
 		sameCount := len(c.Old.Checks) == len(c.New.Checks)
-		return slices.Contains(c.Columns, ColumnOptions) || sameCount && slices.Contains(c.Columns, ColumnChecks)
+		return c.Old.Options[optionAffinity] != c.New.Options[optionAffinity] ||
+			sameCount && slices.Contains(c.Columns, ColumnChecks)
 	})
 }

@@ -15,45 +15,136 @@ type Explanation struct {
 	MemberID string `json:"member_id"`
 	PoolID   string `json:"pool_id"`
 	Endpoint string `json:"endpoint"`
-	// Obstacles each keep all traffic away. With none, OVN sends the member its share.
+	// Obstacles each keep all traffic away, or that of some clients. With none, the member gets its share.
 	Obstacles []string `json:"obstacles"`
+	// Partial means that there are obstacles, but that some clients get past them all.
+	Partial bool `json:"partial,omitzero"`
+	// Remedies are commands that remove obstacles.
+	Remedies []string `json:"remedies,omitempty"`
 	// Notes limit the traffic, or cast doubt on it.
 	Notes []string `json:"notes"`
+	// Checked names what was examined.
+	Checked []string `json:"checked"`
+}
+
+// Evidence is what explaining needs beyond the cached facts. Whatever is missing is not checked.
+type Evidence struct {
+	Ports       map[string]SecurityGroups
+	AddressSets map[string][]netip.Prefix
+	// Installed holds the vips that ovn-northd has passed on for each row, by protocol.
+	Installed map[messages.Protocol]map[string]string
+	// Stalled means that ovn-northd is behind the Northbound database, and has had time to catch up.
+	Stalled bool
+	// Problem says why some evidence could not be read.
+	Problem error
+}
+
+// SecurityGroups are the groups of one port, and the rules that filter what it receives.
+type SecurityGroups struct {
+	IDs   []string
+	Rules []Rule
 }
 
 // Explain examines every member, with the facts and rules that Render uses.
-func Explain(state State, stored Stored, world World) (explanations []Explanation) {
+func Explain(state State, stored Stored, world World, evidence Evidence) (explanations []Explanation) {
 	for _, pool := range stored.Intent.Pools {
-		e := explainer{stored: stored, world: world, pool: pool}
-		for _, row := range state.Rows {
-			if row.Protocol == pool.Protocol {
-				e.row = row
-			}
-		}
-		for _, member := range pool.Members {
+		e := newExplainer(state, stored, pool, world, evidence)
+		for i, member := range pool.Members {
 			e.Explanation = Explanation{MemberID: member.ID, PoolID: pool.ID, Endpoint: member.Endpoint().String()}
+			port := MemberPort(state, stored, member, world)
 			e.configuration(member)
-			e.selection(member)
-			e.delivery(member)
+			e.backup(member, i)
+			e.health(member, port)
+			e.routes(member, port)
+			e.installation()
+			e.securityGroups(member, port)
+			e.note(evidence.Problem != nil, "not everything could be checked: %v", evidence.Problem)
 			explanations = append(explanations, e.Explanation)
 		}
 	}
 	return explanations
 }
 
+// MemberPort returns a member's port, or the zero port.
+func MemberPort(state State, stored Stored, member messages.Member, facts Facts) Port {
+	networks := []string{stored.Intent.networkOf(member)}
+	if stored.Origin != Stamped {
+		networks = countedNetworks(state.Rows)
+	}
+	for _, networkID := range networks {
+		if port, ok := facts.PortAt(networkID, member.Address); ok {
+			return port
+		}
+	}
+	return Port{}
+}
+
+func newExplainer(state State, stored Stored, pool messages.Pool, world World, evidence Evidence) *explainer {
+	e := &explainer{stored: stored, world: world, pool: pool, evidence: evidence}
+	for _, row := range state.Rows {
+		if row.Protocol == pool.Protocol {
+			e.row = row
+		}
+	}
+	for _, row := range state.Auxiliary {
+		e.onTrial = e.onTrial || row.OnTrial() && row.Protocol == pool.Protocol
+		if row.purpose() == purposeRouter && row.Protocol == pool.Protocol {
+			e.row.Routers = slices.Concat(e.row.Routers, row.Routers)
+		}
+	}
+	e.listed, e.installed = backendsOf(e.row.VIPs), backendsOf(evidence.Installed[pool.Protocol])
+	verdicts := make([]verdict, len(pool.Members))
+	for i, member := range pool.Members {
+		verdicts[i] = stored.verdictOf(member.ID)
+	}
+	e.candidates = make([]bool, len(pool.Members))
+	for _, ipv4 := range []bool{true, false} {
+		for _, i := range candidates(pool, ipv4, verdicts, world.Features) {
+			e.candidates[i] = true
+		}
+	}
+	return e
+}
+
+func backendsOf(vips map[string]string) map[string]bool {
+	all := map[string]bool{}
+	for _, backends := range vips {
+		for _, backend := range splitList(backends) {
+			all[backend] = true
+		}
+	}
+	return all
+}
+
 type explainer struct {
 	Explanation
-	stored Stored
-	world  World
-	row    Row
-	pool   messages.Pool
+	stored   Stored
+	world    World
+	row      Row
+	pool     messages.Pool
+	evidence Evidence
+	onTrial  bool
+	// candidates says of each member of the pool whether it is meant to serve.
+	candidates []bool
+	// listed holds the backends of the row, and installed those that ovn-northd has passed on.
+	listed, installed map[string]bool
 }
 
 func (e *explainer) blocked(when bool, format string, arguments ...any) {
 	if when {
+		e.Obstacles, e.Partial = append(e.Obstacles, fmt.Sprintf(format, arguments...)), false
+	}
+}
+
+// hindered adds an obstacle that only some clients meet.
+func (e *explainer) hindered(when bool, format string, arguments ...any) {
+	if when {
+		e.Partial = e.Partial || len(e.Obstacles) == 0
 		e.Obstacles = append(e.Obstacles, fmt.Sprintf(format, arguments...))
 	}
 }
+
+func (e *explainer) checked(what ...string) { e.Checked = append(e.Checked, what...) }
 
 func (e *explainer) note(when bool, format string, arguments ...any) {
 	if when {
@@ -86,69 +177,93 @@ func (e *explainer) configuration(member messages.Member) {
 	e.blocked(!slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool { return vip.Address.Is4() == member.Address.Is4() }),
 		"no VIP has its address family")
 	e.blocked(drained(member, e.world.Features), "its weight is 0")
+	e.checked("admin states")
 }
 
-// selection looks at whether OVN has the member among its backends.
-func (e *explainer) selection(member messages.Member) {
-	if len(e.Obstacles) > 0 {
-		return
-	}
-	chosen := slices.Contains(serving(e.pool, member.Address.Is4(), e.stored.Health, e.world.Features), member)
-	e.blocked(!chosen, "it is a backup, and a primary member is up")
-	listed := false
-	for _, backends := range e.row.VIPs {
-		listed = listed || slices.Contains(splitList(backends), e.Endpoint)
-	}
-	e.blocked(chosen && !listed, "it is missing from the row's vips; `ovnlb sync` repairs that")
-	e.blocked(len(e.row.Switches)+len(e.row.Routers) == 0, "no switch or router carries the load balancer")
+func (e *explainer) backup(member messages.Member, position int) {
+	e.blocked(len(e.Obstacles) == 0 && !e.candidates[position], "it is a backup, and a primary member is up")
+	e.blocked(len(e.Obstacles) == 0 && !e.listed[e.Endpoint] && !e.stored.verdictOf(member.ID).down,
+		"it is missing from the row's vips; `ovnlb sync` repairs that")
 }
 
-// delivery looks at the member's port, its probe, and the way there.
-func (e *explainer) delivery(member messages.Member) {
-	intent := e.stored.Intent
-	networks := []string{intent.Subnets[member.SubnetID].NetworkID}
-	if e.stored.Origin != Stamped {
-		networks = countedNetworks([]Row{e.row})
-	}
-	var port Port
-	for _, networkID := range networks {
-		if found, ok := e.world.PortAt(networkID, member.Address); ok {
-			port = found
+// health puts the verdict on the member into words. The port and the host of a member without a
+// monitor are judged too, although nothing acts on that.
+func (e *explainer) health(member messages.Member, port Port) {
+	w := witnesses{mapped: port.ID != "", port: port, host: e.world.Host(port.ID)}
+	mapping := e.row.Mappings[bracketed(member.Address)]
+	monitored := probed(e.pool) && !member.Disabled
+	var trial time.Duration
+	if monitored {
+		w = witnessesOf(member, e.pool.Protocol, mapping, e.world)
+		if e.onTrial {
+			trial = trialTime(e.pool.Monitor)
 		}
 	}
-	e.blocked(port.Disabled, "its port %s is disabled", port.ID)
-	mapping := e.row.Mappings[bracketed(member.Address)]
+	switch v := w.judge(e.stored.verdictOf(member.ID), trial); {
+	case v.reason == reasonUnmapped && !monitored:
+		e.note(true, "no port has the address %s: traffic is sent, but only a host beyond Neutron could answer", member.Address)
+	case v.reason == reasonUnmapped:
+		e.blocked(mapping != "", "the port that it was probed through is gone")
+		e.blocked(mapping == "" && port.ID == "", "no port has the address %s, so it cannot be probed", member.Address)
+		e.blocked(mapping == "" && port.ID != "", "its subnet has no probe port")
+	case v.down:
+		e.down(v, w)
+	default:
+		e.healthy(v, w, member)
+	}
+}
+
+func (e *explainer) down(v verdict, w witnesses) {
+	e.blocked(v.reason == reasonPortDisabled, "its port %s is disabled", w.port.ID)
+	e.blocked(v.reason == reasonPortDown, "its port %s is down: the server is off, or no chassis has bound the port", w.port.ID)
+	e.blocked(v.reason == reasonHostSilent, "its host %s has stopped answering: the host is dead, or its ovn-controller is", w.host.Name)
+	e.blocked(v.reason == reasonProbeFailed, "its probe has been failing since %s or earlier", w.probe.Since.UTC().Format(time.RFC3339))
+	if !v.overlooked() || !e.listed[e.Endpoint] || w.probe.Verdict == messages.Down {
+		return
+	}
 	switch {
+	case !probed(e.pool):
+		e.note(true, "it is still sent its share, because no health monitor watches its pool")
+	case e.stored.Origin != Stamped:
+		e.note(true, "it is still sent its share, because ovnlb has not adopted these rows; `ovnlb sync` does that")
+	case e.world.RollingBack():
+		e.note(true, "it is still sent its share, because of `ovnlb prepare-rollback`; `--cancel` undoes that")
+	case v.reason == reasonHostSilent:
+		e.note(true, "it is still sent traffic, because the pool has no healthier member and the host may still forward")
+	}
+}
+
+func (e *explainer) healthy(v verdict, w witnesses, member messages.Member) {
+	if w.port.Link == LinkUp {
+		e.checked("its port")
+	}
+	if w.host.Name != "" && w.host.State == HostAnswering {
+		e.checked("its host")
+	}
+	switch {
+	case member.Disabled:
 	case !e.pool.Monitored():
-		e.note(port.ID == "", "no port has the address %s: traffic is sent, but only a host beyond Neutron could answer", member.Address)
-	case port.ID == "" && mapping == "":
-		e.blocked(true, "no port has the address %s, so it cannot be probed", member.Address)
-	case mapping == "":
-		e.blocked(!member.Disabled, "its subnet has no probe port")
-	case !port.Disabled:
-		probe := probeOf(member, e.pool.Protocol, mapping, e.world)
-		e.blocked(probe.portMissing, "the port that it was probed through is gone")
-		e.blocked(probe.Verdict == messages.Down && !probe.portMissing, "its probe has been failing since %s or earlier", probe.Since.UTC().Format(time.RFC3339))
-		e.note(probe.Verdict == "", "it has not been probed yet, and counts as healthy until then")
-	}
-	if port.ID != "" && len(intent.VIPs) > 0 {
-		e.route(site{port.NetworkID, member.Address})
+		e.note(len(e.Obstacles) == 0, "nothing checks that it answers on port %d, because its pool has no health monitor", member.Port)
+	case !probed(e.pool):
+		e.note(true, "nothing checks it, because OVN cannot probe SCTP")
+	case v.reason == reasonUnprobeable:
+		e.note(true, "nothing checks it, because OVN cannot probe its port %s: "+
+			"that needs a server's port with port security or DHCP", w.port.ID)
+	case v.reason == reasonUnprobed:
+		e.note(!e.evidence.Stalled, "it has not been probed yet, and counts as healthy until then")
+	default:
+		e.checked("its probe")
 	}
 }
 
-func (e *explainer) route(member site) {
-	vips := e.stored.Intent.VIPs
-	routers := attachmentsOf([]site{member}, vips, e.world).routers
-	reachable := slices.ContainsFunc(vips, func(vip messages.VIP) bool {
-		port, _ := e.world.Port(vip.PortID)
-		return vip.Address.Is4() == member.address.Is4() && (port.NetworkID == member.networkID ||
-			slices.ContainsFunc(routers, func(router string) bool { return e.touches(router, port.NetworkID, vip.Address) }))
-	})
-	e.blocked(!reachable, "no router joins its subnet to the VIP's, so only clients on its own side can reach it")
-}
-
-func (e *explainer) touches(router, networkID string, address netip.Addr) bool {
-	return slices.ContainsFunc(e.world.RouterPorts(router), func(port RouterPort) bool {
-		return port.NetworkID == networkID && slices.ContainsFunc(port.Prefixes, func(p netip.Prefix) bool { return p.Contains(address) })
-	})
+// installation looks at whether the row has reached the chassis.
+func (e *explainer) installation() {
+	e.blocked(len(e.Obstacles) == 0 && len(e.row.Switches)+len(e.row.Routers) == 0, "no switch or router carries the load balancer")
+	_, known := e.evidence.Installed[e.pool.Protocol]
+	missing := e.evidence.Stalled && known && e.listed[e.Endpoint] && !e.installed[e.Endpoint]
+	e.blocked(missing, "ovn-northd is stopped or stalled, and has not passed it on to the chassis")
+	e.note(e.evidence.Stalled && !missing, "ovn-northd is stopped or stalled, so no change and no failed probe takes effect")
+	if known {
+		e.checked("ovn-northd")
+	}
 }

@@ -3,6 +3,7 @@ package lb
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"ovnlb/messages"
 )
@@ -35,18 +36,34 @@ func (r Row) FloatingIPs() []string {
 	return append(splitList(r.ExternalIDs[keyVIPFloatingIP]), splitList(r.ExternalIDs[keyAdditionalFIPs])...)
 }
 
+// hasProviderVIP reports whether clients reach some VIP through a router's gateway without a floating IP.
+func (intent Intent) hasProviderVIP(facts Facts) bool {
+	return slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool {
+		_, provider := facts.Switch(intent.Subnets[vip.SubnetID].NetworkID)
+		return provider
+	})
+}
+
+// hasUncountedVIP tells the same from a row alone, since ls_refs leaves out provider networks.
+func (intent Intent) hasUncountedVIP(switchCounts string) bool {
+	return slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool {
+		networkID := intent.Subnets[vip.SubnetID].NetworkID
+		return networkID != "" && !strings.Contains(switchCounts, networkID+`"`)
+	})
+}
+
 // memberSites says where each member's port is to be found.
 func (intent Intent) memberSites() (sites []site) {
 	for _, pool := range intent.Pools {
 		for _, member := range pool.Members {
-			sites = append(sites, site{intent.Subnets[member.SubnetID].NetworkID, member.Address})
+			sites = append(sites, site{intent.networkOf(member), member.Address})
 		}
 	}
 	return sites
 }
 
 // distributedNATs finds members' floating IPs that would send replies past the gateway, where a
-// load balancer's own floating IP has to be translated back.
+// load balancer's own address has to be translated back.
 func distributedNATs(members []site, facts Facts) (rows []string) {
 	for _, member := range members {
 		if port, ok := facts.PortAt(member.networkID, member.address); ok {

@@ -17,6 +17,9 @@ import (
 type Topology struct {
 	attachments
 	nats []string
+	// overlooked holds the members that were down in a way that the incumbent does not notice. It is
+	// nil until this daemon has judged the rows.
+	overlooked map[string]bool
 }
 
 // Follow derives the goal for rows whose intent is not ours to trust. It keeps them as they are,
@@ -26,17 +29,24 @@ func Follow(state State, stored Stored, earlier *Topology, world World) (Goal, *
 	floating := floatingIPs(intent.VIPs, world)
 	now := topologyOf(state, intent, len(floating.all()) > 0, world)
 	earlier = cmp.Or(earlier, now)
+	look := healthLook{stored: stored, facts: world, earlier: earlier.overlooked, now: map[string]bool{}}
+	if world.Judge {
+		now.overlooked = look.now
+	}
 	// Filters cannot be derived from altered rows, so nothing new may be exposed meanwhile.
 	frozen := len(state.Filters) > 0 ||
 		slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return len(l.AllowedCIDRs) > 0 })
 
 	goal := Goal{State: State{ID: state.ID, Filters: state.Filters}, Centralise: without(now.nats, earlier.nats)}
+	if !world.RollingBack() {
+		goal.Auxiliary = state.Auxiliary
+	}
 	health := map[string]messages.Operating{}
 	maps.Copy(health, stored.Health)
 	for _, row := range state.Rows {
 		row.ExternalIDs, row.Mappings = maps.Clone(row.ExternalIDs), bracketMappings(row.Mappings)
 		if world.Judge {
-			followHealth(&row, intent.Pools, health, world)
+			look.follow(&row, health)
 		}
 		if !frozen {
 			followFloatingIPs(&row, intent.VIPs, floating)
@@ -84,10 +94,40 @@ func countedNetworks(rows []Row) (networkIDs []string) {
 	return sorted(networkIDs)
 }
 
-// followHealth stores a verdict only where it contradicts the row.
-func followHealth(row *Row, pools []messages.Pool, health map[string]messages.Operating, facts Facts) {
+// healthLook is one look at the members of rows that are not Stamped.
+type healthLook struct {
+	stored       Stored
+	facts        Facts
+	earlier, now map[string]bool
+}
+
+// news returns a member's status, or nothing if the row is to stay as it is. A member that was
+// already overlooked at the first look is left alone, because that look must write nothing that the
+// incumbent would not have written.
+func (l healthLook) news(memberID string, w witnesses) messages.Operating {
+	was := l.stored.verdictOf(memberID)
+	if was.down && (l.earlier == nil || l.earlier[memberID]) {
+		was.reason = reasonHostSilent // foreign rows store no reason, and a host that is late may be the cause
+	}
+	switch v := w.judge(was, 0); {
+	case v.overlooked():
+		l.now[memberID] = true
+		if w.probe.Verdict != messages.Down && (l.earlier == nil || l.earlier[memberID]) {
+			return ""
+		}
+		return messages.Down
+	case v.down:
+		return messages.Down
+	case v.reason == reasonPassing || l.earlier[memberID]:
+		return messages.Online
+	}
+	return ""
+}
+
+// follow stores a status only where it contradicts the row.
+func (l healthLook) follow(row *Row, health map[string]messages.Operating) {
 	changed := map[string]messages.Operating{}
-	for _, pool := range pools {
+	for _, pool := range l.stored.Intent.Pools {
 		if pool.Monitor == nil || pool.Protocol != cmp.Or(row.Protocol, messages.TCP) {
 			continue
 		}
@@ -96,9 +136,9 @@ func followHealth(row *Row, pools []messages.Pool, health map[string]messages.Op
 			if mapping == "" || member.Disabled || health[member.ID] == messages.Offline {
 				continue
 			}
-			verdict := probeOf(member, pool.Protocol, mapping, facts).Verdict
-			if verdict != "" && (verdict == messages.Down) != (health[member.ID] == messages.Down) {
-				changed[member.ID] = verdict
+			status := l.news(member.ID, witnessesOf(member, pool.Protocol, mapping, l.facts))
+			if status != "" && (status == messages.Down) != (health[member.ID] == messages.Down) {
+				changed[member.ID] = status
 			}
 		}
 	}

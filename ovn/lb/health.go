@@ -30,8 +30,8 @@ func mappings(intent Intent, pools []messages.Pool, old map[string]string, world
 			continue
 		}
 		for _, member := range pool.Members {
-			key, source := bracketed(member.Address), sources[member.SubnetID]
-			subnet, known := intent.Subnets[member.SubnetID]
+			key, source := bracketed(member.Address), sources[intent.subnetOf(member)]
+			subnet, known := intent.Subnets[intent.subnetOf(member)]
 			port, ok := world.PortAt(subnet.NetworkID, member.Address)
 			if !known {
 				portID, _ := parseMapping(old[key])
@@ -51,48 +51,6 @@ func mappings(intent Intent, pools []messages.Pool, old map[string]string, world
 	return mapped
 }
 
-// probeOf returns the verdict on a mapped member. Without a working port it gets no traffic.
-func probeOf(member messages.Member, protocol messages.Protocol, mapping string, facts Facts) Probe {
-	portID, _ := parseMapping(mapping)
-	if port, ok := facts.Port(portID); !ok || port.Disabled {
-		return Probe{Verdict: messages.Down, portMissing: true}
-	}
-	return facts.Probe(Backend{portID, member.Endpoint(), protocol})
-}
-
-// memberHealth derives the status of each member of a row.
-func memberHealth(lb messages.LoadBalancer, pools []messages.Pool, mapped, wasMapped map[string]string, stored map[string]messages.Operating, world World) map[string]messages.Operating {
-	health := make(map[string]messages.Operating, len(stored)+1)
-	for _, pool := range pools {
-		off := switchedOff(lb, pool)
-		for _, member := range pool.Members {
-			switch {
-			case member.Disabled:
-				health[member.ID] = messages.Offline
-			case !pool.Monitored():
-				health[member.ID] = messages.NoMonitor
-			case drained(member, world.Features):
-				health[member.ID] = messages.Draining
-			default:
-				key, was := bracketed(member.Address), stored[member.ID]
-				probe := probeOf(member, pool.Protocol, mapped[key], world)
-				switch {
-				case !world.Judge && !probe.portMissing && mapped[key] == wasMapped[key] && (was == messages.Online || was == messages.Down):
-					health[member.ID] = was
-				case probe.Verdict == messages.Down:
-					health[member.ID] = messages.Down
-				case off && (probe.Verdict == "" || !world.Judge && was == messages.NoMonitor):
-					// OFFLINE is what Octavia is told, but stored it would mean "disabled" to the incumbent.
-					health[member.ID] = messages.NoMonitor
-				default:
-					health[member.ID] = messages.Online // an unprobed backend gets traffic
-				}
-			}
-		}
-	}
-	return health
-}
-
 // switchedOff reports whether an admin state keeps a pool out of vips, so that OVN stops probing it.
 func switchedOff(lb messages.LoadBalancer, pool messages.Pool) bool {
 	listeners, enabled := 0, 0
@@ -109,17 +67,12 @@ func switchedOff(lb messages.LoadBalancer, pool messages.Pool) bool {
 
 // checks makes one health check for each frontend IP and listener of a monitored pool: OVN applies a
 // check only to the key of vips that it spells.
-func checks(frontendIPs []netip.Addr, listeners []messages.Listener, pools []messages.Pool, old []Check) (due []Check) {
+func checks(frontendIPs []netip.Addr, listeners []messages.Listener, pools []assessment, old []Check) (due []Check) {
 	for _, pool := range pools {
-		if !pool.Monitored() {
+		if !pool.Monitored() || pool.enforcement != byOVN {
 			continue
 		}
-		options := map[string]string{
-			"interval":      strconv.Itoa(pool.Monitor.Interval),
-			"timeout":       strconv.Itoa(pool.Monitor.Timeout),
-			"success_count": strconv.Itoa(pool.Monitor.Rise),
-			"failure_count": strconv.Itoa(pool.Monitor.Fall),
-		}
+		options := checkOptions(pool.Monitor)
 		for _, frontendIP := range frontendIPs {
 			var targets []string
 			for _, listener := range listeners {
@@ -143,6 +96,15 @@ func checks(frontendIPs []netip.Addr, listeners []messages.Listener, pools []mes
 	return due
 }
 
+func checkOptions(monitor *messages.Monitor) map[string]string {
+	return map[string]string{
+		"interval":      strconv.Itoa(monitor.Interval),
+		"timeout":       strconv.Itoa(monitor.Timeout),
+		optionRise:      strconv.Itoa(monitor.Rise),
+		"failure_count": strconv.Itoa(monitor.Fall),
+	}
+}
+
 func (c Check) means(other Check) bool {
 	return c.VIP == other.VIP && maps.Equal(c.Options, other.Options) && maps.Equal(c.ExternalIDs, other.ExternalIDs)
 }
@@ -163,7 +125,7 @@ func ProbeProject(intent Intent, subnetID string, facts Facts) string {
 	for _, pool := range intent.Pools {
 		for _, member := range pool.Members {
 			port, _ := facts.PortAt(intent.Subnets[subnetID].NetworkID, member.Address)
-			if member.SubnetID == subnetID && port.ProjectID != "" {
+			if intent.subnetOf(member) == subnetID && port.ProjectID != "" {
 				return port.ProjectID
 			}
 		}
@@ -176,8 +138,8 @@ func ProbeProject(intent Intent, subnetID string, facts Facts) string {
 func (intent Intent) ProbedSubnets() (subnetIDs []string) {
 	for _, pool := range intent.Pools {
 		for _, member := range pool.Members {
-			if pool.Monitored() && !slices.Contains(subnetIDs, member.SubnetID) {
-				subnetIDs = append(subnetIDs, member.SubnetID)
+			if pool.Monitored() && !slices.Contains(subnetIDs, intent.subnetOf(member)) {
+				subnetIDs = append(subnetIDs, intent.subnetOf(member))
 			}
 		}
 	}
@@ -193,7 +155,7 @@ func Withdraw(before, after Intent, refused []string) (_ Intent, failed []messag
 		if old := before.Pool(pool.ID); old != nil {
 			was = *old
 		}
-		stranded := func(m messages.Member) bool { return slices.Contains(refused, m.SubnetID) }
+		stranded := func(m messages.Member) bool { return slices.Contains(refused, after.subnetOf(m)) }
 		if pool.Monitored() && !was.Monitored() && slices.ContainsFunc(pool.Members, stranded) {
 			failed = append(failed, messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID})
 			after.Pools[i].Monitor = was.Monitor

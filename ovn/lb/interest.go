@@ -2,6 +2,7 @@ package lb
 
 import (
 	"net/netip"
+	"slices"
 
 	"ovnlb/messages"
 )
@@ -51,6 +52,11 @@ func Interests(rows []Row, stored Stored) (interests []Interest) {
 		for _, s := range intent.sites() {
 			networks = append(networks, s.networkID)
 		}
+		for _, subnetID := range intent.Found {
+			if networkID := intent.Subnets[subnetID].NetworkID; !slices.Contains(networks, networkID) {
+				networks = append(networks, networkID)
+			}
+		}
 	} else {
 		networks = countedNetworks(rows)
 	}
@@ -63,7 +69,7 @@ func Interests(rows []Row, stored Stored) (interests []Interest) {
 		interests = append(interests, Interest{Topic: OnPool, Name: pool.ID})
 		if pool.Monitored() || len(stored.checked) > 0 {
 			probing = true
-			interests = append(interests, probeInterests(pool, rows, networks)...)
+			interests = append(interests, probeInterests(intent, pool, rows, networks)...)
 		}
 	}
 	// Members' ports matter only for mappings and for NAT.
@@ -79,13 +85,13 @@ func Interests(rows []Row, stored Stored) (interests []Interest) {
 	return interests
 }
 
-func probeInterests(pool messages.Pool, rows []Row, networks []string) (interests []Interest) {
+func probeInterests(intent Intent, pool messages.Pool, rows []Row, networks []string) (interests []Interest) {
 	var lastSubnet string
 	var lastSource netip.Addr
 	for _, member := range pool.Members {
-		if member.SubnetID != lastSubnet {
-			lastSubnet = member.SubnetID
-			interests = append(interests, Interest{Topic: OnProbes, Name: member.SubnetID})
+		if subnetID := intent.subnetOf(member); subnetID != lastSubnet {
+			lastSubnet = subnetID
+			interests = append(interests, Interest{Topic: OnProbes, Name: subnetID})
 		}
 		for _, row := range rows {
 			portID, source := parseMapping(row.Mappings[bracketed(member.Address)])

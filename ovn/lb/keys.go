@@ -37,14 +37,19 @@ const (
 	keyCheckAddress = "octavia:vip"
 
 	optionAffinity = "affinity_timeout"
+	optionFlush    = "ct_flush"
+	optionRise     = "success_count"
 	neutronPrefix  = "neutron-"
 )
 
 // Our own keys. The incumbent matches "pool_" and "listener_" anywhere in a key.
 const (
-	keyRecord = "ovnlb:record"
-	keyStamp  = "ovnlb:stamp"
-	keyReach  = "ovnlb:reach"
+	keyRecord    = "ovnlb:record"
+	keyStamp     = "ovnlb:stamp"
+	keyReach     = "ovnlb:reach"
+	keyDown      = "ovnlb:down"
+	keyFound     = "ovnlb:found"
+	keyAuxiliary = "ovnlb:auxiliary"
 	// keyTakeovers is not a known key, so rendering keeps it.
 	keyTakeovers = "ovnlb:takeovers"
 )
@@ -60,7 +65,8 @@ func isIntentKey(key string) bool {
 
 func isKnownKey(key string) bool {
 	switch key {
-	case keyVIPFloatingIP, keyAdditionalFIPs, keyMemberStatus, keySwitches, keyRouters, keyStamp, keyReach:
+	case keyVIPFloatingIP, keyAdditionalFIPs, keyMemberStatus, keySwitches, keyRouters, keyStamp, keyReach,
+		keyDown, keyFound, keyAuxiliary:
 		return true
 	}
 	return isIntentKey(key)
@@ -69,7 +75,7 @@ func isKnownKey(key string) bool {
 // Manages reports whether a Load_Balancer row is a provider's. Neutron's port forwarding and
 // other systems keep rows in the same table.
 func Manages(name string, externalIDs map[string]string) bool {
-	if !messages.ValidID(name) || strings.HasPrefix(name, "pf-floatingip-") {
+	if !messages.ValidID(name) || strings.HasPrefix(name, "pf-floatingip-") || strings.HasPrefix(name, auxiliaryPrefix) {
 		return false
 	}
 	likeUUID := len(name) == 36 && strings.Count(name, "-") == 4

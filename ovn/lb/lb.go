@@ -16,6 +16,8 @@ import (
 type Intent struct {
 	messages.LoadBalancer
 	Subnets map[string]messages.Subnet
+	// Found holds the subnet of each member that is outside the one named for it, by member id.
+	Found map[string]string
 	// Inherited names switches and routers that held the rows at adoption for no known reason.
 	Inherited []string
 	// Created is when ovnlb made the first row, in Unix seconds. It is zero for adopted rows.
@@ -27,11 +29,14 @@ type State struct {
 	ID      string   `json:"-"`
 	Rows    []Row    `json:"rows"`
 	Filters []Filter `json:"filters,omitempty"`
+	// Auxiliary rows hold no intent, and go with their load balancer.
+	Auxiliary []Row `json:"auxiliary,omitempty"`
 }
 
 // Row is a Load_Balancer row, with its health checks and the names of its attachments.
 type Row struct {
 	UUID            string            `json:"uuid"`
+	Role            string            `json:"role,omitzero"` // of an auxiliary row
 	Protocol        messages.Protocol `json:"protocol"`
 	VIPs            map[string]string `json:"vips"`
 	ExternalIDs     map[string]string `json:"external_ids"`
@@ -75,10 +80,16 @@ type Facts interface {
 	// ProbeSource returns the address of a subnet's probe port.
 	ProbeSource(subnetID string, subnet messages.Subnet) (netip.Addr, bool)
 	Probe(Backend) Probe
+	// Host returns the chassis that a port is bound to.
+	Host(portID string) Host
 	// DistributedNATs returns the NAT rows of a port's floating IPs that are not centralised.
 	DistributedNATs(portID string) []string
 	// HashesIPv6 reports whether selection_fields may name IPv6 addresses, as it may from OVN 25.03.
 	HashesIPv6() bool
+	// OwnedVIPPortsWork reports whether OVN leaves ARP for the address of a port that is down to the router.
+	OwnedVIPPortsWork() bool
+	// RollingBack reports whether the operator has asked for rows that need no auxiliary ones.
+	RollingBack() bool
 }
 
 // RouterPort joins a router to a network. One that Neutron did not make has no ids.
@@ -87,6 +98,8 @@ type RouterPort struct {
 	PortID    string
 	NetworkID string
 	Prefixes  []netip.Prefix
+	// SubnetIDs has the subnet of each prefix, where that is known.
+	SubnetIDs []string
 	Gateway   bool
 }
 
@@ -97,7 +110,41 @@ type Port struct {
 	ProjectID  string
 	Disabled   bool
 	FloatingIP netip.Addr
+	// FloatingRouter is the router that translates the floating IP, if that is known.
+	FloatingRouter string
+	Link           Link
+	// Local means that the port is a localport, which is present on every chassis.
+	Local bool
+	// AnswersARP means that the switch answers ARP for the port, unless it is told to skip ports that are down.
+	AnswersARP bool
+	// Unprobeable means that OVN sends the port no probes, whatever the rows ask for.
+	Unprobeable bool
 }
+
+// Link is a port's up column.
+type Link uint8
+
+const (
+	LinkUnknown Link = iota
+	LinkUp
+	LinkDown
+)
+
+// Host is a chassis. It has no name if the port is not known to be bound.
+type Host struct {
+	Name  string
+	State HostState
+}
+
+// HostState says whether a chassis has confirmed the latest rise of nb_cfg.
+type HostState uint8
+
+const (
+	HostAnswering HostState = iota
+	// HostLate means that it has not, but still has time.
+	HostLate
+	HostSilent
+)
 
 // Backend identifies a Service_Monitor row.
 type Backend struct {
@@ -112,8 +159,11 @@ type Probe struct {
 	Verdict messages.Operating
 	// Since is when this daemon first saw the verdict.
 	Since time.Time
-	// portMissing backends are Down without any probe.
-	portMissing bool
+	// Exists means that ovn-northd has made the row, and Age is for how long this daemon has seen it.
+	Exists bool
+	Age    time.Duration
+	// Passed means that this daemon has seen the row online at some time.
+	Passed bool
 }
 
 // World is everything besides a load balancer's own rows that its derivation depends on.

@@ -234,7 +234,7 @@ func FuzzStoredValues(f *testing.F) {
 		}
 		stored := r.stored()
 		Interests(r.state.Rows, stored)
-		Explain(r.state, stored, r.world())
+		Explain(r.state, stored, r.world(), Evidence{})
 		require.Contains(t, stored.Tree(), messages.Object{Kind: messages.KindLoadBalancer, ID: "lb"})
 		if stored.Problem == nil {
 			goal, _ := Follow(r.state, stored, nil, r.world())

@@ -22,7 +22,8 @@ var (
 // Render derives the goal from the intent and the world. The present state lends only its row
 // identities, the keys that we do not know, and what cannot be found out at the moment.
 func Render(state State, stored Stored, intent Intent, world World) Goal {
-	r := renderer{intent: intent, world: world, storedHealth: stored.Health, floating: floatingIPs(intent.VIPs, world)}
+	intent = Locate(intent, world)
+	r := renderer{intent: intent, world: world, stored: stored, floating: floatingIPs(intent.VIPs, world)}
 	for _, vip := range intent.VIPs {
 		r.frontendIPs = append(r.frontendIPs, vip.Address)
 	}
@@ -32,6 +33,7 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 		kept = Inheritance(state, intent, world)
 	}
 	r.attachments = attachmentsOf(intent.sites(), intent.VIPs, world).withInherited(kept, state.Rows)
+	r.rivals = rivalsAmong(r.attachments.routers, intent.VIPs, r.floating, world)
 
 	goal := Goal{State: State{ID: intent.ID}}
 	goal.Filters, r.closed = filters(intent.Listeners, r.frontendIPs, r.attachments, world)
@@ -39,11 +41,12 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 	health := make(map[string]messages.Operating, len(stored.Health)+1)
 	protocols := protocolsOf(intent.LoadBalancer)
 	for i, old := range reuse(state.Rows, protocols) {
-		row, rowHealth := r.row(old, protocols[i])
-		goal.Rows = append(goal.Rows, row)
+		row, auxiliary, rowHealth := r.row(old, protocols[i])
+		goal.Rows, goal.Auxiliary = append(goal.Rows, row), append(goal.Auxiliary, auxiliary...)
 		maps.Copy(health, rowHealth)
 	}
-	if len(r.floating.all()) > 0 {
+	goal.Auxiliary = identify(goal.Auxiliary, state.Auxiliary, world)
+	if len(r.floating.all()) > 0 || intent.hasProviderVIP(world) {
 		goal.Centralise = distributedNATs(intent.memberSites(), world)
 	}
 	goal.Tree = deriveTree(intent.LoadBalancer, health, r.closed)
@@ -72,29 +75,24 @@ func reuse(rows []Row, protocols []messages.Protocol) []Row {
 type renderer struct {
 	intent           Intent
 	world            World
-	storedHealth     map[string]messages.Operating
+	stored           Stored
 	floating         floating
 	frontendIPs      []netip.Addr // the VIPs and their floating IPs
 	attachments      attachments
+	rivals           []rival
 	closed           bool
 	attachmentDigest string
 }
 
-func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]messages.Operating) {
+// row renders the main row of one protocol, its auxiliary rows, and the statuses of its members.
+func (r renderer) row(old Row, protocol messages.Protocol) (Row, []Row, map[string]messages.Operating) {
 	listeners := slices.DeleteFunc(slices.Clone(r.intent.Listeners), func(l messages.Listener) bool { return l.Protocol != protocol })
 	pools := slices.DeleteFunc(slices.Clone(r.intent.Pools), func(p messages.Pool) bool { return p.Protocol != protocol })
 	row := Row{
 		UUID: old.UUID, Protocol: protocol, SelectionFields: hashConnection,
-		Switches: r.attachments.switches, Routers: r.attachments.routers,
+		Switches: r.attachments.switches, Routers: withoutRivals(r.attachments.routers, r.rivals),
 		Mappings: mappings(r.intent, pools, old.Mappings, r.world),
-		Checks:   checks(r.frontendIPs, listeners, pools, old.Checks),
-		Options:  map[string]string{},
 	}
-	health := memberHealth(r.intent.LoadBalancer, pools, row.Mappings, old.Mappings, r.storedHealth, r.world)
-	row.VIPs = r.vips(listeners, health)
-	row.ExternalIDs = r.keys(old.ExternalIDs, listeners, pools, health)
-	row.ExternalIDs[keyStamp] = stamp(protocol, row.ExternalIDs, health)
-
 	// Both settings are the row's, so where pools disagree the stickier one wins.
 	affinity := 0
 	for _, pool := range pools {
@@ -103,12 +101,36 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, map[string]mess
 			row.SelectionFields = r.sourceFields()
 		}
 	}
-	maps.Copy(row.Options, old.Options)
-	delete(row.Options, optionAffinity)
-	if affinity > 0 {
-		row.Options[optionAffinity] = strconv.Itoa(min(affinity, maxAffinity))
+	health, assessed := make(map[string]messages.Operating, len(r.stored.Health)+1), make([]assessment, len(pools))
+	for i, pool := range pools {
+		assessed[i] = r.assess(pool, row, old, health)
+		assessed[i].choose(affinity > 0 || protocol == messages.UDP, r.world)
 	}
-	return row, health
+	row.Checks, row.VIPs = checks(r.frontendIPs, listeners, assessed, old.Checks), r.vips(listeners, assessed)
+	row.Options = options(row, old, affinity)
+	auxiliary := r.auxiliaries(row, assessed)
+	row.ExternalIDs = r.keys(old.ExternalIDs, listeners, pools, health)
+	setKey(row.ExternalIDs, keyDown, formatReasons(overlookedReasons(assessed)))
+	setKey(row.ExternalIDs, keyAuxiliary, formatRoles(auxiliary))
+	row.ExternalIDs[keyStamp] = stamp(protocol, row.ExternalIDs, health)
+	return row, auxiliary, health
+}
+
+func options(row, old Row, affinity int) map[string]string {
+	due := map[string]string{}
+	maps.Copy(due, old.Options)
+	delete(due, optionAffinity)
+	if affinity > 0 {
+		due[optionAffinity] = strconv.Itoa(min(affinity, maxAffinity))
+	}
+	// Connection tracking would hold a steady UDP flow on a member that has left vips. On a TCP row
+	// this option would reset the connections of a member that is draining.
+	if row.Protocol == messages.UDP && len(row.VIPs) > 0 {
+		due[optionFlush] = "true"
+	} else if old.Protocol == messages.UDP {
+		delete(due, optionFlush)
+	}
+	return due
 }
 
 // sourceFields names the IPv6 addresses where it can. Otherwise all IPv6 clients hash alike.
@@ -119,17 +141,23 @@ func (r renderer) sourceFields() []string {
 	return hashSource
 }
 
-func (r renderer) vips(listeners []messages.Listener, health map[string]messages.Operating) map[string]string {
+// serves reports whether a listener passes traffic to a pool.
+func (r renderer) serves(listener messages.Listener, pool messages.Pool) bool {
+	shut := r.intent.Disabled || listener.Disabled || pool.Disabled || r.closed && len(listener.AllowedCIDRs) > 0
+	return listener.PoolID == pool.ID && listener.Protocol == pool.Protocol && !shut
+}
+
+func (r renderer) vips(listeners []messages.Listener, pools []assessment) map[string]string {
 	vips := map[string]string{}
-	for _, listener := range listeners {
-		pool := r.intent.Pool(listener.PoolID)
-		if r.intent.Disabled || listener.Disabled || pool == nil || pool.Disabled || pool.Protocol != listener.Protocol ||
-			r.closed && len(listener.AllowedCIDRs) > 0 {
-			continue
-		}
-		for _, frontendIP := range r.frontendIPs {
-			members := serving(*pool, frontendIP.Is4(), health, r.world.Features)
-			setKey(vips, netip.AddrPortFrom(frontendIP, listener.Port).String(), formatBackends(members, r.world.Features))
+	for _, pool := range pools {
+		for _, listener := range listeners {
+			if !r.serves(listener, pool.Pool) {
+				continue
+			}
+			for _, frontendIP := range r.frontendIPs {
+				key := netip.AddrPortFrom(frontendIP, listener.Port).String()
+				setKey(vips, key, formatBackends(pool.backends[frontendIP.Is4()], r.world.Features))
+			}
 		}
 	}
 	return vips
@@ -169,7 +197,8 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 	setKey(keys, keyMonitors, formatJSON(old[keyMonitors], sorted(monitors)))
 	setKey(keys, keyMemberStatus, formatHealth(old[keyMemberStatus], health))
 	setKey(keys, keySwitches, formatJSON(old[keySwitches], switchCounts(r.intent, pools, r.world)))
-	setKey(keys, keyRouters, formatList(old[keyRouters], r.attachments.routers))
+	setKey(keys, keyRouters, formatList(old[keyRouters], withoutRivals(r.attachments.routers, r.rivals)))
+	setKey(keys, keyFound, formatFound(r.intent, pools))
 	keys[keyReach] = r.attachmentDigest
 	keys[keyRecord] = formatJSON("", newRecord(r.intent, listeners, pools, r.closed))
 	return keys

@@ -178,14 +178,15 @@ func TestExplanations(t *testing.T) {
 		lb, r := monitored(member("m", "b", 11)), &rig{cloud: newCloud(), features: messages.Features{Weights: true}}
 		change(&lb, r.cloud)
 		r.apply(creation(lb))
-		if obstacles := Explain(r.state, r.stored(), r.world())[0].Obstacles; expected == "" {
+		if obstacles := Explain(r.state, r.stored(), r.world(), Evidence{})[0].Obstacles; expected == "" {
 			assert.Empty(t, obstacles)
 		} else if assert.Len(t, obstacles, 1, expected) {
 			assert.Contains(t, obstacles[0], expected)
 		}
 	}
 	r := create(filtered(), plain)
-	assert.Equal(t, []string{"port 80 is filtered: it accepts only sources in {64.0.0.0/2}"}, Explain(r.state, r.stored(), r.world())[0].Notes)
+	notes := Explain(r.state, r.stored(), r.world(), Evidence{})[0].Notes
+	assert.Contains(t, notes, "port 80 is filtered: it accepts only sources in {64.0.0.0/2}")
 }
 
 // A transaction is guarded on external_ids alone.

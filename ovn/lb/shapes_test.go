@@ -202,5 +202,8 @@ func TestRecordVersion1Opens(t *testing.T) {
 	lb := monitored(m)
 	lb.Name, lb.Listeners, lb.Pools[0].Algorithm, lb.Pools[0].Persistence = "web", filtered().Listeners, messages.SourceIP, 360
 	assert.Equal(t, Stamped, stored.Origin)
-	assert.Equal(t, Intent{lb, map[string]messages.Subnet{"a": subnets["a"]}, []string{"neutron-P"}, 1798000000}, stored.Intent)
+	assert.Equal(t, Intent{
+		LoadBalancer: lb, Subnets: map[string]messages.Subnet{"a": subnets["a"]},
+		Inherited: []string{"neutron-P"}, Created: 1798000000,
+	}, stored.Intent)
 }

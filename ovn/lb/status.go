@@ -23,7 +23,7 @@ func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, 
 			}
 		}
 		if pool.Monitor != nil {
-			tree[messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID}] = unless(pool.Monitor.Disabled, messages.Online)
+			tree[messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID}] = monitorStatus(pool)
 		}
 		status := messages.Degraded
 		switch down {
@@ -59,8 +59,18 @@ func memberStatus(pool messages.Pool, member messages.Member, stored messages.Op
 		return messages.NoMonitor
 	case stored == messages.Down || stored == messages.Draining:
 		return stored
+	case pool.Protocol == messages.SCTP:
+		return messages.NoMonitor
 	}
 	return messages.Online
+}
+
+// monitorStatus is ERROR for the monitors that earlier providers accepted on SCTP pools, which probe nothing.
+func monitorStatus(pool messages.Pool) messages.Operating {
+	if pool.Monitored() && !probed(pool) {
+		return messages.Down
+	}
+	return unless(pool.Monitor.Disabled, messages.Online)
 }
 
 func unless(disabled bool, status messages.Operating) messages.Operating {

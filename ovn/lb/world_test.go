@@ -16,7 +16,10 @@ type cloud struct {
 	sources     map[string]netip.Addr
 	probes      map[string]Probe // by endpoint
 	nats        map[string][]string
+	hosts       map[string]Host // by port id
 	hashesIPv6  bool
+	rollingBack bool
+	ownersWork  bool
 }
 
 var (
@@ -40,7 +43,10 @@ func host(subnetID string, n int) netip.Addr {
 
 func routerPort(router, subnetID string) RouterPort {
 	subnet := subnets[subnetID]
-	return RouterPort{Router: "neutron-" + router, PortID: router + "-" + subnetID, NetworkID: subnet.NetworkID, Prefixes: []netip.Prefix{subnet.Prefix}}
+	return RouterPort{
+		Router: "neutron-" + router, PortID: router + "-" + subnetID, NetworkID: subnet.NetworkID,
+		Prefixes: []netip.Prefix{subnet.Prefix}, SubnetIDs: []string{subnetID},
+	}
 }
 
 func newCloud() *cloud {
@@ -51,6 +57,7 @@ func newCloud() *cloud {
 		},
 		ports:   map[site]Port{{"A", host("a", 100)}: {ID: "vip", NetworkID: "A"}},
 		sources: map[string]netip.Addr{}, probes: map[string]Probe{}, nats: map[string][]string{},
+		hosts: map[string]Host{},
 	}
 	for id, subnet := range subnets {
 		c.sources[id] = host(id, 2)
@@ -98,6 +105,9 @@ func (c *cloud) ProbeSource(id string, _ messages.Subnet) (netip.Addr, bool) {
 	return source, ok
 }
 
+func (c *cloud) Host(id string) Host                { return c.hosts[id] }
+func (c *cloud) RollingBack() bool                  { return c.rollingBack }
+func (c *cloud) OwnedVIPPortsWork() bool            { return c.ownersWork }
 func (c *cloud) HashesIPv6() bool                   { return c.hashesIPv6 }
 func (c *cloud) Probe(backend Backend) Probe        { return c.probes[backend.Endpoint.String()] }
 func (c *cloud) DistributedNATs(id string) []string { return c.nats[id] }
@@ -131,12 +141,15 @@ func (r *rig) store(goal Goal) Plan {
 		}
 	}
 	r.state, r.tree = State{ID: "lb", Rows: slices.Clone(goal.Rows), Filters: goal.Filters}, goal.Tree
-	for i := range r.state.Rows {
-		row := &r.state.Rows[i]
-		identify(&row.UUID)
-		row.Checks = slices.Clone(row.Checks)
-		for j := range row.Checks {
-			identify(&row.Checks[j].UUID)
+	r.state.Auxiliary = slices.Clone(goal.Auxiliary)
+	for _, rows := range [][]Row{r.state.Rows, r.state.Auxiliary} {
+		for i := range rows {
+			row := &rows[i]
+			identify(&row.UUID)
+			row.Checks = slices.Clone(row.Checks)
+			for j := range row.Checks {
+				identify(&row.Checks[j].UUID)
+			}
 		}
 	}
 	return plan

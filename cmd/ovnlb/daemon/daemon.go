@@ -63,6 +63,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	}
 
 	databases := ovn.New(logged(Connection(cfg, cfg.Northbound), log, "northbound"), logged(Connection(cfg, cfg.Southbound), log, "southbound"))
+	databases.HostCheckInterval = cfg.HostCheckInterval
 	sessions := newSessions(cfg)
 	network := neutron.New(sessions.neutron)
 	agent := octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket}
@@ -97,7 +98,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	registry.MustRegister(checks, routes.StatusCounts())
 	private := routes.Private(driver.Driver{
 		Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log,
-		Calls: driver.NewCallCounter(registry),
+		Ports: databases, Calls: driver.NewCallCounter(registry),
 	})
 	private.Handle("GET /v1/checks", checks)
 	private.Handle("POST /v1/reload", reloads)

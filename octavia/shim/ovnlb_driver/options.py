@@ -25,6 +25,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         cfg.FloatOpt("pending_grace", default=60, help="Seconds until pending work is taken over."),
         cfg.FloatOpt("settle_time", default=3, help="Quiet seconds before checking with Octavia."),
         cfg.IntOpt("max_pending_requests", default=10000, help="Most unfinished requests."),
+        cfg.IntOpt("host_check_interval", default=30, help="Seconds between checks of chassis."),
         cfg.StrOpt("web_listen", help="HOST:PORT of the read-only page."),
         cfg.StrOpt("web_cert_file", help="TLS certificate of the page."),
         cfg.StrOpt("web_key_file", help="TLS key of the page."),

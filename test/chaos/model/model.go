@@ -45,11 +45,15 @@ func Audit(c *cloud.Cloud, features messages.Features) (findings []Finding) {
 	for _, lb := range w.living {
 		rows := w.rows[lb.ID]
 		delete(w.rows, lb.ID)
+		for _, row := range w.helpers[lb.ID] {
+			delete(w.rows, row.Name)
+		}
 		findings = slices.Concat(findings,
 			Unreleased(lb),
 			Stored(lb, rows),
 			compare(WrongRows, lb.ID, w.rendered(lb), rendered(rows)),
 			compare(WrongStatus, lb.ID, w.statuses(lb), reported(lb)),
+			compare(WrongRows, lb.ID, w.auxiliary(lb), auxiliary(w.helpers[lb.ID])),
 			w.auditFilters(lb),
 		)
 	}

@@ -18,7 +18,7 @@ func (w *world) auditPorts() (findings []Finding) {
 		}
 		for _, pool := range lb.Pools {
 			for _, member := range pool.Members {
-				if subnet := w.neutron.Subnet(subnetOf(lb, member)); monitored(pool) && subnet.ID != "" {
+				if subnet := w.neutron.Subnet(w.homeOf(lb, member)); monitored(pool) && subnet.ID != "" {
 					probePorts[probePortName(subnet.ID)] = lb.ID
 				}
 			}
@@ -43,14 +43,14 @@ func (w *world) auditPorts() (findings []Finding) {
 }
 
 // auditNAT expects a floating IP to be centralised while its port is a member of a load balancer
-// that has one too, and not if the port is no member. In between, Neutron decides.
+// that has one too or is on a provider network, and not if the port is no member. In between, Neutron decides.
 func (w *world) auditNAT() (findings []Finding) {
 	central := map[string]bool{} // by the port of each member
 	for _, lb := range w.living {
 		for _, pool := range lb.Pools {
 			for _, member := range pool.Members {
 				portID := w.portOf(lb, member).ID
-				central[portID] = central[portID] || len(w.floatingIPs(lb)) > 0
+				central[portID] = central[portID] || len(w.floatingIPs(lb)) > 0 || w.hasProviderVIP(lb)
 			}
 		}
 	}

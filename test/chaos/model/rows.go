@@ -17,6 +17,7 @@ func rendered(rows []cloud.Balancer) facts {
 		for address, source := range row.Mappings {
 			have.set(source, row.Protocol, "mapping of", address)
 		}
+		have.set(row.Options["ct_flush"], row.Protocol, "flushes")
 		var checks []string
 		for _, front := range row.Checks {
 			checks = append(checks, "("+front+")")
@@ -32,6 +33,7 @@ func rendered(rows []cloud.Balancer) facts {
 func (w *world) rendered(lb *cloud.LoadBalancer) facts {
 	want := facts{}
 	networks, routers := w.reach(lb)
+	routers = w.withoutRivals(lb, routers)
 	for _, protocol := range protocols(lb) {
 		want.set(networks, protocol, "networks")
 		want.set(routers, protocol, "routers")
@@ -44,6 +46,9 @@ func (w *world) rendered(lb *cloud.LoadBalancer) facts {
 		for _, front := range w.fronts(lb) {
 			if backends := w.backends(lb, listener.Pool, isIPv6(front)); backends != nil {
 				want.set(append(backends, "(served)"), strings.ToLower(listener.Protocol), "backends of", endpoint(front, listener.Port))
+				if listener.Protocol == "UDP" {
+					want.set(true, "udp", "flushes")
+				}
 			}
 		}
 	}
@@ -76,6 +81,7 @@ func (w *world) backends(lb *cloud.LoadBalancer, pool *cloud.Pool, ipv6 bool) (e
 	if w.features.BackupMembers && primaryUp {
 		members = slices.DeleteFunc(members, func(m *cloud.Member) bool { return m.Backup })
 	}
+	members = w.withoutFailed(lb, pool, members)
 	unit := 256
 	for slices.ContainsFunc(members, func(m *cloud.Member) bool { return weight(m)%unit != 0 }) {
 		unit--
@@ -104,7 +110,7 @@ func (w *world) addMappings(want facts, lb *cloud.LoadBalancer, pool *cloud.Pool
 	bracket := func(address string) string { return strings.TrimSuffix(endpoint(address, 0), ":0") }
 	for _, member := range pool.Members {
 		port := w.portOf(lb, member)
-		source := w.firstPort(func(p cloud.Port) bool { return p.Name == probePortName(subnetOf(lb, member)) })
+		source := w.firstPort(func(p cloud.Port) bool { return p.Name == probePortName(w.homeOf(lb, member)) })
 		if !member.Disabled && port.ID != "" && source.ID != "" {
 			want.set(port.ID+":"+bracket(source.Address()), strings.ToLower(pool.Protocol), "mapping of", bracket(member.Address))
 		}

@@ -34,7 +34,9 @@ func (w *world) statuses(lb *cloud.LoadBalancer) facts {
 				down++
 			}
 		}
-		if pool.Monitor != nil {
+		if pool.Monitor != nil && isSCTP(pool) {
+			set(messages.KindMonitor, pool.Monitor.ID, pool.Monitor.Disabled, messages.Down)
+		} else if pool.Monitor != nil {
 			set(messages.KindMonitor, pool.Monitor.ID, pool.Monitor.Disabled, messages.Online)
 		}
 		pools[pool] = set(messages.KindPool, pool.ID, pool.Disabled, poolStatus(pool, down))
@@ -53,15 +55,18 @@ func (w *world) memberStatus(lb *cloud.LoadBalancer, pool *cloud.Pool, member *c
 	port := w.portOf(lb, member)
 	failing, probed := w.failing[probe{port.ID, member.Address, strconv.Itoa(member.Port), strings.ToLower(pool.Protocol)}]
 	listening := slices.ContainsFunc(lb.Listeners, func(l *cloud.Listener) bool { return l.Pool == pool && !bool(l.Disabled) })
+	unused := bool(lb.Disabled || pool.Disabled) || pool.ListenerID != "" && !listening
 	switch {
 	case !monitored(pool):
 		return messages.NoMonitor
 	case w.features.Weights && *member.Weight == 0:
 		return messages.Draining
-	case port.ID == "", failing:
+	case port.ID == "", failing, !unused && !isSCTP(pool) && (w.off[port.ID] || w.silent[port.ID]):
 		return messages.Down
-	case !probed && (bool(lb.Disabled || pool.Disabled) || pool.ListenerID != "" && !listening):
+	case !probed && unused:
 		return messages.Offline
+	case isSCTP(pool):
+		return messages.NoMonitor
 	}
 	return messages.Online
 }

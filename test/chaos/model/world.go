@@ -18,9 +18,12 @@ type world struct {
 	living   []*cloud.LoadBalancer
 	ports    []cloud.Port
 	rows     map[string][]cloud.Balancer // by name
-	failing  map[probe]bool              // has every backend that OVN has a result for
-	filters  []filter
-	nat      []cloud.Row
+	helpers  map[string][]cloud.Balancer // auxiliary rows, by load balancer
+	// off and silent hold the ports that are down, and those on a chassis that does not answer.
+	off, silent map[string]bool
+	failing     map[probe]bool // has every backend that OVN has a result for
+	filters     []filter
+	nat         []cloud.Row
 }
 
 type probe struct{ portID, address, port, protocol string }
@@ -29,6 +32,7 @@ func observe(c *cloud.Cloud, features messages.Features) *world {
 	w := &world{
 		neutron: c.Neutron, features: features, ports: c.Neutron.Ports(func(cloud.Port) bool { return true }),
 		rows: map[string][]cloud.Balancer{}, failing: map[probe]bool{}, filters: readFilters(c), nat: c.NB.Select("NAT"),
+		helpers: map[string][]cloud.Balancer{},
 	}
 	for _, lb := range c.Octavia.LoadBalancers() {
 		if lb.Provisioning != messages.Deleted {
@@ -37,7 +41,12 @@ func observe(c *cloud.Cloud, features messages.Features) *world {
 	}
 	for _, row := range c.Balancers() {
 		w.rows[row.Name] = append(w.rows[row.Name], row)
+		if rest, ok := strings.CutPrefix(row.Name, "ovnlb-"); ok {
+			id, _, _ := strings.Cut(rest, "_")
+			w.helpers[id] = append(w.helpers[id], row)
+		}
 	}
+	w.off, w.silent = portsDown(c), portsOnSilentHosts(c)
 	for _, row := range c.SB.Select("Service_Monitor") {
 		key := probe{row.Text("logical_port"), row.Text("ip"), row.Text("port"), row.Text("protocol")}
 		w.failing[key] = row.Text("status") == "offline" || row.Text("status") == "error"
@@ -78,7 +87,7 @@ func subnetOf(lb *cloud.LoadBalancer, member *cloud.Member) string {
 
 // portOf returns a zero port for a member whose address has none.
 func (w *world) portOf(lb *cloud.LoadBalancer, member *cloud.Member) cloud.Port {
-	address := cloud.FixedIP{SubnetID: subnetOf(lb, member), Address: netip.MustParseAddr(member.Address)}
+	address := cloud.FixedIP{SubnetID: w.homeOf(lb, member), Address: netip.MustParseAddr(member.Address)}
 	return w.firstPort(func(p cloud.Port) bool { return slices.Contains(p.FixedIPs, address) })
 }
 

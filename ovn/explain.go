@@ -1,0 +1,189 @@
+package ovn
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+const (
+	// northdPatience is how long an explanation waits for ovn-northd to catch up.
+	northdPatience = 3 * time.Second
+	northdPoll     = 200 * time.Millisecond
+)
+
+// Explain says what keeps traffic from the members under one object of a load balancer. It reads the
+// security groups and ovn-northd's progress from the databases, so that the cache need not hold them.
+func (d *Databases) Explain(id, objectID string, features messages.Features) (explanations []lb.Explanation) {
+	wanted := func(poolID, memberID string) bool {
+		return objectID == id || objectID == poolID || objectID == memberID
+	}
+	ports := map[string]string{} // row uuids, by port id
+	d.Read(func(view View) {
+		state, stored := view.State(id), view.Stored(id)
+		for _, pool := range stored.Intent.Pools {
+			for _, member := range pool.Members {
+				if port := lb.MemberPort(state, stored, member, view); port.ID != "" && wanted(pool.ID, member.ID) {
+					ports[port.ID] = view.north.portsByID[port.ID].row.uuid()
+				}
+			}
+		}
+	})
+	var evidence lb.Evidence
+	evidence.Problem = errors.Join(d.readSecurityGroups(ports, &evidence), d.awaitNorthd(id, &evidence))
+	d.Read(func(view View) {
+		world := lb.World{Facts: view, Features: features, Judge: true}
+		explanations = lb.Explain(view.State(id), view.Stored(id), world, evidence)
+	})
+	return slices.DeleteFunc(explanations, func(e lb.Explanation) bool { return !wanted(e.PoolID, e.MemberID) })
+}
+
+func (id rowID) uuid() string {
+	text := hex.EncodeToString(id[:])
+	return fmt.Sprintf("%s-%s-%s-%s-%s", text[:8], text[8:12], text[12:16], text[16:20], text[20:])
+}
+
+type portGroupRow struct {
+	ACLs        atoms `json:"acls"`
+	ExternalIDs pairs `json:"external_ids"`
+}
+
+type aclRow struct {
+	Priority int    `json:"priority"`
+	Match    string `json:"match"`
+	Action   string `json:"action"`
+}
+
+// selectEach runs one select for each key, and returns the rows by key.
+func selectEach[R any](client *ovsdb.Client, keys []string, query func(string) ovsdb.Operation) (map[string][]R, error) {
+	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
+	selects := make([]ovsdb.Operation, len(keys))
+	for i, key := range keys {
+		selects[i] = query(key)
+	}
+	tables, err := selectRows[R](client, selects...)
+	rows := map[string][]R{}
+	for i, table := range tables {
+		rows[keys[i]] = table
+	}
+	return rows, err
+}
+
+func (d *Databases) readSecurityGroups(ports map[string]string, evidence *lb.Evidence) error {
+	groups, err := selectEach[portGroupRow](d.nb, slices.Collect(maps.Keys(ports)), func(portID string) ovsdb.Operation {
+		holds := ovsdb.Condition{"ports", "includes", ovsdb.UUID(ports[portID])}
+		return ovsdb.Select("Port_Group", []string{"acls", "external_ids"}, holds)
+	})
+	if err != nil {
+		return err
+	}
+	var uuids []string
+	for _, group := range slices.Concat(slices.Collect(maps.Values(groups))...) {
+		uuids = append(uuids, group.ACLs...)
+	}
+	acls, err := selectEach[aclRow](d.nb, uuids, func(uuid string) ovsdb.Operation {
+		return ovsdb.Select(tableACL, []string{"priority", "match", "action"}, ovsdb.Is(uuid), ovsdb.Equal("direction", "to-lport"))
+	})
+	if err != nil {
+		return err
+	}
+	evidence.Ports = map[string]lb.SecurityGroups{}
+	var sets []string
+	for portID, rows := range groups {
+		evidence.Ports[portID] = securityGroups(rows, acls)
+		for _, rule := range evidence.Ports[portID].Rules {
+			sets = append(sets, rule.AddressSets()...)
+		}
+	}
+	return d.readAddressSets(sets, evidence)
+}
+
+func securityGroups(rows []portGroupRow, acls map[string][]aclRow) (groups lb.SecurityGroups) {
+	for _, row := range rows {
+		if id := row.ExternalIDs["neutron:security_group_id"]; id != "" {
+			groups.IDs = append(groups.IDs, id)
+		}
+		for _, uuid := range row.ACLs {
+			for _, acl := range acls[uuid] {
+				groups.Rules = append(groups.Rules, lb.Rule(acl))
+			}
+		}
+	}
+	slices.Sort(groups.IDs)
+	return groups
+}
+
+func (d *Databases) readAddressSets(names []string, evidence *lb.Evidence) error {
+	type setRow struct {
+		Addresses atoms `json:"addresses"`
+	}
+	sets, err := selectEach[setRow](d.nb, names, func(name string) ovsdb.Operation {
+		return ovsdb.Select("Address_Set", []string{"addresses"}, ovsdb.Equal("name", name))
+	})
+	evidence.AddressSets = map[string][]netip.Prefix{}
+	for name, rows := range sets {
+		for _, row := range rows {
+			evidence.AddressSets[name] = nil
+			for _, text := range row.Addresses {
+				if prefix, ok := lb.ParseRange(text); ok {
+					evidence.AddressSets[name] = append(evidence.AddressSets[name], prefix)
+				}
+			}
+		}
+	}
+	return err
+}
+
+// awaitNorthd gives ovn-northd a moment, since it is always behind just after a change.
+func (d *Databases) awaitNorthd(id string, evidence *lb.Evidence) (err error) {
+	for began := time.Now(); ; time.Sleep(northdPoll) {
+		evidence.Installed, evidence.Stalled, err = d.compareSouthbound(id)
+		if !evidence.Stalled || time.Since(began) > northdPatience {
+			return err
+		}
+	}
+}
+
+// compareSouthbound returns the vips that ovn-northd has passed on, and whether it is behind.
+func (d *Databases) compareSouthbound(id string) (installed map[messages.Protocol]map[string]string, behind bool, err error) {
+	var state lb.State
+	var hasRun bool
+	var sequence int
+	d.Read(func(view View) { state, hasRun, sequence = view.State(id), view.south.northd, view.south.sequence })
+	if !hasRun {
+		return nil, false, nil
+	}
+	type row struct {
+		Protocol atoms `json:"protocol"`
+		VIPs     pairs `json:"vips"`
+		Sequence int   `json:"nb_cfg"`
+	}
+	global, northErr := selectRows[row](d.nb, ovsdb.Select(tableGlobal, []string{"nb_cfg"}))
+	copies, southErr := selectRows[row](d.sb, ovsdb.Select(tableBalancer, []string{"protocol", "vips"}, ovsdb.Equal("name", id)))
+	if err := errors.Join(northErr, southErr); err != nil {
+		return nil, false, err
+	}
+	behind = slices.ContainsFunc(global[0], func(r row) bool { return r.Sequence != sequence })
+	installed = map[messages.Protocol]map[string]string{}
+	for _, own := range state.Rows {
+		if len(own.Switches) == 0 { // OVN 23.03 copies only the rows of switches
+			continue
+		}
+		installed[own.Protocol] = nil
+		for _, copied := range copies[0] {
+			if slices.Contains(copied.Protocol, string(own.Protocol)) {
+				installed[own.Protocol] = copied.VIPs
+			}
+		}
+		behind = behind || !maps.Equal(installed[own.Protocol], own.VIPs)
+	}
+	return installed, behind, nil
+}

@@ -1,0 +1,102 @@
+package ovn
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/ovsdb"
+)
+
+// keyRollback in NB_Global's external_ids tells every daemon to do without auxiliary rows.
+const keyRollback = "ovnlb:rollback"
+
+// RollingBack reports whether the operator has asked for rows that need no auxiliary ones.
+func (v View) RollingBack() bool { return v.north.rollback != "" }
+
+// Rollback is a connection for removing auxiliary rows. It takes no lock and needs no daemon.
+type Rollback struct{ client *ovsdb.Client }
+
+// OpenRollback connects to the Northbound database until the context ends.
+func OpenRollback(ctx context.Context, config ovsdb.Config) (Rollback, error) {
+	first := make(chan ovsdb.State, 1)
+	config = Northbound(config)
+	config.Changed = func(state ovsdb.State) {
+		select {
+		case first <- state:
+		default:
+		}
+	}
+	client := ovsdb.New(config)
+	go client.Run(ctx)
+	select {
+	case <-ctx.Done():
+		return Rollback{}, ctx.Err()
+	case state := <-first:
+		if !state.Connected {
+			return Rollback{}, errors.New(state.Problem)
+		}
+	}
+	return Rollback{client}, nil
+}
+
+// Cancel lets the daemons make auxiliary rows again.
+func (r Rollback) Cancel() error {
+	return r.mutate(ovsdb.Mutation{"external_ids", "delete", ovsdb.Set[string]{keyRollback}})
+}
+
+// Prepare returns once no auxiliary row is left. A running daemon removes each in the transaction that
+// puts its members back into the main row. The rows that nobody removes for as long as patience lasts
+// are deleted, and Prepare returns their names.
+func (r Rollback) Prepare(ctx context.Context, patience time.Duration) (deleted []string, err error) {
+	if err := r.mutate(ovsdb.Mutation{"external_ids", "insert", ovsdb.Map{keyRollback: "true"}}); err != nil {
+		return nil, err
+	}
+	count, since := 0, time.Now()
+	for range ticks(ctx) {
+		rows, err := r.auxiliaryRows()
+		switch {
+		case err != nil || len(rows) == 0:
+			return deleted, err
+		case len(rows) != count:
+			count, since = len(rows), time.Now()
+		case time.Since(since) >= patience:
+			var deletions []ovsdb.Operation
+			for _, row := range rows {
+				deleted = append(deleted, row.Name)
+				deletions = append(deletions, ovsdb.Delete(tableBalancer, ovsdb.Is(row.UUID[1])))
+			}
+			_, err = r.client.Transact(deletions...)
+			return deleted, err
+		}
+	}
+	return nil, ctx.Err()
+}
+
+func (r Rollback) mutate(mutation ovsdb.Mutation) error {
+	everyRow := ovsdb.Condition{"external_ids", "includes", ovsdb.Map{}}
+	results, err := r.client.Transact(ovsdb.Mutate(tableGlobal, everyRow, mutation))
+	if err == nil && results[0].Count == 0 {
+		return errors.New("the Northbound database has no NB_Global row")
+	}
+	return err
+}
+
+type namedRow struct {
+	UUID [2]string `json:"_uuid"`
+	Name string    `json:"name"`
+}
+
+func (r Rollback) auxiliaryRows() (auxiliary []namedRow, err error) {
+	tables, err := selectRows[namedRow](r.client, ovsdb.Select(tableBalancer, []string{"_uuid", "name"}))
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range tables[0] {
+		if _, _, ok := lb.ParseAuxiliaryName(row.Name); ok {
+			auxiliary = append(auxiliary, row)
+		}
+	}
+	return auxiliary, nil
+}
