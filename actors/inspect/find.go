@@ -46,6 +46,18 @@ func (m *match) add(how closeness, objectID string) {
 	}
 }
 
+// scope returns the smallest object to examine: the one pool or member named, or else the load balancer.
+func (m match) scope() string {
+	for _, pool := range m.stored.Intent.Pools {
+		for object := range pool.All {
+			if object.Kind != messages.KindMonitor && slices.Equal(m.objects, []string{object.ID}) {
+				return object.ID
+			}
+		}
+	}
+	return m.id
+}
+
 // covers reports whether the text named this member, or something that the member serves.
 func (m match) covers(e lb.Explanation) bool {
 	ids := []string{m.id, e.PoolID, e.MemberID}

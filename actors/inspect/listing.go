@@ -115,10 +115,10 @@ func (r Routes) actors(ctx context.Context, q query) Page {
 		if q.brief {
 			a.Rows, a.Filters = nil, nil
 		}
-		if q.explain && a.StatusTree != nil {
-			a.Explanations, _ = r.explanations(a.ID)
-		}
 		page.Actors = append(page.Actors, a)
+	}
+	if q.explain {
+		r.explainAll(ctx, page.Actors)
 	}
 	return page
 }

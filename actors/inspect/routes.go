@@ -34,12 +34,13 @@ type OVN interface {
 
 // Routes answers every request but Octavia's driver calls.
 type Routes struct {
-	System   System
-	OVN      OVN
-	Octavia  *Provisioning
-	Features messages.Features
-	Registry *prometheus.Registry
-	Version  string
+	System       System
+	OVN          OVN
+	Octavia      *Provisioning
+	Explanations *ExplainCache
+	Features     messages.Features
+	Registry     *prometheus.Registry
+	Version      string
 }
 
 // Public has the routes that only read. They alone may be served on TCP.
@@ -89,8 +90,13 @@ func (r Routes) listActors(w http.ResponseWriter, request *http.Request) {
 }
 
 func (r Routes) showActor(w http.ResponseWriter, request *http.Request) {
-	actor, err := r.actor(request.Context(), request.PathValue("id"), request.URL.Query().Get("provisioning") == "true")
-	answer(w, actor, err)
+	askOctavia := request.URL.Query().Get("provisioning") == "true"
+	actor, err := r.actor(request.Context(), request.PathValue("id"), askOctavia)
+	if err != nil {
+		httpjson.WriteError(w, err)
+		return
+	}
+	httpjson.Write(w, http.StatusOK, actor)
 }
 
 // Explained is the answer to GET /v1/explain/{id}.
@@ -103,21 +109,16 @@ type Explained struct {
 func (r Routes) explain(w http.ResponseWriter, request *http.Request) {
 	ctx, askOctavia := request.Context(), request.URL.Query().Get("provisioning") == "true"
 	m, err := r.find(ctx, request.PathValue("id"), askOctavia)
-	explained := Explained{LoadBalancerID: m.id, Identity: m.Identity}
-	if err == nil && askOctavia {
-		explained.Identity = r.subject(m.id, r.Octavia.matching(ctx, "id", m.id)).Identity
-	}
-	all, _ := r.explanations(m.id)
-	explained.Members = slices.DeleteFunc(all, func(e lb.Explanation) bool { return !m.covers(e) })
-	answer(w, explained, err)
-}
-
-func answer(w http.ResponseWriter, body any, err error) {
 	if err != nil {
 		httpjson.WriteError(w, err)
-	} else {
-		httpjson.Write(w, http.StatusOK, body)
+		return
 	}
+	if askOctavia {
+		m.Identity = r.subject(m.id, r.Octavia.matching(ctx, "id", m.id)).Identity
+	}
+	members, _ := r.explanations(m.scope()) // A load balancer without rows has no members to show.
+	members = slices.DeleteFunc(members, func(e lb.Explanation) bool { return !m.covers(e) })
+	httpjson.Write(w, http.StatusOK, Explained{m.id, m.Identity, members})
 }
 
 // sync streams one line for each load balancer, and then the summary.

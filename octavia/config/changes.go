@@ -34,6 +34,7 @@ func (c *Config) OtherChanges(earlier *Config) []string {
 			"[ovnlb] features":                  c.Features,
 			"[ovnlb] sweep_interval":            c.SweepInterval,
 			"[ovnlb] pending_grace":             c.PendingGrace,
+			"[ovnlb] host_check_interval":       c.HostCheckInterval,
 			"[ovnlb] settle_time":               c.SettleTime,
 			"[ovnlb] max_pending_requests":      c.MaxPendingRequests,
 		}

@@ -22,8 +22,10 @@ const branch = (line, children) => element("li", "", line, children.length > 0 &
 
 function member(m, explanation) {
   const address = m.address.includes(":") ? `[${m.address}]` : m.address;
+  const effect = explanation?.partial ? "No traffic from some clients" : "No traffic";
   const reasons = [
-    ...(explanation?.obstacles ?? []).map((text) => element("p", "obstacle", `No traffic: ${text}.`)),
+    ...(explanation?.obstacles ?? []).map((text) => element("p", "obstacle", sentence(`${effect}: ${text}`))),
+    ...(explanation?.remedies ?? []).map((text) => element("p", "", sentence(`To fix: ${text}`))),
     ...(explanation?.notes ?? []).map((text) => element("p", "", sentence(text))),
   ];
   const details = [m.weight !== 1 && `weight ${m.weight}`, m.backup && "backup"];

@@ -84,7 +84,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 
 	routes := inspect.Routes{
 		System: system, OVN: databases, Features: cfg.Features, Registry: registry, Version: options.Version,
-		Octavia: inspect.NewProvisioning(sessions.api(agent)),
+		Octavia: inspect.NewProvisioning(sessions.api(agent)), Explanations: inspect.NewExplainCache(),
 	}
 	web := &webServer{routes: routes.Public(), log: log}
 	reloads := &reloader{load: options.Load, sessions: sessions, web: web, log: log, started: cfg, latest: cfg}

@@ -1,0 +1,28 @@
+package config
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// An option that is missing from both lists would change in the file without any warning.
+func TestEveryOwnOptionIsNoticedWhenItChanges(t *testing.T) {
+	before := mustLoad(t, "")
+	values := map[string]string{"features": "weights", "web_listen": "localhost:1"}
+	for _, option := range ownOptions {
+		if option.Name == "start_daemon" { // Only the agent reads it.
+			continue
+		}
+		value, special := values[option.Name]
+		if !special {
+			value = "77"
+		}
+		after := mustLoad(t, "[ovnlb]\n"+option.Name+" = "+value)
+		reloadable := after.ReloadableChanges(before)
+		assert.Equal(t, []string{"[ovnlb] " + option.Name}, slices.Concat(reloadable, after.OtherChanges(before)))
+		assert.Equal(t, strings.HasPrefix(option.Name, "web_"), len(reloadable) > 0, option.Name)
+	}
+}
