@@ -17,7 +17,9 @@ import (
 const (
 	// northdPatience is how long an explanation waits for ovn-northd to catch up.
 	northdPatience = 3 * time.Second
-	northdPoll     = 200 * time.Millisecond
+	// maxPortsRead bounds the scans of Port_Group that one explanation costs the Northbound database.
+	maxPortsRead = 250
+	northdPoll   = 200 * time.Millisecond
 )
 
 // Explain says what keeps traffic from the members under one object of a load balancer. It reads the
@@ -78,7 +80,8 @@ func selectEach[R any](client *ovsdb.Client, keys []string, query func(string) o
 }
 
 func (d *Databases) readSecurityGroups(ports map[string]string, evidence *lb.Evidence) error {
-	groups, err := selectEach[portGroupRow](d.nb, slices.Collect(maps.Keys(ports)), func(portID string) ovsdb.Operation {
+	portIDs := slices.Sorted(maps.Keys(ports))
+	groups, err := selectEach[portGroupRow](d.nb, portIDs[:min(len(portIDs), maxPortsRead)], func(portID string) ovsdb.Operation {
 		holds := ovsdb.Condition{"ports", "includes", ovsdb.UUID(ports[portID])}
 		return ovsdb.Select("Port_Group", []string{"acls", "external_ids"}, holds)
 	})

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"ovnlb/ovn/ovsdb"
 )
@@ -56,8 +57,12 @@ func (a *atoms) UnmarshalJSON(raw []byte) error {
 type pairs map[string]string
 
 func (p *pairs) UnmarshalJSON(raw []byte) error {
+	var tagged [2]jsontext.Value
 	var list [][2]string
-	err := json.Unmarshal(raw, &[2]any{new(string), &list})
+	err := json.Unmarshal(raw, &tagged)
+	if err == nil {
+		err = json.Unmarshal(tagged[1], &list)
+	}
 	*p = pairs{}
 	for _, pair := range list {
 		(*p)[pair[0]] = pair[1]

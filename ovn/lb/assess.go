@@ -58,7 +58,7 @@ func (r renderer) assess(pool messages.Pool, row, old Row, health map[string]mes
 				a.witnesses[i] = witnessesOf(member, pool.Protocol, row.Mappings[bracketed(member.Address)], r.world)
 			}
 		}
-		a.enforcement = r.enforcementOf(a, old)
+		a.enforcement = r.enforcementOf(a, row, old)
 	}
 	off := switchedOff(r.intent.LoadBalancer, pool)
 	for i, member := range pool.Members {
@@ -104,8 +104,8 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (verdict
 }
 
 // enforcementOf needs no stored state. A trial ends by putting the checks into the main row, and
-// none begins for a pool that has them, so daemons that see different moments cannot undo each other.
-func (r renderer) enforcementOf(a assessment, old Row) enforcement {
+// for a pool that has them only a change of its members begins one. So daemons cannot undo each other.
+func (r renderer) enforcementOf(a assessment, row, old Row) enforcement {
 	if !a.open || !probed(a.Pool) || r.world.RollingBack() {
 		return byOVN
 	}
@@ -119,12 +119,32 @@ func (r renderer) enforcementOf(a assessment, old Row) enforcement {
 		stranded = stranded || w.port.Unprobeable && w.probe.Verdict == messages.Down
 	}
 	switch {
-	case awaited && !r.checkedAlready(a.Pool, old):
+	case awaited && (!r.checkedAlready(a.Pool, old) || r.hasNewLocalSource(a, row, old)):
 		return onTrial
 	case stranded:
 		return byDaemon
 	}
 	return byOVN
+}
+
+// hasNewLocalSource reports whether a running member is about to get the pool's first probe from a localport.
+func (r renderer) hasNewLocalSource(a assessment, row, old Row) bool {
+	used, due := map[netip.Addr]bool{}, map[netip.Addr]string{}
+	for i, member := range a.Members {
+		key := bracketed(member.Address)
+		_, source := parseMapping(row.Mappings[key])
+		if w := a.witnesses[i]; w.probe.Exists || row.Mappings[key] == old.Mappings[key] {
+			used[source] = true
+		} else if w.port.Link == LinkUp {
+			due[source] = w.port.NetworkID
+		}
+	}
+	for source, networkID := range due {
+		if origin, cached := r.world.PortAt(networkID, source); !used[source] && (origin.Local || !cached) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r renderer) hasFrontendFor(member messages.Member) bool {

@@ -149,12 +149,14 @@ func (r renderer) drainRows(main Row, pools []assessment) []Row {
 	var idle []messages.Member
 	for _, a := range pools {
 		for i, member := range a.Members {
-			if a.open && !a.listed[i] && a.verdicts[i].reason != reasonPortDown {
+			if a.open && !a.listed[i] {
 				idle = append(idle, member)
 			}
 		}
 	}
-	if len(idle) == 0 || !slices.ContainsFunc(main.Routers, r.hasGateway) {
+	// Without a gateway only switches translate, and they do so for as long as they have any key.
+	lastKeyGone := len(main.VIPs) == 0 && len(main.Routers) > 0
+	if len(idle) == 0 || !lastKeyGone && !slices.ContainsFunc(main.Routers, r.hasGateway) {
 		return nil
 	}
 	port := uint16(65535)

@@ -14,6 +14,8 @@ import (
 func (e *explainer) securityGroups(member messages.Member, port Port) {
 	groups, read := e.evidence.Ports[port.ID]
 	if !read {
+		e.note(port.ID != "" && len(e.evidence.Ports) > 0,
+			"its security groups were not checked, because there are so many members: explain it by its own id")
 		return
 	}
 	a := packet{e.pool.Protocol, member.Endpoint()}.admission(groups.Rules, e.evidence.AddressSets)

@@ -73,6 +73,15 @@ func auxiliary(rows []cloud.Balancer) facts {
 	return have
 }
 
+func (w *world) servesTCP(lb *cloud.LoadBalancer) bool {
+	for name := range w.rendered(lb) {
+		if strings.HasPrefix(name, "tcp backends of") {
+			return true
+		}
+	}
+	return false
+}
+
 // auxiliary expects every member that is out of vips to be probed, and to keep its TCP connections.
 func (w *world) auxiliary(lb *cloud.LoadBalancer) facts {
 	want := facts{}
@@ -93,8 +102,7 @@ func (w *world) auxiliary(lb *cloud.LoadBalancer) facts {
 			if probed {
 				want.set(true, strings.ToLower(pool.Protocol), "probes", backend)
 			}
-			gone := probed && w.off[port.ID] && w.memberStatus(lb, pool, member) == messages.Down
-			if pool.Protocol == "TCP" && hasGateway && !gone {
+			if pool.Protocol == "TCP" && (hasGateway || len(routers) > 0 && !w.servesTCP(lb)) {
 				want.set(routers, "tcp", "keeps connections to", backend)
 			}
 		}

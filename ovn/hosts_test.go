@@ -1,0 +1,37 @@
+package ovn
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"ovnlb/ovn/lb"
+)
+
+func TestAHostIsSilentOnlyWhileAnotherAnswers(t *testing.T) {
+	const patience = time.Minute
+	h := newHosts()
+	for i, name := range []string{"a", "b"} {
+		h.rows[name] = &host{Host: lb.Host{Name: name}, chassis: name}
+		h.bindings[rowID{byte(i)}] = &binding{portID: "on-" + name, chassis: name}
+	}
+	a, b := h.rows["a"], h.rows["b"]
+	assert.Empty(t, h.review(time.Second, patience))
+
+	h.sequence = 1
+	assert.Empty(t, h.review(patience, patience))
+	assert.Empty(t, h.review(5*patience, patience), "when no host answers, none is blamed")
+
+	a.sequence = 1
+	assert.Empty(t, h.review(5*patience+time.Second, patience), "the other gets its full time from now")
+	assert.Equal(t, []string{"on-b"}, h.review(6*patience, patience))
+	assert.Equal(t, lb.HostSilent, b.State)
+
+	h.sequence = 2
+	assert.Empty(t, h.review(7*patience, patience))
+	assert.Equal(t, lb.HostSilent, b.State, "a further rise does not revive it")
+
+	a.sequence, b.sequence = 2, 2
+	assert.Equal(t, []string{"on-b"}, h.review(8*patience, patience))
+}

@@ -1,0 +1,49 @@
+"""Trials that take too long for every run. `make trials` runs them, and prints their figures."""
+
+import time
+
+from stack import daemon, hazards, ovn, probing
+from stack.balancer import listener
+from stack.waiting import eventually, served_by
+
+TRIALS = 30
+
+
+def test_dead_host_at_default_settings(cloud, make):
+    daemon.restart()
+    backends = make.backends(cloud.web1, cloud.web2)
+    members = [backend.member() for backend in backends]
+    balancer = make.balancer(cloud.front, listener(80, members, monitored=True))
+    ovn.wait_for_probes(backends)
+    ovn.settle()  # this raises nb_cfg, so the host dies at the worst moment
+
+    with hazards.dead_host("compute2"):
+        began = time.monotonic()
+        eventually(lambda: balancer.health(80)["web2"], "ERROR", timeout=90)
+        served_by("web1", cloud.near, balancer.vip)
+        took = time.monotonic() - began
+        print(f"in ERROR and out after {took:.0f} s")
+        assert took < 90
+    eventually(lambda: balancer.health(80)["web2"], "ONLINE")
+    served_by("web1 web2", cloud.near, balancer.vip)
+
+
+def test_first_monitor_of_a_subnet(cloud, make):
+    """Each trial ends with no probe port, and with members that have forgotten its address."""
+    network = cloud.tenant.network("10.0.50.0/24")
+    cloud.router.join(network)
+    backends = make.backends(network.machine("trial1"), network.machine("trial2", "compute2"))
+    balancer = make.balancer(cloud.front, listener(80, [backend.member() for backend in backends]))
+    served_by("trial1 trial2", cloud.near, balancer.vip)
+
+    losses = []
+    for _ in range(TRIALS):
+        answers = probing.answers_while_adding_monitor(balancer, cloud.near, backends)
+        losses.append(answers.total() - answers["trial1"] - answers["trial2"])
+        print(dict(answers), flush=True)
+        monitor_id = balancer.api.get(balancer.pool(80))["healthmonitor_id"]
+        balancer.remove(f"healthmonitors/{monitor_id}")
+        ovn.settle()
+        for backend in backends:
+            backend.machine.forget_neighbours()
+    assert losses == [0] * TRIALS
