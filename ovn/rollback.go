@@ -41,6 +41,13 @@ func OpenRollback(ctx context.Context, config ovsdb.Config) (Rollback, error) {
 	return Rollback{client}, nil
 }
 
+// Prepared reports whether Prepare has been called, and Cancel not since.
+func (r Rollback) Prepared() (bool, error) {
+	marked := ovsdb.Condition{"external_ids", "includes", ovsdb.Map{keyRollback: "true"}}
+	results, err := r.client.Transact(ovsdb.Select(tableGlobal, []string{"_uuid"}, marked))
+	return err == nil && len(results[0].Rows) > 0, err
+}
+
 // Cancel lets the daemons make auxiliary rows again.
 func (r Rollback) Cancel() error {
 	return r.mutate(ovsdb.Mutation{"external_ids", "delete", ovsdb.Set[string]{keyRollback}})

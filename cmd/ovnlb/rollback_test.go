@@ -24,6 +24,9 @@ func TestPrepareRollback(t *testing.T) {
 	require.False(t, hasAuxiliaryRow())
 	assert.Equal(t, plain, s.Balancers()[0].VIPs)
 
+	findings, _ := s.run("doctor")
+	assert.Contains(t, findings, "prepare-rollback --cancel")
+
 	s.succeed("prepare-rollback", "--cancel")
 	s.until(hasAuxiliaryRow)
 

@@ -47,3 +47,25 @@ def test_first_monitor_of_a_subnet(cloud, make):
         for backend in backends:
             backend.machine.forget_neighbours()
     assert losses == [0] * TRIALS
+
+
+def test_incumbent_works_beside_auxiliary_rows(cloud, make):
+    web1, web2, web3 = make.backends(cloud.web1, cloud.web2, cloud.web3)
+    members = [web1.member(), web2.member(admin_state_up=False)]
+    balancer = make.balancer(cloud.front, listener(80, members))
+    assert probing.auxiliary_rows(balancer.id) == [f"ovnlb-{balancer.id}_drain-tcp"]
+
+    daemon.switch("installed")
+    try:
+        # The incumbent puts every row of the router on a network that joins it.
+        network = cloud.tenant.network("10.0.51.0/24")
+        cloud.router.join(network)
+        balancer.remove(balancer.member(80, "web2"))
+        balancer.add(f"{balancer.pool(80)}/members", **web3.member())
+        served_by("web1 web3", network.machine("newcomer"), balancer.vip)
+        balancer.delete()
+        daemon.command("prepare-rollback", "--wait=0")
+        assert probing.auxiliary_rows() == []
+    finally:
+        daemon.command("prepare-rollback", "--cancel")
+        daemon.switch("checkout")

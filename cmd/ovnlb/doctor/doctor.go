@@ -64,7 +64,7 @@ func Examine(ctx context.Context, sources []config.Source, version string) iter.
 			checkConfiguration, checkPackages,
 			checkDatabase("Northbound database", cfg.Northbound, ovn.Northbound),
 			checkDatabase("Southbound database", cfg.Southbound, ovn.Southbound),
-			checkNeutron, checkOctavia, checkAgent, checkStateDir, checkWeb, checkDaemon(version),
+			checkNeutron, checkOctavia, checkAgent, checkStateDir, checkWeb, checkDaemon(version), checkRollback,
 		} {
 			result := make(chan []Finding, 1)
 			results = append(results, result)
