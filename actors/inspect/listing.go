@@ -183,7 +183,7 @@ func (c candidate) urgency() int {
 		return 0
 	case has(messages.Degraded):
 		return 1
-	case has(groupPending), c.Postponed != "", len(c.statuses) == 0:
+	case has(groupPending), len(c.statuses) == 0:
 		return 2
 	case has(messages.Online):
 		return 3

@@ -8,7 +8,6 @@ const unfolded = new Set();
 
 const code = (text) => element("code", "", text);
 const badge = (status, text = status) => coloured(element("b", "status", text), status);
-const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${text.endsWith(".") ? "" : "."}`;
 
 function node({ id, status }, className, label, details, ...rest) {
   const detail = details.filter(Boolean).join(" · ");
@@ -24,9 +23,9 @@ function member(m, explanation) {
   const address = m.address.includes(":") ? `[${m.address}]` : m.address;
   const effect = explanation?.partial ? "No traffic from some clients" : "No traffic";
   const reasons = [
-    ...(explanation?.obstacles ?? []).map((text) => element("p", "obstacle", sentence(`${effect}: ${text}`))),
-    ...(explanation?.remedies ?? []).map((text) => element("p", "", sentence(`To fix: ${text}`))),
-    ...(explanation?.notes ?? []).map((text) => element("p", "", sentence(text))),
+    ...(explanation?.obstacles ?? []).map((text) => element("p", "obstacle", `${effect}: ${text}`)),
+    ...(explanation?.remedies ?? []).map((text) => element("p", "", ["To fix: ", code(text)])),
+    ...(explanation?.notes ?? []).map((text) => element("p", "", `Note: ${text}`)),
   ];
   const details = [m.weight !== 1 && `weight ${m.weight}`, m.backup && "backup"];
   return branch(node(m, "member", code(`${address}:${m.port}`), details,
@@ -90,7 +89,7 @@ export function loadBalancer(actor) {
     element("dl", "", fact("ID", actor.id), fact("Project", actor.project_id), !operating && fact("VIP", actor.vip)),
     operating ? tree(actor) : element("p", "detail", "It has no rows in OVN, so it carries no traffic."),
     actor.queue.map((r) => notice("PENDING", `Unfinished request: ${r.operation}, accepted ${clock(r.accepted)}`)),
-    actor.postponed && notice("DEGRADED", `Postponed: ${actor.postponed}`),
+    actor.postponed && notice("", `Postponed: ${actor.postponed}`),
     error && notice(inTrouble ? "ERROR" : "", `Last error, ${clock(error.time)}: ${error.text}`));
   return coloured(card, provisioning === "ERROR" ? "ERROR" : operating ?? provisioning);
 }
