@@ -34,7 +34,6 @@ func (c *Config) OtherChanges(earlier *Config) []string {
 			"[ovnlb] features":                  c.Features,
 			"[ovnlb] sweep_interval":            c.SweepInterval,
 			"[ovnlb] pending_grace":             c.PendingGrace,
-			"[ovnlb] host_check_interval":       c.HostCheckInterval,
 			"[ovnlb] settle_time":               c.SettleTime,
 			"[ovnlb] host_check_interval":       c.HostCheckInterval,
 			"[ovnlb] max_pending_requests":      c.MaxPendingRequests,
