@@ -65,7 +65,9 @@ type aclRow struct {
 }
 
 // selectEach runs one select for each key, and returns the rows by key.
-func selectEach[R any](client *ovsdb.Client, keys []string, query func(string) ovsdb.Operation) (map[string][]R, error) {
+func selectEach[R any](
+	client *ovsdb.Client, keys []string, query func(string) ovsdb.Operation,
+) (map[string][]R, error) {
 	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
 	selects := make([]ovsdb.Operation, len(keys))
 	for i, key := range keys {
@@ -81,7 +83,8 @@ func selectEach[R any](client *ovsdb.Client, keys []string, query func(string) o
 
 func (d *Databases) readSecurityGroups(ports map[string]string, evidence *lb.Evidence) error {
 	portIDs := slices.Sorted(maps.Keys(ports))
-	groups, err := selectEach[portGroupRow](d.nb, portIDs[:min(len(portIDs), maxPortsRead)], func(portID string) ovsdb.Operation {
+	portIDs = portIDs[:min(len(portIDs), maxPortsRead)]
+	groups, err := selectEach[portGroupRow](d.nb, portIDs, func(portID string) ovsdb.Operation {
 		holds := ovsdb.Condition{"ports", "includes", ovsdb.UUID(ports[portID])}
 		return ovsdb.Select("Port_Group", []string{"acls", "external_ids"}, holds)
 	})
@@ -93,7 +96,8 @@ func (d *Databases) readSecurityGroups(ports map[string]string, evidence *lb.Evi
 		uuids = append(uuids, group.ACLs...)
 	}
 	acls, err := selectEach[aclRow](d.nb, uuids, func(uuid string) ovsdb.Operation {
-		return ovsdb.Select(tableACL, []string{"priority", "match", "action"}, ovsdb.Is(uuid), ovsdb.Equal("direction", "to-lport"))
+		inbound := ovsdb.Equal("direction", "to-lport")
+		return ovsdb.Select(tableACL, []string{"priority", "match", "action"}, ovsdb.Is(uuid), inbound)
 	})
 	if err != nil {
 		return err
@@ -156,7 +160,9 @@ func (d *Databases) awaitNorthd(id string, evidence *lb.Evidence) (err error) {
 }
 
 // compareSouthbound returns the vips that ovn-northd has passed on, and whether it is behind.
-func (d *Databases) compareSouthbound(id string) (installed map[messages.Protocol]map[string]string, behind bool, err error) {
+func (d *Databases) compareSouthbound(id string) (
+	installed map[messages.Protocol]map[string]string, behind bool, err error,
+) {
 	var state lb.State
 	var hasRun bool
 	var sequence int
@@ -170,7 +176,8 @@ func (d *Databases) compareSouthbound(id string) (installed map[messages.Protoco
 		Sequence int   `json:"nb_cfg"`
 	}
 	global, northErr := selectRows[row](d.nb, ovsdb.Select(tableGlobal, []string{"nb_cfg"}))
-	copies, southErr := selectRows[row](d.sb, ovsdb.Select(tableBalancer, []string{"protocol", "vips"}, ovsdb.Equal("name", id)))
+	named := ovsdb.Equal("name", id)
+	copies, southErr := selectRows[row](d.sb, ovsdb.Select(tableBalancer, []string{"protocol", "vips"}, named))
 	if err := errors.Join(northErr, southErr); err != nil {
 		return nil, false, err
 	}

@@ -157,7 +157,8 @@ func (n *northbound) membersOn(portIDs []string) (wakes []messages.Wake) {
 			continue
 		}
 		for where := range p.locations {
-			for _, id := range n.interestedIn(lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}) {
+			member := lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}
+			for _, id := range n.interestedIn(member) {
 				wakes = append(wakes, messages.Wake{LoadBalancerID: id, Cause: messages.CauseHealth})
 			}
 		}

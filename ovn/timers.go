@@ -61,14 +61,16 @@ func (d *Databases) askHosts(ctx context.Context) {
 		if due {
 			// The condition matches nothing while an earlier rise is still on its way through ovn-northd.
 			// After a failure, which the connection's state shows, the next interval brings another attempt.
-			_, _ = d.nb.Transact(ovsdb.Mutate(tableGlobal, ovsdb.Equal("nb_cfg", sequence), ovsdb.Mutation{"nb_cfg", "+=", 1}))
+			rise := ovsdb.Mutate(tableGlobal, ovsdb.Equal("nb_cfg", sequence), ovsdb.Mutation{"nb_cfg", "+=", 1})
+			_, _ = d.nb.Transact(rise)
 		}
 	}
 }
 
 func (n *northbound) monitorsMembers() bool {
+	monitored := func(p messages.Pool) bool { return p.Monitored() && len(p.Members) > 0 }
 	for _, b := range n.balancers {
-		if slices.ContainsFunc(b.stored.Intent.Pools, func(p messages.Pool) bool { return p.Monitored() && len(p.Members) > 0 }) {
+		if slices.ContainsFunc(b.stored.Intent.Pools, monitored) {
 			return true
 		}
 	}

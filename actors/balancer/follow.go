@@ -76,7 +76,7 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	}
 
 	switch {
-	case d.stored.Origin == lb.Absent && north && !vanished: // filters or auxiliary rows are left; lost rows may soon be back
+	case d.stored.Origin == lb.Absent && north && !vanished: // remains go, unless the rows may soon be back
 	case d.stored.Origin == lb.Absent || !north && !south || d.stored.Problem != nil:
 		return p, nil
 	case d.stored.Origin != lb.Stamped:

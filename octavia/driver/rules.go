@@ -115,7 +115,9 @@ func (d Driver) admitMembers(ctx context.Context, poolID string, members []model
 }
 
 // admitWithoutSubnet accepts a member in the VIP's subnet, or on exactly one network behind the routers.
-func (d Driver) admitWithoutSubnet(ctx context.Context, members []messages.Member, lb messages.LoadBalancer) (err error) {
+func (d Driver) admitWithoutSubnet(
+	ctx context.Context, members []messages.Member, lb messages.LoadBalancer,
+) (err error) {
 	if lb.VIPs[0].SubnetID == "" { // the incumbent's rows do not hold it
 		if lb, err = d.Agent.LoadBalancer(ctx, lb.ID); err != nil {
 			return err

@@ -122,7 +122,9 @@ func (r renderer) addProbes(row *Row, members []messages.Member, mappings, optio
 // localport, the switch then answers with that port's own MAC address, and the member sends its
 // replies astray for up to a minute. So the trial first lists the localport itself: that installs the
 // flow, and no chassis probes a localport.
-func (r renderer) firstTarget(member messages.Member, protocol messages.Protocol, mapping string) (netip.AddrPort, string) {
+func (r renderer) firstTarget(
+	member messages.Member, protocol messages.Protocol, mapping string,
+) (netip.AddrPort, string) {
 	portID, source := parseMapping(mapping)
 	port, _ := r.world.Port(portID)
 	if r.world.Probe(Backend{portID, member.Endpoint(), protocol}).Exists {

@@ -164,18 +164,19 @@ func (e *explainer) configuration(member messages.Member) {
 		case listener.Disabled:
 			shut = append(shut, "listener "+listener.ID+" is disabled")
 		case filtered && e.stored.closed:
-			shut = append(shut, "listener "+listener.ID+" is closed, because a router has a port that allowed_cidrs cannot be enforced on")
+			shut = append(shut, "listener "+listener.ID+" is closed, "+
+				"because a router has a port that allowed_cidrs cannot be enforced on")
 		default:
 			open = true
-			e.note(filtered, "port %d is filtered: it accepts only sources in %s", listener.Port, braced(listener.AllowedCIDRs))
+			e.note(filtered, "port %d is filtered: it accepts only sources in %s",
+				listener.Port, braced(listener.AllowedCIDRs))
 		}
 	}
 	e.blocked(!open && len(shut) == 0, "no listener uses its pool")
 	e.blocked(!open && len(shut) > 0, "%s", strings.Join(shut, "; "))
 	e.blocked(e.pool.Disabled, "its pool is disabled")
 	e.blocked(member.Disabled, "the member is disabled")
-	e.blocked(!slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool { return vip.Address.Is4() == member.Address.Is4() }),
-		"no VIP has its address family")
+	e.blocked(len(e.vipsFor(member.Address)) == 0, "no VIP has its address family")
 	e.blocked(drained(member, e.world.Features), "its weight is 0")
 	e.checked("admin states")
 }
@@ -201,7 +202,8 @@ func (e *explainer) health(member messages.Member, port Port) {
 	}
 	switch v := w.judge(e.stored.verdictOf(member.ID), trial); {
 	case v.reason == reasonUnmapped && !monitored:
-		e.note(true, "no port has the address %s: traffic is sent, but only a host beyond Neutron could answer", member.Address)
+		e.note(true, "no port has the address %s: traffic is sent, but only a host beyond Neutron could answer",
+			member.Address)
 	case v.reason == reasonUnmapped:
 		e.blocked(mapping != "", "the port that it was probed through is gone")
 		e.blocked(mapping == "" && port.ID == "", "no port has the address %s, so it cannot be probed", member.Address)
@@ -214,10 +216,16 @@ func (e *explainer) health(member messages.Member, port Port) {
 }
 
 func (e *explainer) down(v verdict, w witnesses) {
-	e.blocked(v.reason == reasonPortDisabled, "its port %s is disabled", w.port.ID)
-	e.blocked(v.reason == reasonPortDown, "its port %s is down: the server is off, or no chassis has bound the port", w.port.ID)
-	e.blocked(v.reason == reasonHostSilent, "its host %s has stopped answering: the host is dead, or its ovn-controller is", w.host.Name)
-	e.blocked(v.reason == reasonProbeFailed, "its probe has been failing since %s or earlier", w.probe.Since.UTC().Format(time.RFC3339))
+	switch v.reason {
+	case reasonPortDisabled:
+		e.blocked(true, "its port %s is disabled", w.port.ID)
+	case reasonPortDown:
+		e.blocked(true, "its port %s is down: the server is off, or no chassis has bound the port", w.port.ID)
+	case reasonHostSilent:
+		e.blocked(true, "its host %s has stopped answering: the host is dead, or its ovn-controller is", w.host.Name)
+	default:
+		e.blocked(true, "its probe has been failing since %s or earlier", w.probe.Since.UTC().Format(time.RFC3339))
+	}
 	if !v.overlooked() || !e.listed[e.Endpoint] || w.probe.Verdict == messages.Down {
 		return
 	}
@@ -229,7 +237,7 @@ func (e *explainer) down(v verdict, w witnesses) {
 	case e.world.RollingBack():
 		e.note(true, "it is still sent its share, because of `ovnlb prepare-rollback`; `--cancel` undoes that")
 	case v.reason == reasonHostSilent:
-		e.note(true, "it is still sent traffic, because the pool has no healthier member and the host may still forward")
+		e.note(true, "it is still sent traffic, because no member is healthier and the host may still forward")
 	}
 }
 
@@ -243,7 +251,8 @@ func (e *explainer) healthy(v verdict, w witnesses, member messages.Member) {
 	switch {
 	case member.Disabled:
 	case !e.pool.Monitored():
-		e.note(len(e.Obstacles) == 0, "nothing checks that it answers on port %d, because its pool has no health monitor", member.Port)
+		e.note(len(e.Obstacles) == 0,
+			"nothing checks that it answers on port %d, because its pool has no health monitor", member.Port)
 	case !probed(e.pool):
 		e.note(true, "nothing checks it, because OVN cannot probe SCTP")
 	case v.reason == reasonUnprobeable:
@@ -258,11 +267,13 @@ func (e *explainer) healthy(v verdict, w witnesses, member messages.Member) {
 
 // installation looks at whether the row has reached the chassis.
 func (e *explainer) installation() {
-	e.blocked(len(e.Obstacles) == 0 && len(e.row.Switches)+len(e.row.Routers) == 0, "no switch or router carries the load balancer")
+	e.blocked(len(e.Obstacles) == 0 && len(e.row.Switches)+len(e.row.Routers) == 0,
+		"no switch or router carries the load balancer")
 	_, known := e.evidence.Installed[e.pool.Protocol]
 	missing := e.evidence.Stalled && known && e.listed[e.Endpoint] && !e.installed[e.Endpoint]
 	e.blocked(missing, "ovn-northd is stopped or stalled, and has not passed it on to the chassis")
-	e.note(e.evidence.Stalled && !missing, "ovn-northd is stopped or stalled, so no change and no failed probe takes effect")
+	e.note(e.evidence.Stalled && !missing,
+		"ovn-northd is stopped or stalled, so no change and no failed probe takes effect")
 	if known {
 		e.checked("ovn-northd")
 	}

@@ -29,7 +29,8 @@ func (e *explainer) securityGroups(member messages.Member, port Port) {
 	}
 	e.note(a.stateless, "its security group is stateless, so the replies need an egress rule of their own")
 	inside, outside := e.clients(member.Address)
-	subject, service := describeGroups(groups.IDs), fmt.Sprintf("%s port %d", strings.ToUpper(string(e.pool.Protocol)), member.Port)
+	subject := describeGroups(groups.IDs)
+	service := fmt.Sprintf("%s port %d", strings.ToUpper(string(e.pool.Protocol)), member.Port)
 	if len(a.prefixes)+len(a.groups) == 0 {
 		e.blocked(true, "%s no client on %s", subject, service)
 		if len(outside) > 0 || len(inside) == 0 {
@@ -45,12 +46,13 @@ func (e *explainer) securityGroups(member messages.Member, port Port) {
 		return e.reachesOutside(admitted, inside) && slices.ContainsFunc(outside, admitted.Overlaps)
 	})
 	limit := fmt.Sprintf("%s only %s on %s", subject, a.sources, service)
+	const shutsOut = "%s, which shuts out the clients %s: members see each client's own address"
 	switch {
 	case shutOutside:
-		e.hindered(true, "%s, which shuts out the clients outside the cloud: members see each client's own address", limit)
+		e.hindered(true, shutsOut, limit, "outside the cloud")
 		e.admit(member, port, groups.IDs, outside)
 	case len(shut) > 0:
-		e.hindered(true, "%s, which shuts out the clients in %s: members see each client's own address", limit, braced(shut))
+		e.hindered(true, shutsOut, limit, "in "+braced(shut))
 		e.admit(member, port, groups.IDs, shut)
 	default:
 		e.note(slices.ContainsFunc(slices.Concat(inside, outside), func(client netip.Prefix) bool {
@@ -98,7 +100,9 @@ func (e *explainer) clients(like netip.Addr) (inside, outside []netip.Prefix) {
 		}
 	}
 	if exposed {
-		outside = slices.DeleteFunc(e.allowed(everywhere(like)), func(p netip.Prefix) bool { return !e.reachesOutside(p, inside) })
+		outside = slices.DeleteFunc(e.allowed(everywhere(like)), func(p netip.Prefix) bool {
+			return !e.reachesOutside(p, inside)
+		})
 	}
 	slices.SortFunc(inside, netip.Prefix.Compare)
 	return slices.Compact(inside), outside
@@ -154,8 +158,8 @@ func (e *explainer) admit(member messages.Member, port Port, groupIDs []string, 
 		ethertype = "IPv6"
 	}
 	for _, prefix := range clients {
-		e.Remedies = append(e.Remedies, fmt.Sprintf(
-			"openstack security group rule create --ingress --ethertype %s --protocol %s --dst-port %d --remote-ip %s %s",
+		e.Remedies = append(e.Remedies, "openstack security group rule create "+fmt.Sprintf(
+			"--ingress --ethertype %s --protocol %s --dst-port %d --remote-ip %s %s",
 			ethertype, e.pool.Protocol, member.Port, prefix, group))
 	}
 }

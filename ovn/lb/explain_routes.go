@@ -49,8 +49,9 @@ func (e *explainer) routes(member messages.Member, port Port) {
 	}
 	e.blocked(!joined, "no router joins its subnet to the VIP's, so only clients on its own side can reach it")
 	_, provider := e.world.Switch(port.NetworkID)
-	e.hindered(joined && provider && exposed, "it is on the provider network, so it answers the clients on that network "+
-		"and beyond it directly, and they discard the answers: give it an address behind the router")
+	e.hindered(joined && provider && exposed,
+		"it is on the provider network, so it answers the clients on that network "+
+			"and beyond it directly, and they discard the answers: give it an address behind the router")
 	e.checked("the way to it and back")
 }
 
@@ -72,7 +73,8 @@ func (e *explainer) routersAt(networkID string, address netip.Addr) (routers []s
 // ownPort looks for a VIP port that answers ARP in place of the router.
 func (e *explainer) ownPort(vip messages.VIP, port Port) {
 	e.hindered(port.AnswersARP && !e.world.OwnedVIPPortsWork() && carries(port.NetworkID, e.world),
-		"OVN answers ARP for the VIP %s with the MAC address of its port %s, which cuts off the clients on that network: "+
-			"clear the device_owner of a port that ovnlb made, or set ignore_lsp_down=false for OVN in Neutron",
+		"OVN answers ARP for the VIP %s with the MAC address of its port %s, "+
+			"which cuts off the clients on that network: clear the device_owner of a port that ovnlb made, "+
+			"or set ignore_lsp_down=false for OVN in Neutron",
 		vip.Address, port.ID)
 }

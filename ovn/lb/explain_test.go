@@ -8,7 +8,8 @@ import (
 )
 
 func TestSecurityGroupsAreExplained(t *testing.T) {
-	const add = "openstack security group rule create --ingress --ethertype IPv4 --protocol tcp --dst-port 8080 --remote-ip "
+	const add = "openstack security group rule create --ingress --ethertype IPv4 " +
+		"--protocol tcp --dst-port 8080 --remote-ip "
 	for _, c := range []struct {
 		match            string
 		exposed          bool

@@ -75,7 +75,8 @@ func isKnownKey(key string) bool {
 // Manages reports whether a Load_Balancer row is a provider's. Neutron's port forwarding and
 // other systems keep rows in the same table.
 func Manages(name string, externalIDs map[string]string) bool {
-	if !messages.ValidID(name) || strings.HasPrefix(name, "pf-floatingip-") || strings.HasPrefix(name, auxiliaryPrefix) {
+	if !messages.ValidID(name) || strings.HasPrefix(name, "pf-floatingip-") ||
+		strings.HasPrefix(name, auxiliaryPrefix) {
 		return false
 	}
 	likeUUID := len(name) == 36 && strings.Count(name, "-") == 4

@@ -30,7 +30,8 @@ func rivalsAmong(routers []string, vips []messages.VIP, fips floating, facts Fac
 				serves = router == port.FloatingRouter
 			}
 			r.needed = r.needed || serves
-			if !serves && slices.ContainsFunc(facts.RouterPorts(router), func(p RouterPort) bool { return p.holds(fips[i]) }) {
+			answers := func(p RouterPort) bool { return p.holds(fips[i]) }
+			if !serves && slices.ContainsFunc(facts.RouterPorts(router), answers) {
 				r.foreign = append(r.foreign, fips[i])
 			}
 		}

@@ -89,7 +89,9 @@ func (w *world) auxiliary(lb *cloud.LoadBalancer) facts {
 	routers = w.withoutRivals(lb, routers)
 	hasGateway := slices.ContainsFunc(routers, func(router string) bool { return w.gatewayOf(router).ID != "" })
 	for _, pool := range lb.Pools {
-		open := slices.ContainsFunc(lb.Listeners, func(l *cloud.Listener) bool { return l.Pool == pool && !bool(l.Disabled) })
+		open := slices.ContainsFunc(lb.Listeners, func(l *cloud.Listener) bool {
+			return l.Pool == pool && !bool(l.Disabled)
+		})
 		if !open || bool(lb.Disabled || pool.Disabled) || isSCTP(pool) {
 			continue
 		}

@@ -24,7 +24,9 @@ func (w *world) homeOf(lb *cloud.LoadBalancer, member *cloud.Member) string {
 }
 
 func (w *world) gatewayOf(router string) cloud.Port {
-	return w.firstPort(func(p cloud.Port) bool { return p.DeviceOwner == "network:router_gateway" && p.DeviceID == router })
+	return w.firstPort(func(p cloud.Port) bool {
+		return p.DeviceOwner == "network:router_gateway" && p.DeviceID == router
+	})
 }
 
 // withoutRivals leaves out the routers that would answer ARP for another router's floating IP.
