@@ -17,6 +17,8 @@ const (
 	maxPageSize     = 1000
 
 	kindBalancer = "balancer"
+	// kindBackground selects every actor that belongs to no load balancer.
+	kindBackground = "background"
 	// stateNone describes a load balancer that only Octavia knows.
 	stateNone = "none"
 	// groupPending selects and counts the three PENDING statuses together.
@@ -51,6 +53,13 @@ func parseQuery(values url.Values) (q query, err error) {
 		return q, messages.Invalid("with order=health, turn pages with offset, not with after")
 	}
 	return q, nil
+}
+
+func (q query) selectsKind(kind string) bool {
+	if q.kind == kindBackground {
+		return kind != kindBalancer && kind != "reporter" && kind != "supervisor"
+	}
+	return q.kind == "" || q.kind == kind
 }
 
 // Page is some actors, by default in order of id.
@@ -140,7 +149,7 @@ func (r Routes) allActors(octavia overview) []Actor {
 // consider applies every part of the query but the status.
 func (r Routes) consider(a Actor, q query, octavia overview) (c candidate, matches bool) {
 	c.Actor = a
-	if a.Kind != cmp.Or(q.kind, a.Kind) || a.State != cmp.Or(q.state, a.State) {
+	if !q.selectsKind(a.Kind) || a.State != cmp.Or(q.state, a.State) {
 		return c, false
 	}
 	if q.status == "" && q.search == "" && !q.unhealthyFirst {

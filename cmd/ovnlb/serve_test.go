@@ -152,7 +152,7 @@ func TestTheManualsMetricsExist(t *testing.T) {
 	s := newSite(t, nil)
 	s.serve()
 	s.web("shop")
-	for _, page := range []string{"api.md", "alerts.yml"} {
+	for _, page := range []string{"monitoring.md", "alerts.yml"} {
 		text, err := os.ReadFile("../../docs/" + page)
 		require.NoError(t, err)
 		names := regexp.MustCompile(`ovnlb_\w+`).FindAllString(string(text), -1)

@@ -6,7 +6,6 @@ const REFRESH_MS = 3000;
 const TIMEOUT_MS = 20000;
 const PAGE_SIZE = 25;
 const STATUSES = ["ERROR", "DEGRADED", "PENDING", "ONLINE", "OFFLINE"];
-const SHARED_KINDS = ["watcher", "janitor", "sweeper", "maintenance"];
 
 const byId = (id) => document.getElementById(id);
 const capitalised = (word) => word[0].toUpperCase() + word.slice(1).toLowerCase();
@@ -82,7 +81,7 @@ async function refresh() {
       actors({
         ...view, kind: "balancer", order: "health", limit: PAGE_SIZE, brief: true, provisioning: true, explain: true,
       }),
-      ...SHARED_KINDS.map((kind) => actors({ kind })),
+      actors({ kind: "background" }),
       actors({ kind: "reporter", state: "waiting", limit: PAGE_SIZE }),
     ]);
     if (turn !== latest) return;
