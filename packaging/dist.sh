@@ -35,6 +35,8 @@ build_linux_wheel() { # GO_ARCHITECTURE PYTHON_ARCHITECTURE
     fi
     "$python" -m wheel unpack --dest "$work/$1" "$work"/ovnlb-*-any.whl >/dev/null
     install -D -m 755 "$daemon" "$unpacked/ovnlb-$version.data/scripts/ovnlb"
+    # Octavia's environment has the dependencies already, and pip must not change or fetch any there.
+    sed -i '/^Requires-Dist:/d' "$unpacked/ovnlb-$version.dist-info/METADATA"
     {
         grep -v -e '^Tag:' -e '^Root-Is-Purelib:' -e '^$' "$unpacked/ovnlb-$version.dist-info/WHEEL"
         echo "Root-Is-Purelib: false"
