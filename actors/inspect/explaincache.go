@@ -46,7 +46,8 @@ func NewExplainCache() *ExplainCache {
 func (r Routes) explainAll(ctx context.Context, actors []Actor) {
 	cache := r.Explanations
 	cache.mu.Lock()
-	maps.DeleteFunc(cache.byID, func(_ string, c *cachedExplanation) bool { return time.Since(c.used) > forLists.Expire })
+	maps.DeleteFunc(cache.byID,
+		func(_ string, c *cachedExplanation) bool { return time.Since(c.used) > forLists.Expire })
 	cache.mu.Unlock()
 
 	var waiting sync.WaitGroup

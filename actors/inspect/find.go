@@ -172,7 +172,8 @@ func parseEndpoint(text string) (netip.Addr, uint16) {
 }
 
 func ambiguous(text string, candidates []match) error {
-	lines := []string{fmt.Sprintf("%.80q matches %d load balancers. Name one of them by its id:", text, len(candidates))}
+	lines := []string{fmt.Sprintf("%.80q matches %d load balancers. Name one of them by its id:", text,
+		len(candidates))}
 	for _, m := range candidates[:min(len(candidates), maxCandidates)] {
 		lines = append(lines, fmt.Sprintf("  %s  %.80q  project %s  VIP %s",
 			m.id, m.Name, cmp.Or(m.ProjectID, "unknown"), cmp.Or(m.VIP, "unknown")))

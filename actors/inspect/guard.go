@@ -21,7 +21,8 @@ func Guard(secret string, next http.Handler) http.Handler {
 		switch {
 		case secret == "" && !namesLoopback(r.Host):
 			// A web site could otherwise read the port, by pointing its own name at 127.0.0.1.
-			http.Error(w, "without [ovnlb] web_token, use localhost or a loopback address", http.StatusMisdirectedRequest)
+			http.Error(w, "without [ovnlb] web_token, use localhost or a loopback address",
+				http.StatusMisdirectedRequest)
 		case secret != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1:
 			w.Header().Set("WWW-Authenticate", `Basic realm="ovnlb"`)
 			http.Error(w, "[ovnlb] web_token is needed, as a bearer token or as the password", http.StatusUnauthorized)

@@ -58,7 +58,8 @@ func newStatusTree(state lb.State, stored lb.Stored) *StatusTree {
 		tree.Listeners = append(tree.Listeners, ListenerStatus{listener, of(messages.KindListener, listener.ID)})
 	}
 	for _, pool := range intent.Pools {
-		status := PoolStatus{ID: pool.ID, Protocol: pool.Protocol, Algorithm: pool.Algorithm, Status: of(messages.KindPool, pool.ID)}
+		status := PoolStatus{ID: pool.ID, Protocol: pool.Protocol, Algorithm: pool.Algorithm,
+			Status: of(messages.KindPool, pool.ID)}
 		if pool.Monitor != nil {
 			status.Monitor = &MonitorStatus{*pool.Monitor, of(messages.KindMonitor, pool.Monitor.ID)}
 		}

@@ -129,7 +129,8 @@ func TestEachOutageFiresAnAlertAndFailsAStrictDoctor(t *testing.T) {
 
 			first := s.completeScrape(s.Host, "one")
 			// A tenant tries, and then makes a mistake of their own, which must wake nobody.
-			_ = s.Driver("create_vip_port", nil, cloud.NewID(), cloud.Tenant, cloud.Fields{"vip_network_id": s.home.NetworkID})
+			_ = s.Driver("create_vip_port", nil, cloud.NewID(), cloud.Tenant,
+				cloud.Fields{"vip_network_id": s.home.NetworkID})
 			require.Error(t, s.Driver("loadbalancer_failover", nil, cloud.NewID()))
 			s.assertAlerts(first, s.completeScrape(s.Host, "one"), c.alerts...)
 

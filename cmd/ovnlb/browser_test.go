@@ -97,7 +97,8 @@ func (b *browser) evaluate(result any, expression string, arguments ...any) {
 
 // texts returns what a reader sees in each element that a selector finds, with spaces made single.
 func (b *browser) texts(selector string) (texts []string) {
-	b.evaluate(&texts, `[...document.querySelectorAll(arguments[0])].map((e) => e.innerText.replace(/\s+/g, " "))`, selector)
+	b.evaluate(&texts, `[...document.querySelectorAll(arguments[0])].map((e) => e.innerText.replace(/\s+/g, " "))`,
+		selector)
 	return texts
 }
 

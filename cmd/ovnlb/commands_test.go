@@ -71,7 +71,8 @@ func TestExplain(t *testing.T) {
 	s.finish(lb, s.Update(members[2].ID, cloud.Fields{"admin_state_up": false}))
 	assert.Contains(t, explain(members[2].ID), "the member is disabled")
 
-	assert.Contains(t, explain(add(&cloud.Member{Address: "10.0.1.250", Port: 8080, SubnetID: cloud.Ref(s.home.ID)})), "no port has the address 10.0.1.250")
+	assert.Contains(t, explain(add(&cloud.Member{Address: "10.0.1.250", Port: 8080, SubnetID: cloud.Ref(s.home.ID)})),
+		"no port has the address 10.0.1.250")
 
 	island := s.Neutron.AddServers(s.Neutron.AddNetwork("10.0.9.0/24"), 1)[0]
 	assert.Contains(t, explain(add(island.Member(8080))), "no router joins its subnet to the VIP's")

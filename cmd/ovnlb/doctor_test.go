@@ -23,7 +23,8 @@ func (s *site) installOctavia(packages ...string) {
 	for _, name := range packages {
 		metadata := filepath.Join(dir, name+"-1.dist-info")
 		s.write(filepath.Join(metadata, "METADATA"), "Name: "+name+"\n")
-		s.write(filepath.Join(metadata, "entry_points.txt"), "[octavia.api.drivers]\novn = "+name+".driver:OvnProviderDriver\n")
+		s.write(filepath.Join(metadata, "entry_points.txt"),
+			"[octavia.api.drivers]\novn = "+name+".driver:OvnProviderDriver\n")
 	}
 	s.environment = append(s.environment, "PATH="+dir+"/bin", "PYTHONPATH="+dir)
 }
@@ -50,7 +51,8 @@ func TestDoctorNamesTheCause(t *testing.T) {
 		own := ovsdbtest.NewCredentials(s.t)
 		settings := cloud.Settings{
 			"ovn.ovn_nb_connection":  ovsdbtest.Secure(s.t, ovsdbtest.Northbound, own),
-			"ovn.ovn_nb_private_key": own.PrivateKey, "ovn.ovn_nb_certificate": own.Certificate, "ovn.ovn_nb_ca_cert": own.CACert,
+			"ovn.ovn_nb_private_key": own.PrivateKey, "ovn.ovn_nb_certificate": own.Certificate,
+			"ovn.ovn_nb_ca_cert": own.CACert,
 		}
 		change(settings)
 		s.Configure(settings)
@@ -61,7 +63,8 @@ func TestDoctorNamesTheCause(t *testing.T) {
 	}{
 		"unknown feature": {set("ovnlb.features", "weight"), `octavia.conf:\d+.*"weight".*weights`, "correct that"},
 		"stopped database": {
-			func(s *site) { s.SB.Servers[0].Kill() }, "Southbound database: .*connection refused", "[ovn] ovn_sb_connection",
+			func(s *site) { s.SB.Servers[0].Kill() }, "Southbound database: .*connection refused",
+			"[ovn] ovn_sb_connection",
 		},
 		"swapped databases": {
 			func(s *site) { set("ovn.ovn_nb_connection", s.SB.Servers[0].Endpoint)(s) },
@@ -70,7 +73,8 @@ func TestDoctorNamesTheCause(t *testing.T) {
 		"old schema": {
 			func(s *site) {
 				schema := filepath.Join(s.t.TempDir(), "schema")
-				s.write(schema, `{"name": "OVN_Southbound", "version": "2.0.0", "tables": {"SB_Global": {"columns": {"nb_cfg": {"type": "integer"}}}}}`)
+				s.write(schema, `{"name": "OVN_Southbound", "version": "2.0.0",
+					"tables": {"SB_Global": {"columns": {"nb_cfg": {"type": "integer"}}}}}`)
 				ovsdbtest.Run(s.t, "ovsdb-client", "convert", s.SB.Servers[0].Endpoint, schema)
 			},
 			"schema 2.0.0 has no column Service_Monitor.*23.03 or later", "[ovn] ovn_sb_connection",
@@ -81,7 +85,8 @@ func TestDoctorNamesTheCause(t *testing.T) {
 		},
 		"key of another certificate": {
 			func(s *site) {
-				withTLS(s, func(o cloud.Settings) { o["ovn.ovn_nb_private_key"] = ovsdbtest.NewCredentials(s.t).PrivateKey })
+				withTLS(s,
+					func(o cloud.Settings) { o["ovn.ovn_nb_private_key"] = ovsdbtest.NewCredentials(s.t).PrivateKey })
 			},
 			"private key does not match", "[ovn] ovn_nb_private_key",
 		},
@@ -92,16 +97,19 @@ func TestDoctorNamesTheCause(t *testing.T) {
 			"signed by unknown authority", "[ovn] ovn_nb_ca_cert",
 		},
 		"wrong password": {set("neutron.password", "wrong"), "Keystone, for Neutron: .*401", "[neutron]"},
-		"wrong region":   {set("service_auth.region_name", "Atlantis"), "Keystone, for Octavia's API: .*Atlantis", "[service_auth]"},
+		"wrong region": {set("service_auth.region_name", "Atlantis"), "Keystone, for Octavia's API: .*Atlantis",
+			"[service_auth]"},
 		"Neutron down": {
 			func(s *site) { s.Break(cloud.NeutronAPI, cloud.HTTPError(http.StatusServiceUnavailable)) },
 			"Neutron: .*503", "[neutron] endpoint_override",
 		},
 		"rights to one project": {
-			func(s *site) { s.Octavia.ShowOneProject(true) }, "Octavia's API: .*access denied", "give the user of [service_auth] the admin role",
+			func(s *site) { s.Octavia.ShowOneProject(true) }, "Octavia's API: .*access denied",
+			"give the user of [service_auth] the admin role",
 		},
 		"no rights in Neutron": {
-			func(s *site) { s.Neutron.ShowOneProject(true) }, "Neutron: .*cannot see other projects' subnets", "give the user of [neutron] the admin role",
+			func(s *site) { s.Neutron.ShowOneProject(true) }, "Neutron: .*cannot see other projects' subnets",
+			"give the user of [neutron] the admin role",
 		},
 		"another region's Octavia": {
 			func(s *site) {
@@ -120,7 +128,8 @@ func TestDoctorNamesTheCause(t *testing.T) {
 			func(s *site) { s.write(s.StateDir, "") }, "is not a directory", "[ovnlb] state_dir",
 		},
 		"incumbent still installed": {
-			func(s *site) { s.installOctavia("ovnlb_driver", "ovn_octavia_provider") }, "ovn-octavia-provider is still installed", "uninstall it",
+			func(s *site) { s.installOctavia("ovnlb_driver", "ovn_octavia_provider") },
+			"ovn-octavia-provider is still installed", "uninstall it",
 		},
 		"shim not installed": {func(s *site) { s.installOctavia() }, "ovnlb-driver is not installed", "install it"},
 	} {
@@ -163,6 +172,7 @@ func TestDoctorReadsTheEnabledDrivers(t *testing.T) {
 		"amphora:Unlike ovn": false, "myovn:OVN": false, "": false,
 	} {
 		s.Configure(cloud.Settings{"api_settings.enabled_provider_drivers": drivers})
-		assert.Equal(t, !enabled, strings.Contains(s.succeed("doctor"), "ovn is not an enabled provider driver"), drivers)
+		assert.Equal(t, !enabled, strings.Contains(s.succeed("doctor"), "ovn is not an enabled provider driver"),
+			drivers)
 	}
 }

@@ -76,7 +76,8 @@ func (s *site) log() string {
 func (s *site) run(arguments ...string) (output string, status int) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), ovsdbtest.Patience)
 	defer cancel()
-	command := exec.CommandContext(ctx, os.Args[0], append([]string{arguments[0], "--config-file", s.ConfigFile}, arguments[1:]...)...)
+	command := exec.CommandContext(ctx, os.Args[0],
+		append([]string{arguments[0], "--config-file", s.ConfigFile}, arguments[1:]...)...)
 	command.Env = append(os.Environ(), s.environment...)
 	var printed bytes.Buffer
 	command.Stdout, command.Stderr = &printed, &printed
@@ -97,7 +98,8 @@ func (s *site) succeed(arguments ...string) string {
 func (s *site) web(name string) *cloud.LoadBalancer {
 	lb := s.home.LoadBalancer()
 	lb.Name = name
-	lb.Serve("TCP", 80, s.servers[0].Member(8080), s.servers[1].Member(8080), s.servers[2].Member(8080)).Monitor = new(cloud.Monitor)
+	lb.Serve("TCP", 80, s.servers[0].Member(8080), s.servers[1].Member(8080),
+		s.servers[2].Member(8080)).Monitor = new(cloud.Monitor)
 	s.finish(lb, s.CreateLoadBalancer(lb))
 	return lb
 }

@@ -63,7 +63,8 @@ func TestPageDrawsTreesWithTheUnhealthyFirst(t *testing.T) {
 		":53 OFFLINE No traffic: the member is disabled")
 	assert.Empty(t, b.texts("img, main script"))
 	var tops, lefts []float64
-	const members = `[...document.querySelectorAll("article:first-child .member")].map((e) => e.getBoundingClientRect()[arguments[0]])`
+	const members = `[...document.querySelectorAll("article:first-child .member")]
+		.map((e) => e.getBoundingClientRect()[arguments[0]])`
 	b.evaluate(&tops, members, "top")
 	b.evaluate(&lefts, members, "left")
 	assert.IsIncreasing(t, tops, "members stand one below the other")

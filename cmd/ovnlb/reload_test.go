@@ -89,7 +89,8 @@ func TestAReloadKeepsWhatItCannotTakeOver(t *testing.T) {
 	s.web("still served")
 
 	s.Configure(cloud.Settings{"ovnlb.features": "failover", "neutron.timeout": "50"})
-	assert.Contains(t, s.succeed("reload"), "Changed: [neutron]\nChanged, but not used until a restart: [ovnlb] features\n")
+	assert.Contains(t, s.succeed("reload"),
+		"Changed: [neutron]\nChanged, but not used until a restart: [ovnlb] features\n")
 	assert.Contains(t, s.succeed("doctor"), "it still runs with the old values of [ovnlb] features\n      -> restart")
 }
 
@@ -102,7 +103,8 @@ func TestATakenWebPortStopsNothing(t *testing.T) {
 	s.serve()
 
 	s.web("shop")
-	assert.Regexp(t, `warn  web page: the page and metrics are not served: \[ovnlb\] web_listen: .*address already in use`,
+	assert.Regexp(t,
+		`warn  web page: the page and metrics are not served: \[ovnlb\] web_listen: .*address already in use`,
 		s.succeed("doctor"))
 
 	require.NoError(t, squatter.Close())

@@ -31,7 +31,7 @@ func (s *site) webAddress() string {
 	return found[1]
 }
 
-func fetch(t *testing.T, client *http.Client, method, url string, prepare func(*http.Request)) (status int, body string) {
+func fetch(t *testing.T, client *http.Client, method, url string, prepare func(*http.Request)) (int, string) {
 	request, err := http.NewRequestWithContext(t.Context(), method, url, nil)
 	require.NoError(t, err)
 	prepare(request)
@@ -79,7 +79,8 @@ func TestLoopbackPortOnlyReads(t *testing.T) {
 	s := newSite(t, cloud.Settings{"ovnlb.web_listen": "127.0.0.1:0"})
 	s.serve()
 	status := func(method, path, host string) int {
-		code, _ := fetch(t, http.DefaultClient, method, "http://"+s.webAddress()+path, func(r *http.Request) { r.Host = host })
+		code, _ := fetch(t, http.DefaultClient, method, "http://"+s.webAddress()+path,
+			func(r *http.Request) { r.Host = host })
 		return code
 	}
 	for _, path := range []string{"/", "/healthz", "/readyz", "/metrics", "/v1/actors", "/v1/version"} {
@@ -129,7 +130,8 @@ func TestNoSecretIsShown(t *testing.T) {
 	s.until(func() bool { return strings.Contains(s.log(), "the sweep deleted nothing") })
 
 	shown := map[string]string{}
-	for _, path := range []string{"/", "/readyz", "/metrics", "/v1/actors", "/v1/actors/sweeper", "/v1/actors/" + lb.ID, "/v1/explain/" + lb.ID} {
+	for _, path := range []string{"/", "/readyz", "/metrics", "/v1/actors", "/v1/actors/sweeper", "/v1/actors/" + lb.ID,
+		"/v1/explain/" + lb.ID} {
 		var status int
 		status, shown[path] = fetch(t, http.DefaultClient, http.MethodGet, "http://"+s.webAddress()+path,
 			func(r *http.Request) { r.SetBasicAuth("", webToken) })

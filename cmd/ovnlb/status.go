@@ -65,10 +65,12 @@ func (s *settings) completeID(
 
 func printTable(out io.Writer, page inspect.Page) {
 	if nb := page.OVN.Northbound; !nb.Connected {
-		fmt.Fprintf(out, "This may be out of date: the Northbound database is not connected (%s).\n", printable(nb.Problem))
+		fmt.Fprintf(out, "This may be out of date: the Northbound database is not connected (%s).\n",
+			printable(nb.Problem))
 	}
 	if page.OctaviaProblem != "" {
-		fmt.Fprintf(out, "Provisioning statuses are unknown without Octavia's API (%s).\n", printable(page.OctaviaProblem))
+		fmt.Fprintf(out, "Provisioning statuses are unknown without Octavia's API (%s).\n",
+			printable(page.OctaviaProblem))
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer table.Flush()
@@ -120,7 +122,8 @@ func printActor(out io.Writer, actor inspect.Actor) {
 		fmt.Fprintf(out, "Postponed: %s\n", printable(actor.Postponed))
 	}
 	for _, request := range actor.Queue {
-		fmt.Fprintf(out, "Unfinished request: %s %s, accepted %s\n", request.Operation, request.Target, clock(request.Accepted))
+		fmt.Fprintf(out, "Unfinished request: %s %s, accepted %s\n", request.Operation, request.Target,
+			clock(request.Accepted))
 	}
 	if actor.LastError != nil {
 		fmt.Fprintf(out, "Last error: %s %s\n", clock(actor.LastError.Time), printable(actor.LastError.Text))

@@ -42,7 +42,8 @@ func TestWhatATicketHoldsLeadsToTheLoadBalancer(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(s.succeed("explain", lb.Listeners[0].ID), "\nmember "))
 	_, status := s.run("explain", member+":81")
 	assert.Equal(t, 1, status)
-	assert.Regexp(t, fmt.Sprintf(`(?m)^%s .* ACTIVE +%s +%s$`, lb.ID, floating.Address, cloud.Tenant), s.succeed("status"))
+	assert.Regexp(t, fmt.Sprintf(`(?m)^%s .* ACTIVE +%s +%s$`, lb.ID, floating.Address, cloud.Tenant),
+		s.succeed("status"))
 }
 
 func TestSeveralMatchesAreListedAndNoneIsPicked(t *testing.T) {
@@ -54,7 +55,8 @@ func TestSeveralMatchesAreListedAndNoneIsPicked(t *testing.T) {
 		output, status := s.run("status", text)
 		assert.Equal(t, 1, status)
 		assert.Contains(t, output, "matches 2 load balancers")
-		assert.Contains(t, output, fmt.Sprintf("%s  %q  project %s  VIP %s\n", first.ID, first.Name, cloud.Tenant, first.Address))
+		assert.Contains(t, output,
+			fmt.Sprintf("%s  %q  project %s  VIP %s\n", first.ID, first.Name, cloud.Tenant, first.Address))
 		assert.Contains(t, output, second.ID)
 		assert.NotContains(t, output, "\x1b")
 	}
@@ -69,7 +71,8 @@ func TestOctaviaNamesWhatTheRowsDoNot(t *testing.T) {
 	row := s.Balancers(cloud.Named(inherited.ID))[0].ExternalIDs
 	delete(row, "ovnlb:record")
 	delete(row, "ovnlb:stamp")
-	s.NB.Commit(ovsdb.Update("Load_Balancer", ovsdb.Equal("name", inherited.ID), ovsdb.Row{"external_ids": ovsdb.Map(row)}))
+	s.NB.Commit(ovsdb.Update("Load_Balancer", ovsdb.Equal("name", inherited.ID),
+		ovsdb.Row{"external_ids": ovsdb.Map(row)}))
 	s.Break(cloud.NeutronAPI, cloud.ErrHangUp)
 	require.NoError(t, s.Delete(leaving.ID))
 

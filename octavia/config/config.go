@@ -136,7 +136,8 @@ func readDatabase(ovn oslo.Section, prefix string) Database {
 		method = strings.ToLower(method)
 		network := (method == "tcp" || method == "ssl") && !strings.ContainsAny(address, " \t/")
 		if address == "" || (!network && method != "unix") {
-			ovn.Reject(option, "expected tcp:HOST:PORT, ssl:HOST:PORT or unix:PATH between commas, found %.60q", endpoint)
+			ovn.Reject(option, "expected tcp:HOST:PORT, ssl:HOST:PORT or unix:PATH between commas, found %.60q",
+				endpoint)
 		}
 		endpoints[i] = method + ":" + address
 	}

@@ -65,8 +65,9 @@ endpoint_override = https://new.example
 `).Neutron
 	n.origins = nil
 	assert.Equal(t, Service{
-		Section:          "neutron",
-		Credentials:      Credentials{AuthType: "password", AuthURL: "https://other.example", User: Ref{ID: "42"}, Password: "own"},
+		Section: "neutron",
+		Credentials: Credentials{AuthType: "password", AuthURL: "https://other.example", User: Ref{ID: "42"},
+			Password: "own"},
 		Interfaces:       []string{"admin", "internal"},
 		EndpointOverride: "https://new.example",
 		SystemCAs:        true,

@@ -38,7 +38,8 @@ func endpoints(service config.Service, serviceType string, catalog *tokens.Servi
 	for _, region := range []string{cmp.Or(service.Region, service.LikelyRegion), service.Region} {
 		for _, wanted := range service.Interfaces {
 			for _, e := range offered {
-				if e.Interface != wanted || taken[e.RegionID] || region != "" && region != e.RegionID && region != e.Region {
+				elsewhere := region != "" && region != e.RegionID && region != e.Region
+				if e.Interface != wanted || taken[e.RegionID] || elsewhere {
 					continue
 				}
 				taken[e.RegionID] = true

@@ -117,7 +117,8 @@ func listPorts(ctx context.Context, s *Session) error {
 
 func TestLogins(t *testing.T) {
 	const (
-		byName  = `{"methods": ["password"], "password": {"user": {"name": "octavia", "password": "hunter2", "domain": {"name": "Users"}}}}`
+		byName = `{"methods": ["password"],
+			"password": {"user": {"name": "octavia", "password": "hunter2", "domain": {"name": "Users"}}}}`
 		project = `, "scope": {"project": {"name": "service", "domain": {"name": "Projects"}}}`
 		secret  = "auth_type = v3applicationcredential\napplication_credential_secret = s\n"
 	)
@@ -127,7 +128,8 @@ func TestLogins(t *testing.T) {
 		"versioned auth_url": {"auth_url = " + c.URL + "/identity/v3/", byName, project},
 		"IDs win over names": {
 			"user_id = u\nproject_id = p",
-			`{"methods": ["password"], "password": {"user": {"id": "u", "password": "hunter2"}}}`, `, "scope": {"project": {"id": "p"}}`,
+			`{"methods": ["password"], "password": {"user": {"id": "u", "password": "hunter2"}}}`,
+			`, "scope": {"project": {"id": "p"}}`,
 		},
 		"trust":  {"project_name =\ntrust_id = t", byName, `, "scope": {"OS-TRUST:trust": {"id": "t"}}`},
 		"domain": {"project_name =\ndomain_id = d", byName, `, "scope": {"domain": {"id": "d"}}`},
@@ -157,7 +159,8 @@ func TestEndpoints(t *testing.T) {
 		{"network", "valid_interfaces = admin, internal, public", "https://one.example/networking/v2.0/x"},
 		{"network", "valid_interfaces = internal\nregion_name = Two", "https://v2.example/dev2/v2.0/x"},
 		{"network", "endpoint_override = https://own.example/\nregion_name = Three", "https://own.example/v2.0/x"},
-		{"network", "auth_type = none\nauth_url =\nendpoint_override = http://own.example", "http://own.example/v2.0/x"},
+		{"network", "auth_type = none\nauth_url =\nendpoint_override = http://own.example",
+			"http://own.example/v2.0/x"},
 		{"load-balancer", "service_name = octavia", "https://lb.example:9876/v2/x"},
 	} {
 		client, err := c.session(t, test.serviceType, account+test.options).Client(t.Context())
@@ -241,7 +244,8 @@ func TestRefusedLoginsArePaced(t *testing.T) {
 
 			c.refusal.Store(0)
 			age(s, refusalPause)
-			assert.Eventually(t, func() bool { return listPorts(t.Context(), s) == nil }, refusalPause/2, time.Millisecond)
+			assert.Eventually(t, func() bool { return listPorts(t.Context(), s) == nil }, refusalPause/2,
+				time.Millisecond)
 		})
 	}
 }

@@ -133,5 +133,6 @@ func (c *checker) Collect(metrics chan<- prometheus.Metric) {
 	if checks.ProviderEnabled != nil {
 		flag(providerEnabled, *checks.ProviderEnabled)
 	}
-	flag(configurationCurrent, checks.Drift.Problem == "" && len(checks.Drift.NeedReload)+len(checks.Drift.NeedRestart) == 0)
+	drift := checks.Drift
+	flag(configurationCurrent, drift.Problem == "" && len(drift.NeedReload)+len(drift.NeedRestart) == 0)
 }

@@ -50,14 +50,16 @@ func checkDaemon(version string) check {
 			running = Finding{Warn, subject,
 				fmt.Sprintf("version %s is running, but this command is version %s", checks.Version, version), restart}
 		}
-		return slices.Concat([]Finding{running}, judgeDrift(checks.Drift), judgeConnections(checks), judgeWeb(checks.Web))
+		return slices.Concat([]Finding{running}, judgeDrift(checks.Drift), judgeConnections(checks),
+			judgeWeb(checks.Web))
 	}
 }
 
 func judgeDrift(drift daemon.Drift) (findings []Finding) {
 	const subject = "daemon's configuration"
 	if drift.Problem != "" {
-		return []Finding{{Warn, subject, "its files have become invalid: " + drift.Problem, "correct that before a restart"}}
+		return []Finding{{Warn, subject, "its files have become invalid: " + drift.Problem,
+			"correct that before a restart"}}
 	}
 	outdated := func(options []string, remedy string) {
 		if len(options) > 0 {
@@ -92,7 +94,8 @@ func judgeConnections(checks daemon.Checks) (findings []Finding) {
 		}
 	}
 	if len(findings) == 0 {
-		return []Finding{fine(subject, "it can use both OVN databases, Neutron, Octavia's API and octavia-driver-agent")}
+		return []Finding{fine(subject,
+			"it can use both OVN databases, Neutron, Octavia's API and octavia-driver-agent")}
 	}
 	return findings
 }
@@ -101,7 +104,8 @@ func judgeWeb(web daemon.Web) []Finding {
 	const subject = "web page"
 	switch {
 	case web.Problem != "" && web.Address != "":
-		return []Finding{{Warn, subject, "it is served with its old certificate: " + web.Problem, "correct those files"}}
+		return []Finding{{Warn, subject, "it is served with its old certificate: " + web.Problem,
+			"correct those files"}}
 	case web.Problem != "":
 		return []Finding{{Warn, subject, "the page and metrics are not served: " + web.Problem,
 			"remove that cause, or change the option and " + reload + ". Load balancers are not affected"}}

@@ -22,16 +22,20 @@ const expiryNotice = 30 * 24 * time.Hour
 func checkDatabase(subject string, database config.Database, complete func(ovsdb.Config) ovsdb.Config) check {
 	option := func(suffix string) string { return "[ovn] " + database.Option + "_" + suffix }
 	return func(ctx context.Context, cfg *config.Config) (findings []Finding) {
-		remedy := option("connection") + " must list the servers of this database, and one must be running and be the leader"
-		if slices.ContainsFunc(database.Endpoints, func(endpoint string) bool { return strings.HasPrefix(endpoint, "ssl:") }) {
+		remedy := option("connection") +
+			" must list the servers of this database, and one must be running and be the leader"
+		if slices.ContainsFunc(database.Endpoints,
+			func(endpoint string) bool { return strings.HasPrefix(endpoint, "ssl:") }) {
 			findings = []Finding{
-				checkIdentity(subject, option("certificate"), database.Certificate, option("private_key"), database.PrivateKey),
+				checkIdentity(subject, option("certificate"), database.Certificate, option("private_key"),
+					database.PrivateKey),
 				checkCertificate(subject, option("ca_cert"), database.CACert),
 			}
 			if findings[0].Level == Fail || findings[1].Level == Fail {
 				return findings
 			}
-			remedy += "; " + option("ca_cert") + " must have signed the server's certificate, and the server must trust " + option("certificate")
+			remedy += "; " + option("ca_cert") +
+				" must have signed the server's certificate, and the server must trust " + option("certificate")
 		}
 		state, err := ovsdb.Try(ctx, complete(daemon.Connection(cfg, database)))
 		if err != nil {
@@ -43,7 +47,8 @@ func checkDatabase(subject string, database config.Database, complete func(ovsdb
 
 func checkWeb(_ context.Context, cfg *config.Config) []Finding {
 	if web := cfg.Web; web.Listen != "" && web.CertFile != "" {
-		return []Finding{checkIdentity("web page", "[ovnlb] web_cert_file", web.CertFile, "[ovnlb] web_key_file", web.KeyFile)}
+		return []Finding{checkIdentity("web page", "[ovnlb] web_cert_file", web.CertFile, "[ovnlb] web_key_file",
+			web.KeyFile)}
 	}
 	return nil
 }
@@ -61,7 +66,8 @@ func checkCertificate(subject, option, path string) Finding {
 	if err != nil {
 		return broken(subject, err, "%s must name a readable PEM certificate", option)
 	}
-	validity := fmt.Errorf("%s is valid from %s until %s", path, certificate.NotBefore.Format(time.DateOnly), certificate.NotAfter.Format(time.DateOnly))
+	validity := fmt.Errorf("%s is valid from %s until %s", path, certificate.NotBefore.Format(time.DateOnly),
+		certificate.NotAfter.Format(time.DateOnly))
 	switch renewal := broken(subject, validity, "renew %s", option); {
 	case time.Now().After(certificate.NotAfter) || time.Now().Before(certificate.NotBefore):
 		return renewal

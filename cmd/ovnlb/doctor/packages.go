@@ -39,7 +39,8 @@ func checkPackages(ctx context.Context, _ *config.Config) []Finding {
 		return []Finding{broken(subject, fmt.Errorf("ovnlb-driver is not installed for %s", python),
 			"install it there: it is the driver ovn of [api_settings] enabled_provider_drivers")}
 	case slices.Contains(drivers, "both_wheels"):
-		return []Finding{{Warn, subject, "both ovnlb and ovnlb-driver are installed for " + python + ", and share files",
+		return []Finding{{Warn, subject,
+			"both ovnlb and ovnlb-driver are installed for " + python + ", and share files",
 			"uninstall both, and install one of them again"}}
 	}
 	return []Finding{fine(subject, "ovnlb's driver is installed for %s", python)}

@@ -119,7 +119,8 @@ func (g generator) sample(t *testing.T, home string) sample {
 	s := sample{Environment: map[string]string{"HOME": home}, files: map[string]string{}}
 	for _, name := range []string{
 		"a.conf", "b.conf", "d/10.conf", "d/9.conf", "d/Z.conf", "d/a.conf", "d/.hidden.conf", "d/old.conf.bak",
-		".sample/sample.conf", "sample.conf", "sample-agent.conf", "sample.conf.d/x.conf", ".sample/sample-agent.conf.d/x.conf",
+		".sample/sample.conf", "sample.conf", "sample-agent.conf", "sample.conf.d/x.conf",
+		".sample/sample-agent.conf.d/x.conf",
 	} {
 		if name == "a.conf" || g.IntN(3) > 0 {
 			s.files[name] = g.file()
@@ -130,7 +131,8 @@ func (g generator) sample(t *testing.T, home string) sample {
 	}
 	for range g.IntN(4) {
 		name := g.pick("a.conf", "a.conf", "b.conf", "d", "d")
-		s.Sources = append(s.Sources, Source{Path: g.pick(home, "~") + "/" + name, Dir: name == "d" || name == "a.conf" && g.IntN(4) == 0})
+		s.Sources = append(s.Sources,
+			Source{Path: g.pick(home, "~") + "/" + name, Dir: name == "d" || name == "a.conf" && g.IntN(4) == 0})
 	}
 	if g.IntN(3) == 0 {
 		o := sampleOptions[g.IntN(len(sampleOptions))]
@@ -143,14 +145,16 @@ func (g generator) file() string {
 	var lines []string
 	for range g.IntN(5) {
 		o := sampleOptions[g.IntN(len(sampleOptions))]
-		lines = append(lines, "["+g.pick(o.Section, o.Section, o.Section, strings.ToUpper(o.Section), "default", " "+o.Section)+"]")
+		lines = append(lines,
+			"["+g.pick(o.Section, o.Section, o.Section, strings.ToUpper(o.Section), "default", " "+o.Section)+"]")
 		for range 1 + g.IntN(3) {
 			key := g.pick(o.Name, o.Name, o.Name, o.Name, strings.ToUpper(o.Name), "\u00a0"+o.Name)
 			if o.Deprecated != "" {
 				key = g.pick(key, o.Deprecated)
 			}
 			quote := g.pick("", "", "", `"`, "'")
-			lines = append(lines, key+g.pick("=", " = ", ":", "\t: ")+quote+g.value(o.Kind)+quote+g.pick("", "", " \t", "\x1c"))
+			lines = append(lines,
+				key+g.pick("=", " = ", ":", "\t: ")+quote+g.value(o.Kind)+quote+g.pick("", "", " \t", "\x1c"))
 			if o.Kind == "text" && g.IntN(6) == 0 {
 				lines = append(lines, g.pick(" ", "\t")+g.pick("more", "# more", "[ovn]", "'x'"))
 			}
@@ -181,7 +185,8 @@ func (g generator) value(kind string) string {
 		if kind == "list" {
 			value.WriteString(g.pick("tcp:a:1", "b", ",", ", ", " ,", "$$", "'"))
 		} else {
-			value.WriteString(g.pick("p", "é", "#", " ;", "=", ":", " ", `"`, "'", `\`, `\$`, "$$", "$", "$1", "${", "}", "-",
+			value.WriteString(g.pick("p", "é", "#", " ;", "=", ":", " ", `"`, "'", `\`, `\$`, "$$", "$", "$1", "${",
+				"}", "-",
 				"$host", "${host}", "${user}", "$auth.user", "${ovn.key}", "${password}", "$absent", "$auth"))
 		}
 	}

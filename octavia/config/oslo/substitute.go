@@ -41,7 +41,8 @@ func (c *Conf) substitute(section, text string) (string, error) {
 		if id := strings.Trim(text[at[0]+1:at[1]], "{}"); id != "$" {
 			target, ok := c.resolve(section, id)
 			if !ok {
-				return "", errors.New("a $ in it starts the name of an option that is not set; write $$ for a dollar sign")
+				return "", errors.New("a $ in it starts the name of an option that is not set; " +
+					"write $$ for a dollar sign")
 			}
 			var err error
 			if value, err = c.expand(target); err != nil {
