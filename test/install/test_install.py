@@ -127,7 +127,7 @@ def test_from_a_git_url(host, site, tmp_path):
         apt-get remove -y python3-ovn-octavia-provider
         git clone {url} ovnlb
         make -C ovnlb install PREFIX=/usr
-        /usr/bin/python3 -m pip install --break-system-packages --no-build-isolation \\
+        /usr/bin/python3 -m pip install --break-system-packages --no-deps --no-build-isolation \\
             "git+{url}#subdirectory=octavia/shim"
         rm -r ovnlb
         """
@@ -144,7 +144,7 @@ def test_from_the_binary_and_the_wheel(host, site):
         cd {CHECKOUT}
         apt-get remove -y python3-ovn-octavia-provider
         install dist/ovnlb-*-linux-* /usr/bin/ovnlb
-        /usr/bin/python3 -m pip install --break-system-packages dist/ovnlb_driver-*.whl
+        /usr/bin/python3 -m pip install --break-system-packages --no-deps dist/ovnlb_driver-*.whl
         """
     )
     host.restart_octavia()
