@@ -47,7 +47,8 @@ type Options struct {
 func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Options) (err error) {
 	stateDir := StateDir(cfg)
 	if stateDir != cfg.StateDir {
-		log.Warn().Str("state_dir", stateDir).Msg("not using the default [ovnlb] state_dir, which this user could not write to")
+		log.Warn().Str("state_dir", stateDir).
+			Msg("not using the default [ovnlb] state_dir, which this user could not write to")
 	}
 	book, backlog, err := journal.Open(stateDir)
 	if err != nil {
@@ -62,7 +63,8 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 		return fmt.Errorf("socket %s, beside [driver_agent] status_socket_path: %w", cfg.Socket, err)
 	}
 
-	databases := ovn.New(logged(Connection(cfg, cfg.Northbound), log, "northbound"), logged(Connection(cfg, cfg.Southbound), log, "southbound"))
+	databases := ovn.New(logged(Connection(cfg, cfg.Northbound), log, "northbound"),
+		logged(Connection(cfg, cfg.Southbound), log, "southbound"))
 	databases.HostCheckInterval = cfg.HostCheckInterval
 	sessions := newSessions(cfg)
 	network := neutron.New(sessions.neutron)
@@ -72,7 +74,8 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 		services = options.Wrap(services)
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	system := actors.Start(actors.Config{
 		Features: cfg.Features, SweepInterval: cfg.SweepInterval, PendingGrace: cfg.PendingGrace,
 		SettleTime: cfg.SettleTime, MaxPendingRequests: cfg.MaxPendingRequests,
@@ -139,8 +142,10 @@ func drain(server *http.Server, system *actors.System, log zerolog.Logger) {
 // Connection returns the settings for one of OVN's databases.
 func Connection(cfg *config.Config, database config.Database) ovsdb.Config {
 	return ovsdb.Config{
-		Endpoints:        database.Endpoints,
-		Credentials:      ovsdb.Credentials{PrivateKey: database.PrivateKey, Certificate: database.Certificate, CACert: database.CACert},
+		Endpoints: database.Endpoints,
+		Credentials: ovsdb.Credentials{
+			PrivateKey: database.PrivateKey, Certificate: database.Certificate, CACert: database.CACert,
+		},
 		Timeout:          cfg.ConnectionTimeout,
 		ProbeInterval:    cfg.ProbeInterval,
 		RetryMaxInterval: min(cfg.RetryMaxInterval, maxReconnectDelay),
@@ -151,9 +156,11 @@ func logged(connection ovsdb.Config, log zerolog.Logger, database string) ovsdb.
 	option := "[ovn] ovn_" + database[:1] + "b_connection"
 	connection.Changed = func(state ovsdb.State) {
 		if state.Connected {
-			log.Info().Str("database", database).Str("endpoint", state.Endpoint).Bool("lock_held", state.Locked).Msg("connected")
+			log.Info().Str("database", database).Str("endpoint", state.Endpoint).Bool("lock_held", state.Locked).
+				Msg("connected")
 		} else if !state.Locked {
-			log.Warn().Str("database", database).Str("option", option).Str("problem", state.Problem).Msg("not connected")
+			log.Warn().Str("database", database).Str("option", option).Str("problem", state.Problem).
+				Msg("not connected")
 		}
 	}
 	return connection
