@@ -35,6 +35,9 @@ type southbound struct {
 	monitors  map[rowID]*monitor
 	byBackend map[digest]*monitor
 	hosts
+	// clock is the uptime at the last tick. Ages advance only together with a wake-up, or a comparison
+	// with Octavia would take a trial that is about to advance for a difference, and disturb Octavia.
+	clock time.Duration
 }
 
 type monitor struct {
@@ -49,7 +52,9 @@ type monitor struct {
 }
 
 func newSouthbound() *southbound {
-	return &southbound{monitors: map[rowID]*monitor{}, byBackend: map[digest]*monitor{}, hosts: newHosts()}
+	return &southbound{
+		monitors: map[rowID]*monitor{}, byBackend: map[digest]*monitor{}, hosts: newHosts(), clock: uptime(),
+	}
 }
 
 var started = time.Now()

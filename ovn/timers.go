@@ -28,7 +28,8 @@ func (d *Databases) keepTime(ctx context.Context) {
 			continue
 		}
 		d.mu.Lock()
-		wakes := d.north.membersOn(d.south.review(uptime(), d.hostPatience()))
+		d.south.clock = uptime()
+		wakes := d.north.membersOn(d.south.review(d.south.clock, d.hostPatience()))
 		for row := range d.north.trials {
 			wakes = append(wakes, messages.Wake{LoadBalancerID: row.helps, Cause: messages.CauseHealth})
 		}

@@ -177,7 +177,8 @@ func (v View) ProbeSource(subnetID string, subnet messages.Subnet) (source netip
 
 func (v View) Probe(backend lb.Backend) lb.Probe {
 	if m := v.south.byBackend[digestOf(backend)]; m != nil {
-		return lb.Probe{Verdict: m.verdict, Since: m.since, Exists: true, Age: uptime() - m.seen, Passed: m.passed}
+		age := max(0, v.south.clock-m.seen)
+		return lb.Probe{Verdict: m.verdict, Since: m.since, Exists: true, Age: age, Passed: m.passed}
 	}
 	return lb.Probe{}
 }

@@ -53,9 +53,10 @@ def test_connections_survive_draining(cloud, make, patient_backends, change):
 def test_first_monitor_of_a_subnet_loses_no_request(cloud, make, ovn_release):
     network = cloud.tenant.network(f"10.0.{20 + (ovn_release == 'next')}.0/24")
     cloud.router.join(network)
-    backends = make.backends(network.machine("fresh1"), network.machine("fresh2", "compute2"))
+    backends = make.backends(network.machine("fresh1"), network.machine("fresh2"))
     balancer = make.balancer(cloud.front, listener(80, [backend.member() for backend in backends]))
     served_by("fresh1 fresh2", cloud.near, balancer.vip)
+    probing.make_probe_port(network)
 
     with hazards.probes_start_offline() if ovn_release == "next" else contextlib.nullcontext():
         answers = probing.answers_while_adding_monitor(

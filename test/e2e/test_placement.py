@@ -3,7 +3,6 @@
 import pytest
 from stack import hazards, ovn
 from stack.balancer import listener
-from stack.flows import arp_answers
 from stack.rest import Refused, neutron
 from stack.waiting import eventually, served_by
 
@@ -43,8 +42,10 @@ def test_only_its_own_router_answers_for_the_floating_ip(cloud, make):
 
     with hazards.killed("controller@gateway"):
         pass
-    eventually(lambda: len(arp_answers(cloud.outside, floating_ip)), 1)
+    cloud.outside.forget_neighbours()
     served_by("web1 beyond", cloud.outside, floating_ip)
+    # Which of two routers answers is a matter of chance, so packets alone would pass half the time.
+    assert floating_ip not in ovn.nbctl("lr-lb-list", f"neutron-{second['id']}")
 
 
 def test_provider_vip_reaches_a_member_that_has_a_floating_ip(cloud, make):

@@ -1,8 +1,10 @@
 """Trials that take too long for every run. `make trials` runs them, and prints their figures."""
 
+import shutil
 import time
+from pathlib import Path
 
-from stack import daemon, hazards, ovn, probing
+from stack import daemon, hazards, lab, ovn, probing
 from stack.balancer import listener
 from stack.waiting import eventually, served_by
 
@@ -32,12 +34,13 @@ def test_first_monitor_of_a_subnet(cloud, make):
     """Each trial ends with no probe port, and with members that have forgotten its address."""
     network = cloud.tenant.network("10.0.50.0/24")
     cloud.router.join(network)
-    backends = make.backends(network.machine("trial1"), network.machine("trial2", "compute2"))
+    backends = make.backends(network.machine("trial1"), network.machine("trial2"))
     balancer = make.balancer(cloud.front, listener(80, [backend.member() for backend in backends]))
     served_by("trial1 trial2", cloud.near, balancer.vip)
 
     losses = []
     for _ in range(TRIALS):
+        probing.make_probe_port(network)
         answers = probing.answers_while_adding_monitor(balancer, cloud.near, backends)
         losses.append(answers.total() - answers["trial1"] - answers["trial2"])
         print(dict(answers), flush=True)
@@ -55,6 +58,7 @@ def test_incumbent_works_beside_auxiliary_rows(cloud, make):
     balancer = make.balancer(cloud.front, listener(80, members))
     assert probing.auxiliary_rows(balancer.id) == [f"ovnlb-{balancer.id}_drain-tcp"]
 
+    program = Path(shutil.which("ovnlb")).resolve()  # the switch takes it off the path
     daemon.switch("installed")
     try:
         # The incumbent puts every row of the router on a network that joins it.
@@ -64,8 +68,8 @@ def test_incumbent_works_beside_auxiliary_rows(cloud, make):
         balancer.add(f"{balancer.pool(80)}/members", **web3.member())
         served_by("web1 web3", network.machine("newcomer"), balancer.vip)
         balancer.delete()
-        daemon.command("prepare-rollback", "--wait=0")
+        lab.run(program, "prepare-rollback", "--wait=0", *lab.OCTAVIA_CONF)
         assert probing.auxiliary_rows() == []
     finally:
-        daemon.command("prepare-rollback", "--cancel")
         daemon.switch("checkout")
+        daemon.command("prepare-rollback", "--cancel")

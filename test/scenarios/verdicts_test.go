@@ -193,3 +193,16 @@ func TestProviderVIPCentralisesMembersFloatingIPs(t *testing.T) {
 	s.finish(lb, s.Delete(lb.Pools[0].Members[0].ID))
 	s.converge()
 }
+
+func TestTrialEndsInTimeForAMemberThatNeverPasses(t *testing.T) {
+	s := running(t)
+	s.SetUp(s.servers[0], true)
+	s.probe(s.servers[0], "tcp", "offline")
+	lb := s.web()
+	lb.Pools[0].Monitor = &cloud.Monitor{Delay: 1, Timeout: 1}
+
+	s.create(lb)
+
+	s.awaitOperating(lb.Pools[0].Members[0].ID, messages.Down)
+	s.converge()
+}

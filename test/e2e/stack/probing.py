@@ -3,7 +3,7 @@
 from . import ovn
 from .balancer import monitor
 from .machine import traffic
-from .rest import id_of
+from .rest import id_of, neutron
 from .waiting import eventually
 
 
@@ -24,6 +24,22 @@ def is_enforced(balancer):
 def add_monitor(balancer, **settings):
     fields = monitor() | settings
     return balancer.add("healthmonitors", pool_id=id_of(balancer.pool(80)), **fields)
+
+
+def make_probe_port(network):
+    """The race in the lab's README needs the port's flows to be there before the first probe."""
+    subnet_id = network.subnets[4]["id"]
+    neutron.create(
+        "ports",
+        name=f"ovn-lb-hm-{subnet_id}",
+        device_id=f"ovn-lb-hm-{subnet_id}",
+        device_owner="ovn-lb-hm:distributed",
+        network_id=network.id,
+        project_id=network.tenant.id,
+        fixed_ips=[{"subnet_id": subnet_id}],
+        port_security_enabled=False,
+    )
+    ovn.settle()
 
 
 def answers_while_adding_monitor(balancer, client, backends, **settings):
