@@ -120,6 +120,7 @@ func (j *Journal) hurry() {
 func (j *Journal) commitAll() {
 	defer close(j.done)
 	var owed []write // removals that a failed transaction took with it
+	var pruned time.Time
 	for closed := false; !closed; {
 		<-j.urgent
 		j.mu.Lock()
@@ -128,6 +129,9 @@ func (j *Journal) commitAll() {
 		j.mu.Unlock()
 		if b == nil {
 			continue
+		}
+		if time.Since(pruned) > pruneEvery {
+			owed, pruned = append(owed, j.expiredGenerations()...), time.Now()
 		}
 		writes := append(owed, b.writes...) //nolint:gocritic // owed is replaced below
 		owed = nil

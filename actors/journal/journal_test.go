@@ -1,13 +1,16 @@
 package journal
 
 import (
+	"errors"
 	"math/rand/v2"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -94,6 +97,51 @@ func TestADamagedFileIsSetAside(t *testing.T) {
 			assert.False(t, reopen(t, dir).Lost)
 		})
 	}
+}
+
+// bbolt marks the page that lists the free ones with this flag, and counts them at offset 10.
+const freeListFlag = 0x10
+
+func TestNoFlippedBitInTheFreeListStopsAStartOrAWrite(t *testing.T) {
+	whole := t.TempDir()
+	fill(t, whole)
+	file, err := os.ReadFile(filepath.Join(whole, fileName))
+	require.NoError(t, err)
+	flips := 0
+	for page := 0; page < len(file); page += os.Getpagesize() {
+		for offset := 10; file[page+8] == freeListFlag && offset < 24; offset++ {
+			flips++
+			dir, damaged := t.TempDir(), slices.Clone(file)
+			damaged[page+offset] ^= 0x10
+			require.NoError(t, os.WriteFile(filepath.Join(dir, fileName), damaged, 0o600))
+
+			j, backlog, err := Open(dir)
+
+			require.NoError(t, err, "byte %d", page+offset)
+			assert.Len(t, backlog.Entries, 50)
+			_, err = j.Append(failover("next"))
+			require.NoError(t, errors.Join(err, j.Close()))
+		}
+	}
+	assert.NotZero(t, flips)
+}
+
+func TestGenerationsAreKeptForAMonth(t *testing.T) {
+	dir, recent := t.TempDir(), time.Now().UnixMilli()
+	for _, generations := range []map[string]int64{{"recent": recent, "old": time.Now().AddDate(0, 0, -31).UnixMilli()}, {"next": recent}} {
+		j, _, err := Open(dir)
+		require.NoError(t, err)
+		for id, generation := range generations {
+			j.Remember(id, generation)
+		}
+		require.NoError(t, j.Close())
+	}
+	j, _, err := Open(dir)
+	require.NoError(t, err)
+	defer j.Close()
+
+	assert.Equal(t, recent, j.Generation("recent"))
+	assert.Zero(t, j.Generation("old"))
 }
 
 // written makes a journal from its bytes, without the code under test.

@@ -1,10 +1,10 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -23,16 +23,20 @@ const (
 )
 
 var (
-	metaBucket     = []byte("meta")
-	requestsBucket = []byte("requests")
-	flagsBucket    = []byte("flags")
-	versionKey     = []byte("version")
+	metaBucket        = []byte("meta")
+	requestsBucket    = []byte("requests")
+	flagsBucket       = []byte("flags")
+	generationsBucket = []byte("generations")
+	versionKey        = []byte("version")
 )
 
 // ErrInUse means that another daemon has the state directory.
 var ErrInUse = errors.New("in use by another ovnlb")
 
-var errNewer = errors.New("written by a newer ovnlb")
+var (
+	errNewer   = errors.New("written by a newer ovnlb")
+	errDamaged = errors.New("damaged")
+)
 
 // Backlog is what an earlier run left.
 type Backlog struct {
@@ -51,12 +55,12 @@ func Open(dir string) (*Journal, Backlog, error) {
 		return nil, Backlog{}, fmt.Errorf("state directory %s: %w", dir, err)
 	}
 	path := filepath.Join(dir, fileName)
-	db, backlog, err := read(path)
-	if _, system := errors.AsType[syscall.Errno](err); err != nil && !system && !errors.Is(err, errNewer) {
+	db, backlog, err := open(path)
+	if errors.Is(err, errDamaged) {
 		aside := path + ".damaged-" + time.Now().UTC().Format("20060102T150405")
 		damage := fmt.Errorf("%w; it is kept as %s", err, aside)
 		if err = os.Rename(path, aside); err == nil {
-			db, backlog, err = read(path)
+			db, backlog, err = open(path)
 			backlog.Damage = damage
 		}
 	}
@@ -89,33 +93,64 @@ func lock(dir string) (unlock func() error, err error) {
 	return handle.Close, nil
 }
 
-func read(path string) (db *bbolt.DB, backlog Backlog, err error) {
+func open(path string) (db *bbolt.DB, backlog Backlog, err error) {
+	backlog.Lost = true
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+		if backlog, err = readAndCopy(path); err != nil {
+			return nil, backlog, err
+		}
+	}
+	if db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second}); err != nil {
+		return nil, backlog, err
+	}
+	if err = cmp.Or(syncDir(filepath.Dir(path)), db.Update(initialise)); err != nil {
+		return nil, backlog, errors.Join(err, db.Close())
+	}
+	return db, backlog, nil
+}
+
+// readAndCopy replaces the file by a fresh copy of its contents. bbolt has no checksum on its list
+// of free pages and trusts it when it writes, so a damaged list would fail every later write.
+func readAndCopy(path string) (backlog Backlog, err error) {
+	old, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, ReadOnly: true})
+	if _, system := errors.AsType[syscall.Errno](err); system {
+		return backlog, err
+	} else if err != nil {
+		return backlog, fmt.Errorf("%w: %w", errDamaged, err)
+	}
+	defer old.Close()
 	// bbolt panics on a corrupt page, and faults on one that lies past the end of the file.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if reason := recover(); reason != nil {
-			err = fmt.Errorf("corrupt: %v", reason)
-		}
-		if err != nil && db != nil {
-			go db.Close() // blocks for ever if the panic left a lock held
+			err = fmt.Errorf("%w: %v", errDamaged, reason)
 		}
 	}()
-	_, missing := os.Stat(path)
-	if db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second}); err != nil {
-		return nil, backlog, err
+	if err = old.View(backlog.read); err == nil {
+		err = replaceByCopy(old)
 	}
-	if errors.Is(missing, fs.ErrNotExist) {
-		if err = syncDir(filepath.Dir(path)); err != nil {
-			return db, backlog, err
-		}
+	switch _, system := errors.AsType[syscall.Errno](err); {
+	case system: // on a full disk the old file has to do
+		return backlog, nil
+	case err != nil && !errors.Is(err, errNewer):
+		return backlog, fmt.Errorf("%w: %w", errDamaged, err)
 	}
-	err = db.Update(func(tx *bbolt.Tx) error {
-		if backlog.Lost = tx.Bucket(metaBucket) == nil; backlog.Lost {
-			return initialise(tx)
-		}
-		return backlog.read(tx)
-	})
-	return db, backlog, err
+	return backlog, err
+}
+
+func replaceByCopy(old *bbolt.DB) error {
+	path := old.Path() + ".new"
+	_ = os.Remove(path) // a crash may have left one
+	defer os.Remove(path)
+	fresh, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second})
+	if err != nil {
+		return err
+	}
+	defer fresh.Close()
+	if err := bbolt.Compact(fresh, old, 0); err != nil {
+		return err
+	}
+	return os.Rename(path, old.Path())
 }
 
 // syncDir makes a new file's name durable.
@@ -129,8 +164,8 @@ func syncDir(dir string) error {
 }
 
 func initialise(tx *bbolt.Tx) error {
-	for _, name := range [][]byte{metaBucket, requestsBucket, flagsBucket} {
-		if _, err := tx.CreateBucket(name); err != nil {
+	for _, name := range [][]byte{metaBucket, requestsBucket, flagsBucket, generationsBucket} {
+		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
 			return err
 		}
 	}
@@ -138,6 +173,10 @@ func initialise(tx *bbolt.Tx) error {
 }
 
 func (b *Backlog) read(tx *bbolt.Tx) error {
+	if first, _ := tx.Cursor().First(); first == nil {
+		b.Lost = true
+		return nil
+	}
 	version, err := strconv.Atoi(string(tx.Bucket(metaBucket).Get(versionKey)))
 	if err != nil {
 		return fmt.Errorf("no format version: %w", err)

@@ -4,6 +4,7 @@
 package ovsdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ const (
 	firstRetry = 50 * time.Millisecond
 	// A session that lasted this long starts the back-off afresh.
 	healthySession = time.Second
+	// deposedFor is how long a leader whose log is too short is taken for one that has been deposed.
+	deposedFor = 5 * time.Second
 )
 
 // Table names what to monitor.
@@ -75,11 +78,15 @@ var ErrDisconnected = errors.New("not connected")
 type Client struct {
 	config  Config
 	state   atomic.Pointer[State]
-	current atomic.Pointer[peer]
+	current atomic.Pointer[session]
+
+	locking sync.Mutex
 
 	mu      sync.Mutex
 	cluster string
 	index   int
+	// behindSince is when a leader's log was first found too short.
+	behindSince time.Time
 }
 
 // New returns a client, which connects while Run runs.
@@ -160,13 +167,13 @@ func (c *Client) serve(ctx context.Context, endpoint string) (opened bool, err e
 	deadline := c.deadline(s.peer)
 	version, err := s.open()
 	if err == nil && c.config.Lock != "" {
-		err = s.lock(c.config.Lock)
+		err = s.lock()
 	}
 	deadline.Stop()
 	if err != nil {
 		return false, err
 	}
-	c.current.Store(s.peer)
+	c.current.Store(s)
 	c.update(func(state *State) {
 		*state = State{Connected: true, Locked: state.Locked, Endpoint: endpoint, Schema: version, Since: time.Now()}
 	})
@@ -193,7 +200,7 @@ func (c *Client) Transact(operations ...Operation) ([]Result, error) {
 	for i := range operations {
 		params = append(params, &operations[i])
 	}
-	defer c.deadline(p).Stop()
+	defer c.deadline(p.peer).Stop()
 	var results []Result
 	if err := p.call("transact", params, &results); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.config.Database, err)
@@ -211,13 +218,17 @@ func (c *Client) update(change func(*State)) {
 	}
 }
 
-// advance refuses a leader that knows less than we have seen: it has been deposed.
+// advance refuses a leader that knows less than we have seen, because it has probably been deposed.
+// Such a leader soon steps down. One that stays leads a cluster that was restored from copies.
 func (c *Client) advance(cluster string, index int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if cluster == c.cluster && index < c.index {
-		return fmt.Errorf("its log ends at %d, before the %d already seen", index, c.index)
+		c.behindSince = cmp.Or(c.behindSince, time.Now())
+		if time.Since(c.behindSince) < deposedFor {
+			return fmt.Errorf("its log ends at %d, before the %d already seen", index, c.index)
+		}
 	}
-	c.cluster, c.index = cluster, index
+	c.cluster, c.index, c.behindSince = cluster, index, time.Time{}
 	return nil
 }

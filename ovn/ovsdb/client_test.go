@@ -264,3 +264,38 @@ func TestAnIPv6AddressNeedsNoBrackets(t *testing.T) {
 		assert.NoError(t, err)
 	}
 }
+
+func TestALockIsYieldedOnlyToAClientThatWaitsForIt(t *testing.T) {
+	t.Parallel()
+	config, _ := configure(ovsdbtest.Standalone(t, ovsdbtest.Northbound).Endpoint)
+	config.Lock, config.Replica = "lock", nil
+	first := ovsdbtest.Connect(t, config)
+	require.NoError(t, first.Yield())
+	assert.True(t, first.State().Locked, "nobody else wants it")
+
+	second := ovsdbtest.Connect(t, config)
+	require.NoError(t, first.Yield())
+	eventually(t, func() bool { return second.State().Locked })
+	assert.False(t, first.State().Locked)
+	require.NoError(t, second.Yield())
+	assert.True(t, second.State().Locked, "the first no longer waits")
+
+	require.NoError(t, first.Queue())
+	require.NoError(t, second.Yield())
+	eventually(t, func() bool { return first.State().Locked })
+}
+
+func TestAClusterThatWasRestoredFromCopiesIsAccepted(t *testing.T) {
+	t.Parallel()
+	cluster := ovsdbtest.NewCluster(t, ovsdbtest.Northbound)
+	config, cache := configure(cluster.Endpoints()...)
+	client := ovsdbtest.Connect(t, config)
+	restore := cluster.Backup()
+	for i := range 20 {
+		commit(t, client, ovsdb.Insert(table, "", ovsdb.Row{"name": fmt.Sprint("lost", i)}))
+	}
+
+	restore()
+
+	eventually(t, func() bool { return client.State().Connected && cache.named("lost0").name == "" })
+}

@@ -33,7 +33,7 @@ type peer struct {
 
 	mu     sync.Mutex
 	serial uint64
-	calls  map[uint64]chan envelope
+	calls  map[uint64]func(envelope)
 	// stream, while set, reads the next result in place. The id may follow the result, so it
 	// is set only while no other call is outstanding.
 	stream func(*jsontext.Decoder) error
@@ -45,7 +45,7 @@ type envelope struct {
 }
 
 func newPeer(ctx context.Context, conn net.Conn) *peer {
-	p := &peer{conn: conn, calls: map[uint64]chan envelope{}}
+	p := &peer{conn: conn, calls: map[uint64]func(envelope){}}
 	p.alive, p.fail = context.WithCancelCause(ctx)
 	p.heard.Store(time.Now().UnixNano())
 	context.AfterFunc(p.alive, func() { conn.Close() })
@@ -124,10 +124,11 @@ func (p *peer) takeStream(result jsontext.Kind) (stream func(*jsontext.Decoder) 
 func (p *peer) release(reply envelope) {
 	id, _ := strconv.ParseUint(string(reply.id), 10, 64)
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if caller, ok := p.calls[id]; ok {
-		caller <- reply
-		delete(p.calls, id)
+	answer := p.calls[id]
+	delete(p.calls, id)
+	p.mu.Unlock()
+	if answer != nil {
+		answer(reply)
 	}
 }
 
@@ -160,25 +161,35 @@ func (p *peer) sendRequest(r request) {
 
 // call returns when the reply comes or the connection ends. A nil result is discarded.
 func (p *peer) call(method string, params []any, result any) error {
-	replied := make(chan envelope, 1)
+	var raw jsontext.Value
+	err := p.callInOrder(method, params, func(value jsontext.Value) { raw = value })
+	if err != nil || result == nil {
+		return err
+	}
+	return json.Unmarshal(raw, result, lenient)
+}
+
+// callInOrder has the reader hand the result to a function, before it reads what follows.
+func (p *peer) callInOrder(method string, params []any, take func(jsontext.Value)) error {
+	replied := make(chan jsontext.Value, 1)
 	p.mu.Lock()
 	p.serial++
 	id := p.serial
-	p.calls[id] = replied
+	p.calls[id] = func(reply envelope) {
+		take(reply.result)
+		replied <- reply.failure
+	}
 	p.mu.Unlock()
 
 	p.sendRequest(request{id, method, params})
 	select {
 	case <-p.alive.Done():
 		return fmt.Errorf("%s: %w", method, context.Cause(p.alive))
-	case reply := <-replied:
-		if len(reply.failure) > 0 && reply.failure.Kind() != 'n' {
-			return fmt.Errorf("%s: the server answered %s", method, reply.failure)
+	case failure := <-replied:
+		if len(failure) > 0 && failure.Kind() != 'n' {
+			return fmt.Errorf("%s: the server answered %s", method, failure)
 		}
-		if result == nil {
-			return nil
-		}
-		return json.Unmarshal(reply.result, result, lenient)
+		return nil
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -22,6 +21,8 @@ type session struct {
 	*peer
 	client *Client
 	server serverState
+	// requested means that the server has the session down as holding the lock, or waiting for it.
+	requested bool
 }
 
 // serverState is our database's row in the _Server database.
@@ -135,19 +136,6 @@ func (s *session) vet(changes Changes) error {
 		return errNotLeader
 	}
 	return s.client.advance(state.cluster, state.index)
-}
-
-// lock queues for the lock. The server says "locked" later if someone else holds it now.
-func (s *session) lock(name string) error {
-	// Read in place, so that the answer cannot overtake a notification that follows it.
-	return s.callStreaming("lock", []any{name}, func(in *jsontext.Decoder) error {
-		var reply struct {
-			Locked bool `json:"locked"`
-		}
-		err := json.UnmarshalDecode(in, &reply)
-		s.client.update(func(state *State) { state.Locked = reply.Locked })
-		return err
-	})
 }
 
 func (s *session) notify(method string, params *jsontext.Decoder) error {

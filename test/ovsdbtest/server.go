@@ -107,6 +107,25 @@ func (c Cluster) Endpoints() (endpoints []string) {
 	return endpoints
 }
 
+// Backup copies the servers' files. The function that it returns restarts them from those copies.
+func (c Cluster) Backup() (restore func()) {
+	files := make([][]byte, len(c))
+	for i, s := range c {
+		var err error
+		files[i], err = os.ReadFile(s.File())
+		require.NoError(s.t, err)
+	}
+	return func() {
+		for i, s := range c {
+			s.Kill()
+			require.NoError(s.t, os.WriteFile(s.File(), files[i], 0o600))
+		}
+		for _, s := range c {
+			s.Start()
+		}
+	}
+}
+
 // Leader waits for a running server that takes itself for the leader.
 func (c Cluster) Leader() (leader *Server) {
 	require.Eventually(c[0].t, func() bool {
