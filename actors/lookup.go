@@ -31,6 +31,12 @@ func (s *System) Filterable(id string) (can bool) {
 	return can
 }
 
+// Listeners returns those that the load balancer's rows hold.
+func (s *System) Listeners(id string) (listeners []messages.Listener) {
+	s.services.OVN.Read(func(view ovn.View) { listeners = view.Stored(id).Intent.Listeners })
+	return listeners
+}
+
 // OwnedVIPPortsWork is false while it is not known. Maintenance sets the owner later.
 func (s *System) OwnedVIPPortsWork(ctx context.Context) (work bool) {
 	for !s.services.OVN.Status().Northbound.Connected && time.Since(s.started) < loadTimeout && ctx.Err() == nil {

@@ -41,6 +41,11 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 		gauge("ovsdb_connected", "Whether the cache of this database is whole and current.", labels, func() float64 { return bit(state().Connected) })
 		gauge("ovsdb_lock_held", "Whether this daemon holds the database's lock.", labels, func() float64 { return bit(state().Locked) })
 	}
+	const unfitHelp = "Whether this daemon cannot do the job of the lock's holder, and so leaves the lock to any other."
+	gauge("lock_unfit", unfitHelp, prometheus.Labels{"database": "northbound"}, func() float64 { return bit(s.Unfit().Northbound != "") })
+	gauge("lock_unfit", unfitHelp, prometheus.Labels{"database": "southbound"}, func() float64 { return bit(s.Unfit().Southbound != "") })
+	gauge("removals_held", "Whether the limit on unasked removals has been reached, so that they wait for a sync.", nil,
+		func() float64 { return bit(s.removals.Held()) })
 	repairs := counters("repairs_total", "Changes made without a request.", "kind")
 	sweeps := counters("sweeps_total", "Sweeps, by whether they could do all their work.", "result")
 	return &metrics{
@@ -52,6 +57,9 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 			Conflicts: with.NewCounter(prometheus.CounterOpts{
 				Name: "conflicts_total", Help: "Transactions planned again after a failed guard.",
 			}),
+			Withheld: with.NewCounter(prometheus.CounterOpts{
+				Name: "writes_withheld_total", Help: "Writes given up for a while, because another daemon kept undoing them.",
+			}),
 			Followed:  repairs.WithLabelValues("followed"),
 			Recovered: repairs.WithLabelValues("recovered"),
 			Collected: repairs.WithLabelValues("collected"),
@@ -60,7 +68,7 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 			Name: "requests_refused_total", Help: "Valid requests refused for overload, shutdown or a failed journal write.",
 		}),
 		restarts: counters("actor_restarts_total", "Actors restarted after a crash.", "kind",
-			"balancer", "reporter", "watcher", "janitor", "sweeper", "maintenance"),
+			"balancer", "reporter", "watcher", "janitor", "sweeper", "maintenance", "lock-keeper"),
 		sweepsDone: sweeps.WithLabelValues("done"), sweepsFailed: sweeps.WithLabelValues("failed"),
 	}
 }

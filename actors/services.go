@@ -2,10 +2,13 @@ package actors
 
 import (
 	"context"
+	"sync/atomic"
 
 	"ovnlb/actors/balancer"
 	"ovnlb/actors/ports"
+	"ovnlb/actors/removals"
 	"ovnlb/messages"
+	"ovnlb/ovn"
 )
 
 // Services is everything outside that the actors touch. Each actor names the part that it uses.
@@ -17,7 +20,11 @@ type Services struct {
 	Journal Journal
 }
 
-type OVN interface{ balancer.OVN }
+type OVN interface {
+	balancer.OVN
+	removals.OVN
+	Locks() (north, south ovn.Lock)
+}
 
 type Neutron interface {
 	balancer.Neutron
@@ -37,4 +44,16 @@ type Journal interface {
 	balancer.Journal
 	// Append returns once the operation, and its load balancer's flag, are on disk.
 	Append(messages.Operation) (messages.Request, error)
+}
+
+// watchedAgent remembers whether the last status failed.
+type watchedAgent struct {
+	Agent
+	failed atomic.Bool
+}
+
+func (a *watchedAgent) Report(ctx context.Context, statuses messages.Statuses) error {
+	err := a.Agent.Report(ctx, statuses)
+	a.failed.Store(err != nil)
+	return err
 }

@@ -42,7 +42,13 @@ func (s *System) Sync(ctx context.Context, options messages.SyncOptions, tell fu
 			return nil
 		})
 	}
-	return running.Wait()
+	_ = running.Wait() // no part fails
+	if whole := len(options.IDs)+len(options.Filters) == 0; whole && !options.DryRun && ctx.Err() == nil {
+		if err := s.removals.Reset(); err != nil {
+			s.sweeper.Failed(fmt.Errorf("removals stay held after a sync: %w", err))
+		}
+	}
+	return nil
 }
 
 // syncTargets returns the load balancers to look at, each with its stray VIP ports.

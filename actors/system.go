@@ -4,7 +4,7 @@
 //	├─ balancer      one for each load balancer
 //	├─ reporter      one for each load balancer that has statuses to send
 //	├─ watcher       health, topology, floating IPs
-//	└─ sweeper, janitor, maintenance
+//	└─ sweeper, janitor, maintenance, lock keeper
 package actors
 
 import (
@@ -20,6 +20,7 @@ import (
 	"ovnlb/actors/journal"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
+	"ovnlb/actors/removals"
 	"ovnlb/actors/reporter"
 	"ovnlb/actors/supervisor"
 	"ovnlb/actors/watcher"
@@ -50,7 +51,10 @@ type System struct {
 	balancers, reporters          *supervisor.Directory
 	watchers                      map[messages.Cause]*watcher.Inbox
 	sweeper, janitor, maintenance *supervisor.Ref
+	lockKeeper                    *supervisor.Ref
 
+	removals   removals.Limit
+	unfit      atomic.Pointer[messages.Unfit]
 	unfinished journal.Unfinished
 	draining   atomic.Bool
 	syncs      atomic.Uint64
@@ -58,14 +62,21 @@ type System struct {
 
 // Start runs the actors, beginning with what an earlier run left in the journal.
 func Start(config Config, services Services, backlog journal.Backlog, log zerolog.Logger, registry prometheus.Registerer) *System {
-	s := &System{config: config, services: services, started: time.Now()}
+	agent := &watchedAgent{Agent: services.Agent}
+	services.Agent = agent
+	s := &System{config: config, services: services, started: time.Now(), removals: removals.Limit{OVN: services.OVN}}
+	s.unfit.Store(new(messages.Unfit))
 	s.metrics = newMetrics(s, registry)
 	s.supervisor = supervisor.New(log, func(kind string) { s.metrics.restarts.WithLabelValues(kind).Inc() })
-	timing := protocol.Config{PendingGrace: config.PendingGrace, SettleTime: config.SettleTime}
+	timing := protocol.Config{PendingGrace: config.PendingGrace, SettleTime: config.SettleTime, SweepInterval: config.SweepInterval}
 	collector := &ports.Collector{OVN: services.OVN, Neutron: services.Neutron, MinAge: config.PendingGrace}
 	s.startBalancers(timing, collector)
 	s.startWatchers()
 	s.startHousekeeping(timing, collector, backlog.Lost)
+	s.lockKeeper = s.supervisor.Spawn("lock-keeper", "lock-keeper", housekeeping.LockKeeper{
+		SweepInterval: config.SweepInterval, OVN: services.OVN, Agent: agent, API: services.API, Neutron: services.Neutron,
+		ReportFailed: agent.failed.Load, Publish: func(unfit messages.Unfit) { s.unfit.Store(&unfit) },
+	}.Produce)
 	s.resume(backlog)
 	return s
 }
@@ -75,7 +86,7 @@ func (s *System) startBalancers(timing protocol.Config, collector *ports.Collect
 	env := &balancer.Environment{
 		Protocol: timing, Features: s.config.Features,
 		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Journal: services.Journal,
-		Ports: collector, Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
+		Ports: collector, Removals: &s.removals, Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
 	}
 	s.balancers = s.supervisor.NewDirectory("balancer", "", func(id string) supervisor.Producer {
 		return balancer.Producer(env, id)
@@ -102,7 +113,7 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 	s.sweeper = s.supervisor.Spawn("sweeper", "sweeper", housekeeping.Sweeper{
 		Interval: s.config.SweepInterval, Protocol: timing, AtOnce: journalLost,
 		OVN: services.OVN, API: services.API, Agent: services.Agent, Balancers: s.balancers, Ports: collector,
-		Done: s.metrics.sweepsDone, Failed: s.metrics.sweepsFailed,
+		Removals: &s.removals, Done: s.metrics.sweepsDone, Failed: s.metrics.sweepsFailed,
 	}.Produce)
 	s.janitor = s.supervisor.Spawn("janitor", "janitor", housekeeping.Janitor{
 		OVN: services.OVN, Neutron: services.Neutron, Ports: collector,
@@ -113,7 +124,7 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 }
 
 func (s *System) housekeepers() []*supervisor.Ref {
-	return []*supervisor.Ref{s.sweeper, s.janitor, s.maintenance}
+	return []*supervisor.Ref{s.sweeper, s.janitor, s.maintenance, s.lockKeeper}
 }
 
 func (s *System) resume(backlog journal.Backlog) {
@@ -156,6 +167,9 @@ func (s *System) Notify(notice ovn.Notice) {
 		}
 	}
 }
+
+// Unfit says why this daemon leaves a lock to the others, if it does.
+func (s *System) Unfit() messages.Unfit { return *s.unfit.Load() }
 
 // Stop interrupts the actors and waits for them. Unfinished work stays in the journal.
 func (s *System) Stop() { s.supervisor.Stop() }

@@ -41,6 +41,27 @@ groups:
           summary: >-
             No daemon holds the {{ $labels.database }} lock, so changes in OVN go unnoticed.
             During a migration, ovn-octavia-provider may hold it
+      - alert: OvnlbUnfitForLock
+        expr: ovnlb_lock_unfit == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} cannot do the job of the {{ $labels.database }} lock's holder, and leaves it to any
+            other daemon. See ovnlb status lock-keeper there
+      - alert: OvnlbRemovalsHeld
+        expr: max(ovnlb_removals_held) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            Too much that OVN serves is unknown to Octavia, so nothing more is removed unasked. Check whether
+            Octavia's database was restored, and read ovnlb sync --dry-run
+      - alert: OvnlbDaemonsDisagree
+        expr: increase(ovnlb_writes_withheld_total[1h]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Another daemon undoes the writes of {{ $labels.instance }}. Give all the same version and features"
       - alert: OvnlbRequestWaits
         expr: ovnlb_oldest_unfinished_request_seconds > 120
         labels: {severity: warning}

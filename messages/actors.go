@@ -42,6 +42,8 @@ type Compare struct {
 	Unlisted bool
 	// StrayPorts are VIP ports that would go with it.
 	StrayPorts []string
+	// Rowless means that the listing has the load balancer, and OVN does not.
+	Rowless bool
 }
 
 // Sync is a comparison that an operator waits for. It also adopts foreign rows and retries failed objects.
@@ -59,6 +61,12 @@ type SyncAbandoned struct{ ID uint64 }
 
 // RoleChanged tells a housekeeping actor that a database was loaded, or that a lock changed hands.
 type RoleChanged struct{}
+
+// Unfit says, for each database, why this daemon cannot do the job of its lock's holder. It is empty if it can.
+type Unfit struct {
+	Northbound string `json:"northbound,omitzero"`
+	Southbound string `json:"southbound,omitzero"`
+}
 
 // Cause says which kind of fact changed.
 type Cause string

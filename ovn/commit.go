@@ -18,6 +18,7 @@ import (
 func (d *Databases) Commit(plan lb.Plan) error {
 	t := transaction{id: plan.Read.ID}
 	t.guard(plan)
+	t.writeSets(plan)
 	d.Read(func(view View) {
 		t.north = view.north
 		t.write(plan)

@@ -23,6 +23,8 @@ const (
 	owner       = "ovnlb"
 )
 
+var ours = []ovsdb.Condition{{"external_ids", "includes", ovsdb.Map{keyOwner: owner}}}
+
 var northboundTables = []ovsdb.Table{
 	{Name: tableGlobal, Columns: []string{"options", "external_ids"}},
 	{Name: tableBalancer, Columns: []string{
@@ -40,14 +42,15 @@ var northboundTables = []ovsdb.Table{
 	},
 	{
 		Name: tableACL, Columns: []string{"direction", "priority", "match", "action", "external_ids"},
-		Where: []ovsdb.Condition{{"external_ids", "includes", ovsdb.Map{keyOwner: owner}}},
+		Where: ours,
 	},
+	{Name: tableAddressSet, Columns: []string{"name", "addresses", "external_ids"}, Where: ours},
 }
 
 // northbound caches the Northbound database. Tables are keyed by uuid.
 type northbound struct {
 	globalOptions map[string]string
-	rollback      string // the value of keyRollback
+	notes         map[string]string // NB_Global's external_ids
 	hashesIPv6    bool
 
 	rows        map[string]*balancerRow
@@ -79,6 +82,8 @@ type northbound struct {
 
 	acls   map[string]*acl
 	aclsOf index[string, string] // by load balancer
+	sets   map[string]*sourceSet
+	setsOf index[string, *sourceSet] // by load balancer
 }
 
 func newNorthbound() *northbound {
@@ -94,6 +99,7 @@ func newNorthbound() *northbound {
 		interfaces: index[string, *lb.RouterPort]{}, gateways: index[string, *lb.RouterPort]{},
 		nats: map[string]*nat{}, natsOf: index[string, string]{}, centralised: map[*nat]bool{},
 		acls: map[string]*acl{}, aclsOf: index[string, string]{},
+		sets: map[string]*sourceSet{}, setsOf: index[string, *sourceSet]{},
 	}
 }
 
@@ -148,6 +154,8 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 			u.nat(c)
 		case tableACL:
 			u.acl(c)
+		case tableAddressSet:
+			u.sourceSet(c)
 		}
 	})
 	u.settleBalancers()
@@ -162,19 +170,19 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 }
 
 func (u *update) global(c *ovsdb.Change) {
-	before, rollback := u.ownedVIPPortsWork(), u.rollback
+	before, rollback := u.ownedVIPPortsWork(), u.notes[keyRollback]
 	if c.Deleted {
-		u.globalOptions, u.rollback = nil, ""
+		u.globalOptions, u.notes = nil, nil
 	}
 	for column := range c.Columns {
 		switch column {
 		case "options":
 			u.globalOptions = c.PatchMap(u.globalOptions)
 		case "external_ids":
-			u.rollback = c.PatchMap(map[string]string{keyRollback: u.rollback})[keyRollback]
+			u.notes = c.PatchMap(u.notes)
 		}
 	}
-	u.notice.Everything = u.notice.Everything || rollback != u.rollback
+	u.notice.Everything = u.notice.Everything || rollback != u.notes[keyRollback]
 	u.notice.VIPOwners = u.notice.VIPOwners || before != u.ownedVIPPortsWork()
 }
 

@@ -115,6 +115,15 @@ func (d *Databases) Run(ctx context.Context, subscriber func(Notice)) {
 
 func (d *Databases) Status() Status { return Status{d.nb.State(), d.sb.State()} }
 
+// Lock is the lock of one database.
+type Lock interface {
+	Yield() error
+	Queue() error
+}
+
+// Locks returns the two locks, for a daemon that may have to give them up.
+func (d *Databases) Locks() (north, south Lock) { return d.nb, d.sb }
+
 // Read shows one consistent moment of the cache. Updates wait meanwhile, so read must do no I/O.
 // While a database is not connected, the view shows it as it last was.
 func (d *Databases) Read(read func(View)) {

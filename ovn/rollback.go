@@ -13,7 +13,7 @@ import (
 const keyRollback = "ovnlb:rollback"
 
 // RollingBack reports whether the operator has asked for rows that need no auxiliary ones.
-func (v View) RollingBack() bool { return v.north.rollback != "" }
+func (v View) RollingBack() bool { return v.north.notes[keyRollback] != "" }
 
 // Rollback is a connection for removing auxiliary rows. It takes no lock and needs no daemon.
 type Rollback struct{ client *ovsdb.Client }
@@ -50,14 +50,14 @@ func (r Rollback) Prepared() (bool, error) {
 
 // Cancel lets the daemons make auxiliary rows again.
 func (r Rollback) Cancel() error {
-	return r.mutate(ovsdb.Mutation{"external_ids", "delete", ovsdb.Set[string]{keyRollback}})
+	return mutateNotes(r.client, ovsdb.Mutation{"external_ids", "delete", ovsdb.Set[string]{keyRollback}})
 }
 
 // Prepare returns once no auxiliary row is left. A running daemon removes each in the transaction that
 // puts its members back into the main row. The rows that nobody removes for as long as patience lasts
 // are deleted, and Prepare returns their names.
 func (r Rollback) Prepare(ctx context.Context, patience time.Duration) (deleted []string, err error) {
-	if err := r.mutate(ovsdb.Mutation{"external_ids", "insert", ovsdb.Map{keyRollback: "true"}}); err != nil {
+	if err := mutateNotes(r.client, ovsdb.Mutation{"external_ids", "insert", ovsdb.Map{keyRollback: "true"}}); err != nil {
 		return nil, err
 	}
 	count, since := 0, time.Now()
@@ -79,15 +79,6 @@ func (r Rollback) Prepare(ctx context.Context, patience time.Duration) (deleted 
 		}
 	}
 	return nil, ctx.Err()
-}
-
-func (r Rollback) mutate(mutation ovsdb.Mutation) error {
-	everyRow := ovsdb.Condition{"external_ids", "includes", ovsdb.Map{}}
-	results, err := r.client.Transact(ovsdb.Mutate(tableGlobal, everyRow, mutation))
-	if err == nil && results[0].Count == 0 {
-		return errors.New("the Northbound database has no NB_Global row")
-	}
-	return err
 }
 
 type namedRow struct {

@@ -230,17 +230,15 @@ func (u *update) rewire(router *datapath) bool {
 	return true
 }
 
-// touchRouted notes that a network has gained or lost a router's port. On a physical network, that
-// can decide whether it is a provider network.
+// touchRouted notes that a network has gained or lost a router's port. That can decide whether
+// it is a provider network, or is shared with another project.
 func (u *update) touchRouted(port lb.RouterPort) {
 	if port.Gateway && len(u.interfaces[port.NetworkID]) == 0 {
 		return
 	}
 	u.touchNetwork(port.NetworkID)
 	for _, d := range u.named[lb.SwitchName(port.NetworkID)] {
-		if d.physical() {
-			u.rewired[d] = true
-		}
+		u.rewired[d] = true
 	}
 }
 
@@ -267,6 +265,9 @@ func (u *update) describe(router *datapath, p *routerPort) lb.RouterPort {
 	peer := u.portsByID[port.PortID]
 	port.Gateway = strings.EqualFold(p.externalGateway, "true") || peer != nil && peer.owner == "network:router_gateway" ||
 		p.externalGateway == "" && (len(p.chassis) > 0 || p.chassisGroup != "")
+	if peer != nil {
+		port.ProjectID = peer.projectID
+	}
 	port.SubnetIDs = subnetsOf(port.Prefixes, strings.Fields(p.subnetIDs), peer)
 	return port
 }

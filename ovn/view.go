@@ -1,6 +1,7 @@
 package ovn
 
 import (
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
@@ -21,20 +22,19 @@ type View struct {
 // Revision changes whenever any of the facts may have. A load balancer's own rows are not facts.
 func (v View) Revision() uint64 { return v.revision }
 
-// LoadBalancerIDs lists the load balancers that have rows, auxiliary rows or filters.
+// LoadBalancerIDs lists the load balancers that have rows, auxiliary rows, filters or sets.
 func (v View) LoadBalancerIDs() []string {
-	ids := slices.Collect(maps.Keys(v.north.balancers))
-	for id := range v.north.aclsOf {
-		if v.north.balancers[id] == nil {
-			ids = append(ids, id)
+	n := v.north
+	var rowless []string
+	for _, owners := range []iter.Seq[string]{maps.Keys(n.aclsOf), maps.Keys(n.auxiliaryOf), maps.Keys(n.setsOf)} {
+		for id := range owners {
+			if n.balancers[id] == nil {
+				rowless = append(rowless, id)
+			}
 		}
 	}
-	for id := range v.north.auxiliaryOf {
-		if v.north.balancers[id] == nil && v.north.aclsOf[id] == nil {
-			ids = append(ids, id)
-		}
-	}
-	return ids
+	slices.Sort(rowless)
+	return slices.AppendSeq(slices.Compact(rowless), maps.Keys(n.balancers))
 }
 
 // Stored returns what a load balancer's rows say.
@@ -47,7 +47,7 @@ func (v View) Stored(id string) lb.Stored {
 
 // State returns a load balancer's rows and filters.
 func (v View) State(id string) lb.State {
-	state := lb.State{ID: id}
+	state := lb.State{ID: id, Sets: v.sourceSets(id)}
 	if b := v.north.balancers[id]; b != nil {
 		state.Rows = v.attached(b.rowIDs)
 	}

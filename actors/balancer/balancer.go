@@ -15,6 +15,9 @@ import (
 	"ovnlb/ovn/lb"
 )
 
+// maxAsked bounds what a balancer that is never idle remembers of earlier requests.
+const maxAsked = 1000
+
 type balancer struct {
 	env  *Environment
 	self *supervisor.Ref
@@ -30,6 +33,11 @@ type balancer struct {
 	comparison *comparison
 	strayPorts []string
 	follower   follower
+	// asked holds what this daemon's requests have been about since it was last idle. If Octavia has
+	// rolled one back, undoing it removes nothing that a user ever had.
+	asked []messages.Object
+	// awaited is the VIP's network, while a comparison waits for its switch.
+	awaited string
 
 	reporter   *supervisor.Ref
 	deliveries int
@@ -68,10 +76,11 @@ func (b *balancer) Receive(message any) {
 		b.follower.planned = nil
 		b.step(protocol.FactsChanged{})
 	case messages.Compare:
+		b.awaited = ""
 		if m.Unlisted {
 			b.strayPorts = m.StrayPorts
 		}
-		b.step(protocol.Compare{Unlisted: m.Unlisted})
+		b.step(protocol.Compare{Unlisted: m.Unlisted, Rowless: m.Rowless})
 	case messages.Sync:
 		b.syncs = with(b.syncs, m.ID, m)
 		b.step(protocol.Sync{ID: m.ID, DryRun: m.Options.DryRun, RemoveOrphans: m.Options.RemoveOrphans})
@@ -137,7 +146,11 @@ func (b *balancer) resume(requests []messages.Request) {
 func (b *balancer) addJob(accepted messages.Accepted) protocol.Request {
 	b.jobs = with(b.jobs, accepted.Sequence, &job{Request: accepted.Request, removable: accepted.Removable, outcome: lb.Outcome{}})
 	h := accepted.Operation.Head()
-	return protocol.Request{Sequence: accepted.Sequence, Accepted: accepted.Accepted, Verb: h.Verb, Kind: h.Target.Kind}
+	b.asked, b.awaited = append(b.asked[max(0, len(b.asked)-maxAsked):], accepted.Operation.Subjects()...), ""
+	return protocol.Request{
+		Sequence: accepted.Sequence, Accepted: accepted.Accepted, Verb: h.Verb, Kind: h.Target.Kind,
+		Removes: h.Verb == messages.Delete || len(accepted.Removable) > 0,
+	}
 }
 
 // with adds to a map that is made only when needed, since most balancers are idle most of the time.
@@ -175,7 +188,7 @@ func (b *balancer) rest() {
 	if b.reporter != nil && b.env.Reporters.Retire(b.id) {
 		b.reporter = nil
 	}
-	b.jobs, b.syncs, b.tasks, b.comparison, b.strayPorts = nil, nil, nil, nil, nil
+	b.jobs, b.syncs, b.tasks, b.comparison, b.strayPorts, b.asked = nil, nil, nil, nil, nil, nil
 	if b.follower.rows == 0 && b.reporter == nil && !b.hasRows() {
 		b.env.Balancers.Retire(b.id)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"ovnlb/actors/protocol"
 	"ovnlb/messages"
@@ -20,6 +21,9 @@ var errVIPPortMissing = fmt.Errorf("%w: neither its rows nor its VIP port exist"
 type comparison struct {
 	// strayPorts are VIP ports that go if the load balancer turns out to be an orphan.
 	strayPorts []string
+	// asked and awaited are the balancer's.
+	asked   []messages.Object
+	awaited string
 
 	rows    *draft
 	octavia octaviaView
@@ -34,6 +38,8 @@ type comparison struct {
 // repair is what a comparison has found to do, in order.
 type repair struct {
 	goal protocol.Goal
+	// loses means that it removes something that no user is known to have asked to remove.
+	loses bool
 	// draft is nil if the rows stay as they are.
 	draft *draft
 	plan  lb.Plan
@@ -76,7 +82,10 @@ func (t *task) plan(ctx context.Context, c *comparison, e protocol.Plan) (_ prot
 			c.result.Outcome = messages.SyncOrphan
 		}
 	}
-	return protocol.Planned{Changes: !r.plan.Empty() || len(r.statuses)+len(r.strayPorts) > 0, Ports: len(r.strayPorts) > 0}, nil
+	return protocol.Planned{
+		Changes: !r.plan.Empty() || len(r.statuses)+len(r.strayPorts) > 0, Ports: len(r.strayPorts) > 0,
+		Loses: r.loses, Fingerprint: r.plan.Fingerprint(),
+	}, nil
 }
 
 // planRestore makes OVN match Octavia's view, and then releases what is pending.
@@ -84,7 +93,7 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	octavia, rebuild := c.octavia, e.Goal == protocol.Rebuild
 	var outcome lb.Outcome
 	d.intent, outcome = lb.Recover(d.stored.Intent, octavia.copy, octavia.Statuses, rebuild)
-	whole := d.stored.Problem != nil || !lb.MissesRow(d.state, d.intent)
+	whole := d.stored.Problem != nil || d.stored.Unreadable || !lb.MissesRow(d.state, d.intent)
 	switch {
 	case outcome[t.self()] == messages.Deleted:
 		c.repair.vipPorts, c.repair.probedSubnets = len(octavia.copy.VIPs), lb.Intent{LoadBalancer: octavia.copy}.ProbedSubnets()
@@ -93,12 +102,13 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	case d.stored.Origin == lb.Foreign && !rebuild && len(outcome) == 0 && !d.stored.Misfiled && whole:
 		observe(d, octavia.copy)
 	default:
+		c.weighLoss(d, outcome, e.Keep)
 		err = t.renderCopy(ctx, c, d, outcome, e)
 	}
 	if err != nil {
 		return err
 	}
-	if octavia.Status().Provisioning.Pending() && !e.DryRun {
+	if octavia.Status().Provisioning.Pending() && !e.DryRun && !e.Claimed {
 		d.goal = lb.TakeOver(d.state, d.goal)
 	}
 	statuses := outcome.Report(d.goal.Tree, lb.Stale(octavia.Statuses, d.goal.Tree))
@@ -111,6 +121,18 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	return nil
 }
 
+// weighLoss notes whether Octavia's copy takes something from the rows unasked, and may keep that.
+func (c *comparison) weighLoss(d *draft, outcome lb.Outcome, keep bool) {
+	asked := func(object messages.Object) bool {
+		return outcome[object] != "" || !c.octavia.assumed && slices.Contains(c.asked, object)
+	}
+	var kept lb.Intent
+	kept, c.repair.loses = lb.Keep(d.stored.Intent, d.intent, asked)
+	if keep {
+		d.intent = kept
+	}
+}
+
 // observe derives the statuses of foreign rows, which stay as they are until someone asks.
 func observe(d *draft, octavia messages.LoadBalancer) {
 	d.goal = lb.Goal{State: d.state}
@@ -121,11 +143,6 @@ func observe(d *draft, octavia messages.LoadBalancer) {
 }
 
 func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome lb.Outcome, e protocol.Plan) error {
-	if d.stored.Origin == lb.Absent {
-		if err := t.requireVIPPort(ctx, d.intent.VIPs[0].PortID); err != nil {
-			return err
-		}
-	}
 	if err := t.learnSubnets(ctx, d); err != nil {
 		return err
 	}
@@ -141,8 +158,13 @@ func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome 
 		t.inherit(&whole)
 		d.intent.Inherited = whole.intent.Inherited
 	}
-	if err := t.initNew(d); err != nil {
+	if err := t.initNew(d, false); err != nil {
 		return err
+	}
+	if d.stored.Origin == lb.Absent {
+		if err := t.requireVIPPort(ctx, d.intent.VIPs[0].PortID); err != nil {
+			return err
+		}
 	}
 	if e.DryRun {
 		for _, subnetID := range t.missingProbePorts(d) {
@@ -152,6 +174,7 @@ func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome 
 		return err
 	}
 	t.render(d, t.env.OVN.Status().Southbound.Connected)
+	d.goal = lb.Advance(d.state, d.goal, time.Now())
 	return nil
 }
 
@@ -186,11 +209,17 @@ func (t *task) planAbandon(c *comparison, d *draft) {
 func (t *task) planRemoval(ctx context.Context, c *comparison, d *draft) (err error) {
 	c.repair.draft, c.repair.plan, c.repair.vipPorts = d, lb.Diff(d.state, lb.Goal{}), len(d.intent.VIPs)
 	c.repair.strayPorts, err = t.env.Ports.ConfirmStrays(ctx, t.id, c.strayPorts)
+	c.repair.loses = len(d.state.Rows)+len(c.repair.strayPorts) > 0 && !slices.Contains(c.asked, t.self())
 	return err
 }
 
-func (t *task) repair(ctx context.Context, c *comparison) (protocol.Result, error) {
+func (t *task) repair(ctx context.Context, c *comparison, e protocol.Repair) (protocol.Result, error) {
 	r := c.repair
+	if e.Limited {
+		if err := t.env.Removals.Admit(t.id); err != nil {
+			return nil, err
+		}
+	}
 	if err := t.write(ctx, r); err != nil {
 		c.cause = err
 		return nil, err

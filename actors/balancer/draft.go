@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"ovnlb/actors/protocol"
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
@@ -17,7 +18,11 @@ import (
 // maxReplans bounds the attempts made at once while others keep changing the rows.
 const maxReplans = 8
 
-var errVIPSwitchMissing = fmt.Errorf("%w: the VIP's network has no switch in OVN", messages.ErrRefused)
+var (
+	errVIPSwitchMissing = fmt.Errorf("%w: the VIP's network has no switch in OVN", messages.ErrRefused)
+	errAwaitingSwitch   = errors.New("the VIP's network has no switch in OVN: run neutron-ovn-db-sync-util in repair mode")
+	errUnreadable       = fmt.Errorf("%w: a newer ovnlb has written the rows, in a form that this one cannot read", messages.ErrRefused)
+)
 
 // draft is one attempt to take a load balancer's rows to an intent. Requests, comparisons and
 // changed facts all go through it.
@@ -65,8 +70,8 @@ func (t *task) replanning(attempt func() error) (err error) {
 // learnSubnets asks Neutron for the subnets that the rows do not remember. Neutron also answers
 // "not found" to a user who lacks the right to see a subnet, so that answer is never stored.
 func (t *task) learnSubnets(ctx context.Context, d *draft) error {
-	if errors.Is(d.stored.Problem, lb.ErrNewerRecord) {
-		return d.stored.Problem
+	if d.stored.Unreadable {
+		return errUnreadable
 	}
 	for _, id := range d.intent.UnknownSubnets() {
 		t.enter(askingNeutron)
@@ -92,6 +97,7 @@ func (t *task) locate(d *draft) {
 }
 
 func (t *task) hasVIPPortIn(intent lb.Intent, subnetID string) (has bool) {
+	_ = t.env.OVN.Refresh() // the port may be new, and without a connection nothing is written anyway
 	t.env.OVN.Read(func(view ovn.View) {
 		has = slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool {
 			_, exists := view.Port(vip.PortID)
@@ -109,7 +115,8 @@ func (t *task) inherit(d *draft) {
 }
 
 // initNew prepares a load balancer that has no rows. Only a fresh read proves that it has no switch.
-func (t *task) initNew(d *draft) error {
+// A create then fails. For any other, Northbound has been emptied if Neutron still has the network.
+func (t *task) initNew(d *draft, creating bool) error {
 	if d.stored.Origin != lb.Absent {
 		return nil
 	}
@@ -123,6 +130,10 @@ func (t *task) initNew(d *draft) error {
 	}
 	if err := t.env.OVN.Refresh(); err != nil || !missing() {
 		return err
+	}
+	if subnet, shown := d.intent.Subnets[d.intent.VIPs[0].SubnetID]; shown && !creating {
+		t.awaited = subnet.NetworkID
+		return errAwaitingSwitch
 	}
 	return errVIPSwitchMissing
 }
@@ -153,8 +164,24 @@ func (t *task) commit(d *draft, plan lb.Plan) error {
 		t.unreported = earlier
 	} else if err == nil {
 		t.committed, d.echoes = d, !plan.Empty() && len(d.sources) == 0 && d.rendered
+		t.remember(d)
 	}
 	return err
+}
+
+// remember lets this daemon recognise older rows, should Northbound be restored from a backup.
+func (t *task) remember(d *draft) {
+	switch before, after := d.state.Generation(), d.goal.Generation(); {
+	case len(d.goal.Rows) == 0 && len(d.state.Rows) > 0:
+		t.env.Journal.Remember(t.id, -max(before+1, time.Now().UnixMilli()))
+	case after > before:
+		t.env.Journal.Remember(t.id, after)
+	}
+}
+
+// rows describes a draft's state to the protocol.
+func (d *draft) rows() protocol.Rows {
+	return protocol.Rows{Exist: len(d.state.Rows) > 0, Generation: d.state.Generation()}
 }
 
 // flag makes sure that a restarted daemon compares this load balancer with Octavia.

@@ -29,6 +29,9 @@ func (b *balancer) step(event protocol.Event) {
 
 func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 	switch e := effect.(type) {
+	case protocol.Confirm:
+		j := b.jobs[e.Sequence]
+		b.start(e.Task, "asking Octavia", func(ctx context.Context, t *task) (protocol.Result, error) { return t.confirm(ctx, j) })
 	case protocol.Apply:
 		j := b.jobs[e.Sequence]
 		b.start(e.Task, "committing", func(ctx context.Context, t *task) (protocol.Result, error) { return t.apply(ctx, j, e) })
@@ -49,10 +52,14 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 	case protocol.Plan:
 		b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) { return t.plan(ctx, c, e) })
 	case protocol.Repair:
-		b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) { return t.repair(ctx, c) })
+		b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) { return t.repair(ctx, c, e) })
 	case protocol.Cancel:
 		b.tasks[e.Task].cancel()
 		delete(b.tasks, e.Task)
+	case protocol.Withhold:
+		b.self.Failed(fmt.Errorf("another daemon keeps undoing a write, which now waits until %s: "+
+			"give all controllers the same version and [ovnlb] features", e.Until.Format(time.TimeOnly)))
+		b.env.Metrics.Withheld.Inc()
 	case protocol.Deliver:
 		b.deliver(e)
 	case protocol.Forget:
@@ -73,9 +80,9 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 
 func (b *balancer) read(e protocol.Read) {
 	if !e.Again {
-		b.comparison = &comparison{strayPorts: b.strayPorts}
+		b.comparison = &comparison{strayPorts: b.strayPorts, asked: b.asked, awaited: b.awaited}
 		if e.Sync != 0 {
-			b.comparison.strayPorts = b.syncs[e.Sync].StrayPorts
+			b.comparison = &comparison{strayPorts: b.syncs[e.Sync].StrayPorts}
 		}
 	}
 	var operations []messages.Operation

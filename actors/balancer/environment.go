@@ -9,6 +9,7 @@ import (
 	"ovnlb/actors/journal"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
+	"ovnlb/actors/removals"
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -27,6 +28,7 @@ type Environment struct {
 	Journal Journal
 
 	Ports                *ports.Collector
+	Removals             *removals.Limit
 	Unfinished           *journal.Unfinished
 	Balancers, Reporters *supervisor.Directory
 	Limiters             map[protocol.Slot]*supervisor.Limiter
@@ -39,15 +41,17 @@ func NewLimiters() map[protocol.Slot]*supervisor.Limiter {
 		protocol.FollowSlot:        supervisor.NewLimiter(32),
 		protocol.CompareSlot:       supervisor.NewLimiter(2),
 		protocol.UrgentCompareSlot: supervisor.NewLimiter(8),
-		// The driver agent forks at most 50 processes for statuses, barriers included.
+		protocol.RestoreSlot:       supervisor.NewLimiter(8),
+		// The driver agent forks at most 50 processes for statuses.
+		protocol.ConfirmSlot:      supervisor.NewLimiter(8),
 		protocol.UrgentReportSlot: supervisor.NewLimiter(32),
 		protocol.ReportSlot:       supervisor.NewLimiter(8),
 	}
 }
 
 type Metrics struct {
-	Requests                                  *prometheus.HistogramVec
-	Conflicts, Followed, Recovered, Collected prometheus.Counter
+	Requests                                            *prometheus.HistogramVec
+	Conflicts, Withheld, Followed, Recovered, Collected prometheus.Counter
 }
 
 // OVN is the cache of both databases, and transactions on the Northbound one.
@@ -81,4 +85,6 @@ type Journal interface {
 	Remove(sequence uint64)
 	Flag(loadBalancerID string) error
 	Unflag(loadBalancerID string)
+	Remember(loadBalancerID string, generation int64)
+	Generation(loadBalancerID string) int64
 }

@@ -63,6 +63,10 @@ func (b *balancer) planFollow(number protocol.Task) protocol.Event {
 }
 
 func (t *task) planFollow(f follower) (*followPlan, error) {
+	var remembered int64
+	if f.rows == 0 { // before the rows are read, or a request that commits in between would make them look old
+		remembered = t.env.Journal.Generation(t.id)
+	}
 	d, err := t.newDraft()
 	if err != nil {
 		return nil, err
@@ -70,7 +74,11 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	status := t.env.OVN.Status()
 	north, south := status.HoldsNorthLock(), status.HoldsSouthLock()
 	p, vanished := &followPlan{draft: d}, len(d.state.Rows) < f.rows
-	p.found.Suspect = north && (vanished || d.stored.Origin == lb.Altered || d.stored.Misfiled)
+	p.found = protocol.Followed{
+		Suspect: north && (vanished || d.stored.Origin == lb.Altered || d.stored.Misfiled), Lost: vanished,
+		Rows: d.rows(), Remembered: max(remembered, -remembered), Failing: d.stored.Failing(),
+		Locks: protocol.Locks{North: north, South: south},
+	}
 	if d.stored.Problem != nil {
 		t.trace.Failed(fmt.Errorf("left a row untouched that cannot be parsed: %w", d.stored.Problem))
 	}
@@ -92,6 +100,9 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	// A daemon that holds only the Southbound lock writes only when a status changed. If it repaired
 	// other columns too, two daemons with different versions would overwrite each other for ever.
 	p.found.Write = !p.plan.Empty() && (north || len(lb.Changed(d.stored.Tree(), d.goal.Tree)) > 0)
+	if p.found.Write {
+		p.found.Fingerprint = p.plan.Fingerprint()
+	}
 	p.found.ProbePortsMissing = north && d.stored.Origin == lb.Stamped && len(t.missingProbePorts(d)) > 0
 	return p, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"ovnlb/actors/protocol"
 	"ovnlb/messages"
+	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
 )
 
@@ -19,10 +20,15 @@ type octaviaView struct {
 	copy messages.LoadBalancer
 	// gone means that neither the API nor the get socket has it.
 	gone bool
+	// assumed means that the statuses are not the API's.
+	assumed bool
 }
 
 // read looks at the rows, unless it is a second reading, and then at Octavia.
 func (t *task) read(ctx context.Context, c *comparison, e protocol.Read, own []messages.Operation) (_ protocol.Result, err error) {
+	if c.awaited != "" && !t.hasSwitch(c.awaited) { // which spares Octavia the retries
+		return nil, errAwaitingSwitch
+	}
 	if !e.Again {
 		if err := t.env.OVN.Refresh(); err != nil {
 			return nil, err
@@ -38,10 +44,11 @@ func (t *task) read(ctx context.Context, c *comparison, e protocol.Read, own []m
 	reading := protocol.Reading{
 		Rows: protocol.Rows{
 			Exist: len(state.Rows) > 0, Created: time.Unix(c.rows.intent.Created, 0),
-			Stamps: state.Stamps(), Takeovers: state.Takeovers(), ConnectedSince: t.env.OVN.Status().Northbound.Since,
+			Stamps: state.Stamps(), Takeovers: state.Takeovers(), Generation: state.Generation(),
+			DeletedHere: c.octavia.gone && t.env.Journal.Generation(t.id) < 0, ConnectedSince: t.env.OVN.Status().Northbound.Since,
 		},
 		Octavia: protocol.OctaviaView{
-			Gone: c.octavia.gone, Locked: c.octavia.Status().Provisioning.Pending(),
+			Gone: c.octavia.gone, Assumed: c.octavia.assumed, Locked: c.octavia.Status().Provisioning.Pending(),
 			ChangedAt: c.octavia.ChangedAt, Operating: c.octavia.Status().Operating,
 		},
 	}
@@ -74,15 +81,39 @@ func (t *task) readOctavia(ctx context.Context, stored lb.Stored, assume protoco
 	case assuming && v.wouldDelete(stored, own[len(own)-1]):
 		return v, fmt.Errorf("%w: %w", errNoEvidence, apiErr)
 	case assuming:
-		v.StatusSnapshot = assumeStatuses(v.copy, stored, own[len(own)-1])
+		v.StatusSnapshot, v.assumed = assumeStatuses(v.copy, stored, own[len(own)-1]), true
 	case apiGone != v.gone:
 		return v, cmp.Or(t.env.API.CheckSameOctavia(ctx, t.id), errInconsistent)
 	}
-	unknown := func(object messages.Object) bool { return v.Statuses[object].Provisioning == "" }
-	if !v.gone && slices.ContainsFunc(v.copy.Objects(), unknown) {
+	if !v.gone && !v.consistent() {
 		return v, errInconsistent
 	}
 	return v, nil
+}
+
+// consistent reports whether the API and the get socket show the same objects.
+func (v octaviaView) consistent() bool {
+	living := 0
+	for _, status := range v.Statuses {
+		if status.Provisioning != messages.Deleted {
+			living++
+		}
+	}
+	for object := range v.copy.All {
+		switch v.Statuses[object].Provisioning {
+		case "":
+			return false
+		case messages.Deleted:
+		default:
+			living--
+		}
+	}
+	return living == 0
+}
+
+func (t *task) hasSwitch(networkID string) (exists bool) {
+	t.env.OVN.Read(func(view ovn.View) { exists, _ = view.Switch(networkID) })
+	return exists
 }
 
 // wouldDelete reports whether finishing an operation would remove something. The get socket shows

@@ -75,7 +75,7 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 
 	release := t.env.Ports.KeepProbePorts(lb.StopsProbing(d.intent, d.stored.Intent))
 	defer release()
-	err = t.prepare(ctx, d, j.outcome)
+	err = t.prepare(ctx, d, j)
 	if errors.Is(err, errVIPSwitchMissing) && h.Is(messages.Create, messages.KindLoadBalancer) {
 		err = cmp.Or(t.deleteVIPPorts(ctx, len(d.intent.VIPs)), err)
 	}
@@ -130,7 +130,8 @@ func (t *task) adopt(ctx context.Context, d *draft, h messages.Header) error {
 	} else if err != nil {
 		return err
 	}
-	d.intent = lb.Adopt(d.stored, octavia, h)
+	// The get socket alone is no reason to remove anything. The comparison that follows may.
+	d.intent, _ = lb.KeepObjects(d.stored.Intent, lb.Adopt(d.stored, octavia, h), func(messages.Object) bool { return false })
 	if err := t.learnSubnets(ctx, d); err != nil {
 		return err
 	}
@@ -139,16 +140,17 @@ func (t *task) adopt(ctx context.Context, d *draft, h messages.Header) error {
 }
 
 // prepare does the Neutron work that the intent needs, and renders it.
-func (t *task) prepare(ctx context.Context, d *draft, outcome lb.Outcome) error {
+func (t *task) prepare(ctx context.Context, d *draft, j *job) error {
 	if err := t.learnSubnets(ctx, d); err != nil {
 		return err
 	}
-	if err := t.initNew(d); err != nil {
+	if err := t.initNew(d, j.Operation.Head().Is(messages.Create, messages.KindLoadBalancer)); err != nil {
 		return err
 	}
-	if err := t.startProbing(ctx, d, outcome); err != nil {
+	if err := t.startProbing(ctx, d, j.outcome); err != nil {
 		return err
 	}
 	t.render(d, t.env.OVN.Status().Southbound.Connected)
+	d.goal = lb.Advance(d.state, d.goal, time.Now())
 	return nil
 }

@@ -1,11 +1,13 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
 
 	"ovnlb/actors/protocol"
+	"ovnlb/actors/removals"
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
@@ -40,6 +42,8 @@ type task struct {
 	unreported []messages.Object
 	// committed is its last draft that is in the rows.
 	committed *draft
+	// awaited is a network whose switch it found missing.
+	awaited string
 	// followed is set by a task that follows changed facts.
 	followed *follower
 }
@@ -68,6 +72,7 @@ func (b *balancer) taskEnded(t *task, panicked bool) {
 	}
 	delete(b.tasks, t.number)
 	b.follower.learnFrom(t)
+	b.awaited = cmp.Or(t.awaited, b.awaited)
 	if len(t.unreported) > 0 || t.flagged && !b.machine.Status().Flagged {
 		b.step(protocol.StatusesStored{Objects: t.unreported, Flagged: t.flagged})
 	}
@@ -96,6 +101,8 @@ var failures = []struct {
 	{errInconsistent, protocol.Inconsistent},
 	{errOtherProvider, protocol.OtherProvider},
 	{errNoEvidence, protocol.NoEvidence},
+	{removals.ErrHeld, protocol.RemovalsHeld},
+	{errAwaitingSwitch, protocol.SwitchMissing},
 	{ovsdb.ErrStale, protocol.RowsChanged},
 	{ovsdb.ErrDisconnected, protocol.Disconnected},
 	{messages.ErrRefused, protocol.Impossible},

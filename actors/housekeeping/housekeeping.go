@@ -1,5 +1,5 @@
-// Package housekeeping holds the actors that look after what no single load balancer owns: the
-// sweeper, the janitor and maintenance. They act only on the holder of the Northbound lock. Nobody
+// Package housekeeping holds the actors that look after what no single load balancer owns: the lock
+// keeper, and on the holder of the Northbound lock the sweeper, the janitor and maintenance. Nobody
 // waits for them, so they may block.
 package housekeeping
 

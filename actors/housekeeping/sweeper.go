@@ -13,6 +13,7 @@ import (
 
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
+	"ovnlb/actors/removals"
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -25,8 +26,6 @@ const (
 	// Each sweep compares a slice of the load balancers in depth: this many, or this share.
 	minInspected   = 10
 	inspectedShare = 500
-	// maxDeletions is the most that a sweep may remove. More is a sign of something amiss.
-	maxDeletions = 20
 )
 
 // Sweeper configures the actor that finds work which nobody is doing, and hands it to balancers.
@@ -49,6 +48,7 @@ type Sweeper struct {
 		Send(loadBalancerID string, message any)
 	}
 	Ports        *ports.Collector
+	Removals     *removals.Limit
 	Done, Failed prometheus.Counter
 }
 
@@ -188,6 +188,10 @@ func (w *sweeper) visit(listed []messages.StatusSnapshot, ids []string) {
 		case status.Provisioning == messages.Active:
 			var stored lb.Stored
 			w.config.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
+			if stored.Origin == lb.Absent {
+				w.config.Balancers.Send(id, messages.Compare{Rowless: true})
+				continue
+			}
 			operating := stored.Tree()[messages.Object{Kind: messages.KindLoadBalancer, ID: id}]
 			if operating != status.Operating || stored.Origin == lb.Stamped && len(stored.Intent.UnknownSubnets()) > 0 {
 				suspect = append(suspect, id)
@@ -223,7 +227,10 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 			removable = append(removable, id)
 		}
 	}
-	if len(removable) > maxDeletions {
+	if len(removable) > protocol.MaxRemovals {
+		if err := w.config.Removals.Hold(); err != nil {
+			return err
+		}
 		return fmt.Errorf("%d load balancers unknown to Octavia have rows or VIP ports, which is too many to remove unasked: "+
 			"see `ovnlb sync --dry-run`, then `ovnlb sync --remove-orphans`", len(removable))
 	}
@@ -233,9 +240,19 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 	for _, id := range removable {
 		w.config.Balancers.Send(id, messages.Compare{Unlisted: true, StrayPorts: have.vipPorts[id]})
 	}
-	for _, port := range have.probePorts[:min(len(have.probePorts), maxDeletions)] {
+	if slices.ContainsFunc(listed, func(s messages.StatusSnapshot) bool {
+		_, hasRows := have.created[s.ID]
+		return !hasRows && s.Status().Provisioning == messages.Active && time.Since(s.ChangedAt) > w.config.Protocol.FreshFor()
+	}) {
+		return nil // the rows that are being rebuilt may need the probe ports
+	}
+	for _, port := range have.probePorts {
 		subnetID, _ := messages.ProbePortOf(port.Name, port.Owner)
-		if err := w.config.Ports.DeleteUnusedProbePorts(ctx, w.self, subnetID, port.ID); err != nil {
+		err := w.config.Removals.Admit(port.ID)
+		if err == nil {
+			err = w.config.Ports.DeleteUnusedProbePorts(ctx, w.self, subnetID, port.ID)
+		}
+		if err != nil {
 			w.self.Failed(err)
 			if !errors.Is(err, messages.ErrRefused) {
 				break
@@ -251,7 +268,7 @@ func (w *sweeper) requireWholeListing(ctx context.Context, unlisted map[string]t
 	asked := 0
 	for id := range unlisted {
 		asked++
-		if asked > maxDeletions {
+		if asked > protocol.MaxRemovals {
 			break
 		}
 		switch _, err := w.config.Agent.LoadBalancer(ctx, id); {

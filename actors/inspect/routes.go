@@ -22,6 +22,7 @@ import (
 type System interface {
 	Actors() []Actor
 	Actor(id string) (Actor, bool)
+	Unfit() messages.Unfit
 	Sync(context.Context, messages.SyncOptions, func(messages.SyncResult)) error
 }
 
@@ -73,11 +74,16 @@ func (r Routes) Private(driver http.Handler) *http.ServeMux {
 }
 
 func (r Routes) ready(w http.ResponseWriter, _ *http.Request) {
-	status, code := r.OVN.Status(), http.StatusOK
-	if !status.Northbound.Connected || !status.Southbound.Connected {
+	status, unfit, code := r.OVN.Status(), r.System.Unfit(), http.StatusOK
+	// A daemon that keeps the Northbound lock for want of a better one still takes requests.
+	sick := unfit.Southbound != "" || unfit.Northbound != "" && !status.HoldsNorthLock()
+	if !status.Northbound.Connected || !status.Southbound.Connected || sick {
 		code = http.StatusServiceUnavailable
 	}
-	httpjson.Write(w, code, status)
+	httpjson.Write(w, code, struct {
+		ovn.Status
+		Unfit messages.Unfit `json:"unfit,omitzero"`
+	}{status, unfit})
 }
 
 func (r Routes) listActors(w http.ResponseWriter, request *http.Request) {

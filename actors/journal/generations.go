@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -14,18 +15,46 @@ const (
 	pruneEvery         = 24 * time.Hour
 )
 
-// Remember notes, soon, the generation at which this daemon has left a load balancer. Rows that
-// are later found at a lower one have come from a backup.
+// rememberDelay is how long generations wait in memory, so that a burst of requests writes each once.
+const rememberDelay = time.Second
+
+// Remember notes, soon, the generation at which this daemon has left a load balancer, negated if it
+// has deleted it. Rows that are later found at a lower one have come from a backup.
 func (j *Journal) Remember(loadBalancerID string, generation int64) {
-	j.enqueue(write{generationsBucket, []byte(loadBalancerID), binary.BigEndian.AppendUint64(nil, uint64(generation))})
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.generations == nil {
+		j.generations = map[string]int64{}
+		time.AfterFunc(rememberDelay, j.storeGenerations)
+	}
+	j.generations[loadBalancerID] = generation
+}
+
+func (j *Journal) storeGenerations() {
+	j.mu.Lock()
+	due := j.generations
+	j.generations, j.storing = nil, due
+	j.mu.Unlock()
+	var writes []write
+	for id, generation := range due {
+		writes = append(writes, write{generationsBucket, []byte(id), binary.BigEndian.AppendUint64(nil, uint64(generation))})
+	}
+	if len(writes) > 0 {
+		j.enqueue(writes...)
+	}
 }
 
 // Generation returns what Remember noted, or zero. It reads from memory, and waits for no write.
-func (j *Journal) Generation(loadBalancerID string) (generation int64) {
-	_ = j.db.View(func(tx *bbolt.Tx) error { // it fails only once the journal is closed
-		generation = decodeGeneration(tx.Bucket(generationsBucket).Get([]byte(loadBalancerID)))
-		return nil
-	})
+func (j *Journal) Generation(loadBalancerID string) int64 {
+	j.mu.Lock()
+	generation := cmp.Or(j.generations[loadBalancerID], j.storing[loadBalancerID])
+	j.mu.Unlock()
+	if generation == 0 {
+		_ = j.db.View(func(tx *bbolt.Tx) error { // it fails only once the journal is closed
+			generation = decodeGeneration(tx.Bucket(generationsBucket).Get([]byte(loadBalancerID)))
+			return nil
+		})
+	}
 	return generation
 }
 
@@ -40,7 +69,7 @@ func decodeGeneration(value []byte) int64 {
 func (j *Journal) expiredGenerations() (removals []write) {
 	_ = j.db.View(func(tx *bbolt.Tx) error {
 		return tx.Bucket(generationsBucket).ForEach(func(key, value []byte) error {
-			if time.Since(time.UnixMilli(decodeGeneration(value))) > generationLifetime {
+			if g := decodeGeneration(value); time.Since(time.UnixMilli(max(g, -g))) > generationLifetime {
 				removals = append(removals, write{generationsBucket, bytes.Clone(key), nil})
 			}
 			return nil

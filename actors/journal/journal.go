@@ -32,6 +32,8 @@ type Journal struct {
 	sequence uint64
 	batch    *batch
 	closed   bool
+	// generations wait to be written, and storing holds the last ones that were handed to a batch.
+	generations, storing map[string]int64
 }
 
 // batch is the writes of one transaction, in order.
@@ -164,6 +166,7 @@ func (j *Journal) store(b *batch, writes []write) error {
 
 // Close writes what is outstanding, and releases the directory.
 func (j *Journal) Close() error {
+	j.storeGenerations()
 	j.mu.Lock()
 	j.closed = true
 	j.mu.Unlock()

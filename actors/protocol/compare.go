@@ -31,6 +31,9 @@ type run struct {
 	upTo uint64
 
 	pastBarrier bool
+	// keep means that the rows are to lose nothing unasked, and held that the limit is the reason.
+	keep, held  bool
+	fingerprint uint64
 	reading     Reading
 }
 
@@ -49,14 +52,13 @@ func (m *Machine) read() {
 	m.emit(effect)
 }
 
-// assumption lets a daemon finish its own requests without Octavia's API, once they have waited for
-// as long as is reasonable. Without the API no sweeper can have overtaken them either.
+// assumption lets a daemon finish its own requests without Octavia's API, once it has tried for
+// long enough. The age of a request does not count, since others may have used the API all along.
 func (m *Machine) assumption() Assumption {
-	own := m.compareRequests()
-	switch {
-	case len(own) == 0:
+	switch since := m.comparison.failingSince; {
+	case m.comparison.run.requests == 0:
 		return AssumeNever
-	case m.comparison.retry.delay >= maxUrgentRetry && m.now.Sub(own[len(own)-1].Accepted) > 2*m.config.PendingGrace:
+	case !since.IsZero() && m.now.Sub(since) > 2*m.config.PendingGrace:
 		return AssumeIfFailed
 	}
 	return AssumeIfDenied
@@ -68,7 +70,7 @@ func (m *Machine) passBarrier() {
 
 func (m *Machine) plan() {
 	r := &m.comparison.run
-	effect := Plan{Task: m.enter(planning), Goal: r.goal, DryRun: r.sync.DryRun}
+	effect := Plan{Task: m.enter(planning), Goal: r.goal, DryRun: r.sync.DryRun, Keep: r.keep, Claimed: m.claimed(r.reading)}
 	if r.reading.Octavia.Gone {
 		effect.Goal = RemoveOrphan
 	}
@@ -84,6 +86,8 @@ func (m *Machine) compared(result Result) {
 	case Planned:
 		m.planned(result)
 	case Repaired:
+		m.wrote(m.comparison.run.fingerprint)
+		m.noteClaim(m.comparison.run.reading)
 		m.finishCompare(true, result.Statuses)
 	default:
 		m.comparison.run.pastBarrier = true
@@ -100,6 +104,12 @@ func (m *Machine) compareFailed(failure Failure) {
 	case failure == Impossible && acting && r.goal != Abandon && !r.reading.Octavia.Gone:
 		r.goal = Abandon
 		m.plan()
+	case failure == RemovalsHeld && r.reading.Octavia.Gone:
+		r.held = true
+		m.finishCompare(false, nil)
+	case failure == RemovalsHeld:
+		r.keep, r.held = true, true
+		m.plan()
 	case failure == OtherProvider:
 		m.forget(m.takeUnconfirmed(), EndedRecovered)
 		m.failCompare(Impossible)
@@ -111,7 +121,7 @@ func (m *Machine) compareFailed(failure Failure) {
 func (m *Machine) consider(now Reading) {
 	r := &m.comparison.run
 	first := r.reading.Octavia
-	r.reading = now
+	r.reading, r.keep = now, now.Octavia.Assumed
 	// Before the barrier, an unconfirmed request's own transaction may be open, and nothing pending yet.
 	comparable := r.pastBarrier && (r.requests == 0 || first.Pending != "")
 	if comparable && (first.Gone != now.Octavia.Gone || first.Pending != now.Octavia.Pending) {
@@ -147,15 +157,19 @@ func (m *Machine) considerTakeover(now Reading) {
 
 func (m *Machine) planned(plan Planned) {
 	r := &m.comparison.run
-	spared := r.reading.Octavia.Gone && !r.orphans.removes(r.reading.Rows.Exist, plan.Ports, m.age(r.reading.Rows))
+	spared := r.reading.Octavia.Gone && !r.orphans.removes(r.reading.Rows, plan.Ports, m.age(r.reading.Rows))
+	r.fingerprint = 0
+	if r.goal == Restore && r.reading.Octavia.Pending == "" {
+		r.fingerprint = plan.Fingerprint
+	}
 	switch {
-	case !plan.Changes || r.sync.DryRun || spared:
+	case !plan.Changes || r.sync.DryRun || spared || !m.mayWrite(r.fingerprint):
 		m.finishCompare(false, nil)
 	case !r.pastBarrier:
 		m.passBarrier()
 	default:
 		m.following.overlapped = m.following.writing
-		m.emit(Repair{m.enter(repairing)})
+		m.emit(Repair{m.enter(repairing), m.limited(plan)})
 	}
 }
 

@@ -22,6 +22,8 @@ const (
 	FollowSlot        Slot = "follow"
 	CompareSlot       Slot = "compare"
 	UrgentCompareSlot Slot = "urgent compare"
+	RestoreSlot       Slot = "restore"
+	ConfirmSlot       Slot = "confirm"
 	ReportSlot        Slot = "report"
 	UrgentReportSlot  Slot = "urgent report"
 )
@@ -59,6 +61,12 @@ const (
 )
 
 type (
+	// Confirm passes the barrier, and fails with Obsolete if Octavia's API then shows that what a
+	// request removes is not being deleted.
+	Confirm struct {
+		Task     Task
+		Sequence uint64
+	}
 	// Apply carries out a request, and gives Applied. It must not commit after the deadline.
 	Apply struct {
 		Task     Task
@@ -93,9 +101,19 @@ type (
 		Task   Task
 		Goal   Goal
 		DryRun bool
+		// Keep leaves in the rows whatever they would lose unasked.
+		Keep bool
+		// Claimed means that the rows already count this daemon's takeover of what is pending.
+		Claimed bool
 	}
 	// Repair carries out the last plan, guarded on the rows of the Reading, and gives Repaired.
-	Repair struct{ Task Task }
+	Repair struct {
+		Task Task
+		// Limited means that it counts against the limit on unasked removals.
+		Limited bool
+	}
+	// Withhold says that a write is left out, because another daemon keeps undoing it.
+	Withhold struct{ Until time.Time }
 	// Cancel says that the result of a task is no longer wanted.
 	Cancel struct{ Task Task }
 
@@ -120,6 +138,8 @@ type (
 	SetTimer struct{ At time.Time }
 )
 
+func (Confirm) isEffect()          {}
+func (Withhold) isEffect()         {}
 func (Apply) isEffect()            {}
 func (PlanFollow) isEffect()       {}
 func (Follow) isEffect()           {}

@@ -17,6 +17,8 @@ type Request struct {
 	Accepted time.Time
 	Verb     messages.Verb
 	Kind     messages.Kind
+	// Removes means that it deletes some object.
+	Removes bool
 }
 
 type (
@@ -28,8 +30,9 @@ type (
 	Resumed struct{ Requests []Request }
 	// FactsChanged says that health, topology, a floating IP or the rows themselves may have changed.
 	FactsChanged struct{}
-	// Compare comes from the sweeper. Unlisted means that a whole listing lacked the load balancer.
-	Compare struct{ Unlisted bool }
+	// Compare comes from the sweeper. Unlisted means that a whole listing lacked the load balancer,
+	// and Rowless that the listing has it while OVN does not.
+	Compare struct{ Unlisted, Rowless bool }
 	// Sync is a comparison that an operator waits for. Its ID is not zero.
 	Sync struct {
 		ID                    uint64
@@ -106,7 +109,11 @@ const (
 	OtherProvider Failure = "the load balancer is another provider's"
 	// NoEvidence means that finishing a request would delete something, and only the API could confirm that.
 	NoEvidence Failure = "only Octavia's API can confirm a deletion"
-	Panicked   Failure = "it crashed"
+	// RemovalsHeld means that the limit on unasked removals has been reached.
+	RemovalsHeld Failure = "too much has been removed unasked, so removals wait for a sync"
+	// SwitchMissing means that Neutron has a network that Northbound has lost.
+	SwitchMissing Failure = "Northbound has no switch for the VIP's network"
+	Panicked      Failure = "it crashed"
 )
 
 type (
@@ -124,9 +131,17 @@ type (
 	Followed struct {
 		// Write means that the rows differ from what the facts call for.
 		Write bool
-		// Suspect means that the rows may no longer hold what Octavia does.
-		Suspect           bool
+		// Fingerprint identifies that difference, or with Write unset the one that has just been written.
+		Fingerprint uint64
+		// Suspect means that the rows may no longer hold what Octavia does, and Lost that they are all gone.
+		Suspect, Lost     bool
 		ProbePortsMissing bool
+		Rows              Rows
+		// Remembered is the generation that the journal has, if it was asked.
+		Remembered int64
+		// Failing identifies the members that the rows have as failed.
+		Failing uint64
+		Locks   Locks
 	}
 	// Reading is the rows, and then Octavia's view.
 	Reading struct {
@@ -138,6 +153,9 @@ type (
 		Changes bool
 		// Ports means that there are stray VIP ports among an orphan's remains.
 		Ports bool
+		// Loses means that the rows would lose something that no user is known to have asked to remove.
+		Loses       bool
+		Fingerprint uint64
 	}
 	// Repaired holds the statuses that Octavia has wrong, or is waiting for.
 	Repaired struct{ Statuses messages.Statuses }
@@ -151,7 +169,10 @@ func (Reading) isResult()  {}
 func (Planned) isResult()  {}
 func (Repaired) isResult() {}
 
-// Rows is what a comparison needs to know of the load balancer's rows.
+// Locks says which of the two this daemon holds.
+type Locks struct{ North, South bool }
+
+// Rows is what the protocol needs to know of the load balancer's rows.
 type Rows struct {
 	Exist bool
 	// Created is when ovnlb made the first, or long ago if it did not.
@@ -159,6 +180,10 @@ type Rows struct {
 	// Stamps changes with the intent, and Takeovers whenever a daemon takes an operation over.
 	Stamps    string
 	Takeovers int
+	// Generation rises with the intent. It is a time in Unix milliseconds, or zero.
+	Generation int64
+	// DeletedHere means that the journal says that this daemon has deleted the load balancer.
+	DeletedHere bool
 	// ConnectedSince is when this daemon last connected to the Northbound database.
 	ConnectedSince time.Time
 }
@@ -167,6 +192,8 @@ type Rows struct {
 type OctaviaView struct {
 	// Gone means that neither has the load balancer.
 	Gone bool
+	// Assumed means that the API gave no answer, and that the last request stands in for it.
+	Assumed bool
 	// Pending identifies the pending objects and their statuses. It is empty if there are none.
 	Pending string
 	// Locked means that the load balancer itself is pending.

@@ -21,6 +21,13 @@ type following struct {
 	retry      backoff
 	panics     int
 	failure    Failure
+
+	// The rest is as last seen.
+	seen    bool
+	locks   Locks
+	failing uint64
+	// othersHealth is when another daemon last changed which members have failed.
+	othersHealth time.Time
 }
 
 func (m *Machine) factsChanged() {
@@ -50,6 +57,7 @@ func (m *Machine) advanceFollowing() {
 
 func (m *Machine) followed(result Result) {
 	f := &m.following
+	wrote := f.writing
 	f.task, f.writing = 0, false
 	m.release(&f.slot)
 	if failure, failed := result.(Failure); failed {
@@ -57,8 +65,13 @@ func (m *Machine) followed(result Result) {
 		return
 	}
 	found := result.(Followed)
-	f.differs = found.Write
-	if !found.Write {
+	m.noteLocks(found)
+	m.noteGeneration(found)
+	if wrote {
+		m.wrote(found.Fingerprint)
+	}
+	f.differs = found.Write && m.mayWrite(found.Fingerprint)
+	if !f.differs {
 		f.retry, f.panics, f.failure = backoff{}, 0, ""
 	}
 	if found.Suspect {
@@ -68,6 +81,26 @@ func (m *Machine) followed(result Result) {
 	if !found.ProbePortsMissing {
 		m.probing.retry = backoff{}
 	}
+}
+
+// handoverSweeps is for how many sweep intervals another daemon's health report may be missing.
+const handoverSweeps = 10
+
+// noteLocks has recent health compared when the Southbound lock comes. The last holder may have lost
+// it just because it could not report what it had written, and the rows would never show that.
+func (m *Machine) noteLocks(found Followed) {
+	f := &m.following
+	if f.seen && !f.locks.South && found.Failing != f.failing {
+		f.othersHealth = m.now
+	}
+	if found.Locks.South && m.now.Sub(f.othersHealth) < handoverSweeps*m.config.SweepInterval {
+		f.othersHealth = time.Time{}
+		m.scheduleCompare(m.now)
+	}
+	if found.Locks != f.locks {
+		m.contest = contest{}
+	}
+	f.seen, f.locks, f.failing = true, found.Locks, found.Failing
 }
 
 func (m *Machine) followFailed(failure Failure) {

@@ -24,7 +24,8 @@ type Config struct {
 	// PendingGrace is how long an operation is left to the daemon that accepted it.
 	PendingGrace time.Duration
 	// SettleTime is the quiet that precedes a comparison with Octavia.
-	SettleTime time.Duration
+	SettleTime    time.Duration
+	SweepInterval time.Duration
 	// Jitter, from 0 to 0.5, shortens every retry by that share, so that balancers do not retry in step.
 	Jitter float64
 }
@@ -42,6 +43,7 @@ type Machine struct {
 	probing    probing
 	outbox     outbox
 	comparison comparison
+	contest    contest
 
 	// flagged means that the journal makes a restarted daemon compare this load balancer with Octavia.
 	flagged  bool
@@ -63,6 +65,7 @@ func (m *Machine) Step(now time.Time, event Event) []Effect {
 
 	// Each part starts whatever it now can. The most urgent comes first.
 	m.advanceRequests()
+	m.advanceContest()
 	m.advanceFollowing()
 	m.advanceProbing()
 	m.advanceOutbox()
@@ -97,7 +100,7 @@ func (m *Machine) take(event Event) {
 	case SyncAbandoned:
 		m.dropSync(e.ID)
 	case Granted:
-		for _, s := range []*slot{&m.following.slot, &m.outbox.slot, &m.comparison.slot} {
+		for _, s := range []*slot{&m.requests.slot, &m.following.slot, &m.outbox.slot, &m.comparison.slot} {
 			s.granted = s.granted || s.kind == e.Slot
 		}
 	case Tick:

@@ -20,16 +20,16 @@ const (
 	removeAny
 )
 
-func (p orphanPolicy) removes(rows, ports bool, age time.Duration) bool {
+func (p orphanPolicy) removes(rows Rows, ports bool, age time.Duration) bool {
 	// Filters alone always go, since they would block whoever gets the address next.
-	onlyFilters := !rows && !ports
-	return p == removeAny || onlyFilters || p == removeRecent && (!rows || age < RollbackWindow)
+	onlyFilters := !rows.Exist && !ports
+	return p == removeAny || onlyFilters || rows.DeletedHere || p == removeRecent && (!rows.Exist || age < RollbackWindow)
 }
 
 // mayBeUncommitted reports whether Octavia may not know the load balancer yet, rather than any longer.
 // The barrier does not settle that, because a row lock does not reach across a Galera cluster.
 func (m *Machine) mayBeUncommitted(rows Rows) bool {
-	return m.age(rows) < m.config.FreshFor() || slices.ContainsFunc(m.compareRequests(), func(r request) bool {
+	return !rows.DeletedHere && m.age(rows) < m.config.FreshFor() || slices.ContainsFunc(m.compareRequests(), func(r request) bool {
 		return r.Verb == messages.Create && r.Kind == messages.KindLoadBalancer && m.now.Before(m.deadline(r))
 	})
 }

@@ -9,8 +9,12 @@ import (
 	"ovnlb/messages"
 )
 
-// maxRefusals is how often Octavia may refuse a report before a comparison looks into why.
-const maxRefusals = 3
+const (
+	// maxRefusals is how often Octavia may refuse a report before a comparison looks into why.
+	maxRefusals = 3
+	// maxRefusedRetry bounds the pause between comparisons whose reports are all refused.
+	maxRefusedRetry = 10 * time.Minute
+)
 
 // report is one message for Octavia's status socket.
 type report struct {
@@ -38,6 +42,7 @@ func (r report) healthOnly() bool { return r.expires.IsZero() }
 // outbox holds reports in the order in which Octavia must get them.
 type outbox struct {
 	reports []report
+	refused backoff
 	// The rest is about the first.
 	sending bool
 	slot    slot
@@ -131,10 +136,15 @@ func (m *Machine) delivered(outcome Outcome) {
 		// A new listener is refused until the API has committed.
 		r.refusals, r.barrier = r.refusals+1, !r.healthOnly()
 		m.sendAgain(outcome)
+	case outcome == Refused:
+		m.markUnconfirmed(m.takeReport().requests...)
+		m.backOff(&o.refused, maxRefusedRetry)
+		m.moveCompare(o.refused.until)
+		m.comparison.postponed, m.comparison.claim.refused = StatusRefused, true
 	default:
 		list := m.takeReport().requests
 		for i := range list {
-			list[i].maybeDelivered = list[i].maybeDelivered || outcome == Unknown
+			list[i].maybeDelivered = true
 		}
 		m.markUnconfirmed(list...)
 	}
@@ -149,6 +159,9 @@ func (m *Machine) sendAgain(outcome Outcome) {
 
 func (m *Machine) acknowledged(r report) {
 	m.forget(r.requests, r.ending)
+	if !r.healthOnly() {
+		m.outbox.refused, m.comparison.claim = backoff{}, claim{}
+	}
 	switch {
 	case r.healthOnly() || len(m.requests.unconfirmed) > 0:
 	case r.statuses[m.self()].Provisioning == messages.Deleted:

@@ -27,11 +27,14 @@ type requests struct {
 	unconfirmed []request
 
 	// The rest is about the head of the queue.
-	task    Task
-	started time.Time
-	retry   backoff
-	panics  int
-	failure Failure
+	task Task
+	// confirmed means that Octavia has been asked about what it removes.
+	confirmed bool
+	slot      slot
+	started   time.Time
+	retry     backoff
+	panics    int
+	failure   Failure
 }
 
 // waiting reports whether a request is about to be applied.
@@ -72,31 +75,48 @@ func (m *Machine) advanceRequests() {
 	for len(r.queue) > 0 && m.now.After(m.deadline(r.queue[0])) {
 		m.markUnconfirmed(m.dequeue())
 	}
-	if len(r.queue) > 0 && m.due(r.retry.until) {
-		r.task, r.started = m.newTask(), m.now
-		m.following.overlapped = false
-		m.emit(Apply{Task: r.task, Sequence: r.queue[0].Sequence, Deadline: m.deadline(r.queue[0]), GiveUp: r.panics >= MaxPanics})
+	if len(r.queue) == 0 || !m.due(r.retry.until) {
+		return
 	}
+	// Octavia may yet roll the request back, and what is removed, above all a VIP port, does not come back.
+	head, giveUp := r.queue[0], r.panics >= MaxPanics
+	if head.Removes && !r.confirmed && !giveUp {
+		if m.acquire(&r.slot, ConfirmSlot) {
+			r.task = m.newTask()
+			m.emit(Confirm{r.task, head.Sequence})
+		}
+		return
+	}
+	r.task, r.started = m.newTask(), m.now
+	m.following.overlapped = false
+	m.emit(Apply{Task: r.task, Sequence: head.Sequence, Deadline: m.deadline(head), GiveUp: giveUp})
 }
 
 func (m *Machine) dequeue() request {
 	r := &m.requests
 	head := r.queue[0]
 	r.queue, r.retry, r.panics, r.failure = slices.Delete(r.queue, 0, 1), backoff{}, 0, ""
+	r.confirmed = false
+	m.release(&r.slot)
 	return head
 }
 
 func (m *Machine) applied(result Result) {
 	r := &m.requests
 	r.task, r.started = 0, time.Time{}
-	switch failure, _ := result.(Failure); failure {
-	case "":
-		m.postApplied(m.dequeue(), result.(Applied))
-	case Obsolete:
-		m.markUnconfirmed(m.dequeue())
-	default:
-		r.failure, r.panics = failure, countPanic(r.panics, failure)
+	m.release(&r.slot)
+	switch result := result.(type) {
+	case Applied:
+		m.postApplied(result)
+	case Failure:
+		if result == Obsolete {
+			m.markUnconfirmed(m.dequeue())
+			return
+		}
+		r.failure, r.panics = result, countPanic(r.panics, result)
 		m.backOff(&r.retry, maxUrgentRetry)
+	default:
+		r.confirmed, r.failure = true, ""
 	}
 }
 
@@ -108,7 +128,9 @@ func countPanic(count int, failure Failure) int {
 	return 0
 }
 
-func (m *Machine) postApplied(r request, applied Applied) {
+func (m *Machine) postApplied(applied Applied) {
+	pastBarrier := m.requests.confirmed
+	r := m.dequeue()
 	r.stamps = applied.Stamps
 	ending := EndedDone
 	if applied.Rejected {
@@ -116,7 +138,7 @@ func (m *Machine) postApplied(r request, applied Applied) {
 	}
 	m.post(report{
 		statuses: applied.Statuses, refresh: m.following.overlapped, requests: []request{r}, ending: ending,
-		barrier: needsBarrier(r.Request), expires: m.deadline(r), upTo: r.Sequence,
+		barrier: needsBarrier(r.Request) && !pastBarrier, expires: m.deadline(r), upTo: r.Sequence,
 	})
 }
 

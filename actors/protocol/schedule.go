@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -23,7 +24,14 @@ type comparison struct {
 	panics    int
 	postponed Reason
 
+	// held means that the last one left something in the rows because of the limit on removals.
+	held bool
+	// failingSince is when comparisons began to fail.
+	failingSince time.Time
+
+	restoring    restoring
 	pendingSince pendingSince
+	claim        claim
 	run          run
 }
 
@@ -46,7 +54,7 @@ func (m *Machine) moveCompare(when time.Time) {
 
 func (m *Machine) askToCompare(e Compare) {
 	c := &m.comparison
-	c.unlisted = c.unlisted || e.Unlisted
+	c.unlisted, c.restoring.lost = c.unlisted || e.Unlisted, c.restoring.lost || e.Rowless
 	if e.Unlisted || c.due.IsZero() && c.run.phase == notRunning {
 		m.scheduleCompare(m.now)
 	}
@@ -67,12 +75,10 @@ func (m *Machine) advanceComparison() {
 	case len(c.syncs) > 0:
 		m.release(&c.slot)
 		m.startSync()
-	case c.due.IsZero() || !m.due(c.due):
-		m.release(&c.slot)
-	case len(m.requests.unconfirmed) > 0:
-		m.startCompare(UrgentCompareSlot)
+	case !c.due.IsZero() && m.due(c.due), c.restoring.behind && m.due(c.retry.until):
+		m.startCompare()
 	default:
-		m.startCompare(CompareSlot)
+		m.release(&c.slot)
 	}
 }
 
@@ -88,9 +94,9 @@ func (m *Machine) startSync() {
 	m.read()
 }
 
-func (m *Machine) startCompare(slot Slot) {
+func (m *Machine) startCompare() {
 	c := &m.comparison
-	if !m.acquire(&c.slot, slot) {
+	if !m.acquire(&c.slot, m.compareSlot()) {
 		return
 	}
 	c.due = time.Time{}
@@ -126,7 +132,7 @@ func (m *Machine) endRun() run {
 }
 
 func (m *Machine) retryLimit() time.Duration {
-	if len(m.requests.unconfirmed) > 0 {
+	if m.compareSlot() != CompareSlot {
 		return maxUrgentRetry
 	}
 	return maxRoutineRetry
@@ -139,7 +145,7 @@ func (m *Machine) postpone(reason Reason) {
 	case s.ID == 0:
 		m.backOff(&c.retry, min(m.retryLimit(), m.config.PendingGrace/4))
 		m.scheduleCompare(c.retry.until.Add(m.config.SettleTime / 4))
-		c.postponed, c.panics = reason, 0
+		c.postponed, c.panics, c.failingSince = reason, 0, time.Time{}
 	case s.tries < maxSyncTries:
 		c.syncs = slices.Insert(c.syncs, 0, s)
 	default:
@@ -154,10 +160,11 @@ func (m *Machine) failCompare(failure Failure) {
 		m.emit(AnswerSync{ID: s.ID, Failed: true})
 		return
 	}
-	c.panics = countPanic(c.panics, failure)
+	c.panics, c.failingSince = countPanic(c.panics, failure), cmp.Or(c.failingSince, m.now)
 	if (failure == Denied || failure == Impossible) && len(m.requests.unconfirmed) == 0 {
 		// This will last, and nobody is waiting. The sweeper's next visit is soon enough.
-		c.retry, c.postponed, c.unlisted = backoff{}, "", false
+		c.retry, c.postponed, c.unlisted, c.failingSince = backoff{}, "", false, time.Time{}
+		c.restoring.behind = false
 		return
 	}
 	m.backOff(&c.retry, m.retryLimit())
@@ -172,8 +179,11 @@ func (m *Machine) finishCompare(acted bool, statuses messages.Statuses) {
 	ended := m.takeUnconfirmed()
 	r := m.endRun()
 	if r.sync.ID == 0 {
-		c.retry, c.panics, c.postponed = backoff{}, 0, ""
+		c.retry, c.panics, c.postponed, c.failingSince = backoff{}, 0, "", time.Time{}
 		c.unlisted = c.unlisted && r.orphans == keepAll
+	}
+	if !r.sync.DryRun {
+		c.restoring, c.held = restoring{highest: r.reading.Rows.Generation}, r.held
 	}
 	if (acted || len(ended) > 0) && len(m.requests.unconfirmed) == 0 {
 		m.moveCompare(m.now.Add(m.config.SettleTime))

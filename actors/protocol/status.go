@@ -8,6 +8,7 @@ const (
 	OctaviaChanged    Reason = "Octavia changed between two readings"
 	CreateUncommitted Reason = "Octavia may not have committed the load balancer yet"
 	OperationUnderWay Reason = "an operation is pending, which another controller may be finishing"
+	StatusRefused     Reason = "Octavia keeps refusing the status"
 	JustReconnected   Reason = "an operation is pending, and its controller may only just have reconnected"
 )
 
@@ -31,10 +32,10 @@ func (m *Machine) Status() Status {
 	return Status{
 		Postponed:      m.postponed(),
 		Retrying:       r.failure != "" || f.failure != "" || compareFailed,
-		Queueing:       f.slot.queueing() || c.slot.queueing(),
+		Queueing:       r.slot.queueing() || f.slot.queueing() || c.slot.queueing(),
 		ReportRetrying: o.failure != "", ReportQueueing: o.slot.queueing(), Reporting: o.sending,
 		Idle: !r.waiting() && len(r.unconfirmed)+len(o.reports)+len(c.syncs) == 0 &&
-			!f.changed && !f.differs && f.task == 0 && m.probing.task == 0 && c.due.IsZero() && c.run.phase == notRunning,
+			!f.changed && !f.differs && f.task == 0 && m.probing.task == 0 && c.due.IsZero() && !c.restoring.behind && c.run.phase == notRunning,
 		Flagged: m.flagged,
 	}
 }
@@ -55,6 +56,8 @@ func (m *Machine) postponed() string {
 	switch {
 	case m.requests.failure != "":
 		return "a request, because " + string(m.requests.failure)
+	case m.requests.slot.queueing():
+		return "a request, because " + full
 	case m.outbox.failure != "":
 		return "a status, because the last attempt's outcome was: " + string(m.outbox.failure)
 	case m.outbox.slot.queueing():
@@ -67,6 +70,10 @@ func (m *Machine) postponed() string {
 		return "the comparison with Octavia, because " + full
 	case m.comparison.postponed != "":
 		return "the comparison with Octavia, because " + string(m.comparison.postponed)
+	case m.comparison.held:
+		return "a removal, because " + string(RemovalsHeld)
+	case !m.contest.until.IsZero():
+		return "a write, because another daemon keeps undoing it: their versions or features differ"
 	case m.probing.missing && m.probing.retry.delay > 0:
 		return "probing, because Neutron has not made a probe port"
 	}

@@ -76,10 +76,40 @@ func (m *Machine) match(r Reading) (best messages.Match) {
 			// An object is created and deleted only once.
 		case own.Sequence < m.comparison.run.upTo, own.maybeDelivered && own.stamps != "" && own.stamps != r.Rows.Stamps:
 			match = messages.NoMatch // Octavia has admitted a later operation, here or elsewhere
+		case r.Octavia.Assumed && time.UnixMilli(r.Rows.Generation).After(m.deadline(own)):
+			match = messages.NoMatch // the rows were written after this request could have been applied
 		case own.maybeDelivered:
 			match = min(match, messages.LikelyMatch) // one update looks just like the next
 		}
 		best = max(best, match)
 	}
 	return best
+}
+
+// claim is this daemon's last takeover, which the rows count.
+type claim struct {
+	pending   string
+	takeovers int
+	at        time.Time
+	// refused means that Octavia has certainly not taken the status that followed.
+	refused bool
+}
+
+// claimed spares a write at every attempt while Octavia keeps refusing the status. The claim is renewed
+// well before another daemon would find the operation abandoned.
+func (m *Machine) claimed(r Reading) bool {
+	c := m.comparison.claim
+	return c.refused && c.pending == r.Octavia.Pending && c.takeovers == r.Rows.Takeovers && m.now.Sub(c.at) < m.config.FreshFor()/2
+}
+
+func (m *Machine) noteClaim(r Reading) {
+	c := &m.comparison.claim
+	switch {
+	case m.claimed(r):
+		c.refused = false
+	case r.Octavia.Locked:
+		*c = claim{pending: r.Octavia.Pending, takeovers: r.Rows.Takeovers + 1, at: m.now}
+	default:
+		*c = claim{}
+	}
 }

@@ -27,6 +27,7 @@ type Queue interface {
 // Cache answers from OVN's rows.
 type Cache interface {
 	LoadBalancerOfPool(poolID string) (messages.LoadBalancer, bool)
+	Listeners(loadBalancerID string) []messages.Listener
 	Filterable(loadBalancerID string) bool
 	OwnedVIPPortsWork(context.Context) bool
 }

@@ -21,6 +21,7 @@ type replayed struct{ intent lb.Intent }
 func (r *replayed) LoadBalancerOfPool(string) (messages.LoadBalancer, bool) {
 	return r.intent.LoadBalancer, true
 }
+func (*replayed) Listeners(string) []messages.Listener   { return nil }
 func (*replayed) Filterable(string) bool                 { return true }
 func (*replayed) OwnedVIPPortsWork(context.Context) bool { return true }
 

@@ -41,8 +41,10 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 }
 
 func (d Driver) admitGraph(ctx context.Context, model models.LoadBalancer, lb messages.LoadBalancer) error {
+	ranges := 0
 	for _, listener := range model.Listeners {
-		if err := d.admitListener(listener, nil); err != nil {
+		ranges += len(listener.AllowedCIDRs)
+		if err := cmp.Or(d.admitListener(listener, nil), admitRanges(ranges)); err != nil {
 			return err
 		}
 	}

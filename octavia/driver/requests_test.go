@@ -19,6 +19,7 @@ type oneLoadBalancer struct{ unfilterable bool }
 func (oneLoadBalancer) LoadBalancerOfPool(string) (messages.LoadBalancer, bool) {
 	return messages.LoadBalancer{ID: "lb", VIPs: []messages.VIP{{Address: netip.MustParseAddr("10.0.0.1"), SubnetID: "s"}}}, true
 }
+func (c oneLoadBalancer) Listeners(string) []messages.Listener { return nil }
 func (c oneLoadBalancer) Filterable(string) bool               { return !c.unfilterable }
 func (oneLoadBalancer) OwnedVIPPortsWork(context.Context) bool { return true }
 

@@ -28,6 +28,26 @@ func (d Driver) admitListener(listener models.Listener, old []string) error {
 		return messages.Unsupported("allowed_cidrs cannot be enforced, because a router of this load balancer has " +
 			"a port that is on no Neutron network: filter in the members' security groups")
 	}
+	if len(listener.AllowedCIDRs) <= len(old) {
+		return nil
+	}
+	ranges := len(listener.AllowedCIDRs)
+	for _, other := range d.Cache.Listeners(listener.LoadBalancerID) {
+		if other.ID != listener.ID {
+			ranges += len(other.AllowedCIDRs)
+		}
+	}
+	return admitRanges(ranges)
+}
+
+// maxRanges bounds the flows that one load balancer's filters can cost each chassis.
+const maxRanges = 1000
+
+func admitRanges(count int) error {
+	if count > maxRanges {
+		return messages.Unsupported("the listeners of this load balancer would have %d allowed_cidrs in all, and the limit is %d: "+
+			"merge neighbouring ranges, or filter in the members' security groups", count, maxRanges)
+	}
 	return nil
 }
 

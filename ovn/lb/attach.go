@@ -28,7 +28,7 @@ func (intent Intent) sites() (sites []site) {
 }
 
 // attachmentsOf finds the routers with an interface at some site, and the switches of the sites and
-// of those routers' interfaces in a VIP's family.
+// of those routers' interfaces in a VIP's family. It leaves out whatever is in another project's reach.
 func attachmentsOf(sites []site, vips []messages.VIP, facts Facts) (h attachments) {
 	var networks []string
 	for _, s := range sites {
@@ -39,7 +39,8 @@ func attachmentsOf(sites []site, vips []messages.VIP, facts Facts) (h attachment
 			}
 		}
 	}
-	h.routers = sorted(h.routers)
+	own := newTerritory(vips, facts)
+	h.routers = slices.DeleteFunc(sorted(h.routers), own.excludesRouter)
 	inFamily := func(prefix netip.Prefix) bool {
 		return slices.ContainsFunc(vips, func(vip messages.VIP) bool { return vip.Address.Is4() == prefix.Addr().Is4() })
 	}
@@ -51,7 +52,7 @@ func attachmentsOf(sites []site, vips []messages.VIP, facts Facts) (h attachment
 		}
 	}
 	for _, networkID := range sorted(networks) {
-		if carries(networkID, facts) {
+		if carries(networkID, facts) && !own.excludesNetwork(networkID) {
 			h.switches = append(h.switches, SwitchName(networkID))
 		}
 	}

@@ -28,9 +28,6 @@ const (
 	Altered Origin = "altered"
 )
 
-// ErrNewerRecord marks rows that a later release wrote in a format that this one must not rewrite.
-var ErrNewerRecord = errors.New("written by a newer ovnlb")
-
 // Stored is what a load balancer's rows say.
 type Stored struct {
 	Intent Intent
@@ -45,9 +42,15 @@ type Stored struct {
 	// leaves that behind, and the listeners of the protocol that lost its row then get no traffic.
 	Misfiled bool
 
-	reasons map[string]reason
-	closed  bool
-	checked map[string]bool // the monitors that unsound rows have checks for
+	// Unreadable means that a later release has written a record that this one cannot parse. The rows
+	// are then followed like the incumbent's, and never rendered.
+	Unreadable bool
+
+	// extended means that a record has a later version, or fields that this release does not know.
+	extended bool
+	reasons  map[string]reason
+	closed   bool
+	checked  map[string]bool // the monitors that unsound rows have checks for
 }
 
 // Tree returns the statuses that were derived when the rows were written.
@@ -82,7 +85,7 @@ func Decode(id string, rows []Row) Stored {
 	}
 	switch {
 	case len(rows) == 0:
-	case stamps == 0 || errors.Is(d.Problem, ErrNewerRecord):
+	case stamps == 0 || d.Unreadable:
 		d.Origin = Foreign
 	case sound == len(rows) && d.Problem == nil && len(protocolsOf(d.Intent.LoadBalancer)) == len(rows):
 		d.Origin = Stamped
@@ -95,7 +98,7 @@ func Decode(id string, rows []Row) Stored {
 type decoder struct{ Stored }
 
 func (d *decoder) complain(key string, err error) {
-	if err != nil && (d.Problem == nil || errors.Is(err, ErrNewerRecord)) {
+	if err != nil && d.Problem == nil {
 		d.Problem = fmt.Errorf("external_ids:%s: %w", key, err)
 	}
 }
@@ -111,7 +114,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 		maps.Copy(d.Health, health)
 	}
 	own := d.record(keys[keyRecord])
-	sound := own.Version == recordVersion && len(own.Protocols) == siblings &&
+	sound := own.Version >= recordVersion && len(own.Protocols) == siblings &&
 		keys[keyStamp] == stamp(row.Protocol, keys, health)
 
 	if vips := d.vips(keys, own); len(d.Intent.VIPs) == 0 || len(vips) > 0 && sound {
@@ -141,12 +144,20 @@ func (d *decoder) record(text string) (own record) {
 	if text == "" {
 		return own
 	}
-	err := json.Unmarshal([]byte(text), &own)
-	if own.Version > recordVersion {
-		err = ErrNewerRecord
+	err := json.Unmarshal([]byte(text), &own, json.RejectUnknownMembers(true))
+	if err != nil || own.Version > recordVersion {
+		own, d.extended = record{}, true
+		err = json.Unmarshal([]byte(text), &own)
 	}
 	if err != nil {
-		d.complain(keyRecord, err)
+		var header struct {
+			Version int `json:"v"`
+		}
+		if json.Unmarshal([]byte(text), &header) == nil && header.Version > recordVersion {
+			d.Unreadable = true
+		} else {
+			d.complain(keyRecord, err)
+		}
 		return record{}
 	}
 	d.Intent.Name, d.Intent.Created, d.Intent.Inherited = own.Name, own.Created, own.Inherited

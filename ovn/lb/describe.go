@@ -38,6 +38,12 @@ func (p Plan) Describe() (lines []string) {
 	for _, filter := range p.AddFilters {
 		lines = append(lines, "+ "+filter.String())
 	}
+	for _, set := range p.DropSets {
+		lines = append(lines, "- address set "+set.Name)
+	}
+	for _, set := range p.AddSets {
+		lines = append(lines, "+ address set "+set.Name)
+	}
 	for _, nat := range p.Centralise {
 		lines = append(lines, "centralise the floating IP of NAT row "+nat)
 	}
@@ -45,14 +51,14 @@ func (p Plan) Describe() (lines []string) {
 }
 
 func (f Filter) String() string {
-	return fmt.Sprintf("filter on %s: %s %s %s", f.Switch, f.Action, f.Direction, f.Match)
+	return fmt.Sprintf("filter on %s: %s %s %.2000s", f.Switch, f.Action, f.Direction, f.Match)
 }
 
 // facets spells a row as one line per fact. Values are quoted, since anyone may have written them.
 func (r Row) facets() (lines []string) {
 	pairs := func(column string, values map[string]string) {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if key != keyStamp && key != keyReach {
+			if key != keyStamp && key != keyReach && key != keyGeneration {
 				lines = append(lines, fmt.Sprintf("%s %#q = %#q", column, key, values[key]))
 			}
 		}
@@ -98,7 +104,7 @@ func (p Plan) Summary() string {
 	if len(p.Auxiliary) > 0 {
 		parts = append(parts, "auxiliary rows")
 	}
-	if len(p.AddFilters)+len(p.DropFilters) > 0 {
+	if len(p.AddFilters)+len(p.DropFilters)+len(p.AddSets)+len(p.DropSets) > 0 {
 		parts = append(parts, "filters")
 	}
 	if len(p.Centralise) > 0 {

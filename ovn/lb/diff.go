@@ -18,12 +18,13 @@ const (
 
 // Plan is one transaction. It holds only while the rows are as they were read.
 type Plan struct {
-	Read        State
-	Rows        []RowChange
-	Auxiliary   []RowChange
-	AddFilters  []Filter
-	DropFilters []Filter
-	Centralise  []string
+	Read              State
+	Rows              []RowChange
+	Auxiliary         []RowChange
+	AddFilters        []Filter
+	DropFilters       []Filter
+	AddSets, DropSets []SourceSet
+	Centralise        []string
 }
 
 // RowChange inserts a row if Old has no UUID, and otherwise deletes or edits it.
@@ -51,6 +52,7 @@ func (m Move) empty() bool { return len(m.Join)+len(m.Leave) == 0 }
 func Diff(state State, goal Goal) Plan {
 	plan := Plan{Read: state, Centralise: goal.Centralise}
 	plan.Rows, plan.Auxiliary = rowChanges(state.Rows, goal.Rows), rowChanges(state.Auxiliary, goal.Auxiliary)
+	plan.AddSets, plan.DropSets = setsBeyond(goal.Sets, state.Sets), setsBeyond(state.Sets, goal.Sets)
 
 	missing := map[Filter]bool{}
 	for _, filter := range goal.Filters {
@@ -68,6 +70,13 @@ func Diff(state State, goal Goal) Plan {
 		}
 	}
 	return plan
+}
+
+// setsBeyond lists the sets that the others lack. A damaged one is not the same as a whole one.
+func setsBeyond(sets, others []SourceSet) []SourceSet {
+	return slices.DeleteFunc(slices.Clone(sets), func(set SourceSet) bool {
+		return slices.ContainsFunc(others, func(other SourceSet) bool { return other.Name == set.Name && other.Damaged == set.Damaged })
+	})
 }
 
 func rowChanges(present, due []Row) (changes []RowChange) {
@@ -114,7 +123,7 @@ func differingColumns(old, due Row) (columns []string) {
 
 // Empty means that there is nothing to write.
 func (p Plan) Empty() bool {
-	return len(p.Rows)+len(p.Auxiliary)+len(p.AddFilters)+len(p.DropFilters)+len(p.Centralise) == 0
+	return len(p.Rows)+len(p.Auxiliary)+len(p.AddFilters)+len(p.DropFilters)+len(p.AddSets)+len(p.DropSets)+len(p.Centralise) == 0
 }
 
 // ChangesRowSet reports whether a row comes, goes or changes its protocol.

@@ -56,7 +56,7 @@ func (e *explainer) securityGroups(member messages.Member, port Port) {
 		e.admit(member, port, groups.IDs, shut)
 	default:
 		e.note(slices.ContainsFunc(slices.Concat(inside, outside), func(client netip.Prefix) bool {
-			return len(complement(client, a.prefixes)) > 0
+			return !covers(a.prefixes, client)
 		}), "%s", limit)
 	}
 }
@@ -124,7 +124,7 @@ func (e *explainer) reachesOutside(prefix netip.Prefix, inside []netip.Prefix) b
 	external := slices.ContainsFunc(e.routerPorts(), func(port RouterPort) bool {
 		return port.Gateway && slices.ContainsFunc(port.Prefixes, prefix.Overlaps)
 	})
-	return external || !prefix.Addr().IsPrivate() && len(complement(prefix, inside)) > 0
+	return external || !prefix.Addr().IsPrivate() && !covers(inside, prefix)
 }
 
 // allowed returns the parts of a range that the allowed_cidrs of the pool's listeners let through.
@@ -133,7 +133,7 @@ func (e *explainer) allowed(clients netip.Prefix) (parts []netip.Prefix) {
 		if listener.PoolID != e.pool.ID || listener.Disabled {
 			continue
 		}
-		if len(listener.AllowedCIDRs) == 0 || len(complement(clients, listener.AllowedCIDRs)) == 0 {
+		if len(listener.AllowedCIDRs) == 0 || covers(listener.AllowedCIDRs, clients) {
 			return []netip.Prefix{clients}
 		}
 		for _, prefix := range listener.AllowedCIDRs {

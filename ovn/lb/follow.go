@@ -37,7 +37,7 @@ func Follow(state State, stored Stored, earlier *Topology, world World) (Goal, *
 	frozen := len(state.Filters) > 0 ||
 		slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return len(l.AllowedCIDRs) > 0 })
 
-	goal := Goal{State: State{ID: state.ID, Filters: state.Filters}, Centralise: without(now.nats, earlier.nats)}
+	goal := Goal{State: State{ID: state.ID, Filters: state.Filters, Sets: state.Sets}, Centralise: without(now.nats, earlier.nats)}
 	if !world.RollingBack() {
 		goal.Auxiliary = state.Auxiliary
 	}

@@ -26,9 +26,10 @@ type Intent struct {
 
 // State is everything in the Northbound database that belongs to one load balancer.
 type State struct {
-	ID      string   `json:"-"`
-	Rows    []Row    `json:"rows"`
-	Filters []Filter `json:"filters,omitempty"`
+	ID      string      `json:"-"`
+	Rows    []Row       `json:"rows"`
+	Filters []Filter    `json:"filters,omitempty"`
+	Sets    []SourceSet `json:"sets,omitempty"`
 	// Auxiliary rows hold no intent, and go with their load balancer.
 	Auxiliary []Row `json:"auxiliary,omitempty"`
 }
@@ -97,6 +98,7 @@ type RouterPort struct {
 	Router    string
 	PortID    string
 	NetworkID string
+	ProjectID string
 	Prefixes  []netip.Prefix
 	// SubnetIDs has the subnet of each prefix, where that is known.
 	SubnetIDs []string

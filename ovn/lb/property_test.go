@@ -209,7 +209,7 @@ func TestTheComplementDeniesExactlyWhatIsNotAllowed(t *testing.T) {
 		for range draw(t, 0, 1, 5) {
 			allowed = append(allowed, netip.PrefixFrom(anyAddress.Draw(t, "range"), rapid.IntRange(0, 32).Draw(t, "bits")).Masked())
 		}
-		denied := complement(cidr("0.0.0.0/0"), allowed)
+		denied := slices.Collect(complement(cidr("0.0.0.0/0"), allowed))
 		require.LessOrEqual(t, len(denied), 32*len(allowed))
 		for range 50 {
 			source := anyAddress.Draw(t, "source")

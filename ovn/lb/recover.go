@@ -126,12 +126,7 @@ func (s State) Takeovers() (count int) {
 // TakeOver counts one more takeover in the goal. Even if nothing else changes, the guard then lets
 // only one of the daemons that read this state commit, and so release the operation.
 func TakeOver(state State, goal Goal) Goal {
-	goal.Rows = slices.Clone(goal.Rows)
-	for i, row := range goal.Rows {
-		goal.Rows[i].ExternalIDs = maps.Clone(row.ExternalIDs)
-		goal.Rows[i].ExternalIDs[keyTakeovers] = strconv.Itoa(state.Takeovers() + 1)
-	}
-	return goal
+	return goal.withKey(keyTakeovers, strconv.Itoa(state.Takeovers()+1))
 }
 
 // MissesRow reports whether the intent has a protocol that no row serves.

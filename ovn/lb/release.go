@@ -100,6 +100,10 @@ func Failure(intent Intent, operation messages.Operation) Outcome {
 		}
 		subjects = h.Subjects()
 	}
+	if operation.Head().Verb == messages.ReplaceMembers {
+		// The old members go on serving. Left pending, they would be deleted with nothing in their place.
+		outcome.Mark(messages.Active, Removed(intent, operation)...)
+	}
 	outcome.Mark(messages.Failed, subjects...)
 	return outcome
 }

@@ -36,7 +36,7 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 	r.rivals = rivalsAmong(r.attachments.routers, intent.VIPs, r.floating, world)
 
 	goal := Goal{State: State{ID: intent.ID}}
-	goal.Filters, r.closed = filters(intent.Listeners, r.frontendIPs, r.attachments, world)
+	goal.Filters, goal.Sets, r.closed = filters(intent.LoadBalancer, r.frontendIPs, r.attachments, world)
 	r.attachmentDigest = attachmentDigest(r.attachments, goal.Filters)
 	health := make(map[string]messages.Operating, len(stored.Health)+1)
 	protocols := protocolsOf(intent.LoadBalancer)
@@ -200,6 +200,6 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 	setKey(keys, keyRouters, formatList(old[keyRouters], withoutRivals(r.attachments.routers, r.rivals)))
 	setKey(keys, keyFound, formatFound(r.intent, pools))
 	keys[keyReach] = r.attachmentDigest
-	keys[keyRecord] = formatJSON("", newRecord(r.intent, listeners, pools, r.closed))
+	keys[keyRecord] = r.formatRecord(newRecord(r.intent, listeners, pools, r.closed), old[keyRecord])
 	return keys
 }

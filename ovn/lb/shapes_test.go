@@ -169,7 +169,7 @@ func TestTheStampShowsAChangeOfIntentOnly(t *testing.T) {
 	for origin, edits := range map[Origin][]map[string]string{
 		Stamped: {{"lr_ref": ""}, {"neutron:vip_fip": "203.0.113.9"}, {"neutron:member_status": `{"m1": "ERROR"}`}},
 		Altered: {{"enabled": "False"}, {"listener_l": ""}, {"neutron:member_status": `{"m1": "OFFLINE"}`}, {keyRecord: "{"}, {keyStamp: ""}},
-		Foreign: {{keyRecord: `{"v":2}`}},
+		Foreign: {{keyRecord: `{"v":2,"protocols":{"tcp":{}}}`}},
 	} {
 		for _, edit := range edits {
 			assert.Equal(t, origin, Decode("lb", edited(state, edit).Rows).Origin, edit)

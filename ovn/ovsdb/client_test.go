@@ -260,8 +260,7 @@ func TestAnIPv6AddressNeedsNoBrackets(t *testing.T) {
 	port := ovsdbtest.Standalone(t, ovsdbtest.Northbound, "--remote=ptcp:0:[::1]").ChosenPort()
 	for _, host := range []string{"::1", "[::1]"} {
 		config, _ := configure("tcp:" + host + ":" + port)
-		_, err := ovsdb.Try(t.Context(), config)
-		assert.NoError(t, err)
+		assert.Contains(t, ovsdbtest.Connect(t, config).State().Endpoint, host)
 	}
 }
 

@@ -1,0 +1,57 @@
+package lb
+
+import (
+	"net/netip"
+	"slices"
+
+	"ovnlb/messages"
+)
+
+// territory says where a VIP's address means that VIP. A switch or router that carries a load
+// balancer captures every packet for the address, and a network can be shared with projects that
+// use the same address for something else.
+type territory struct {
+	facts Facts
+	vips  []messages.VIP
+	// networkID and projectID are those of the VIP's port. They are empty if OVN lacks it.
+	networkID, projectID string
+}
+
+func newTerritory(vips []messages.VIP, facts Facts) territory {
+	t := territory{facts: facts, vips: vips}
+	if len(vips) > 0 {
+		port, _ := facts.Port(vips[0].PortID)
+		t.networkID, t.projectID = port.NetworkID, port.ProjectID
+	}
+	return t
+}
+
+// excludesRouter is true of a router that is not on the VIP's network, and either is another
+// project's or has the VIP's address on a network of its own.
+func (t territory) excludesRouter(router string) bool {
+	if t.networkID == "" {
+		return false
+	}
+	holdsVIP := func(prefix netip.Prefix) bool {
+		return slices.ContainsFunc(t.vips, func(vip messages.VIP) bool { return prefix.Contains(vip.Address) })
+	}
+	clashes, ours := false, false
+	for _, port := range t.facts.RouterPorts(router) {
+		switch {
+		case port.Gateway:
+		case port.NetworkID == t.networkID:
+			return false
+		case slices.ContainsFunc(port.Prefixes, holdsVIP):
+			clashes = true
+		case port.ProjectID == t.projectID || port.ProjectID == "" || t.projectID == "":
+			ours = true
+		}
+	}
+	return clashes || !ours
+}
+
+// excludesNetwork is true of a network that has an excluded router, unless it is the VIP's own.
+func (t territory) excludesNetwork(networkID string) bool {
+	return networkID != t.networkID &&
+		slices.ContainsFunc(t.facts.Interfaces(networkID), func(port RouterPort) bool { return t.excludesRouter(port.Router) })
+}
