@@ -34,6 +34,9 @@ type Config struct {
 // before another daemon could take the operation over.
 func (c Config) FreshFor() time.Duration { return c.PendingGrace / 2 }
 
+// repairFreshFor is the same for the statuses of a repair, which others have to wait out.
+func (c Config) repairFreshFor() time.Duration { return c.PendingGrace / 8 }
+
 // Machine is the state of the protocol. Only Step changes it.
 type Machine struct {
 	config Config

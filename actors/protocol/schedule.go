@@ -144,6 +144,9 @@ func (m *Machine) postpone(reason Reason) {
 	switch s := m.endRun().sync; {
 	case s.ID == 0:
 		m.backOff(&c.retry, min(m.retryLimit(), m.config.PendingGrace/4))
+		if reason == Reason(RowsChanged) { // whose health the barrier may have overwritten in Octavia
+			m.scheduleCompare(c.retry.until)
+		}
 		m.scheduleCompare(c.retry.until.Add(m.config.SettleTime / 4))
 		c.postponed, c.panics, c.failingSince = reason, 0, time.Time{}
 	case s.tries < maxSyncTries:
@@ -195,7 +198,7 @@ func (m *Machine) finishCompare(acted bool, statuses messages.Statuses) {
 	if len(statuses) > 0 {
 		m.post(report{
 			statuses: statuses, refresh: m.following.overlapped, requests: ended, ending: EndedRecovered,
-			expires: m.now.Add(m.config.FreshFor() / 4), upTo: r.upTo, sync: r.sync.ID,
+			expires: m.now.Add(m.config.repairFreshFor()), upTo: r.upTo, sync: r.sync.ID,
 		})
 		return
 	}

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"slices"
 	"time"
 
 	"ovnlb/messages"
@@ -53,7 +54,11 @@ func (m *Machine) takeover(r Reading) verdict {
 	connected, match := m.now.Sub(r.Rows.ConnectedSince), m.match(r)
 	abandoned := m.now.Sub(since.began) >= m.config.PendingGrace
 	switch {
-	case !r.Octavia.Locked || match == messages.ExactMatch: // the load balancer is locked first, and released last
+	case !r.Octavia.Locked: // the load balancer is locked first, and released last
+		return proceed
+	case (match != messages.NoMatch || abandoned) && m.mayBeTakenOver(r):
+		return wait
+	case match == messages.ExactMatch:
 		return proceed
 	case match == messages.LikelyMatch && min(connected, m.now.Sub(since.seen)) >= settle:
 		return proceed
@@ -65,6 +70,14 @@ func (m *Machine) takeover(r Reading) verdict {
 		return waitAfterReconnect
 	}
 	return wait
+}
+
+// mayBeTakenOver reports whether the last takeover that the rows count could be of this operation,
+// with a status that has not expired yet. It cannot be while a request of ours is fresh.
+func (m *Machine) mayBeTakenOver(r Reading) bool {
+	life := m.config.repairFreshFor()
+	fresh := slices.ContainsFunc(m.compareRequests(), func(own request) bool { return !m.now.After(m.deadline(own)) })
+	return r.Rows.Takeovers > 0 && !fresh && m.now.Sub(m.comparison.pendingSince.seen) <= life+min(life, m.config.SettleTime)
 }
 
 // match says how surely one of the unconfirmed requests is what is pending.
