@@ -13,15 +13,17 @@ import (
 type territory struct {
 	facts Facts
 	vips  []messages.VIP
-	// networkID and projectID are those of the VIP's port. They are empty if OVN lacks it.
-	networkID, projectID string
+	// networkIDs and projectID are those of the VIPs' ports, as far as OVN has them.
+	networkIDs []string
+	projectID  string
 }
 
 func newTerritory(vips []messages.VIP, facts Facts) territory {
 	t := territory{facts: facts, vips: vips}
-	if len(vips) > 0 {
-		port, _ := facts.Port(vips[0].PortID)
-		t.networkID, t.projectID = port.NetworkID, port.ProjectID
+	for _, vip := range vips {
+		if port, found := facts.Port(vip.PortID); found {
+			t.networkIDs, t.projectID = append(t.networkIDs, port.NetworkID), port.ProjectID
+		}
 	}
 	return t
 }
@@ -29,7 +31,7 @@ func newTerritory(vips []messages.VIP, facts Facts) territory {
 // excludesRouter is true of a router that is not on the VIP's network, and either is another
 // project's or has the VIP's address on a network of its own.
 func (t territory) excludesRouter(router string) bool {
-	if t.networkID == "" {
+	if len(t.networkIDs) == 0 {
 		return false
 	}
 	holdsVIP := func(prefix netip.Prefix) bool {
@@ -39,7 +41,7 @@ func (t territory) excludesRouter(router string) bool {
 	for _, port := range t.facts.RouterPorts(router) {
 		switch {
 		case port.Gateway:
-		case port.NetworkID == t.networkID:
+		case slices.Contains(t.networkIDs, port.NetworkID):
 			return false
 		case slices.ContainsFunc(port.Prefixes, holdsVIP):
 			clashes = true
@@ -52,6 +54,6 @@ func (t territory) excludesRouter(router string) bool {
 
 // excludesNetwork is true of a network that has an excluded router, unless it is the VIP's own.
 func (t territory) excludesNetwork(networkID string) bool {
-	return networkID != t.networkID &&
+	return !slices.Contains(t.networkIDs, networkID) &&
 		slices.ContainsFunc(t.facts.Interfaces(networkID), func(port RouterPort) bool { return t.excludesRouter(port.Router) })
 }

@@ -81,6 +81,17 @@ func (h *Host) Configure(settings Settings) {
 	require.NoError(h.cloud.t, os.WriteFile(h.ConfigFile, file.Bytes(), 0o600))
 }
 
+// StopDriverAgent takes the agent's sockets away, until start is called.
+func (h *Host) StopDriverAgent() (start func()) {
+	move := func(from, to string) {
+		for _, option := range []string{"driver_agent.status_socket_path", "driver_agent.get_socket_path"} {
+			require.NoError(h.cloud.t, os.Rename(h.settings[option]+from, h.settings[option]+to))
+		}
+	}
+	move("", ".stopped")
+	return func() { move(".stopped", "") }
+}
+
 // Ready reports whether a daemon answers and has loaded the databases.
 func (h *Host) Ready() bool { return h.Get("/readyz", nil) == nil }
 

@@ -62,6 +62,10 @@ func (c *Cloud) answer(service Service, handler func(request) reply, w http.Resp
 		out = reply{int(status), Fields{"message": err.Error()}}
 	} else if errors.Is(err, ErrNotFound) {
 		out = fault(http.StatusNotFound)
+	} else if fields, ok := out.body.(Fields); ok && errors.Is(err, ErrEmptyList) {
+		for name := range fields {
+			fields[name] = []any{}
+		}
 	} else if err != nil {
 		panic(http.ErrAbortHandler)
 	}

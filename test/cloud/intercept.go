@@ -36,6 +36,9 @@ var ErrHangUp = errors.New("hung up")
 // ErrNotFound makes Octavia's API and get socket answer as they do for an object that does not exist.
 var ErrNotFound = errors.New("not found")
 
+// ErrEmptyList, after serve, empties the lists in a REST API's reply.
+var ErrEmptyList = errors.New("empty list")
+
 // HTTPError makes the service answer with this status. The status socket passes it on as its
 // status code, and the get socket, which has no way to, hangs up.
 type HTTPError int

@@ -1,7 +1,10 @@
 package scenarios
 
 import (
+	"cmp"
 	"net/http"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -11,6 +14,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
+	"ovnlb/test/chaos/steps"
 	"ovnlb/test/cloud"
 )
 
@@ -119,4 +123,60 @@ func TestPortThatCannotBeCollectedHoldsUpNoOtherAndCostsNoListings(t *testing.T)
 	s.until(func() bool { return len(full()) > 2 }, "the sweeper does not list")
 
 	assert.Greater(t, len(partial()), 10)
+}
+
+func TestBatchThatFailsLeavesTheOldMembersServing(t *testing.T) {
+	s := running(t, verifying)
+	lb := s.create(s.web())
+	s.converge()
+	var refused atomic.Bool
+	s.onStep(func(step steps.Step) error {
+		if step.Call == steps.Commit && !step.After && !refused.Swap(true) {
+			return messages.ErrRefused
+		}
+		return nil
+	})
+
+	s.finish(lb, s.ReplaceMembers(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
+
+	s.sync(cloud.Fields{"dry_run": true})
+	s.awaitRest(lb.ID)
+	assert.Contains(t, s.row(lb).VIPs[front(lb)], backends(s.servers[:2]...))
+	s.sync(nil)
+	assert.Contains(t, s.row(lb).VIPs[front(lb)], backends(s.servers[:2]...))
+}
+
+func TestDeletionThatOctaviaRollsBackKeepsTheVIPPort(t *testing.T) {
+	s := running(t, verifying)
+	lb := s.create(s.web())
+	before := s.row(lb)
+	failing := s.API
+	failing.Driver = func(method string, result any, args ...any) error {
+		return cmp.Or(s.Driver(method, result, args...), assert.AnError)
+	}
+
+	require.Error(t, failing.Delete(lb.ID))
+
+	s.awaitIdle(lb)
+	_, exists := s.Neutron.Port(lb.PortID)
+	assert.True(t, exists)
+	assert.Equal(t, before.UUID, s.row(lb).UUID)
+}
+
+func TestStatusThatOctaviaKeepsRefusingCausesNoMoreWrites(t *testing.T) {
+	s := running(t, sweeping)
+	lb := s.create(s.web())
+	s.converge()
+	isResult := func(call cloud.Call) bool { return isStatus(call) && strings.Contains(string(call.Body), "ACTIVE") }
+	mend, refusals := s.failing(isResult, cloud.HTTPError(http.StatusInternalServerError)), s.record(isResult)
+	require.NoError(t, s.CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
+	s.until(func() bool { return len(refusals()) >= 7 }, "it does not try again")
+	witness := s.Witness()
+	writes := witness.Writes()
+
+	s.until(func() bool { return len(refusals()) >= 13 }, "it does not try again")
+
+	assert.Equal(t, writes, witness.Writes())
+	mend()
+	s.finish(lb, nil)
 }

@@ -24,7 +24,9 @@ func TestOldRowsAreNeverRemovedUnasked(t *testing.T) {
 	s := running(t, verifying, impatient)
 	forget := s.Octavia.Backup()
 	lb := s.inherited(s.web())
-	comparing, answer := s.holding(func(call cloud.Call) bool { return isAPI(call) && !isFullListing(call) })
+	comparing, answer := s.holding(func(call cloud.Call) bool {
+		return isAPI(call) && !isFullListing(call) && s.provisioning(lb.ID) == messages.Active
+	})
 	s.finish(lb, s.Update(lb.ID, cloud.Fields{"name": "adopted"}))
 	s.await(comparing)
 	looks := s.record(isGet)

@@ -1,0 +1,118 @@
+package scenarios
+
+import (
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/ovsdb"
+	"ovnlb/test/cloud"
+)
+
+// These are controllers that are half alive, or that differ from each other.
+
+func TestLockHolderWithoutItsDriverAgentLeavesHealthToAnother(t *testing.T) {
+	s := running(t, sweeping, cloud.Settings{"ovnlb.sweep_interval": "0.5"})
+	lb := s.create(monitored(s.web()))
+	member := lb.Pools[0].Members[0].ID
+	s.converge()
+	s.addController(sweeping).start()
+
+	startAgent := s.StopDriverAgent()
+	s.probe(s.servers[0], "tcp", "offline")
+
+	s.awaitOperating(member, messages.Down)
+	s.eventually(func(t *assert.CollectT) {
+		assert.ErrorContains(t, s.Get("/readyz", nil), "cannot use octavia-driver-agent")
+		assert.Contains(t, s.metrics(), `ovnlb_lock_unfit{database="southbound"} 1`)
+	})
+
+	s.probe(s.servers[0], "tcp", "online")
+	s.awaitOperating(member, messages.Online)
+	reports := s.record(about(lb))
+	startAgent()
+	s.AwaitReady()
+	s.until(func() bool { return s.actor("reporter:"+lb.ID).State != "retrying" }, "the old report stays queued")
+	for _, report := range reports() {
+		assert.NotContains(t, string(report.Body), "ERROR", "its queued report must not undo the newer status")
+	}
+}
+
+func TestLockHolderWhoseCredentialsAreRefusedLeavesTakeoverToAnother(t *testing.T) {
+	s := running(t, sweeping, cloud.Settings{"service_auth.password": "expired"})
+	s.addController(sweeping).start()
+	lb := s.web()
+
+	require.NoError(t, s.Unattended().CreateLoadBalancer(lb))
+	s.Octavia.Age(lb.ID, longAgo)
+
+	s.finish(lb, nil)
+	assert.ErrorContains(t, s.Get("/readyz", nil), "cannot use Octavia's API")
+}
+
+func TestOnlyDaemonKeepsFollowingHealthThoughItIsUnfit(t *testing.T) {
+	s := running(t, sweeping)
+	lb := s.create(monitored(s.web()))
+	s.StopDriverAgent()
+	s.until(func() bool { return !s.Ready() }, "it does not notice")
+	before := s.row(lb).ExternalIDs["neutron:member_status"]
+
+	s.probe(s.servers[0], "tcp", "offline")
+
+	s.until(func() bool { return s.row(lb).ExternalIDs["neutron:member_status"] != before }, "health is not followed")
+}
+
+func TestDaemonsWithDifferentFeaturesComeToRest(t *testing.T) {
+	s := running(t, sweeping, cloud.Settings{"ovnlb.features": "weights"})
+	other := s.addController(sweeping)
+	other.start()
+	lb := monitored(s.web())
+	lb.Pools[0].Members[0].Weight = new(3)
+	s.create(lb)
+	witness := s.Witness()
+
+	s.until(func() bool {
+		before := witness.Writes()
+		for range 5 {
+			s.awaitSweeps()
+		}
+		return witness.Writes() == before
+	}, "the writes do not cease")
+
+	s.probe(s.servers[1], "tcp", "offline")
+	s.awaitOperating(lb.ID, messages.Degraded)
+	s.finish(lb, other.CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
+	assert.Contains(t, s.row(lb).VIPs[front(lb)], backends(s.servers[2]))
+}
+
+func TestRecordOfALaterReleaseIsKeptAndStopsNothing(t *testing.T) {
+	for name, version := range map[string]int{"more fields": 1, "a later version": 2} {
+		t.Run(name, func(t *testing.T) {
+			s := running(t, verifying)
+			lb := s.create(monitored(s.web()))
+			s.converge()
+			member := lb.Pools[0].Members[0].ID
+			ids := s.row(lb).ExternalIDs
+			var record map[string]any
+			require.NoError(t, json.Unmarshal([]byte(ids["ovnlb:record"]), &record))
+			record["v"], record["later"] = version, "kept"
+			text, err := json.Marshal(record)
+			require.NoError(t, err)
+			ids["ovnlb:record"] = string(text)
+			s.NB.Commit(ovsdb.Update("Load_Balancer", cloud.Named(lb.ID), ovsdb.Row{"external_ids": ovsdb.Map(ids)}))
+
+			s.probe(s.servers[0], "tcp", "offline")
+			s.awaitOperating(member, messages.Down)
+			s.finish(lb, s.CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
+
+			assert.Equal(t, messages.Active, s.provisioning(lb.ID))
+			assert.Contains(t, s.row(lb).VIPs[front(lb)], backends(s.servers[2]))
+			require.NoError(t, json.Unmarshal([]byte(s.row(lb).ExternalIDs["ovnlb:record"]), &record))
+			assert.Contains(t, s.row(lb).ExternalIDs["ovnlb:record"], `"later":"kept"`)
+			assert.EqualValues(t, version, record["v"])
+		})
+	}
+}
