@@ -22,6 +22,9 @@ type controller struct {
 	relays []*relay
 	oracle string // the socket on which the daemon asks about each step
 
+	// oldJournal is a copy from some earlier stop.
+	oldJournal []byte
+
 	mu      sync.Mutex
 	process *cloud.Process // nil while it is down on purpose
 }
@@ -90,12 +93,14 @@ func (c *controller) reconfigure(settings cloud.Settings) {
 	c.start()
 }
 
+func (c *controller) journalFile() string { return filepath.Join(c.host.StateDir, "journal.db") }
+
 // lose kills the daemon, and brings it back later with its journal gone or ruined.
 func (c *controller) lose(d dice) {
 	if !c.stop(syscall.SIGKILL) {
 		return
 	}
-	journal := filepath.Join(c.host.StateDir, "journal.db")
+	journal := c.journalFile()
 	if d.percent(50) {
 		c.history.fault("host: lost with its journal", c.name)
 		require.NoError(c.t, os.RemoveAll(journal))

@@ -108,6 +108,8 @@ func (r *round) disturbServices(d dice) cloud.Interceptor {
 
 func (r *round) misbehave(d dice, call cloud.Call, serve func(), fault func(string)) error {
 	switch roll := d.IntN(20); {
+	case roll < 4 && (call.Service == cloud.GetSocket || call.Method == http.MethodGet):
+		return answerWrongly(d, call, serve, fault)
 	case roll < 3 && call.Service == cloud.StatusSocket:
 		fault("failed halfway")
 		report := call.Report()
@@ -148,8 +150,10 @@ func (r *round) misbehave(d dice, call cloud.Call, serve func(), fault func(stri
 func (r *round) harassDaemons(d dice) {
 	for r.pause(d.upTo(3 * time.Second)) {
 		switch c := pick(d, r.controllers...); {
-		case r.takeover && d.percent(40):
+		case r.takeover && d.percent(30):
 			c.lose(d)
+		case r.takeover && d.percent(50):
+			c.returnWithOldJournal(d)
 		case d.percent(20):
 			c.restart(syscall.SIGTERM, "daemon: told to stop")
 		default:

@@ -29,7 +29,7 @@ const (
 	longestSettling = 45 * time.Second
 )
 
-var allFeatures = []string{"allowed_cidrs", "weights", "backup_members", "failover", "round_robin"}
+var allFeatures = []string{"weights", "allowed_cidrs", "backup_members", "failover", "round_robin"}
 
 // plan is the setting of one round.
 type plan struct {
@@ -87,6 +87,10 @@ func play(t *testing.T, p plan) tally {
 	r.storm = storm
 	settings := r.settings()
 	for i := range 3 {
+		if r.allFeatures && i == 2 { // the first of the features is the one that changes the rows
+			settings["ovnlb.features"] = strings.Join(allFeatures[1:], ",")
+			r.history.fault("fleet: one daemon has other features")
+		}
 		r.controllers = append(r.controllers, r.newController(fmt.Sprint("host", i), settings))
 	}
 	r.awaitDaemons()
@@ -136,8 +140,9 @@ func (r *round) settings() cloud.Settings {
 // rage starts every source of requests, changes and faults.
 func (r *round) rage() *sync.WaitGroup {
 	sources := map[string]func(dice){"world": r.stir, "daemons": r.harassDaemons, "leaders": r.harassLeaders, "network": r.harassNetwork}
+	sources["agents"] = r.harassAgents
 	if r.takeover {
-		sources["rows"] = r.damageRows
+		sources["rows"], sources["backups"] = r.damageRows, r.restoreNorthbound
 	}
 	for i := range users {
 		sources[fmt.Sprint("user", i)] = r.use
@@ -175,8 +180,8 @@ func (r *round) judge() {
 		func() []model.Finding { return settle(r.pending) },
 		func() []model.Finding { return settle(r.repeatDeletions) },
 		func() []model.Finding {
-			r.allowTakeover()
-			return settle(audit)
+			r.restartAlike()
+			return settle(func() []model.Finding { return append(r.answerAlert(), audit()...) })
 		},
 		r.reconcileAgain,
 		audit,
@@ -230,11 +235,16 @@ func (r *round) repeatDeletions() (findings []model.Finding) {
 	return findings
 }
 
-// allowTakeover lets the sweeper collect the ports of requests that never reached a journal.
-func (r *round) allowTakeover() {
+// restartAlike gives all daemons the same features, and lets the sweeper collect the ports of requests
+// that never reached a journal.
+func (r *round) restartAlike() {
+	settings := r.settings()
+	if !r.takeover {
+		settings["ovnlb.pending_grace"] = "1"
+	}
 	for _, c := range r.controllers {
-		if !r.takeover {
-			c.reconfigure(cloud.Settings{"ovnlb.pending_grace": "1"})
+		if !r.takeover || r.allFeatures {
+			c.reconfigure(settings)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"ovnlb/messages"
@@ -40,7 +41,7 @@ func (u user) workOn(wanted *cloud.LoadBalancer) {
 			return
 		}
 		if next := u.next(lb); len(next.removes) == 0 || u.outwaitStrays(id) {
-			u.submit(id, next)
+			u.submitAndMaybeRestore(id, next)
 		}
 	}
 	if u.await(id) != nil && u.percent(70) && u.outwaitStrays(id) {
@@ -51,7 +52,8 @@ func (u user) workOn(wanted *cloud.LoadBalancer) {
 
 // outwaitStrays returns once no daemon still works on a request that failed. A daemon cannot know
 // that Octavia rolled one back, and its status, or that of one which it released early,
-// would revive what was deleted meanwhile.
+// would revive what was deleted meanwhile. The search in actors/protocol shows that no daemon can
+// prevent this.
 func (u user) outwaitStrays(id string) bool {
 	busy := func(c *controller) bool {
 		var actor struct {
@@ -86,6 +88,7 @@ func (u user) submit(id string, r request) {
 		u.ledger.enter(u.cloud.Octavia.LoadBalancer(id))
 		u.ledger.remove(r.removes, true)
 	case unreached != nil && unreached.Op == "dial":
+	case refusal != nil && strings.Contains(err.Error(), "of that id"): // Neutron's wrong answer, passed on
 	case refusal != nil && refusal.Kind != "unavailable" && !u.ledger.doubts(id):
 		u.history.report(model.Finding{Kind: refused, Subject: id, Text: r.description + ": " + err.Error()})
 	case refusal == nil:
