@@ -13,16 +13,19 @@ import (
 type territory struct {
 	facts Facts
 	vips  []messages.VIP
-	// networkIDs and projectID are those of the VIPs' ports, as far as OVN has them.
-	networkIDs []string
-	projectID  string
+	// networkIDs are those of the VIPs' ports, as far as OVN has them. projectIDs are the owners of those
+	// ports, and of the routers on those networks.
+	networkIDs, projectIDs []string
 }
 
 func newTerritory(vips []messages.VIP, facts Facts) territory {
 	t := territory{facts: facts, vips: vips}
 	for _, vip := range vips {
 		if port, found := facts.Port(vip.PortID); found {
-			t.networkIDs, t.projectID = append(t.networkIDs, port.NetworkID), port.ProjectID
+			t.networkIDs, t.projectIDs = append(t.networkIDs, port.NetworkID), append(t.projectIDs, port.ProjectID)
+			for _, routerPort := range facts.Interfaces(port.NetworkID) {
+				t.projectIDs = append(t.projectIDs, routerPort.ProjectID)
+			}
 		}
 	}
 	return t
@@ -40,12 +43,12 @@ func (t territory) excludesRouter(router string) bool {
 	clashes, ours := false, false
 	for _, port := range t.facts.RouterPorts(router) {
 		switch {
-		case port.Gateway:
 		case slices.Contains(t.networkIDs, port.NetworkID):
 			return false
+		case port.Gateway:
 		case slices.ContainsFunc(port.Prefixes, holdsVIP):
 			clashes = true
-		case port.ProjectID == t.projectID || port.ProjectID == "" || t.projectID == "":
+		case port.ProjectID == "" || slices.Contains(t.projectIDs, port.ProjectID):
 			ours = true
 		}
 	}

@@ -67,6 +67,7 @@ var tables = []struct {
 		{"updates", (*bench).standaloneUpdates}, {"latency", (*bench).latency}, {"start", (*bench).start},
 		{"memory", (*bench).memory}, {"storm", (*bench).storm}, {"batch", (*bench).batch},
 		{"churn", (*bench).churning}, {"raft", (*bench).raftUpdates},
+		{"restore", (*bench).restore}, {"filters", (*bench).filters},
 	}},
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"strings"
 	"time"
 
 	"ovnlb/messages"
@@ -88,7 +87,7 @@ func (u user) submit(id string, r request) {
 		u.ledger.enter(u.cloud.Octavia.LoadBalancer(id))
 		u.ledger.remove(r.removes, true)
 	case unreached != nil && unreached.Op == "dial":
-	case refusal != nil && strings.Contains(err.Error(), "of that id"): // Neutron's wrong answer, passed on
+	case refusal != nil && refusal.Kind == "not_found": // a service's wrong answer, passed on
 	case refusal != nil && refusal.Kind != "unavailable" && !u.ledger.doubts(id):
 		u.history.report(model.Finding{Kind: refused, Subject: id, Text: r.description + ": " + err.Error()})
 	case refusal == nil:

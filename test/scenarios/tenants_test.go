@@ -64,17 +64,28 @@ func TestLongFilterIsWrittenOnceHoweverManyNetworksFollow(t *testing.T) {
 }
 
 func TestMemberOnASharedNetworkCapturesNoOtherProjectsTraffic(t *testing.T) {
-	s := running(t)
-	shared, theirs := s.Neutron.AddNetwork("172.16.0.0/24"), s.Neutron.AddNetwork("10.1.0.0/16")
-	s.Neutron.Plug(s.router, shared)
-	theirRouter := s.Neutron.AddRouter(theirs, shared)
-	lb := s.create(s.web())
+	for name, c := range map[string]struct{ cidr, projectID string }{
+		"the same range":  {"10.1.0.0/16", cloud.Tenant},
+		"another project": {"10.9.0.0/16", "another"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := running(t)
+			shared, theirs := s.Neutron.AddNetwork("172.16.0.0/24"), s.Neutron.AddNetwork(c.cidr)
+			s.Neutron.Plug(s.router, shared)
+			theirRouter := s.Neutron.AddRouter()
+			for _, subnet := range []cloud.Subnet{theirs, shared} {
+				port := subnet.Port("", "network:router_interface", theirRouter)
+				port.ProjectID = c.projectID
+				s.Neutron.AddPort(port)
+			}
+			lb := s.create(s.web())
 
-	s.finish(lb, s.CreateMember(lb.Pools[0].ID, s.Neutron.AddServers(shared, 1)[0].Member(backendPort)))
+			s.finish(lb, s.CreateMember(lb.Pools[0].ID, s.Neutron.AddServers(shared, 1)[0].Member(backendPort)))
 
-	row := s.row(lb)
-	assert.NotContains(t, row.Routers, theirRouter)
-	assert.NotContains(t, row.Networks, theirs.NetworkID)
-	assert.NotContains(t, row.Networks, shared.NetworkID, "their servers there would be captured too")
-	assert.Equal(t, []string{s.router}, row.Routers)
+			row := s.row(lb)
+			assert.NotContains(t, row.Networks, theirs.NetworkID)
+			assert.NotContains(t, row.Networks, shared.NetworkID, "their servers there would be captured too")
+			assert.Equal(t, []string{s.router}, row.Routers)
+		})
+	}
 }
