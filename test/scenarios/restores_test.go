@@ -42,7 +42,9 @@ func TestRestoreOfOctaviaRemovesNoMoreThanTheLimitUntilASync(t *testing.T) {
 	for _, lb := range all {
 		s.finish(lb, s.CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
 	}
-	s.converge()
+	for _, lb := range all { // until then, a request that Octavia lacks counts as rolled back
+		s.awaitRest(lb.ID)
+	}
 	serving := func() (count int) {
 		for _, row := range s.Balancers() {
 			for _, members := range row.VIPs {
@@ -73,7 +75,7 @@ func TestHeldRemovalsStopNeitherRequestsNorHealth(t *testing.T) {
 	lb := s.create(monitored(s.web()))
 	restore := s.Octavia.Backup()
 	s.finish(lb, s.CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
-	s.converge()
+	s.awaitRest(lb.ID)
 	s.NB.Commit(ovsdb.Update("NB_Global", everyRow, ovsdb.Row{"external_ids": ovsdb.Map{"ovnlb:removals_held": "true"}}))
 	s.until(func() bool { return strings.Contains(s.metrics(), "ovnlb_removals_held 1") }, "removals are not held")
 	restore()
