@@ -93,7 +93,7 @@ def test_member_that_cannot_be_probed_serves_when_probes_start_offline(cloud, ma
         trial = f"ovnlb-{balancer.id}_trial-tcp"
         eventually(lambda: trial in probing.auxiliary_rows(balancer.id), False)
         ovn.settle()
-        assert cloud.near.answers(balancer.vip, 80) == {"web1", "bare"}
+        served_by("web1 bare", cloud.near, balancer.vip)
 
         web1.kill()
         eventually(lambda: balancer.api.get(balancer.path)["operating_status"], "DEGRADED")

@@ -1,9 +1,11 @@
 """Members serve wherever they are."""
 
+from types import SimpleNamespace
+
 import pytest
 from stack import hazards, ovn
 from stack.balancer import listener
-from stack.rest import Refused, neutron
+from stack.rest import Refused, neutron, octavia
 from stack.waiting import eventually, served_by
 
 
@@ -53,6 +55,8 @@ def test_provider_vip_reaches_a_member_that_has_a_floating_ip(cloud, make):
     cloud.tenant.floating_ip(machine.port["id"])
     members = [backend.member() for backend in make.backends(cloud.web1, machine)]
     (subnet,) = neutron.get("subnets", network_id=cloud.public)
-    balancer = make.balancer(cloud.front, listener(80, members), vip_subnet_id=subnet["id"])
+    # Neutron 21 shows that subnet only to an admin.
+    public = SimpleNamespace(subnets={4: subnet}, tenant=SimpleNamespace(octavia=octavia))
+    balancer = make.balancer(public, listener(80, members))
 
     served_by("web1 floater", cloud.outside, balancer.vip)

@@ -86,8 +86,9 @@ def leave(balancer, backend, how, protocol):
 def monitored_pair(cloud, make, protocol, **pool):
     backends = make.backends(cloud.web1, cloud.web2)
     entry = listener(80, [backend.member() for backend in backends], protocol, monitored=True)
-    entry["default_pool"] |= pool
     balancer = make.balancer(cloud.front, entry)
+    if pool:  # Octavia 11 leaves session persistence out of a full graph
+        balancer.update(balancer.pool(80, protocol), **pool)
     floating_ip = cloud.tenant.floating_ip(balancer.vip_port)["floating_ip_address"]
     ovn.wait_for_probes(backends)
     eventually(lambda: probing.is_enforced(balancer) and len(ovn.fronts(balancer.id)), 2)
