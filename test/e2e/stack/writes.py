@@ -10,6 +10,9 @@ _OVSDB_WRITE = re.compile(
     r'\|tcp:(?P<peer>\S+): received request, method="transact"'
     r'.*"op":"(insert|update|mutate|delete)".*'
 )
+_HOST_CHECK = re.compile(
+    r'params=\["OVN_Northbound",\{"mutations":\[\["nb_cfg","\+=",1\]\][^{}]*\}\]'
+)
 
 
 def _follow(service):
@@ -34,13 +37,15 @@ def _connections_of_others():
 def watching():
     """Yield a function that returns the writes since its last call, even those without effect.
 
-    Of Neutron's it returns everyone's, and of OVN's those of the daemon.
+    Of Neutron's it returns everyone's, and of OVN's those of the daemon, except for the rises of
+    nb_cfg with which it looks for dead hosts.
     """
     others = _connections_of_others()
     with _follow("neutron") as neutron, _follow("nb") as north, _follow("sb") as south:
 
         def writes():
             transactions = _OVSDB_WRITE.finditer(north.read() + south.read())
+            transactions = [each for each in transactions if not _HOST_CHECK.search(each[0])]
             return {
                 "neutron": [request[0] for request in _NEUTRON_WRITE.finditer(neutron.read())],
                 "ovn": [request[0] for request in transactions if request["peer"] not in others],
