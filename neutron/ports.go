@@ -2,6 +2,7 @@ package neutron
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -47,6 +48,9 @@ func (c *Client) PortsNamed(ctx context.Context, names ...string) (found []messa
 			return true, err
 		})
 	})
+	if errors.Is(err, messages.ErrNotFound) { // a list is at worst empty, so this is a fault that may pass
+		return nil, errors.New(err.Error())
+	}
 	slices.SortFunc(found, func(a, b messages.Port) int { return strings.Compare(a.ID, b.ID) })
 	return found, err
 }

@@ -163,6 +163,20 @@ func TestDeletionThatOctaviaRollsBackKeepsTheVIPPort(t *testing.T) {
 	assert.Equal(t, before.UUID, s.row(lb).UUID)
 }
 
+func TestWrong404ForAListFailsNoDeletion(t *testing.T) {
+	s := running(t)
+	lb := s.create(s.web())
+	isList := toNeutron(http.MethodGet, "/ports?")
+	mend, lists := s.failing(isList, cloud.ErrNeutronDoesNotFind), s.record(isList)
+	require.NoError(t, s.Delete(lb.ID))
+	s.until(func() bool { return len(lists()) > 1 || s.provisioning(lb.ID) == messages.Failed }, "Neutron is not asked")
+
+	mend()
+
+	s.finish(lb, nil)
+	assert.Equal(t, messages.Deleted, s.provisioning(lb.ID))
+}
+
 func TestStatusThatOctaviaKeepsRefusingCausesNoMoreWrites(t *testing.T) {
 	s := running(t, sweeping)
 	lb := s.create(s.web())

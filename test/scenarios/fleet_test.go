@@ -1,7 +1,11 @@
 package scenarios
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
@@ -10,9 +14,34 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
+	"ovnlb/test/ovsdbtest"
 )
 
 // These are controllers that are half alive, or that differ from each other.
+
+// splitLocks starts both daemons so that each holds one lock, and both therefore write unasked.
+func (s *scene) splitLocks(other *controller) {
+	late := filepath.Join(ovsdbtest.Dir(s.t), "sb.sock")
+	s.Configure(cloud.Settings{"ovn.ovn_sb_connection": "unix:" + late, "ovn.ovsdb_retry_max_interval": "1"})
+	s.launch()
+	s.awaitLog(`"lock_held":true`)
+	other.start()
+	require.NoError(s.t, os.Symlink(strings.TrimPrefix(s.SB.Servers[0].Endpoint, "unix:"), late))
+	s.AwaitReady()
+}
+
+// awaitNoWrites waits until so many rounds of sweeps have passed without a write to Northbound.
+func (s *scene) awaitNoWrites(rounds int) {
+	s.t.Helper()
+	witness, deadline := s.Witness(), time.Now().Add(ovsdbtest.Patience)
+	for before := -1; witness.Writes() != before; {
+		require.True(s.t, time.Now().Before(deadline), "the writes do not cease")
+		before = witness.Writes()
+		for range rounds {
+			s.awaitSweeps()
+		}
+	}
+}
 
 func TestLockHolderWithoutItsDriverAgentLeavesHealthToAnother(t *testing.T) {
 	s := running(t, sweeping, cloud.Settings{"ovnlb.sweep_interval": "0.5"})
@@ -66,21 +95,15 @@ func TestOnlyDaemonKeepsFollowingHealthThoughItIsUnfit(t *testing.T) {
 }
 
 func TestDaemonsWithDifferentFeaturesComeToRest(t *testing.T) {
-	s := running(t, sweeping, cloud.Settings{"ovnlb.features": "weights"})
+	s := newScene(t, cloud.Options{}, sweeping, cloud.Settings{"ovnlb.features": "weights"})
 	other := s.addController(sweeping)
-	other.start()
+	s.splitLocks(other)
 	lb := monitored(s.web())
 	lb.Pools[0].Members[0].Weight = new(3)
 	s.create(lb)
-	witness := s.Witness()
+	s.finish(lb, other.Update(lb.ID, cloud.Fields{"name": "compared by the other daemon too"}))
 
-	s.until(func() bool {
-		before := witness.Writes()
-		for range 5 {
-			s.awaitSweeps()
-		}
-		return witness.Writes() == before
-	}, "the writes do not cease")
+	s.awaitNoWrites(5)
 
 	s.probe(s.servers[1], "tcp", "offline")
 	s.awaitOperating(lb.ID, messages.Degraded)

@@ -54,11 +54,7 @@ func TestUpgradeAndRollbackUnderRequests(t *testing.T) {
 					assert.Empty(t, model.Stored(lb, s.rows(lb)))
 				}
 			})
-			s.until(func() bool {
-				before := witness.Writes()
-				s.awaitSweeps()
-				return witness.Writes() == before
-			}, "the writes do not cease")
+			s.awaitNoWrites(1)
 		}
 	}
 	assert.Empty(t, witness.Duplicates())
