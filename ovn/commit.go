@@ -66,6 +66,11 @@ func (t *transaction) guard(plan lb.Plan) {
 	if plan.ChangesRowSet() || len(present) == 0 {
 		t.add(ovsdb.Guard(tableBalancer, ovsdb.Equal("name", t.id), []string{"_uuid"}, present...))
 	}
+	for _, change := range plan.Auxiliary {
+		if change.Old.UUID == "" { // if the row was lost, putting it back changes nothing in the main row
+			t.add(ovsdb.Guard(tableBalancer, ovsdb.Equal("name", lb.AuxiliaryName(t.id, change.New.Role)), []string{"_uuid"}))
+		}
+	}
 }
 
 func (t *transaction) write(plan lb.Plan) {

@@ -164,6 +164,17 @@ func TestAPlanHoldsOnlyForTheRowsThatItRead(t *testing.T) {
 	require.NoError(t, r.Commit(r.plan(disabled)))
 }
 
+func TestTwoDaemonsDoNotBothPutBackAnAuxiliaryRow(t *testing.T) {
+	r := newRig(t)
+	require.NoError(t, r.Commit(r.plan(intent(1))))
+	plan := r.plan(intent(1))
+	plan.Auxiliary = []lb.RowChange{{New: lb.Row{Role: "probe-tcp"}}}
+
+	require.NoError(t, r.Commit(plan))
+
+	assert.ErrorIs(t, r.Commit(plan), ovsdb.ErrStale)
+}
+
 func TestRowsOfOthersAreNotOurs(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

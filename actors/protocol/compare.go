@@ -31,6 +31,8 @@ type run struct {
 	upTo uint64
 
 	pastBarrier bool
+	// overtaken means that health has been written and reported since it began.
+	overtaken bool
 	// keep means that the rows are to lose nothing unasked, and held that the limit is the reason.
 	keep, held  bool
 	fingerprint uint64
@@ -65,6 +67,10 @@ func (m *Machine) assumption() Assumption {
 }
 
 func (m *Machine) passBarrier() {
+	if m.comparison.run.overtaken { // the barrier would write the operating status from before
+		m.postpone(Reason(RowsChanged))
+		return
+	}
 	m.emit(Barrier{m.enter(atBarrier), m.barrier(m.comparison.run.reading.Octavia.Operating)})
 }
 

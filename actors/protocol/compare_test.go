@@ -140,6 +140,13 @@ func TestReasonsToPostponeAComparison(t *testing.T) {
 			reading.Rows.ConnectedSince = epoch
 			finish[Read](s, reading)
 		},
+		Reason(RowsChanged): func(s *story) {
+			s.send(Compare{})
+			s.storeHealth()
+			s.send(Delivered{Acknowledged})
+			finish[Read](s, settled)
+			finish[Plan](s, Planned{Changes: true})
+		},
 		Reason(Inconsistent): func(s *story) {
 			s.send(Compare{})
 			finish[Read](s, Inconsistent)

@@ -54,6 +54,7 @@ func (m *Machine) postHealth(objects []messages.Object) {
 	if len(objects) == 0 {
 		return
 	}
+	m.comparison.run.overtaken = m.comparison.run.phase != notRunning
 	statuses := make(messages.Statuses, len(objects))
 	for _, object := range objects {
 		statuses[object] = messages.Status{}

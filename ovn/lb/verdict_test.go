@@ -2,6 +2,7 @@ package lb
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -205,6 +206,26 @@ func TestIdleMembersAreProbedAndKeepTheirConnections(t *testing.T) {
 	assert.Equal(t, map[string]string{"10.0.1.100:65534": second + ",10.0.1.13:8080,10.0.1.14:8080"}, drain.VIPs)
 	assert.Equal(t, r.row().Routers, drain.Routers)
 	assert.Empty(t, drain.Mappings, "with a mapping, the key would let new connections in")
+}
+
+func TestProbeRowDoesNotDependOnTheOrderOfPools(t *testing.T) {
+	lb := monitored(member("m1", "a", 11), member("spare", "a", 12))
+	lb.Pools[0].Members[1].Backup = true
+	other := lb.Pools[0]
+	other.ID, other.Members = "other", []messages.Member{member("m3", "a", 13), member("spare2", "a", 14)}
+	other.Members[1].Backup = true
+	lb.Listeners = append(lb.Listeners, messages.Listener{ID: "l2", Protocol: messages.TCP, Port: 81, PoolID: other.ID})
+	lb.Pools = append(lb.Pools, other)
+	r := create(lb, messages.Features{BackupMembers: true})
+	before := r.state.Auxiliary[0].VIPs
+	require.Len(t, before, 2)
+
+	for range 2 {
+		slices.Reverse(lb.Pools)
+		r.converge(Intent{LoadBalancer: lb})
+
+		assert.Equal(t, before, r.state.Auxiliary[0].VIPs)
+	}
 }
 
 func TestAuxiliaryRowsAreNoLoadBalancersAndUnknownOnesAreKept(t *testing.T) {
