@@ -86,7 +86,7 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	switch {
 	case d.stored.Origin == lb.Absent && north && !vanished: // remains go, unless the rows may soon be back
 	case d.stored.Origin == lb.Absent || !north && !south || d.stored.Problem != nil:
-		return p, nil
+		return p, nil //nolint:nilerr // the problem is the row's, and trying again would not help
 	case d.stored.Origin != lb.Stamped:
 		t.env.OVN.Read(func(view ovn.View) {
 			d.goal, p.topology = lb.Follow(d.state, d.stored, f.topology, t.world(view, south))

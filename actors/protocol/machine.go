@@ -99,7 +99,7 @@ func (m *Machine) take(event Event) {
 	case Compare:
 		m.askToCompare(e)
 	case Sync:
-		m.comparison.syncs = append(m.comparison.syncs, sync{Sync: e})
+		m.comparison.syncs = append(m.comparison.syncs, sync{ID: e.ID, DryRun: e.DryRun, RemoveOrphans: e.RemoveOrphans})
 	case SyncAbandoned:
 		m.dropSync(e.ID)
 	case Granted:

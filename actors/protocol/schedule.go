@@ -35,9 +35,11 @@ type comparison struct {
 	run          run
 }
 
+// sync is a Sync that waits or runs.
 type sync struct {
-	Sync
-	tries int
+	ID                    uint64
+	DryRun, RemoveOrphans bool
+	tries                 int
 }
 
 // scheduleCompare asks for a comparison no later than this.

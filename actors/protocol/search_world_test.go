@@ -216,11 +216,12 @@ func (s *search) deliver(w *world, d *daemon, result Outcome) bool {
 func (s *search) judge(w *world, d *daemon) {
 	op, pending := d.delivery.op, w.octavia.pending
 	later := w.asked > op && (pending != 0 || !w.octavia.exists)
-	if w.rolledBack&bit(op) != 0 && later {
+	switch {
+	case w.rolledBack&bit(op) != 0 && later:
 		w.excuse = statusOfRolledBack
-	} else if d.delivery.waited > freshFor {
+	case d.delivery.waited > freshFor:
 		w.excuse = slowStatus
-	} else if d.delivery.waited > 0 && w.takenOver&bit(op) != 0 {
+	case d.delivery.waited > 0 && w.takenOver&bit(op) != 0:
 		w.excuse = slowTakeover
 	}
 	switch {

@@ -118,11 +118,11 @@ func (t *Trace) crashed(crash *Panic) {
 }
 
 func (t *Trace) record(text string) Event {
-	history, event := t.snapshot.History, Event{time.Now(), text}
-	if len(history) == historyLength {
-		history = slices.Delete(history, 0, 1)
+	s, event := &t.snapshot, Event{time.Now(), text}
+	if len(s.History) == historyLength {
+		s.History = slices.Delete(s.History, 0, 1)
 	}
-	t.snapshot.History = append(history, event)
+	s.History = append(s.History, event)
 	return event
 }
 

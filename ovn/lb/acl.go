@@ -60,7 +60,8 @@ func (p packet) sourcesOf(match string, sets map[string][]netip.Prefix) (from so
 	}
 	for term := range strings.SplitSeq(match, "&&") {
 		fields := strings.Fields(term)
-		holds, known := true, true
+		var known bool
+		holds := true
 		if len(fields) == 3 && fields[0] == p.family()+".src" && fields[1] == "==" {
 			from, known = parseSources(fields[2], sets)
 		} else {

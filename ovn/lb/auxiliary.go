@@ -66,7 +66,7 @@ func (r renderer) auxiliaries(main Row, pools []assessment) (rows []Row) {
 
 func (r renderer) probeRows(main Row, pools []assessment) (rows []Row) {
 	// The keys are numbered, and Octavia and the rows do not list pools in the same order.
-	byID := func(a, b assessment) int { return strings.Compare(a.Pool.ID, b.Pool.ID) }
+	byID := func(a, b assessment) int { return strings.Compare(a.ID, b.ID) }
 	for _, a := range slices.SortedFunc(slices.Values(pools), byID) {
 		if !a.open || !probed(a.Pool) {
 			continue

@@ -35,7 +35,7 @@ func rivalsAmong(routers []string, vips []messages.VIP, fips floating, facts Fac
 				r.foreign = append(r.foreign, fips[i])
 			}
 		}
-		if len(r.foreign) > 0 && !(r.needed && facts.RollingBack()) {
+		if len(r.foreign) > 0 && (!r.needed || !facts.RollingBack()) {
 			rivals = append(rivals, r)
 		}
 	}

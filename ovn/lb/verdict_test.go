@@ -89,9 +89,10 @@ func TestWhoStaysInVIPs(t *testing.T) {
 			for i, why := range []reason{c.one, c.other} {
 				endpoint := lb.Pools[0].Members[i].Endpoint().String()
 				r.probes[endpoint] = map[bool]Probe{true: failing, false: passing}[why == reasonProbeFailed]
-				if why == reasonPortDown {
+				switch why {
+				case reasonPortDown:
 					r.link(11+i, LinkDown)
-				} else if why == reasonHostSilent {
+				case reasonHostSilent:
 					r.hosts[[]string{"vm-a-11", "vm-a-12"}[i]] = Host{"far", HostSilent}
 				}
 			}
