@@ -35,11 +35,13 @@ func (b *bench) timeRestore(size int) time.Duration {
 	s.awaitQuiet()
 	want := s.vips()
 
-	return timed(func() {
+	took := timed(func() {
 		restore()
 		require.Eventually(s, func() bool { return maps.Equal(want, s.vips()) },
 			10*ovsdbtest.Patience, time.Duration(size)*time.Millisecond/2, "the rows stay wrong")
 	})
+	progress("  right again after %.1f s", took.Seconds())
+	return took
 }
 
 // vips is each load balancer's column of that name.
