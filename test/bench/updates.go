@@ -36,9 +36,9 @@ func (b *bench) updateRates(s *site) []row {
 	}
 	throughDaemon := func() { toggle(func(i int, up bool) { s.enable(busy[i], up) }) }
 
-	replay := s.record(busy)
 	var ours, bare []burst
 	for range b.repeats {
+		replay := s.record(busy) // afresh, because each update raises the rows' generation
 		s.awaitQuiet()
 		s.stopDaemon() // or it would undo the bare transactions
 		connection := s.child()
