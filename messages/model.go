@@ -175,3 +175,6 @@ func (m *Member) SetAddress(text string) (err error) {
 
 // Endpoint is where the member receives traffic.
 func (m Member) Endpoint() netip.AddrPort { return netip.AddrPortFrom(m.Address, m.Port) }
+
+// Nobody is an id that no project, port or load balancer has.
+const Nobody = "00000000-0000-0000-0000-000000000000"

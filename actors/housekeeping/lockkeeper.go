@@ -14,12 +14,8 @@ import (
 	"ovnlb/ovn"
 )
 
-const (
-	// nobody is an id that no project, port or load balancer has.
-	nobody = "00000000-0000-0000-0000-000000000000"
-	// A check may take a quarter of a sweep interval, within these bounds.
-	shortestCheck, longestCheck = time.Second, 10 * time.Second
-)
+// A check may take a quarter of a sweep interval, within these bounds.
+const shortestCheck, longestCheck = time.Second, 10 * time.Second
 
 // LockKeeper configures the actor that gives a lock to another daemon while this one cannot do the
 // holder's job. It checks services only while it holds a lock, or has given one up.
@@ -131,16 +127,16 @@ func (k *lockKeeper) try(ctx context.Context, service protocol.Service) (err err
 			err = errors.New(nb.Problem)
 		}
 	case protocol.DriverAgent:
-		if _, err = k.config.Agent.LoadBalancer(ctx, nobody); errors.Is(err, messages.ErrNotFound) {
+		if _, err = k.config.Agent.LoadBalancer(ctx, messages.Nobody); errors.Is(err, messages.ErrNotFound) {
 			err = nil
 		}
 		if err == nil && k.config.ReportFailed() {
 			err = k.config.Agent.Report(ctx, nil)
 		}
 	case protocol.OctaviaAPI: // which refuses a user who may not read other projects
-		_, err = k.config.API.List(ctx, map[string]string{"project_id": nobody, "provisioning_status": string(messages.PendingDelete)})
+		_, err = k.config.API.List(ctx, map[string]string{"project_id": messages.Nobody, "provisioning_status": string(messages.PendingDelete)})
 	case protocol.Neutron:
-		_, err = k.config.Neutron.PortsNamed(ctx, messages.VIPPortName(nobody, 0))
+		_, err = k.config.Neutron.PortsNamed(ctx, messages.VIPPortName(messages.Nobody, 0))
 	}
 	return err
 }

@@ -71,7 +71,7 @@ func (m *Machine) passBarrier() {
 		m.postpone(Reason(RowsChanged))
 		return
 	}
-	m.emit(Barrier{m.enter(atBarrier), m.barrier(m.comparison.run.reading.Octavia.Operating)})
+	m.emit(Barrier{m.enter(atBarrier), BarrierStatus(m.self(), m.comparison.run.reading.Octavia.Operating)})
 }
 
 func (m *Machine) plan() {

@@ -90,7 +90,7 @@ func (m *Machine) advanceOutbox() {
 	}
 	o.sending = true
 	if r := o.reports[0]; r.barrier {
-		m.emit(Deliver{Statuses: m.barrier(r.statuses[m.self()].Operating)})
+		m.emit(Deliver{Statuses: BarrierStatus(m.self(), r.statuses[m.self()].Operating)})
 	} else {
 		m.emit(Deliver{Statuses: r.statuses, Refresh: r.refresh})
 	}
@@ -105,10 +105,10 @@ func (m *Machine) reportSlot() Slot {
 	return ReportSlot
 }
 
-// barrier is a status for the load balancer alone. It waits for the row lock that a request to
+// BarrierStatus is a status for the load balancer alone. It waits for the row lock that a request to
 // Octavia's API holds until it has committed or rolled back.
-func (m *Machine) barrier(operating messages.Operating) messages.Statuses {
-	return messages.Statuses{m.self(): {Operating: cmp.Or(operating, messages.Offline)}}
+func BarrierStatus(loadBalancer messages.Object, operating messages.Operating) messages.Statuses {
+	return messages.Statuses{loadBalancer: {Operating: cmp.Or(operating, messages.Offline)}}
 }
 
 // takeReport removes the first report.

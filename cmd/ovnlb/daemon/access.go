@@ -13,9 +13,6 @@ import (
 	"ovnlb/octavia/keystone"
 )
 
-// Nobody is an id that no project, port or load balancer has.
-const Nobody = "00000000-0000-0000-0000-000000000000"
-
 // ErrPortsHidden means that Neutron shows none of OVN's ports to a user whose roles should suffice.
 var ErrPortsHidden = errors.New("it shows none of the router ports that OVN has, or not their subnets")
 
@@ -24,7 +21,7 @@ var ErrPortsHidden = errors.New("it shows none of the router ports that OVN has,
 // cloud that has none yet, only the token's roles can tell.
 func TryNeutron(ctx context.Context, session *keystone.Session, portsInOVN []string) error {
 	network := neutron.New(session) // A new client has no subnet in its cache.
-	if _, err := network.PortsNamed(ctx, messages.VIPPortName(Nobody, 0)); err != nil {
+	if _, err := network.PortsNamed(ctx, messages.VIPPortName(messages.Nobody, 0)); err != nil {
 		return err
 	}
 	client, err := session.Client(ctx)
@@ -60,6 +57,6 @@ func TryNeutron(ctx context.Context, session *keystone.Session, portsInOVN []str
 // TryOctavia checks that the API shows every project. It asks for another project by name, which
 // is refused where a plain listing would silently be cut down to our own.
 func TryOctavia(ctx context.Context, api octavia.REST) error {
-	_, err := api.List(ctx, map[string]string{"project_id": Nobody})
+	_, err := api.List(ctx, map[string]string{"project_id": messages.Nobody})
 	return err
 }

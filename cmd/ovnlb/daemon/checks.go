@@ -74,7 +74,7 @@ func (c checker) tryServices(ctx context.Context) (Checks, error) {
 		}
 		return TryOctavia(ctx, api)
 	})
-	if _, err := c.agent.LoadBalancer(ctx, Nobody); !errors.Is(err, messages.ErrNotFound) {
+	if _, err := c.agent.LoadBalancer(ctx, messages.Nobody); !errors.Is(err, messages.ErrNotFound) {
 		agentErr = err
 	}
 	trying.Wait()

@@ -100,6 +100,6 @@ func checkAgent(ctx context.Context, cfg *config.Config) []Finding {
 			return broken(subject, err, "start octavia-driver-agent, or correct %s", option)
 		}
 	}
-	_, err := agent.LoadBalancer(ctx, daemon.Nobody)
+	_, err := agent.LoadBalancer(ctx, messages.Nobody)
 	return []Finding{judge("status", cfg.StatusSocket, agent.Report(ctx, nil)), judge("get", cfg.GetSocket, err)}
 }
