@@ -77,15 +77,20 @@ def footprint(balancer_id):
 
 
 def probed(port):
-    """What OVN's probes of a backend port have found, by address."""
+    """What OVN's probes of a backend port have found, by address. It is None before the first."""
     found = _select("Service_Monitor", "port", "==", port, database=_SOUTHBOUND)
-    return {row["ip"]: row["status"] for row in found}
+    return {row["ip"]: _optional(row["status"]) for row in found}
 
 
 def wait_for_probes(backends, version=4):
     """An unprobed member is ONLINE too, so Octavia alone does not show that probing works."""
     online = {backend.machine.address(version): "online" for backend in backends}
     eventually(lambda: probed(backends[0].port), online)
+
+
+def _optional(column):
+    """OVSDB spells a column that has no value as an empty set."""
+    return None if column == ["set", []] else column
 
 
 def _rows(balancer_id):
