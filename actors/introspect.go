@@ -44,7 +44,7 @@ func (s *System) singletons() []inspect.Actor {
 	for _, inbox := range s.watchers {
 		all = append(all, s.describe(inbox.Ref))
 	}
-	for _, ref := range s.housekeepers() {
+	for _, ref := range append(s.housekeepers(), s.Agents.Refs()...) {
 		all = append(all, s.describe(ref))
 	}
 	return all

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"ovnlb/actors/agents"
 	"ovnlb/actors/balancer"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/removals"
@@ -22,6 +23,7 @@ type Services struct {
 
 type OVN interface {
 	balancer.OVN
+	agents.OVN
 	removals.OVN
 	Locks() (north, south ovn.Lock)
 }
@@ -29,6 +31,7 @@ type OVN interface {
 type Neutron interface {
 	balancer.Neutron
 	ports.Neutron
+	agents.Neutron
 	SetPortDevice(ctx context.Context, id, owner, deviceID string) error
 	RecomputeFloatingIP(ctx context.Context, id string) error
 }

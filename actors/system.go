@@ -4,6 +4,7 @@
 //	├─ balancer      one for each load balancer
 //	├─ reporter      one for each load balancer that has statuses to send
 //	├─ watcher       health, topology, floating IPs
+//	├─ fleet, placer the daemon's side of the host agents
 //	└─ sweeper, janitor, maintenance, lock keeper
 package actors
 
@@ -15,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
+	"ovnlb/actors/agents"
 	"ovnlb/actors/balancer"
 	"ovnlb/actors/housekeeping"
 	"ovnlb/actors/journal"
@@ -36,12 +38,15 @@ type Config struct {
 	// SettleTime is the quiet that precedes a comparison with Octavia.
 	SettleTime         time.Duration
 	MaxPendingRequests int
+	Agents             agents.Config
 }
 
 const reporterPrefix = "reporter:"
 
 // System is the running actors.
 type System struct {
+	Agents *agents.Agents
+
 	config   Config
 	services Services
 	started  time.Time
@@ -72,6 +77,8 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	collector := &ports.Collector{OVN: services.OVN, Neutron: services.Neutron, MinAge: config.PendingGrace}
 	s.startBalancers(timing, collector)
 	s.startWatchers()
+	s.Agents = agents.Start(s.supervisor, config.Agents, services.OVN, services.Neutron)
+	registry.MustRegister(s.Agents)
 	s.startHousekeeping(timing, collector, backlog.Lost)
 	s.lockKeeper = s.supervisor.Spawn("lock-keeper", "lock-keeper", housekeeping.LockKeeper{
 		SweepInterval: config.SweepInterval, OVN: services.OVN, Agent: agent, API: services.API, Neutron: services.Neutron,
@@ -153,6 +160,9 @@ func (s *System) Notify(notice ovn.Notice) {
 	}
 	for _, subnetID := range notice.ProbingStopped {
 		s.janitor.Send(housekeeping.ProbingStopped{SubnetID: subnetID})
+	}
+	if !notice.AgentResults {
+		s.Agents.Changed()
 	}
 	if notice.NAT {
 		s.janitor.Nudge(housekeeping.NATChanged{})

@@ -84,6 +84,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not run with what its configuration files say. Run ovnlb doctor there"
+      - alert: OvnlbMembersUnprobed
+        expr: ovnlb_host_agent_unprobed_members > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No host agent reports to {{ $labels.instance }} on some members, so they keep their last status"
+      - alert: OvnlbHostAgentSilent
+        expr: ovnlb_host_agents{presence!="live"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not hear a host agent that has work. Run ovnlb agents there"
       - alert: OvnlbActorCrashed
         expr: increase(ovnlb_actor_restarts_total[1h]) > 0
         labels: {severity: warning}

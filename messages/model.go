@@ -35,6 +35,7 @@ const (
 type LoadBalancer struct {
 	ID        string     `json:"id"`
 	Name      string     `json:"name,omitzero"`
+	Provider  Provider   `json:"provider,omitzero"`
 	Disabled  bool       `json:"disabled,omitzero"`
 	VIPs      []VIP      `json:"vips,omitempty"` // the main one first
 	Listeners []Listener `json:"listeners,omitempty"`
@@ -78,6 +79,9 @@ type Member struct {
 	Disabled bool   `json:"disabled,omitzero"`
 	Weight   int    `json:"weight"`
 	Backup   bool   `json:"backup,omitzero"`
+	// The monitor probes these in place of the member's own address and port, where they are set.
+	MonitorAddress netip.Addr `json:"monitor_address,omitzero"`
+	MonitorPort    uint16     `json:"monitor_port,omitzero"`
 }
 
 type Monitor struct {
@@ -87,6 +91,7 @@ type Monitor struct {
 	Timeout  int    `json:"timeout"`
 	Rise     int    `json:"rise"`
 	Fall     int    `json:"fall"`
+	Check    `json:"check,omitzero"`
 }
 
 // Monitored reports whether the pool's members are probed.

@@ -45,12 +45,21 @@ const (
 	FieldTimeout      Field = "timeout"
 	FieldRise         Field = "max_retries"
 	FieldFall         Field = "max_retries_down"
+
+	FieldMonitorAddress Field = "monitor_address"
+	FieldMonitorPort    Field = "monitor_port"
+	FieldMethod         Field = "http_method"
+	FieldPath           Field = "url_path"
+	FieldVersion        Field = "http_version"
+	FieldDomain         Field = "domain_name"
+	FieldCodes          Field = "expected_codes"
 )
 
 // Fields lists them all.
 var Fields = []Field{
 	FieldName, FieldAdminState, FieldDefaultPool, FieldAllowedCIDRs, FieldAlgorithm, FieldPersistence,
 	FieldWeight, FieldBackup, FieldInterval, FieldTimeout, FieldRise, FieldFall,
+	FieldMonitorAddress, FieldMonitorPort, FieldMethod, FieldPath, FieldVersion, FieldDomain, FieldCodes,
 }
 
 // Operation is one validated driver call. It carries values, never differences, so applying it
@@ -74,6 +83,8 @@ type Header struct {
 	// Changes lists the fields that an update names. The target's other fields keep their stored
 	// values, because Octavia does not send all of them.
 	Changes []Field
+	// Provider is the name that Octavia called the driver by.
+	Provider Provider
 }
 
 func (h Header) Head() Header       { return h }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -18,7 +19,6 @@ import (
 )
 
 const (
-	providerName = "ovn"
 	// Octavia loads whole object graphs to list them, so small pages keep its workers responsive.
 	pageSize = 200
 )
@@ -45,7 +45,7 @@ type resource struct {
 	VIP          string                `json:"vip_address"`
 	Provisioning messages.Provisioning `json:"provisioning_status"`
 	Operating    messages.Operating    `json:"operating_status"`
-	Provider     string                `json:"provider"`
+	Provider     messages.Provider     `json:"provider"`
 	CreatedAt    string                `json:"created_at"`
 	UpdatedAt    string                `json:"updated_at"`
 	Listeners    []resource            `json:"listeners"`
@@ -56,7 +56,7 @@ type resource struct {
 }
 
 func (r resource) snapshot() messages.StatusSnapshot {
-	snapshot := messages.StatusSnapshot{ID: r.ID, Statuses: messages.Statuses{}}
+	snapshot := messages.StatusSnapshot{ID: r.ID, Provider: r.Provider, Statuses: messages.Statuses{}}
 	snapshot.ChangedAt, _ = time.Parse("2006-01-02T15:04:05", strings.TrimSuffix(cmp.Or(r.UpdatedAt, r.CreatedAt), "Z"))
 	r.addTo(snapshot.Statuses, messages.KindLoadBalancer)
 	return snapshot
@@ -66,7 +66,7 @@ func (r resource) addTo(statuses messages.Statuses, kind messages.Kind) {
 	statuses[messages.Object{Kind: kind, ID: r.ID}] = messages.Status{Provisioning: r.Provisioning, Operating: r.Operating}
 }
 
-// List returns this provider's load balancers that match the filters, without their children.
+// List returns the load balancers of both provider names that match the filters, without their children.
 // Without the right to read every project, Octavia silently lists only our own.
 func (r REST) List(ctx context.Context, filters map[string]string) (found []messages.StatusSnapshot, err error) {
 	listed, err := r.loadBalancers(ctx, filters, "operating_status", "created_at", "updated_at")
@@ -76,16 +76,24 @@ func (r REST) List(ctx context.Context, filters map[string]string) (found []mess
 	return found, err
 }
 
-func (r REST) loadBalancers(ctx context.Context, filters map[string]string, fields ...string) ([]resource, error) {
+func (r REST) loadBalancers(
+	ctx context.Context, filters map[string]string, fields ...string,
+) (all []resource, _ error) {
 	query := url.Values{"fields": append([]string{"id", "provider", "provisioning_status"}, fields...)}
 	for key, value := range filters {
 		query.Set(key, value)
 	}
-	query.Set("provider", providerName)
-	listed, err := r.list(ctx, query, "loadbalancers")
-	return slices.DeleteFunc(listed, func(lb resource) bool {
-		return lb.Provider != providerName || lb.Provisioning == messages.Deleted || !messages.ValidID(lb.ID)
-	}), err
+	for _, provider := range messages.Providers { // Octavia's filters take one value each.
+		query.Set("provider", string(provider))
+		listed, err := r.list(ctx, maps.Clone(query), "loadbalancers")
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, slices.DeleteFunc(listed, func(lb resource) bool {
+			return lb.Provider != provider || lb.Provisioning == messages.Deleted || !messages.ValidID(lb.ID)
+		})...)
+	}
+	return all, nil
 }
 
 // StatusSnapshot returns the statuses of a load balancer and all its objects. It gives ErrNotFound for
@@ -100,7 +108,7 @@ func (r REST) StatusSnapshot(ctx context.Context, id string) (messages.StatusSna
 	switch lb := shown.LoadBalancer; {
 	case lb.Provisioning == messages.Deleted:
 		return messages.StatusSnapshot{}, fmt.Errorf("load balancer %s: %w", id, messages.ErrNotFound)
-	case lb.Provider != providerName:
+	case !slices.Contains(messages.Providers, lb.Provider):
 		return messages.StatusSnapshot{}, fmt.Errorf("%w: load balancer %s belongs to provider %q", messages.ErrRefused, id, lb.Provider)
 	}
 	var tree struct {

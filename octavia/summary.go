@@ -3,6 +3,7 @@ package octavia
 import (
 	"context"
 	"net/url"
+	"slices"
 
 	"ovnlb/messages"
 )
@@ -22,14 +23,14 @@ func (r REST) Summaries(ctx context.Context, filters map[string]string) (found [
 	return found, err
 }
 
-// ProviderEnabled reports whether Octavia's API offers this provider to tenants.
+// ProviderEnabled reports whether Octavia's API offers either provider name to tenants.
 func (r REST) ProviderEnabled(ctx context.Context) (bool, error) {
 	var listed struct {
 		Providers []resource `json:"providers"`
 	}
 	err := r.get(ctx, &listed, url.Values{}, "providers")
 	for _, provider := range listed.Providers {
-		if provider.Name == providerName {
+		if slices.Contains(messages.Providers, messages.Provider(provider.Name)) {
 			return true, nil
 		}
 	}

@@ -29,6 +29,9 @@ type Notice struct {
 	// VIPOwners is set when it has become safe, or unsafe, for a VIP port to have an owner.
 	VIPOwners bool
 
+	// AgentResults is set when nothing but the results of host agents changed.
+	AgentResults bool
+
 	// rowsOnly means that nothing but load balancers' rows and checks changed.
 	rowsOnly bool
 }
@@ -59,6 +62,7 @@ type Databases struct {
 	mu       sync.RWMutex
 	north    *northbound
 	south    *southbound
+	agents   map[string][]messages.AgentResult
 	revision uint64
 }
 
@@ -129,7 +133,7 @@ func (d *Databases) Locks() (north, south Lock) { return d.nb, d.sb }
 func (d *Databases) Read(read func(View)) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	read(View{d.north, d.south, d.revision})
+	read(View{d.north, d.south, d.agents, d.revision})
 }
 
 // Refresh returns once the cache holds everything that the Northbound database held at the call.

@@ -16,6 +16,7 @@ import (
 type View struct {
 	north    *northbound
 	south    *southbound
+	agents   map[string][]messages.AgentResult
 	revision uint64
 }
 

@@ -48,7 +48,7 @@ build_linux_wheel() { # GO_ARCHITECTURE PYTHON_ARCHITECTURE
 
 stage_daemon() {
     install -D -m 755 bin/ovnlb "$root/usr/bin/ovnlb"
-    install -D -m 644 -t "$root/lib/systemd/system" $here/ovnlb.service
+    install -D -m 644 -t "$root/lib/systemd/system" $here/ovnlb.service $here/ovnlb-host-agent.service
     install -D -m 644 -t "$root/usr/share/doc/ovnlb" docs/*
     stage_completion bash bash-completion/completions/ovnlb
     stage_completion zsh zsh/vendor-completions/_ovnlb

@@ -3,7 +3,9 @@ package balancer
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
+	"slices"
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -58,6 +60,22 @@ func (t *task) releaseProbePorts(ctx context.Context, subnetIDs []string) error 
 		}
 	}
 	return nil
+}
+
+func (t *task) agentSubnets(intent lb.Intent) (subnetIDs []string) {
+	if intent.Provider == messages.ProviderOVNLB {
+		t.env.OVN.Read(func(view ovn.View) { subnetIDs = slices.Collect(maps.Keys(lb.AgentProbes(intent, view))) })
+	}
+	return subnetIDs
+}
+
+// releaseProberPorts does the same for the ports of host agents. After a failure the placer deletes them.
+func (t *task) releaseProberPorts(ctx context.Context, before []string, now lb.Intent) {
+	kept := t.agentSubnets(now)
+	left := slices.DeleteFunc(slices.Clone(before), func(id string) bool { return slices.Contains(kept, id) })
+	if err := t.env.Ports.DeleteUnusedProberPorts(ctx, t.trace, left); err != nil {
+		t.trace.Failed(err)
+	}
 }
 
 func (t *task) deleteVIPPorts(ctx context.Context, vips int) error {

@@ -74,6 +74,7 @@ func (t *task) readOctavia(ctx context.Context, stored lb.Stored, assume protoco
 		return v, apiErr
 	}
 	v.copy, err = t.env.Agent.LoadBalancer(ctx, t.id)
+	v.copy.Provider = v.Provider // The get socket does not tell it.
 	v.gone = errors.Is(err, messages.ErrNotFound)
 	switch {
 	case err != nil && !v.gone:
@@ -81,6 +82,7 @@ func (t *task) readOctavia(ctx context.Context, stored lb.Stored, assume protoco
 	case assuming && v.wouldDelete(stored, own[len(own)-1]):
 		return v, fmt.Errorf("%w: %w", errNoEvidence, apiErr)
 	case assuming:
+		v.copy.Provider = own[len(own)-1].Head().Provider
 		v.StatusSnapshot, v.assumed = assumeStatuses(v.copy, stored, own[len(own)-1]), true
 	case apiGone != v.gone:
 		return v, cmp.Or(t.env.API.CheckSameOctavia(ctx, t.id), errInconsistent)

@@ -24,6 +24,8 @@ type job struct {
 	removable []messages.Object
 	// unprobed lists the subnets in which it ends probing.
 	unprobed []string
+	// agentSubnets lists those that host agents probed before it.
+	agentSubnets []string
 }
 
 // apply gives the request's statuses, which may be those of a failure, or an error to wait out.
@@ -56,6 +58,7 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 	if err != nil {
 		return lb.Goal{}, err
 	}
+	j.agentSubnets = append(j.agentSubnets, t.agentSubnets(d.intent)...)
 	if o, ok := j.Operation.(messages.LoadBalancerOperation); ok && o.Verb == messages.Delete {
 		return lb.Goal{}, t.deleteLoadBalancer(ctx, d, j, max(len(o.LoadBalancer.VIPs), len(d.intent.VIPs)))
 	}
@@ -92,6 +95,7 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 	if err := t.releaseProbePorts(ctx, j.unprobed); err != nil {
 		t.trace.Failed(err) // the janitor tries again, so an outage of Neutron need not hold up the request
 	}
+	t.releaseProberPorts(ctx, j.agentSubnets, d.intent)
 	return d.goal, nil
 }
 
@@ -107,6 +111,7 @@ func (t *task) deleteLoadBalancer(ctx context.Context, d *draft, j *job, vips in
 	if err := t.commit(d, lb.Diff(d.state, lb.Goal{})); err != nil {
 		return err
 	}
+	t.releaseProberPorts(ctx, j.agentSubnets, lb.Intent{})
 	return cmp.Or(t.releaseProbePorts(ctx, j.unprobed), t.deleteVIPPorts(ctx, vips))
 }
 

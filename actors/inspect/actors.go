@@ -72,7 +72,7 @@ func (r Routes) complete(a Actor, octavia overview) Actor {
 		state, stored := view.State(a.ID), view.Stored(a.ID)
 		a.Rows, a.Filters = state.Rows, state.Filters
 		if stored.Origin != lb.Absent {
-			a.StatusTree = newStatusTree(state, stored)
+			a.StatusTree = newStatusTree(state, stored, view)
 		}
 	})
 	return a

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"ovnlb/actors/agents"
 	"ovnlb/actors/inspect/page"
 	"ovnlb/messages"
 	"ovnlb/messages/httpjson"
@@ -40,6 +41,7 @@ type Routes struct {
 	Octavia      *Provisioning
 	Explanations *ExplainCache
 	Features     messages.Features
+	Agents       interface{ State() agents.State }
 	Registry     *prometheus.Registry
 	Version      string
 }
@@ -57,6 +59,9 @@ func (r Routes) Public() *http.ServeMux {
 	mux.HandleFunc("GET /v1/actors", r.listActors)
 	mux.HandleFunc("GET /v1/actors/{id}", r.showActor)
 	mux.HandleFunc("GET /v1/explain/{id}", r.explain)
+	mux.HandleFunc("GET /v1/agents", func(w http.ResponseWriter, _ *http.Request) {
+		httpjson.Write(w, http.StatusOK, r.Agents.State())
+	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Registry, promhttp.HandlerOpts{}))
 	page.Register(mux)
 	return mux

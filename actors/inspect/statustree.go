@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"net/netip"
 
 	"ovnlb/messages"
@@ -9,6 +10,7 @@ import (
 
 // StatusTree is a load balancer as its rows describe it, with operating statuses.
 type StatusTree struct {
+	Provider    messages.Provider  `json:"provider"`
 	Name        string             `json:"name"`
 	Status      messages.Operating `json:"status"`
 	Origin      lb.Origin          `json:"origin"`
@@ -40,16 +42,18 @@ type MonitorStatus struct {
 type MemberStatus struct {
 	messages.Member
 	Status messages.Operating `json:"status"`
+	// Probes has the last result of each host agent that should probe the member.
+	Probes []messages.AgentResult `json:"probes,omitempty"`
 }
 
-func newStatusTree(state lb.State, stored lb.Stored) *StatusTree {
+func newStatusTree(state lb.State, stored lb.Stored, facts lb.Facts) *StatusTree {
 	intent, statuses := stored.Intent, stored.Tree()
 	of := func(kind messages.Kind, id string) messages.Operating {
 		return statuses[messages.Object{Kind: kind, ID: id}]
 	}
 	tree := &StatusTree{
 		Name: intent.Name, Status: of(messages.KindLoadBalancer, intent.ID), Origin: stored.Origin,
-		FloatingIPs: state.Rows[0].FloatingIPs(),
+		FloatingIPs: state.Rows[0].FloatingIPs(), Provider: cmp.Or(intent.Provider, messages.ProviderOVN),
 	}
 	for _, vip := range intent.VIPs {
 		tree.VIPs = append(tree.VIPs, vip.Address)
@@ -64,7 +68,9 @@ func newStatusTree(state lb.State, stored lb.Stored) *StatusTree {
 			status.Monitor = &MonitorStatus{*pool.Monitor, of(messages.KindMonitor, pool.Monitor.ID)}
 		}
 		for _, member := range pool.Members {
-			status.Members = append(status.Members, MemberStatus{member, of(messages.KindMember, member.ID)})
+			status.Members = append(status.Members, MemberStatus{
+				member, of(messages.KindMember, member.ID), facts.AgentResults(member.ID),
+			})
 		}
 		tree.Pools = append(tree.Pools, status)
 	}

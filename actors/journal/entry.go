@@ -13,12 +13,13 @@ import (
 type entry struct {
 	Accepted time.Time `json:"accepted"`
 	Request  struct {
-		Verb           messages.Verb    `json:"verb"`
-		Target         messages.Object  `json:"target"`
-		LoadBalancerID string           `json:"load_balancer_id"`
-		PoolID         string           `json:"pool_id,omitzero"`
-		ListenerID     string           `json:"listener_id,omitzero"`
-		Changes        []messages.Field `json:"changes,omitempty"`
+		Verb           messages.Verb     `json:"verb"`
+		Target         messages.Object   `json:"target"`
+		LoadBalancerID string            `json:"load_balancer_id"`
+		PoolID         string            `json:"pool_id,omitzero"`
+		ListenerID     string            `json:"listener_id,omitzero"`
+		Changes        []messages.Field  `json:"changes,omitempty"`
+		Provider       messages.Provider `json:"provider,omitzero"`
 
 		LoadBalancer messages.LoadBalancer `json:"load_balancer,omitzero"`
 		Listener     messages.Listener     `json:"listener,omitzero"`
@@ -32,6 +33,7 @@ func encode(request messages.Request) ([]byte, error) {
 	e, h := entry{Accepted: request.Accepted}, request.Operation.Head()
 	r := &e.Request
 	r.Verb, r.Target, r.LoadBalancerID, r.PoolID, r.Changes = h.Verb, h.Target, h.LoadBalancerID, h.PoolID, h.Changes
+	r.Provider = h.Provider
 	switch o := request.Operation.(type) {
 	case messages.LoadBalancerOperation:
 		r.LoadBalancer = o.LoadBalancer
@@ -63,6 +65,7 @@ func decode(sequence uint64, value []byte) (messages.Request, error) {
 func (e entry) operation() messages.Operation {
 	r := e.Request
 	h := messages.Header{Verb: r.Verb, Target: r.Target, LoadBalancerID: r.LoadBalancerID, PoolID: r.PoolID, Changes: r.Changes}
+	h.Provider = r.Provider
 	switch kind := r.Target.Kind; {
 	case r.Verb == messages.Failover:
 		return messages.FailoverOperation{Header: h}

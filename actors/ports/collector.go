@@ -24,6 +24,7 @@ type Neutron interface {
 	Port(ctx context.Context, id string) (messages.Port, error)
 	PortsNamed(ctx context.Context, names ...string) ([]messages.Port, error)
 	DeletePort(ctx context.Context, id string) error
+	Project(ctx context.Context) (string, error)
 }
 
 // History hears of each deletion.

@@ -41,6 +41,6 @@ func newRoot() *cobra.Command {
 		Args:  cobra.NoArgs,
 		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "ovnlb", version) },
 	})
-	root.AddCommand(newPrepareRollback(s))
+	root.AddCommand(newPrepareRollback(s), newAgents(s), newHostAgent(), newCertificates())
 	return root
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -62,6 +63,9 @@ func poolNode(pool inspect.PoolStatus) node {
 	n := newNode(pool.Status, "pool "+string(pool.Algorithm), pool.ID)
 	if monitor := pool.Monitor; monitor != nil {
 		text := fmt.Sprintf("monitor every %d s", monitor.Interval)
+		if monitor.Type != "" {
+			text = fmt.Sprint(monitor.Type, " ", text)
+		}
 		n.children = append(n.children, newNode(monitor.Status, text, monitor.ID))
 	}
 	for _, member := range pool.Members {
@@ -72,7 +76,12 @@ func poolNode(pool inspect.PoolStatus) node {
 		if member.Backup {
 			text += " backup"
 		}
-		n.children = append(n.children, newNode(member.Status, text, member.ID))
+		child := newNode(member.Status, text, member.ID)
+		for _, probe := range member.Probes {
+			result := fmt.Sprintf("agent %s: %s, from %s", probe.Host, cmp.Or(probe.Detail, "no result"), probe.Source)
+			child.children = append(child.children, node{text: printable(result)})
+		}
+		n.children = append(n.children, child)
 	}
 	return n
 }

@@ -37,6 +37,9 @@ func (c *Config) OtherChanges(earlier *Config) []string {
 			"[ovnlb] settle_time":               c.SettleTime,
 			"[ovnlb] host_check_interval":       c.HostCheckInterval,
 			"[ovnlb] max_pending_requests":      c.MaxPendingRequests,
+			"[ovnlb] agent_listen":              c.HostAgents.Listen,
+			"[ovnlb] agent_tls_file":            c.HostAgents.TLSFile,
+			"[ovnlb] agent_lost_after":          c.HostAgents.LostAfter,
 		}
 	})
 }

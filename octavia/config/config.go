@@ -42,6 +42,7 @@ type Config struct {
 	MaxPendingRequests                      int
 	HostCheckInterval                       time.Duration
 	Web                                     Web
+	HostAgents                              HostAgents
 }
 
 // Database says how to reach one of OVN's databases.
@@ -98,6 +99,7 @@ func Load(sources []Source) (*Config, error) {
 		MaxPendingRequests: own.Int("max_pending_requests", 1),
 		HostCheckInterval:  time.Duration(own.Int("host_check_interval", 0)) * time.Second,
 		Web:                readWeb(own),
+		HostAgents:         readHostAgents(own),
 	}
 	_, c.StateDirSet = own.Raw("state_dir")
 	c.Octavia = readOctavia(serviceAuth, c.Neutron, conf)
@@ -123,7 +125,7 @@ func omitsDriver(api oslo.Section) bool {
 	return written && !strings.Contains(drivers, "$") && !ovnDriver.MatchString(drivers)
 }
 
-var ovnDriver = regexp.MustCompile(`(^|,)\s*ovn\s*:`)
+var ovnDriver = regexp.MustCompile(`(^|,)\s*ovn(lb)?\s*:`)
 
 func readDatabase(ovn oslo.Section, prefix string) Database {
 	option := prefix + "_connection"

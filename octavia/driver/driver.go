@@ -57,17 +57,24 @@ type Driver struct {
 	Features messages.Features
 	Log      zerolog.Logger
 	// Calls comes from NewCallCounter.
-	Calls *prometheus.CounterVec
+	Calls  *prometheus.CounterVec
+	Agents Agents
+
+	// provider is the name that the call being served was made under.
+	provider messages.Provider
 }
 
 func (d Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	method := r.PathValue("method")
 	var body struct {
 		Args arguments `json:"args"`
+		// Provider is left out for the name ovn.
+		Provider messages.Provider `json:"provider"`
 	}
 	var result any
 	err := httpjson.Read(w, r, &body)
 	if err == nil {
+		d.provider, d.Features = body.Provider, body.Provider.Features(d.Features)
 		result, err = d.call(r.Context(), method, body.Args)
 	}
 	if err != nil {

@@ -11,10 +11,12 @@ import (
 
 // Each method here turns the arguments of a driver call into an operation.
 
-func header(verb messages.Verb, args arguments, kind messages.Kind, id, loadBalancerID, poolID string) messages.Header {
+func (d Driver) header(
+	verb messages.Verb, args arguments, kind messages.Kind, id, loadBalancerID, poolID string,
+) messages.Header {
 	return messages.Header{
 		Verb: verb, Target: messages.Object{Kind: kind, ID: id},
-		LoadBalancerID: loadBalancerID, PoolID: poolID, Changes: args.namedFields(verb),
+		LoadBalancerID: loadBalancerID, PoolID: poolID, Changes: args.namedFields(verb), Provider: d.provider,
 	}
 }
 
@@ -36,7 +38,7 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 		err = d.admitGraph(ctx, model, lb)
 	}
 	return messages.LoadBalancerOperation{
-		Header: header(verb, args, messages.KindLoadBalancer, lb.ID, lb.ID, ""), LoadBalancer: lb,
+		Header: d.header(verb, args, messages.KindLoadBalancer, lb.ID, lb.ID, ""), LoadBalancer: lb,
 	}, err
 }
 
@@ -65,7 +67,7 @@ func (d Driver) failover(args arguments) (messages.Operation, error) {
 		return nil, err
 	}
 	return messages.FailoverOperation{
-		Header: header(messages.Failover, args, messages.KindLoadBalancer, id, id, ""),
+		Header: d.header(messages.Failover, args, messages.KindLoadBalancer, id, id, ""),
 	}, models.CheckID("loadbalancer_id", id)
 }
 
@@ -81,7 +83,7 @@ func (d Driver) listener(verb messages.Verb, args arguments) (messages.Operation
 	}
 	listener, err := model.Convert()
 	return messages.ListenerOperation{
-		Header: header(verb, args, messages.KindListener, listener.ID, model.LoadBalancerID, ""), Listener: listener,
+		Header: d.header(verb, args, messages.KindListener, listener.ID, model.LoadBalancerID, ""), Listener: listener,
 	}, cmp.Or(err, models.CheckID("loadbalancer_id", model.LoadBalancerID), d.admitListener(model, oldCIDRs))
 }
 
@@ -97,7 +99,7 @@ func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (m
 		return nil, err
 	}
 	request := messages.PoolOperation{
-		Header: header(verb, args, messages.KindPool, pool.ID, model.LoadBalancerID, pool.ID), Pool: pool,
+		Header: d.header(verb, args, messages.KindPool, pool.ID, model.LoadBalancerID, pool.ID), Pool: pool,
 	}
 	switch verb {
 	case messages.Update:
@@ -129,7 +131,7 @@ func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) 
 		err = d.admitMembers(ctx, model.PoolID, []models.Member{model}, lb)
 	}
 	return messages.MemberOperation{
-		Header: header(verb, args, messages.KindMember, member.ID, lb.ID, model.PoolID), Member: member,
+		Header: d.header(verb, args, messages.KindMember, member.ID, lb.ID, model.PoolID), Member: member,
 	}, err
 }
 
@@ -148,7 +150,7 @@ func (d Driver) batch(ctx context.Context, args arguments) (messages.Operation, 
 		err = d.admitMembers(ctx, poolID, wanted, lb)
 	}
 	return messages.BatchOperation{
-		Header: header(messages.ReplaceMembers, args, messages.KindPool, poolID, lb.ID, poolID), Members: members,
+		Header: d.header(messages.ReplaceMembers, args, messages.KindPool, poolID, lb.ID, poolID), Members: members,
 	}, err
 }
 
@@ -161,7 +163,7 @@ func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments)
 	}
 	monitor, err := model.Convert()
 	if err == nil && verb != messages.Delete {
-		err = admitMonitor(model)
+		err = d.admitMonitor(model)
 	}
 	if err != nil {
 		return nil, err
@@ -169,10 +171,12 @@ func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments)
 	lb, err := d.ownerOf(ctx, model.PoolID)
 	starts := verb == messages.Create || verb == messages.Update && !wasProbing && !monitor.Disabled
 	if pool := lb.Pool(model.PoolID); pool != nil && starts {
-		err = admitProbing(pool.Protocol)
+		monitored := *pool
+		monitored.Monitor = &monitor
+		err = d.admitProbing(ctx, monitored)
 	}
 	return messages.MonitorOperation{
-		Header: header(verb, args, messages.KindMonitor, monitor.ID, lb.ID, model.PoolID), Monitor: monitor,
+		Header: d.header(verb, args, messages.KindMonitor, monitor.ID, lb.ID, model.PoolID), Monitor: monitor,
 	}, err
 }
 

@@ -26,6 +26,7 @@ func (oneLoadBalancer) OwnedVIPPortsWork(context.Context) bool { return true }
 const (
 	aListener = `{"listener_id":"l","loadbalancer_id":"lb","protocol":"TCP","protocol_port":80,"default_pool_id":"p","allowed_cidrs":["10.1.0.0/16"]}`
 	aPool     = `{"pool_id":"p","loadbalancer_id":"lb","protocol":"UDP","lb_algorithm":"ROUND_ROBIN","session_persistence":{"type":"SOURCE_IP","persistence_timeout":9}}`
+	aMonitor  = `{"healthmonitor_id":"hm","pool_id":"p","type":"HTTP","delay":5,"timeout":3,"max_retries":1}`
 	aMember   = `{"member_id":"m","pool_id":"p","address":"10.0.0.2","protocol_port":80,"subnet_id":"s","admin_state_up":false,"weight":5}`
 )
 
@@ -59,6 +60,7 @@ func TestUnsetKeepsAValueAndNullClearsIt(t *testing.T) {
 
 func TestRefusalsNameTheirCause(t *testing.T) {
 	cidrs := Driver{Features: messages.Features{AllowedCIDRs: true}}
+	second := Driver{provider: messages.ProviderOVNLB}
 	unfilterable := cidrs
 	unfilterable.Cache = oneLoadBalancer{unfilterable: true}
 	for _, c := range []struct {
@@ -77,6 +79,13 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		{Driver{}, "member_update", aMember + `,{"weight":"heavy"}`, "invalid", "weight"},
 		{Driver{}, "member_update", aMember, "invalid", "needs 2"},
 		{Driver{}, "loadbalancer_failover", `"lb"`, "unsupported", `feature "failover"`},
+		{Driver{}, "member_update", aMember + `,{"monitor_port":9000}`, "unsupported", `provider "ovnlb"`},
+		{Driver{}, "health_monitor_create", aMonitor, "unsupported", `provider "ovnlb"`},
+		{Driver{}, "pool_update", aPool + `,{"protocol":"HTTPS"}`, "unsupported", `provider "ovnlb"`},
+		{second, "member_update", aMember + `,{"monitor_address":"::ffff:127.0.0.1"}`, "unsupported", "unicast"},
+		{second, "health_monitor_update", aMonitor + `,{"expected_codes":"204-200"}`, "unsupported", "expected_codes"},
+		{second, "health_monitor_update", aMonitor + `,{"http_version":2.0}`, "unsupported", "http_version 2.0"},
+		{second, "health_monitor_update", aMonitor + `,{"url_path":"http://other/"}`, "unsupported", "url_path"},
 		{Driver{}, "l7policy_create", `{}`, "not_implemented", "l7policy_create"},
 	} {
 		_, err := translate(t, c.driver, c.method, c.args)

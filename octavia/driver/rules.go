@@ -61,6 +61,10 @@ func admitSecurityGroups(groups, old []string) error {
 }
 
 func (d Driver) admitPool(pool, old models.Pool) error {
+	if pool.PassesTLS() && d.provider != messages.ProviderOVNLB {
+		return messages.Unsupported(`the OVN provider does not support protocol "HTTPS": ` +
+			"use TCP, UDP or SCTP" + useOVNLB)
+	}
 	if pool.TLSEnabled && !old.TLSEnabled {
 		return messages.Unsupported("the OVN provider does not support tls_enabled: it passes traffic to members as the client sent it")
 	}
@@ -82,7 +86,11 @@ func (d Driver) admitPool(pool, old models.Pool) error {
 func (d Driver) admitNewPool(ctx context.Context, pool models.Pool, lb messages.LoadBalancer) error {
 	err := d.admitPool(pool, models.Pool{})
 	if pool.Monitor != nil {
-		err = cmp.Or(err, admitMonitor(*pool.Monitor), admitProbing(messages.Protocol(strings.ToLower(pool.Protocol))))
+		converted, convertErr := pool.Convert()
+		err = cmp.Or(err, convertErr, d.admitMonitor(*pool.Monitor))
+		if err == nil {
+			err = d.admitProbing(ctx, converted)
+		}
 	}
 	if err != nil {
 		return err
@@ -90,35 +98,22 @@ func (d Driver) admitNewPool(ctx context.Context, pool models.Pool, lb messages.
 	return d.admitMembers(ctx, pool.ID, pool.Members, lb)
 }
 
-func admitMonitor(monitor models.Monitor) error {
-	if monitor.Type != "TCP" && monitor.Type != "UDP-CONNECT" {
-		return messages.Unsupported("the OVN provider does not support health monitors of type %.40q: use TCP or UDP-CONNECT", monitor.Type)
-	}
-	return nil
-}
-
-func admitProbing(protocol messages.Protocol) error {
-	if protocol == messages.SCTP {
-		return messages.Unsupported("the OVN provider does not support health monitors on SCTP pools, because OVN cannot probe SCTP")
-	}
-	return nil
-}
-
 func (d Driver) admitMembers(ctx context.Context, poolID string, members []models.Member, lb messages.LoadBalancer) error {
-	var withoutSubnet []messages.Member
+	var all, withoutSubnet []messages.Member
 	for _, model := range members {
 		member, err := model.Convert()
-		switch {
+		all = append(all, member)
+		switch err := cmp.Or(err, d.admitMonitorTarget(member)); {
 		case err != nil:
 			return err
-		case model.MonitorAddress != "" || model.MonitorPort != 0:
-			return messages.Unsupported("the OVN provider does not support monitor_address or monitor_port: " +
-				"leave them out, and the member's own address and port are probed")
 		case !slices.ContainsFunc(lb.VIPs, func(vip messages.VIP) bool { return vip.Address.Is4() == member.Address.Is4() }):
 			return messages.Unsupported("the OVN provider cannot mix IPv4 and IPv6: no VIP has the family of member %s", member.Address)
 		case member.SubnetID == "":
 			withoutSubnet = append(withoutSubnet, member)
 		}
+	}
+	if err := d.admitHandover(ctx, lb.Pool(poolID), all); err != nil {
+		return err
 	}
 	if pool := lb.Pool(poolID); pool != nil && len(withoutSubnet) > 0 {
 		// A batch leaves out the subnet of a member that already has one.

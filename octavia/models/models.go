@@ -98,14 +98,19 @@ type Member struct {
 }
 
 type Monitor struct {
-	ID             string `json:"healthmonitor_id"`
-	PoolID         string `json:"pool_id"`
-	AdminStateUp   *bool  `json:"admin_state_up"`
-	Type           string `json:"type"`
-	Delay          int    `json:"delay"`
-	Timeout        int    `json:"timeout"`
-	MaxRetries     int    `json:"max_retries"`
-	MaxRetriesDown int    `json:"max_retries_down"`
+	ID             string  `json:"healthmonitor_id"`
+	PoolID         string  `json:"pool_id"`
+	AdminStateUp   *bool   `json:"admin_state_up"`
+	Type           string  `json:"type"`
+	Delay          int     `json:"delay"`
+	Timeout        int     `json:"timeout"`
+	MaxRetries     int     `json:"max_retries"`
+	MaxRetriesDown int     `json:"max_retries_down"`
+	Method         string  `json:"http_method"`
+	Path           string  `json:"url_path"`
+	Version        float64 `json:"http_version"`
+	Domain         string  `json:"domain_name"`
+	Codes          string  `json:"expected_codes"`
 }
 
 func (m LoadBalancer) Convert() (messages.LoadBalancer, error) {
@@ -155,6 +160,9 @@ func (m Listener) Convert() (messages.Listener, error) {
 }
 
 func (m Pool) Convert() (messages.Pool, error) {
+	if m.PassesTLS() {
+		m.Protocol = "TCP"
+	}
 	protocol, protocolErr := convertProtocol(m.Protocol)
 	pool := messages.Pool{ID: m.ID, Protocol: protocol, Algorithm: messages.Algorithm(m.Algorithm), Disabled: disabled(m.AdminStateUp)}
 	if m.Persistence.Type != "" {
@@ -170,6 +178,9 @@ func (m Pool) Convert() (messages.Pool, error) {
 		between("persistence_timeout", pool.Persistence, 0, math.MaxInt32), memberErr, monitorErr)
 }
 
+// PassesTLS reports whether the members end TLS themselves, which to OVN is plain TCP.
+func (m Pool) PassesTLS() bool { return m.Protocol == "HTTPS" }
+
 func ConvertMembers(models []Member) ([]messages.Member, error) {
 	if err := AtMost("members", len(models), maxMembers); err != nil {
 		return nil, err
@@ -184,12 +195,13 @@ func (m Member) Convert() (messages.Member, error) {
 	if m.Weight != nil {
 		member.Weight = *m.Weight
 	}
+	targetErr := m.setMonitorTarget(&member)
 	err := member.SetAddress(m.Address)
 	if err != nil {
 		err = messages.Invalid("member address: %v", err)
 	}
 	return member, cmp.Or(CheckID("member_id", m.ID), err, between("protocol_port", m.Port, 1, math.MaxUint16),
-		CheckOptionalID("subnet_id", m.SubnetID), between("weight", member.Weight, 0, maxWeight))
+		CheckOptionalID("subnet_id", m.SubnetID), between("weight", member.Weight, 0, maxWeight), targetErr)
 }
 
 func (m Monitor) Convert() (messages.Monitor, error) {
@@ -197,7 +209,9 @@ func (m Monitor) Convert() (messages.Monitor, error) {
 		ID: m.ID, Disabled: disabled(m.AdminStateUp),
 		Interval: m.Delay, Timeout: m.Timeout, Rise: m.MaxRetries, Fall: cmp.Or(m.MaxRetriesDown, defaultFall),
 	}
-	return monitor, cmp.Or(CheckID("healthmonitor_id", m.ID),
+	var checkErr error
+	monitor.Check, checkErr = m.check()
+	return monitor, cmp.Or(CheckID("healthmonitor_id", m.ID), checkErr,
 		between("delay", m.Delay, 0, math.MaxInt32), between("timeout", m.Timeout, 0, math.MaxInt32),
 		between("max_retries", m.MaxRetries, 0, math.MaxInt32), between("max_retries_down", monitor.Fall, 0, math.MaxInt32))
 }

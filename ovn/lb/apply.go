@@ -16,8 +16,10 @@ func Apply(intent Intent, operation messages.Operation) Intent {
 		return intent
 	}
 	intent.Listeners, intent.Pools = slices.Clone(intent.Listeners), slices.Clone(intent.Pools)
+	intent.learnProvider(h.Provider)
 	if h.Verb == messages.Update {
 		intent.update(operation)
+		intent.dropUnofferedChecks()
 		return intent
 	}
 	pool := intent.Pool(h.PoolID)
@@ -45,6 +47,7 @@ func Apply(intent Intent, operation messages.Operation) Intent {
 	case messages.FailoverOperation:
 	}
 	intent.defaultSubnets()
+	intent.dropUnofferedChecks()
 	return intent
 }
 
@@ -132,6 +135,8 @@ func (intent *Intent) defaultSubnets() {
 func merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Object) bool) Intent {
 	stored := intent.LoadBalancer
 	intent.LoadBalancer = octavia
+	intent.Provider = stored.Provider
+	intent.learnProvider(octavia.Provider)
 	intent.VIPs, intent.Listeners, intent.Pools = slices.Clone(octavia.VIPs), nil, nil
 	for i, vip := range intent.VIPs {
 		for _, old := range stored.VIPs {
@@ -166,6 +171,7 @@ func merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Obj
 			intent.Listeners = append(intent.Listeners, listener)
 		}
 	}
+	intent.dropUnofferedChecks()
 	return intent
 }
 
@@ -174,6 +180,7 @@ func merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Obj
 func Adopt(stored Stored, octavia messages.LoadBalancer, h messages.Header) Intent {
 	whole := stored.Origin != Foreign || stored.Problem != nil || MissingObject(stored.Intent, h)
 	known := setOf(stored.Intent.Objects())
+	stored.Intent.learnProvider(h.Provider)
 	return merge(stored.Intent, octavia, func(object messages.Object) bool {
 		// Old checks do not always tell which pool they are for.
 		return whole || known[object] || object.Kind == messages.KindMonitor && stored.checked[object.ID]

@@ -20,6 +20,8 @@ const (
 	// byDaemon means that an auxiliary row probes for good. OVN after 26.03 sends nothing to a
 	// checked member before it has passed a probe, and this pool has one that cannot be probed.
 	byDaemon
+	// byAgents means that OVN does not probe at all: host agents do, and the daemon edits vips.
+	byAgents
 )
 
 // trialSlack is the time allowed for a probe's result to travel from its chassis to the cache.
@@ -39,8 +41,10 @@ type assessment struct {
 	backends map[bool][]messages.Member
 }
 
-// probed reports whether OVN can probe the pool. It ignores the checks of an SCTP row.
-func probed(pool messages.Pool) bool { return pool.Monitored() && pool.Protocol != messages.SCTP }
+// probed reports whether anything probes the pool. OVN ignores the checks of an SCTP row.
+func probed(pool messages.Pool) bool {
+	return pool.Monitored() && (pool.Protocol != messages.SCTP || pool.ProbedByAgents())
+}
 
 // trialTime is enough for a second probe, in case the first is lost.
 func trialTime(monitor *messages.Monitor) time.Duration {
@@ -53,8 +57,11 @@ func (r renderer) assess(pool messages.Pool, row, old Row, health map[string]mes
 	a.open = slices.ContainsFunc(r.intent.Listeners, func(l messages.Listener) bool { return r.serves(l, pool) })
 	if pool.Monitored() {
 		a.witnesses = make([]witnesses, len(pool.Members))
+		agents := pool.ProbedByAgents()
 		for i, member := range pool.Members {
-			if !member.Disabled {
+			if agents {
+				a.witnesses[i] = agentWitnesses(member, r.intent, r.world)
+			} else if !member.Disabled {
 				a.witnesses[i] = witnessesOf(member, pool.Protocol, row.Mappings[bracketed(member.Address)], r.world)
 			}
 		}
@@ -87,6 +94,9 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (verdict
 	}
 	if off || !probed(a.Pool) { // nothing would come of knowing that such a member is down
 		w.port.Link, w.host = LinkUnknown, Host{}
+		if w.byAgents {
+			w = witnesses{mapped: true}
+		}
 	}
 	var trial time.Duration
 	if a.enforcement == onTrial {
@@ -106,6 +116,9 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (verdict
 // enforcementOf needs no stored state. A trial ends by putting the checks into the main row, and
 // for a pool that has them only a change of its members begins one. So daemons cannot undo each other.
 func (r renderer) enforcementOf(a assessment, row, old Row) enforcement {
+	if a.ProbedByAgents() {
+		return byAgents
+	}
 	if !a.open || !probed(a.Pool) || r.world.RollingBack() {
 		return byOVN
 	}
@@ -181,10 +194,10 @@ func (a *assessment) choose(pinning bool, world World) {
 		backends := make([]messages.Member, 0, len(chosen))
 		for _, i := range chosen {
 			switch v := a.verdicts[i]; {
-			case !v.down || !probed(a.Pool) || world.RollingBack():
+			case !v.down || !probed(a.Pool) || world.RollingBack() && a.enforcement != byAgents:
 				a.listed[i] = true
 			case v.overlooked():
-				a.listed[i] = v.reason == reasonHostSilent && !healthy
+				a.listed[i] = (v.reason == reasonHostSilent || v.reason == reasonAgentsUnanswered) && !healthy
 			default: // where it can stay, it returns without the help of any daemon
 				a.listed[i] = !hopeful || !pinning && a.enforcement == byOVN
 			}

@@ -137,6 +137,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 	if !sound {
 		d.infer(row, d.Intent.Pools[firstPool:])
 	}
+	d.readChecks(keys, d.Intent.Pools[firstPool:])
 	return sound
 }
 

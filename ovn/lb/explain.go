@@ -47,6 +47,7 @@ type SecurityGroups struct {
 
 // Explain examines every member, with the facts and rules that Render uses.
 func Explain(state State, stored Stored, world World, evidence Evidence) (explanations []Explanation) {
+	world.Features = stored.Intent.Provider.Features(world.Features)
 	for _, pool := range stored.Intent.Pools {
 		e := newExplainer(state, stored, pool, world, evidence)
 		for i, member := range pool.Members {
@@ -54,7 +55,11 @@ func Explain(state State, stored Stored, world World, evidence Evidence) (explan
 			port := MemberPort(state, stored, member, world)
 			e.configuration(member)
 			e.backup(member, i)
-			e.health(member, port)
+			if e.byAgents && !member.Disabled {
+				e.agentHealth(member)
+			} else {
+				e.health(member, port)
+			}
 			e.routes(member, port)
 			e.installation()
 			e.securityGroups(member, port)
@@ -80,7 +85,7 @@ func MemberPort(state State, stored Stored, member messages.Member, facts Facts)
 }
 
 func newExplainer(state State, stored Stored, pool messages.Pool, world World, evidence Evidence) *explainer {
-	e := &explainer{stored: stored, world: world, pool: pool, evidence: evidence}
+	e := &explainer{stored: stored, world: world, pool: pool, evidence: evidence, byAgents: pool.ProbedByAgents()}
 	for _, row := range state.Rows {
 		if row.Protocol == pool.Protocol {
 			e.row = row
@@ -124,6 +129,7 @@ type explainer struct {
 	pool     messages.Pool
 	evidence Evidence
 	onTrial  bool
+	byAgents bool
 	// candidates says of each member of the pool whether it is meant to serve.
 	candidates []bool
 	// listed holds the backends of the row, and installed those that ovn-northd has passed on.

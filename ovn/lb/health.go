@@ -26,7 +26,7 @@ func probeSources(intent Intent, world World) map[string]netip.Addr {
 func mappings(intent Intent, pools []messages.Pool, old map[string]string, world World) map[string]string {
 	mapped, sources := make(map[string]string, len(old)), probeSources(intent, world)
 	for _, pool := range pools {
-		if !pool.Monitored() {
+		if !pool.Monitored() || pool.ProbedByAgents() {
 			continue
 		}
 		for _, member := range pool.Members {
@@ -134,11 +134,12 @@ func ProbeProject(intent Intent, subnetID string, facts Facts) string {
 	return port.ProjectID
 }
 
-// ProbedSubnets lists the subnets that have a monitored member.
+// ProbedSubnets lists the subnets that have a member which OVN probes.
 func (intent Intent) ProbedSubnets() (subnetIDs []string) {
 	for _, pool := range intent.Pools {
+		byOVN := pool.Monitored() && !pool.ProbedByAgents()
 		for _, member := range pool.Members {
-			if pool.Monitored() && !slices.Contains(subnetIDs, intent.subnetOf(member)) {
+			if byOVN && !slices.Contains(subnetIDs, intent.subnetOf(member)) {
 				subnetIDs = append(subnetIDs, intent.subnetOf(member))
 			}
 		}
@@ -156,7 +157,8 @@ func Withdraw(before, after Intent, refused []string) (_ Intent, failed []messag
 			was = *old
 		}
 		stranded := func(m messages.Member) bool { return slices.Contains(refused, after.subnetOf(m)) }
-		if pool.Monitored() && !was.Monitored() && slices.ContainsFunc(pool.Members, stranded) {
+		starts := pool.Monitored() && !pool.ProbedByAgents() && !was.Monitored()
+		if starts && slices.ContainsFunc(pool.Members, stranded) {
 			failed = append(failed, messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID})
 			after.Pools[i].Monitor = was.Monitor
 		}

@@ -67,7 +67,9 @@ func Interests(rows []Row, stored Stored) (interests []Interest) {
 	probing := false
 	for _, pool := range intent.Pools {
 		interests = append(interests, Interest{Topic: OnPool, Name: pool.ID})
-		if pool.Monitored() || len(stored.checked) > 0 {
+		if pool.ProbedByAgents() {
+			probing = true
+		} else if pool.Monitored() || len(stored.checked) > 0 {
 			probing = true
 			interests = append(interests, probeInterests(intent, pool, rows, networks)...)
 		}

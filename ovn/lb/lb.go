@@ -81,6 +81,8 @@ type Facts interface {
 	// ProbeSource returns the address of a subnet's probe port.
 	ProbeSource(subnetID string, subnet messages.Subnet) (netip.Addr, bool)
 	Probe(Backend) Probe
+	// AgentResults has an entry for each host agent that should probe a member.
+	AgentResults(memberID string) []messages.AgentResult
 	// Host returns the chassis that a port is bound to.
 	Host(portID string) Host
 	// DistributedNATs returns the NAT rows of a port's floating IPs that are not centralised.

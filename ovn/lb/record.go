@@ -74,7 +74,7 @@ func newRecord(intent Intent, listeners []messages.Listener, pools []messages.Po
 		}
 	}
 	for _, pool := range pools {
-		if own := (poolRecord{pool.Algorithm, pool.Persistence, pool.Monitor}); own != defaultPool {
+		if own := (poolRecord{pool.Algorithm, pool.Persistence, withoutCheck(pool.Monitor)}); own != defaultPool {
 			r.Pools[pool.ID] = own
 		}
 		for _, member := range pool.Members {
@@ -156,7 +156,7 @@ func protocolsOf(lb messages.LoadBalancer) (protocols []messages.Protocol) {
 func (s State) Stamps() string {
 	var stamps []string
 	for _, row := range s.Rows {
-		stamps = append(stamps, row.ExternalIDs[keyStamp])
+		stamps = append(stamps, row.ExternalIDs[keyStamp]+row.ExternalIDs[keyChecks])
 	}
 	return strings.Join(sorted(stamps), "")
 }

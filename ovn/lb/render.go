@@ -22,7 +22,7 @@ var (
 // Render derives the goal from the intent and the world. The present state lends only its row
 // identities, the keys that we do not know, and what cannot be found out at the moment.
 func Render(state State, stored Stored, intent Intent, world World) Goal {
-	intent = Locate(intent, world)
+	intent, world.Features = Locate(intent, world), intent.Provider.Features(world.Features)
 	r := renderer{intent: intent, world: world, stored: stored, floating: floatingIPs(intent.VIPs, world)}
 	for _, vip := range intent.VIPs {
 		r.frontendIPs = append(r.frontendIPs, vip.Address)
@@ -199,6 +199,7 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 	setKey(keys, keySwitches, formatJSON(old[keySwitches], switchCounts(r.intent, pools, r.world)))
 	setKey(keys, keyRouters, formatList(old[keyRouters], withoutRivals(r.attachments.routers, r.rivals)))
 	setKey(keys, keyFound, formatFound(r.intent, pools))
+	storeChecks(keys, r.intent.Provider, pools)
 	keys[keyReach] = r.attachmentDigest
 	keys[keyRecord] = r.formatRecord(newRecord(r.intent, listeners, pools, r.closed), old[keyRecord])
 	return keys

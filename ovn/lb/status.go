@@ -59,7 +59,7 @@ func memberStatus(pool messages.Pool, member messages.Member, stored messages.Op
 		return messages.NoMonitor
 	case stored == messages.Down || stored == messages.Draining:
 		return stored
-	case pool.Protocol == messages.SCTP:
+	case pool.Protocol == messages.SCTP && !pool.ProbedByAgents():
 		return messages.NoMonitor
 	}
 	return messages.Online

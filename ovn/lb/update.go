@@ -29,6 +29,8 @@ func (intent *Intent) update(operation messages.Operation) {
 		set(h, messages.FieldAdminState, &member.Disabled, o.Member.Disabled)
 		set(h, messages.FieldWeight, &member.Weight, o.Member.Weight)
 		set(h, messages.FieldBackup, &member.Backup, o.Member.Backup)
+		set(h, messages.FieldMonitorAddress, &member.MonitorAddress, o.Member.MonitorAddress)
+		set(h, messages.FieldMonitorPort, &member.MonitorPort, o.Member.MonitorPort)
 	case messages.MonitorOperation:
 		pool.Monitor = new(*pool.Monitor)
 		set(h, messages.FieldAdminState, &pool.Monitor.Disabled, o.Monitor.Disabled)
@@ -36,6 +38,11 @@ func (intent *Intent) update(operation messages.Operation) {
 		set(h, messages.FieldTimeout, &pool.Monitor.Timeout, o.Monitor.Timeout)
 		set(h, messages.FieldRise, &pool.Monitor.Rise, o.Monitor.Rise)
 		set(h, messages.FieldFall, &pool.Monitor.Fall, o.Monitor.Fall)
+		set(h, messages.FieldMethod, &pool.Monitor.Method, o.Monitor.Method)
+		set(h, messages.FieldPath, &pool.Monitor.Path, o.Monitor.Path)
+		set(h, messages.FieldVersion, &pool.Monitor.Version, o.Monitor.Version)
+		set(h, messages.FieldDomain, &pool.Monitor.Domain, o.Monitor.Domain)
+		set(h, messages.FieldCodes, &pool.Monitor.Codes, o.Monitor.Codes)
 	case messages.BatchOperation, messages.FailoverOperation:
 	}
 }

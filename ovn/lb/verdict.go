@@ -48,6 +48,9 @@ type witnesses struct {
 	port   Port
 	host   Host
 	probe  Probe
+	// byAgents means that the results of host agents take the place of OVN's probe.
+	byAgents bool
+	agents   []messages.AgentResult
 }
 
 func witnessesOf(member messages.Member, protocol messages.Protocol, mapping string, facts Facts) (w witnesses) {
@@ -62,6 +65,8 @@ func witnessesOf(member messages.Member, protocol messages.Protocol, mapping str
 // once a healthy member would have passed one.
 func (w witnesses) judge(was verdict, trial time.Duration) verdict {
 	switch {
+	case w.byAgents:
+		return w.judgeByAgents(was)
 	case !w.mapped:
 		return verdict{true, reasonUnmapped}
 	case w.port.Disabled:

@@ -17,6 +17,7 @@ type cloud struct {
 	probes      map[string]Probe // by endpoint
 	nats        map[string][]string
 	hosts       map[string]Host // by port id
+	agents      map[string][]messages.AgentResult
 	hashesIPv6  bool
 	rollingBack bool
 	ownersWork  bool
@@ -104,6 +105,8 @@ func (c *cloud) ProbeSource(id string, _ messages.Subnet) (netip.Addr, bool) {
 	source, ok := c.sources[id]
 	return source, ok
 }
+
+func (c *cloud) AgentResults(id string) []messages.AgentResult { return c.agents[id] }
 
 func (c *cloud) Host(id string) Host                { return c.hosts[id] }
 func (c *cloud) RollingBack() bool                  { return c.rollingBack }

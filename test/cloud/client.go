@@ -23,7 +23,7 @@ func (r *Refusal) Error() string {
 
 // callDaemon does what the shim does.
 func (h *Host) callDaemon(method string, result any, args ...any) error {
-	body, err := json.Marshal(Fields{"args": args})
+	body, err := json.Marshal(Fields{"args": args, "provider": h.Provider})
 	if err != nil {
 		return err
 	}

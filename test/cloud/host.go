@@ -18,6 +18,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"ovnlb/messages"
 	"ovnlb/test/ovsdbtest"
 )
 
@@ -31,6 +32,8 @@ type Host struct {
 	ConfigFile, StateDir string
 	// Socket is where the daemon listens.
 	Socket string
+	// Provider is the name that driver calls are made under. It is empty for ovn.
+	Provider messages.Provider
 
 	settings Settings
 	client   *http.Client

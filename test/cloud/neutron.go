@@ -37,6 +37,7 @@ type Port struct {
 	FixedIPs    []FixedIP `json:"fixed_ips"`
 	Revision    int       `json:"revision_number"`
 	CreatedAt   time.Time `json:"created_at"`
+	Groups      []string  `json:"security_groups,omitempty"`
 }
 
 type FixedIP struct {
@@ -67,6 +68,7 @@ type Neutron struct {
 	named       map[string][]*Port
 	floatingIPs map[string]*FloatingIP // by id
 	floatingOn  map[string]*FloatingIP // by port id
+	groups      map[string]Fields
 	macs        int
 	oneProject  bool
 	portQuota   int // for each project; zero is none
@@ -104,7 +106,7 @@ func notFound(kind, id string) error {
 func newNeutron(t ovsdbtest.T, nb *Database, old bool) *Neutron {
 	n := &Neutron{
 		t: t, subnets: map[string]*subnet{}, ports: map[string]*Port{}, named: map[string][]*Port{},
-		floatingIPs: map[string]*FloatingIP{}, floatingOn: map[string]*FloatingIP{},
+		floatingIPs: map[string]*FloatingIP{}, floatingOn: map[string]*FloatingIP{}, groups: map[string]Fields{},
 	}
 	n.ml2 = &ml2{nb: nb, old: old, subnets: n.subnets, uuids: map[string]string{}}
 	return n

@@ -33,6 +33,10 @@ func (n *Neutron) routes(pageSize int) routes {
 		"GET /v2.0/subnets/{id}":     locked(n.showSubnet),
 		"GET /v2.0/floatingips/{id}": locked(n.floatingIPResource),
 		"PUT /v2.0/floatingips/{id}": locked(n.floatingIPResource),
+
+		"GET /v2.0/security-groups":         locked(n.listGroups),
+		"POST /v2.0/security-groups":        locked(n.postGroup),
+		"DELETE /v2.0/security-groups/{id}": locked(n.removeGroup),
 	}
 }
 

@@ -26,6 +26,8 @@ type LoadBalancer struct {
 	Listeners      []*Listener     `json:"listeners,omitempty"`
 	Pools          []*Pool         `json:"pools,omitempty"`
 
+	// Provider is empty for ovn. As in Octavia, only the REST API tells it.
+	Provider        messages.Provider `json:"-"`
 	messages.Status `json:"-"`
 }
 

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"time"
@@ -93,8 +94,10 @@ func (o *Octavia) list(r request, limit int) reply {
 	return page(r, messages.KindLoadBalancer, found, limit)
 }
 
+func (lb *LoadBalancer) provider() string { return string(cmp.Or(lb.Provider, messages.ProviderOVN)) }
+
 func matches(r request, lb *LoadBalancer) bool {
-	return r.admits("provisioning_status", string(lb.Provisioning)) && r.admits("provider", "ovn") &&
+	return r.admits("provisioning_status", string(lb.Provisioning)) && r.admits("provider", lb.provider()) &&
 		r.admits("id", lb.ID) && r.admits("name", lb.Name) && r.admits("project_id", lb.ProjectID)
 }
 
@@ -196,7 +199,7 @@ func (t *tree) render() Fields {
 		pools = append(pools, Fields{"id": pool.ID})
 	}
 	return Fields{
-		"id": lb.ID, "name": lb.Name, "project_id": lb.ProjectID, "provider": "ovn",
+		"id": lb.ID, "name": lb.Name, "project_id": lb.ProjectID, "provider": lb.provider(),
 		"provisioning_status": lb.Provisioning, "operating_status": lb.Operating,
 		"vip_address": lb.Address, "vip_port_id": lb.PortID, "vip_subnet_id": lb.SubnetID, "vip_network_id": lb.NetworkID,
 		"created_at": timestamp(t.createdAt), "updated_at": timestamp(t.updatedAt),

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-//go:embed index.html page.css page.js dom.js tree.js
+//go:embed index.html page.css page.js dom.js tree.js agents.js
 var files embed.FS
 
 // policy allows no inline code and no outside address, should a user's text ever become markup.
@@ -16,7 +16,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect
 // Register adds the page's routes.
 func Register(mux *http.ServeMux) {
 	server := http.FileServerFS(files)
-	for _, path := range []string{"/{$}", "/page.css", "/page.js", "/dom.js", "/tree.js"} {
+	for _, path := range []string{"/{$}", "/page.css", "/page.js", "/dom.js", "/tree.js", "/agents.js"} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Security-Policy", policy)
 			w.Header().Set("X-Content-Type-Options", "nosniff")

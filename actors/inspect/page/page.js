@@ -1,4 +1,5 @@
 // Keeps the list of load balancers current. The filter is in the address, so a view can be linked to.
+import { agentBadge, agentProblems } from "./agents.js";
 import { button, clock, coloured, element, notice } from "./dom.js";
 import { loadBalancer } from "./tree.js";
 
@@ -14,9 +15,10 @@ const here = location.origin + location.pathname;
 const linked = new URLSearchParams(location.search);
 const view = { search: linked.get("search") ?? "", status: linked.get("status") ?? "", offset: 0 };
 
-async function actors(query) {
-  const address = new URL(`v1/actors?${new URLSearchParams(query)}`, here);
-  const reply = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+const actors = (query) => read(`v1/actors?${new URLSearchParams(query)}`);
+
+async function read(path) {
+  const reply = await fetch(new URL(path, here), { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (!reply.ok) throw new Error(`it answered ${reply.status}`);
   return reply.json();
 }
@@ -55,10 +57,11 @@ function problemsOf(page) {
 
 const drawProblems = (problems) => draw("problems", problems, () => problems.map((problem) => notice(...problem)));
 
-function drawPage(page, shared) {
+function drawPage(page, fleet, shared) {
   const none = view.search || view.status ? "No load balancer matches." : "There are no load balancers yet.";
-  drawProblems(problemsOf(page));
-  draw("databases", page.ovn, () => Object.entries(page.ovn).map(database));
+  drawProblems([...problemsOf(page), ...agentProblems(fleet)]);
+  const agents = fleet.agents.map(({ host, presence, ports, problem }) => ({ host, presence, ports, problem }));
+  draw("databases", [page.ovn, agents], () => [...Object.entries(page.ovn).map(database), ...agents.map(agentBadge)]);
   draw("statuses", [page.counts, view.status],
     () => [statusButton(""), ...STATUSES.map((status) => statusButton(status, page.counts?.[status] ?? 0))]);
   draw("balancers", [page.actors, none],
@@ -77,16 +80,17 @@ async function refresh() {
   const turn = ++latest;
   clearTimeout(timer);
   try {
-    const [page, ...shared] = await Promise.all([
+    const [page, fleet, ...shared] = await Promise.all([
       actors({
         ...view, kind: "balancer", order: "health", limit: PAGE_SIZE, brief: true, provisioning: true, explain: true,
       }),
+      read("v1/agents"),
       actors({ kind: "background" }),
       actors({ kind: "reporter", state: "waiting", limit: PAGE_SIZE }),
     ]);
     if (turn !== latest) return;
     if (view.offset > 0 && view.offset >= page.total) return show({});
-    drawPage(page, shared.flatMap((p) => p.actors));
+    drawPage(page, fleet, shared.flatMap((p) => p.actors));
   } catch (error) {
     if (turn !== latest) return;
     drawProblems([["ERROR", `This is out of date, because the daemon cannot be reached: ${error.message}`]]);

@@ -49,7 +49,8 @@ function pool(p, explanations) {
   }
   const monitor = !p.monitor ? "no health monitor"
     : p.monitor.disabled ? "health monitor disabled" : `probed every ${p.monitor.interval} s`;
-  const drawn = branch(node(p, "pool", "Pool", [p.algorithm, monitor, !members.length && "no members"]), children);
+  const details = [p.algorithm, monitor, p.monitor?.check?.type, !members.length && "no members"];
+  const drawn = branch(node(p, "pool", "Pool", details), children);
   return drawn;
 }
 

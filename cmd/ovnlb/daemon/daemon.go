@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"ovnlb/actors"
+	"ovnlb/actors/agents"
 	"ovnlb/actors/inspect"
 	"ovnlb/actors/journal"
 	"ovnlb/neutron"
@@ -79,6 +80,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	system := actors.Start(actors.Config{
 		Features: cfg.Features, SweepInterval: cfg.SweepInterval, PendingGrace: cfg.PendingGrace,
 		SettleTime: cfg.SettleTime, MaxPendingRequests: cfg.MaxPendingRequests,
+		Agents: agents.Config(cfg.HostAgents),
 	}, services, backlog, log, registry)
 
 	var running sync.WaitGroup
@@ -88,6 +90,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	routes := inspect.Routes{
 		System: system, OVN: databases, Features: cfg.Features, Registry: registry, Version: options.Version,
 		Octavia: inspect.NewProvisioning(sessions.api(agent)), Explanations: inspect.NewExplainCache(),
+		Agents: system.Agents,
 	}
 	web := &webServer{routes: routes.Public(), log: log}
 	reloads := &reloader{load: options.Load, sessions: sessions, web: web, log: log, started: cfg, latest: cfg}
@@ -101,7 +104,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	registry.MustRegister(checks, routes.StatusCounts())
 	private := routes.Private(driver.Driver{
 		Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log,
-		Ports: databases, Calls: driver.NewCallCounter(registry),
+		Ports: databases, Agents: system.Agents, Calls: driver.NewCallCounter(registry),
 	})
 	private.Handle("GET /v1/checks", checks)
 	private.Handle("POST /v1/reload", reloads)

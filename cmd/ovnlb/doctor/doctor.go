@@ -64,7 +64,8 @@ func Examine(ctx context.Context, sources []config.Source, version string) iter.
 			checkConfiguration, checkPackages,
 			checkDatabase("Northbound database", cfg.Northbound, ovn.Northbound),
 			checkDatabase("Southbound database", cfg.Southbound, ovn.Southbound),
-			checkNeutron, checkOctavia, checkAgent, checkStateDir, checkWeb, checkDaemon(version), checkRollback,
+			checkNeutron, checkOctavia, checkAgent, checkStateDir, checkWeb, checkDaemon(version),
+			checkHostAgents, checkRollback,
 		} {
 			result := make(chan []Finding, 1)
 			results = append(results, result)

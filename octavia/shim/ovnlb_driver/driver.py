@@ -14,6 +14,8 @@ from . import client, settings, sync
 class OvnProviderDriver(provider_base.ProviderDriver):
     """Hands each call to the daemon. L7, flavors and availability zones stay unimplemented."""
 
+    _envelope: dict[str, str] = {}
+
     def create_vip_port(
         self,
         loadbalancer_id: str,
@@ -21,77 +23,84 @@ class OvnProviderDriver(provider_base.ProviderDriver):
         vip_dictionary: dict[str, Any],
         additional_vip_dicts: list[dict[str, Any]] | None = None,
     ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        vip, additional_vips = _call(
+        vip, additional_vips = self._call(
             "create_vip_port", loadbalancer_id, project_id, vip_dictionary, additional_vip_dicts
         )
         return vip, additional_vips or []
 
     def loadbalancer_create(self, loadbalancer: LoadBalancer) -> None:
-        _call("loadbalancer_create", loadbalancer)
+        self._call("loadbalancer_create", loadbalancer)
 
     def loadbalancer_update(
         self, old_loadbalancer: LoadBalancer, new_loadbalancer: LoadBalancer
     ) -> None:
-        _call("loadbalancer_update", old_loadbalancer, new_loadbalancer)
+        self._call("loadbalancer_update", old_loadbalancer, new_loadbalancer)
 
     def loadbalancer_delete(self, loadbalancer: LoadBalancer, cascade: bool = False) -> None:
-        _call("loadbalancer_delete", loadbalancer, cascade)
+        self._call("loadbalancer_delete", loadbalancer, cascade)
 
     def loadbalancer_failover(self, loadbalancer_id: str) -> None:
-        _call("loadbalancer_failover", loadbalancer_id)
+        self._call("loadbalancer_failover", loadbalancer_id)
 
     def listener_create(self, listener: Listener) -> None:
-        _call("listener_create", listener)
+        self._call("listener_create", listener)
 
     def listener_update(self, old_listener: Listener, new_listener: Listener) -> None:
-        _call("listener_update", old_listener, new_listener)
+        self._call("listener_update", old_listener, new_listener)
 
     def listener_delete(self, listener: Listener) -> None:
-        _call("listener_delete", listener)
+        self._call("listener_delete", listener)
 
     def pool_create(self, pool: Pool) -> None:
-        _call("pool_create", pool)
+        self._call("pool_create", pool)
 
     def pool_update(self, old_pool: Pool, new_pool: Pool) -> None:
-        _call("pool_update", old_pool, new_pool)
+        self._call("pool_update", old_pool, new_pool)
 
     def pool_delete(self, pool: Pool) -> None:
-        _call("pool_delete", pool)
+        self._call("pool_delete", pool)
 
     def member_create(self, member: Member) -> None:
-        _call("member_create", member)
+        self._call("member_create", member)
 
     def member_update(self, old_member: Member, new_member: Member) -> None:
-        _call("member_update", old_member, new_member)
+        self._call("member_update", old_member, new_member)
 
     def member_delete(self, member: Member) -> None:
-        _call("member_delete", member)
+        self._call("member_delete", member)
 
     def member_batch_update(self, pool_id: str, members: list[Member]) -> None:
-        _call("member_batch_update", pool_id, members)
+        self._call("member_batch_update", pool_id, members)
 
     def health_monitor_create(self, healthmonitor: HealthMonitor) -> None:
-        _call("health_monitor_create", healthmonitor)
+        self._call("health_monitor_create", healthmonitor)
 
     def health_monitor_update(
         self, old_healthmonitor: HealthMonitor, new_healthmonitor: HealthMonitor
     ) -> None:
-        _call("health_monitor_update", old_healthmonitor, new_healthmonitor)
+        self._call("health_monitor_update", old_healthmonitor, new_healthmonitor)
 
     def health_monitor_delete(self, healthmonitor: HealthMonitor) -> None:
-        _call("health_monitor_delete", healthmonitor)
+        self._call("health_monitor_delete", healthmonitor)
 
     def do_sync(self, **filters: object) -> None:
         """Make OVN match Octavia. A load balancer that fails is logged, and stops no other."""
         sync.run(settings.socket_path(cfg.CONF), filters)
 
+    def _call(self, method: str, *args: object) -> Any:
+        try:
+            address = settings.socket_path(cfg.CONF)
+        except (cfg.Error, OSError) as problem:
+            # Octavia would show the tenant the text of any exception but octavia-lib's own.
+            raise client.driver_error(
+                "The OVN provider is not set up correctly. Tell your cloud's operator.",
+                str(problem),
+            ) from problem
+        body = {"args": args, **self._envelope}
+        return client.call(address, f"/v1/driver/{method}", body).get("result")
 
-def _call(method: str, *args: object) -> Any:
-    try:
-        address = settings.socket_path(cfg.CONF)
-    except (cfg.Error, OSError) as problem:
-        # Octavia would show the tenant the text of any exception that is not one of octavia-lib's.
-        raise client.driver_error(
-            "The OVN provider is not set up correctly. Tell your cloud's operator.", str(problem)
-        ) from problem
-    return client.call(address, f"/v1/driver/{method}", {"args": args}).get("result")
+
+class OvnlbProviderDriver(OvnProviderDriver):
+    """The provider ovnlb. Octavia's models name no provider, so each call says it."""
+
+    _envelope = {"provider": "ovnlb"}

@@ -9,7 +9,7 @@ from octavia_lib.api.drivers import exceptions, provider_base
 from oslo_config import cfg
 
 from ovnlb_driver import client
-from ovnlb_driver.driver import OvnProviderDriver
+from ovnlb_driver.driver import OvnlbProviderDriver, OvnProviderDriver
 
 METHODS = [name for name in vars(provider_base.ProviderDriver) if not name.startswith("_")]
 FORWARDED = [
@@ -24,6 +24,11 @@ def test_arguments_go_in_octavia_libs_order(daemon, method):
     names = list(inspect.signature(getattr(provider_base.ProviderDriver, method)).parameters)[1:]
     assert getattr(OvnProviderDriver(), method)(**{name: name for name in names}) is None
     assert daemon.requests == [(f"/v1/driver/{method}", {"args": names})]
+
+
+def test_the_second_provider_says_its_name(daemon):
+    OvnlbProviderDriver().member_delete("member")
+    assert daemon.requests[0][1] == {"args": ["member"], "provider": "ovnlb"}
 
 
 def test_the_rest_is_not_implemented(daemon):

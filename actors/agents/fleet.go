@@ -1,0 +1,284 @@
+package agents
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"ovnlb/actors/supervisor"
+	"ovnlb/messages"
+	"ovnlb/ovn"
+)
+
+const (
+	// tick is how often the fleet looks at the clock, and at most how often it reads the cache.
+	tick = 200 * time.Millisecond
+	// These bound what one agent can make a daemon remember.
+	maxResults = 500_000
+	maxText    = 300
+)
+
+// factsChanged says that the roster may be out of date.
+type factsChanged struct{}
+
+// fleet never blocks.
+type fleet struct {
+	*Agents
+	self  *supervisor.Ref
+	hosts map[string]*host
+	// began is when this incarnation started. No agent counts as lost on the strength of earlier silence.
+	began time.Time
+	// nextTick is zero while no timer is set.
+	nextTick time.Time
+
+	stale  bool
+	roster roster
+	// demand and ports are what the roster was derived from.
+	demand ovn.Demand
+	ports  []ovn.ProberPort
+	// leading means that this daemon holds the Northbound lock, and that its roster is whole.
+	leading bool
+}
+
+// host is one agent, whether it is connected or only has ports.
+type host struct {
+	Agent
+	session *session
+	// sent is nil until this connection has had an assignment since the lock was gained.
+	sent *messages.Assignment
+	// current means that sent has been compared with the present roster.
+	current bool
+	results map[resultKey]messages.ProbeResult
+	// awaited means that the daemon has only just started, and the agent has yet to dial it.
+	awaited bool
+}
+
+type resultKey struct{ portID, memberID string }
+
+func (a *Agents) newFleet(self *supervisor.Ref) supervisor.Actor {
+	return &fleet{Agents: a, self: self, hosts: map[string]*host{}, began: time.Now(), stale: true}
+}
+
+func (f *fleet) Receive(message any) {
+	switch message := message.(type) {
+	case supervisor.Started:
+		if message.Restarted { // The agents dial again, and then send all their results.
+			f.sessions.closeAll()
+		}
+	case factsChanged:
+		f.stale = true
+	case reported:
+		message.taken <- struct{}{}
+		f.hear(message.session, message.report)
+	case closed:
+		if h := f.hosts[message.session.host]; h != nil && h.session == message.session {
+			h.session, h.results = nil, nil
+			f.self.Failed(fmt.Errorf("lost the connection of the host agent on %s: %w", h.Host, message.err))
+			f.review(time.Now())
+		}
+	case supervisor.Tick:
+		f.allowForStall(time.Now())
+		f.nextTick = time.Time{}
+		f.replan()
+		f.review(time.Now())
+	}
+	if f.nextTick.IsZero() && (f.stale || len(f.hosts) > 0) {
+		f.nextTick = time.Now().Add(tick)
+		f.self.SetTimer(f.nextTick)
+	}
+}
+
+// allowForStall keeps this daemon's own pause from counting as the agents' silence.
+func (f *fleet) allowForStall(now time.Time) {
+	if late := now.Sub(f.nextTick); !f.nextTick.IsZero() && late > messages.HeartbeatInterval {
+		for _, h := range f.hosts {
+			if h.Presence == Live {
+				h.LastHeard = now
+			}
+		}
+	}
+}
+
+func (f *fleet) host(name string) *host {
+	if f.hosts[name] == nil {
+		f.hosts[name] = &host{Agent: Agent{Host: name, Presence: Silent}, awaited: time.Since(f.began) < startGrace}
+	}
+	return f.hosts[name]
+}
+
+// hear stores all of a report, because this daemon's cache may not show the work yet. A result
+// counts only while the roster has that member on that agent's port.
+func (f *fleet) hear(from *session, report messages.AgentReport) {
+	h := f.host(from.host)
+	if h.session != from && !f.adopt(h, from, report.Version) {
+		return
+	}
+	h.LastHeard, h.Problem = time.Now(), clip(report.Problem)
+	var memberIDs []string
+	for _, result := range report.Results {
+		key := resultKey{result.PortID, result.MemberID}
+		delete(h.results, key)
+		if result.State != messages.ProbeStopped && len(h.results) < maxResults &&
+			messages.ValidID(key.portID) && messages.ValidID(key.memberID) && messages.ValidID(string(result.State)) {
+			result.Detail = clip(result.Detail)
+			h.results[key] = result
+		}
+		if f.roster.members[key.memberID] != nil {
+			memberIDs = append(memberIDs, key.memberID)
+		}
+	}
+	if h.Presence != Live {
+		f.review(h.LastHeard)
+	}
+	f.publish(memberIDs)
+}
+
+// adopt lets a new connection replace an agent's earlier one, which may be dead without anyone knowing.
+func (f *fleet) adopt(h *host, fresh *session, version string) bool {
+	if version == "" { // This is no first report, so its connection has been replaced or forgotten.
+		fresh.close()
+		return false
+	}
+	if h.session != nil {
+		h.session.close()
+	}
+	h.session, h.sent, h.results = fresh, nil, map[resultKey]messages.ProbeResult{}
+	h.Address, h.Version, h.Presence = fresh.address, clip(version), Silent
+	return true
+}
+
+func clip(text string) string { return fmt.Sprintf("%.*s", maxText, text) }
+
+// replan derives the roster from the cache. Without a whole picture it keeps the old one and hands
+// out nothing, because an agent removes whatever its assignment leaves out.
+func (f *fleet) replan() {
+	if !f.stale {
+		return
+	}
+	f.stale = false
+	status := f.ovn.Status()
+	var demand ovn.Demand
+	var ports []ovn.ProberPort
+	f.ovn.Read(func(view ovn.View) { demand, ports = view.AgentDemand(), view.ProberPorts() })
+	ports, known := f.ours(ports)
+	whole := known && status.Northbound.Connected
+	leading := whole && status.HoldsNorthLock()
+	changed := whole && !(reflect.DeepEqual(demand, f.demand) && reflect.DeepEqual(ports, f.ports))
+	if changed || !known || leading != f.leading {
+		f.placer.Nudge(placeAgain{})
+	}
+	f.leading = leading
+	if !leading {
+		for _, h := range f.hosts {
+			h.sent = nil
+		}
+	}
+	if !changed {
+		return
+	}
+	f.demand, f.ports, f.roster = demand, ports, assign(demand, ports)
+	for name := range f.roster.assignments {
+		f.host(name)
+	}
+	for _, h := range f.hosts {
+		h.current = false
+	}
+	f.publishAll()
+}
+
+// review works out who is live, and acts on any change.
+func (f *fleet) review(now time.Time) {
+	changed := false
+	for name, h := range f.hosts {
+		presence, awaited := h.presence(now, f.began, f.config.LostAfter), h.awaited
+		h.awaited = awaited && presence != Live && now.Sub(f.began) < startGrace
+		if presence != h.Presence {
+			f.self.Did("the host agent on %s is %s", name, presence)
+		}
+		changed = changed || presence != h.Presence || awaited != h.awaited
+		h.Presence = presence
+		if _, assigned := f.roster.assignments[name]; presence == Lost && !assigned && h.session == nil {
+			delete(f.hosts, name)
+		}
+		f.instruct(h)
+	}
+	if changed {
+		f.publishAll()
+	}
+	f.state.Store(f.describe())
+	if changed {
+		f.placer.Nudge(placeAgain{})
+	}
+}
+
+func (h *host) presence(now, began time.Time, lostAfter time.Duration) Presence {
+	switch quiet := now.Sub(cmp.Or(h.LastHeard, began)); {
+	case h.session != nil && quiet < messages.SilenceLimit:
+		return Live
+	case quiet < lostAfter:
+		return Silent
+	}
+	return Lost
+}
+
+func (f *fleet) instruct(h *host) {
+	if !f.leading || h.session == nil || h.sent != nil && h.current {
+		return
+	}
+	due := f.roster.assignments[h.Host]
+	if h.sent == nil || !reflect.DeepEqual(due, *h.sent) {
+		h.session.assign(due)
+	}
+	h.sent, h.current = &due, true
+}
+
+func (f *fleet) publishAll() {
+	var memberIDs []string
+	f.ovn.Read(func(view ovn.View) { memberIDs = view.MembersWithAgentResults() })
+	f.publish(slices.AppendSeq(memberIDs, maps.Keys(f.roster.members)))
+}
+
+// publish puts the results of these members into the cache, where they differ. It wakes a load
+// balancer only for a new state, since a new detail changes no verdict.
+func (f *fleet) publish(memberIDs []string) {
+	if len(memberIDs) == 0 {
+		return
+	}
+	changed, woken := map[string][]messages.AgentResult{}, map[string]bool{}
+	f.ovn.Read(func(view ovn.View) {
+		for _, id := range memberIDs {
+			old, now := view.AgentResults(id), f.resultsOf(id)
+			if !slices.Equal(old, now) {
+				changed[id] = now
+			}
+			sameState := func(a, b messages.AgentResult) bool { return a.State == b.State }
+			if duty := f.roster.members[id]; duty != nil && !slices.EqualFunc(old, now, sameState) {
+				woken[duty.loadBalancerID] = true
+			}
+		}
+	})
+	if len(changed) > 0 {
+		f.ovn.SetAgentResults(changed, slices.Collect(maps.Keys(woken)))
+	}
+}
+
+func (f *fleet) resultsOf(memberID string) (results []messages.AgentResult) {
+	duty := f.roster.members[memberID]
+	if duty == nil {
+		return nil
+	}
+	for _, prober := range duty.probers {
+		h, result := f.hosts[prober.host], messages.AgentResult{Host: prober.host, Source: prober.source}
+		if h.Presence == Live {
+			own := h.results[resultKey{prober.portID, memberID}]
+			result.State, result.Detail = own.State, own.Detail
+		} else if h.awaited { // Otherwise whichever agent dialled first would decide alone.
+			result.State = messages.ProbePending
+		}
+		results = append(results, result)
+	}
+	return results
+}

@@ -1,0 +1,94 @@
+package agents
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+var subnet = messages.Subnet{NetworkID: "net", Prefix: netip.MustParsePrefix("10.0.0.0/24")}
+
+func demandIn(subnetIDs ...string) ovn.Demand {
+	demand := ovn.Demand{Subnets: map[string]lb.SubnetProbes{}}
+	for _, id := range subnetIDs {
+		demand.Subnets[id] = lb.SubnetProbes{Subnet: subnet}
+	}
+	return demand
+}
+
+func portAt(subnetID, host string) ovn.ProberPort {
+	return ovn.ProberPort{
+		ID: subnetID + host, SubnetID: subnetID, Host: host, NetworkID: "net", MAC: "fa:16:3e:00:00:01",
+		Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.5")},
+	}
+}
+
+func TestNewSubnetsGoToTheLeastLoadedLiveAgents(t *testing.T) {
+	presence := map[string]Presence{"a": Live, "b": Live, "c": Live, "d": Silent}
+	plan := place(demandIn("1", "2", "3"), []ovn.ProberPort{portAt("1", "a"), portAt("1", "b")}, presence)
+	assert.Equal(t, placement{create: []site{{"2", "c"}, {"2", "a"}, {"3", "b"}, {"3", "c"}}}, plan)
+}
+
+func TestAnAgentIsReplacedOnlyOnceLostAndLosesItsPortOnlyOnceReplaced(t *testing.T) {
+	ports := []ovn.ProberPort{portAt("1", "a"), portAt("1", "b")}
+	presence := map[string]Presence{"a": Live, "b": Silent, "c": Live}
+	assert.Zero(t, place(demandIn("1"), ports, presence))
+	presence["b"] = Lost
+	assert.Equal(t, placement{create: []site{{"1", "c"}}}, place(demandIn("1"), ports, presence))
+	assert.Equal(t, placement{remove: ports[1:]}, place(demandIn("1"), append(ports, portAt("1", "c")), presence))
+	assert.Zero(t, place(demandIn("1"), ports, map[string]Presence{"a": Lost, "b": Lost}))
+}
+
+func TestUnreadableRowsKeepEveryPort(t *testing.T) {
+	ports, demand := []ovn.ProberPort{portAt("1", "a")}, demandIn()
+	assert.Equal(t, placement{remove: ports}, place(demand, ports, nil))
+	demand.Uncertain = true
+	assert.Zero(t, place(demand, ports, nil))
+}
+
+func TestAPortOnAnotherNetworkGetsNoWork(t *testing.T) {
+	stray := portAt("1", "a")
+	stray.NetworkID = "other"
+	assert.Empty(t, assign(demandIn("1"), []ovn.ProberPort{stray}).assignments)
+}
+
+func TestPlacementComesToRestFromAnyStart(t *testing.T) {
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		presence, live := map[string]Presence{}, 0
+		var ports []ovn.ProberPort
+		for _, host := range []string{"a", "b", "c", "d"} {
+			presence[host] = []Presence{Live, Live, Lost}[random.IntN(3)]
+			if presence[host] == Live {
+				live++
+			}
+			for i := range random.IntN(4) {
+				port := portAt(fmt.Sprint(random.IntN(4)), host)
+				port.ID += fmt.Sprint(i)
+				ports = append(ports, port)
+			}
+		}
+		demand := demandIn("0", "1", "2")
+		for range 2 { // One round creates, and the next removes what has been replaced.
+			plan := place(demand, ports, presence)
+			ports = slices.DeleteFunc(ports, func(port ovn.ProberPort) bool {
+				return slices.ContainsFunc(plan.remove, func(gone ovn.ProberPort) bool { return gone.ID == port.ID })
+			})
+			for _, at := range plan.create {
+				ports = append(ports, portAt(at.subnetID, at.host))
+			}
+		}
+		require.Zero(t, place(demand, ports, presence), "seed %d", seed)
+		working := slices.DeleteFunc(ports, func(port ovn.ProberPort) bool { return presence[port.Host] != Live })
+		require.Len(t, working, 3*min(live, Copies), "seed %d", seed)
+	}
+}

@@ -1,0 +1,140 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"ovnlb/actors/supervisor"
+	"ovnlb/messages"
+	"ovnlb/ovn"
+)
+
+const (
+	firstRetry   = 250 * time.Millisecond
+	longestRetry = 30 * time.Second
+	// roundTime bounds how long the placer acts on one reading of the cache.
+	roundTime = 2 * time.Second
+)
+
+// placeAgain says that the demand, the ports or the agents' presence has changed.
+type placeAgain struct{}
+
+// placer may block, because nobody waits for it.
+type placer struct {
+	*Agents
+	self *supervisor.Ref
+	// retry is the delay after the last round, if that failed.
+	retry time.Duration
+	// grouped means that the ports' security group may exist.
+	grouped bool
+	// refused holds when Neutron last refused each port, so that a full subnet holds up no other.
+	refused map[site]refusal
+}
+
+type refusal struct {
+	err error
+	at  time.Time
+}
+
+func (a *Agents) newPlacer(self *supervisor.Ref) supervisor.Actor {
+	return &placer{Agents: a, self: self, refused: map[site]refusal{}}
+}
+
+func (p *placer) Receive(message any) {
+	if message == (supervisor.Started{}) { // The fleet asks for the first round.
+		return
+	}
+	ctx := p.self.Context()
+	err := p.round(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	p.self.Rest(err)
+	setProblem(&p.placeProblem, err)
+	if err == nil {
+		p.retry = 0
+		return
+	}
+	p.retry = min(max(2*p.retry, firstRetry), longestRetry)
+	p.self.SetTimer(time.Now().Add(p.retry))
+}
+
+func (p *placer) read() (demand ovn.Demand, ports []ovn.ProberPort) {
+	p.ovn.Read(func(view ovn.View) { demand, ports = view.AgentDemand(), view.ProberPorts() })
+	return demand, ports
+}
+
+// round calls no service in a cloud that has no work for agents.
+func (p *placer) round(ctx context.Context) error {
+	if demand, ports := p.read(); len(demand.Subnets)+len(ports) == 0 && !p.grouped {
+		return nil
+	}
+	p.self.Enter("placing")
+	id, err := p.neutron.Project(ctx) // A reload of the credentials may have changed it.
+	if err != nil {
+		return err
+	}
+	if old := p.project.Swap(&id); old == nil || *old != id {
+		p.Changed()
+	}
+	if !p.ovn.Status().HoldsNorthLock() {
+		return nil
+	}
+	// The cache must show the ports of the last round, and everything that needs one.
+	if err := p.ovn.Refresh(); err != nil {
+		return err
+	}
+	demand, ports := p.read()
+	ports, _ = p.ours(ports)
+	if len(demand.Subnets)+len(ports) == 0 {
+		err := p.neutron.DeleteProberGroup(ctx)
+		p.grouped = err != nil
+		return err
+	}
+	p.grouped = true
+	presence := map[string]Presence{}
+	for _, agent := range p.state.Load().Agents {
+		presence[agent.Host] = agent.Presence
+	}
+	return p.carryOut(ctx, place(demand, ports, presence), demand)
+}
+
+func (p *placer) carryOut(ctx context.Context, plan placement, demand ovn.Demand) (problem error) {
+	began, refused := time.Now(), map[site]refusal{}
+	defer func() { p.refused = refused }()
+	outOfTime := func() bool {
+		if time.Since(began) < roundTime {
+			return false
+		}
+		p.self.Nudge(placeAgain{})
+		return true
+	}
+	for _, at := range plan.create {
+		last, known := p.refused[at]
+		if (!known || time.Since(last.at) >= p.retry) && !outOfTime() {
+			networkID := demand.Subnets[at.subnetID].NetworkID
+			last = refusal{p.neutron.CreateProberPort(ctx, at.subnetID, networkID, at.host), time.Now()}
+			if last.err == nil {
+				p.self.Did("made a port for the host agent on %s in subnet %s", at.host, at.subnetID)
+			} else if !errors.Is(last.err, messages.ErrRefused) {
+				return last.err
+			}
+		}
+		if last.err != nil {
+			refused[at], problem = last, cmp.Or(problem, last.err)
+		}
+	}
+	for _, port := range plan.remove {
+		if outOfTime() {
+			break
+		}
+		err := p.neutron.DeletePort(ctx, port.ID)
+		problem = cmp.Or(problem, err)
+		if err == nil {
+			p.self.Did("deleted port %s of the host agent on %s", port.ID, port.Host)
+		}
+	}
+	return problem
+}

@@ -1,0 +1,17 @@
+// Draws the host agents, and says when members go unprobed.
+import { coloured, element } from "./dom.js";
+
+export function agentBadge({ host, presence, ports, problem }) {
+  const members = ports.reduce((sum, port) => sum + port.members, 0);
+  const text = presence === "live" ? `probes ${members.toLocaleString()}` : presence;
+  const badge = element("li", "", `Agent ${host}: ${text}`);
+  badge.title = ports.slice(0, 20).map((port) => `subnet ${port.subnet_id} from ${port.address}`).join("\n");
+  return coloured(badge, presence !== "live" ? "ERROR" : problem ? "DEGRADED" : "ONLINE");
+}
+
+export function agentProblems({ agents, problems, unprobed }) {
+  const own = agents.filter((agent) => agent.problem).map((agent) => `Host agent ${agent.host}: ${agent.problem}`);
+  const notices = [...problems, ...own].map((text) => ["DEGRADED", text]);
+  const silence = ["ERROR", `No host agent reports on ${unprobed} members. They keep their last status.`];
+  return unprobed > 0 ? [silence, ...notices] : notices;
+}

@@ -1,0 +1,36 @@
+package ports
+
+import (
+	"context"
+	"slices"
+
+	"ovnlb/ovn"
+)
+
+// DeleteUnusedProberPorts deletes the host agents' ports in those of the subnets that nothing probes any longer.
+func (c *Collector) DeleteUnusedProberPorts(ctx context.Context, history History, subnetIDs []string) error {
+	if len(subnetIDs) == 0 {
+		return nil
+	}
+	projectID, err := c.Neutron.Project(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.OVN.Refresh(); err != nil {
+		return err
+	}
+	var demand ovn.Demand
+	var present []ovn.ProberPort
+	c.OVN.Read(func(view ovn.View) { demand, present = view.AgentDemand(), view.ProberPorts() })
+	for _, port := range present {
+		_, needed := demand.Subnets[port.SubnetID]
+		if needed || demand.Uncertain || port.ProjectID != projectID || !slices.Contains(subnetIDs, port.SubnetID) {
+			continue
+		}
+		if err := c.Neutron.DeletePort(ctx, port.ID); err != nil {
+			return err
+		}
+		history.Did("deleted the unused port %s of the host agent on %s", port.ID, port.Host)
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"ovnlb/actors/agents"
+)
+
+func newAgents(s *settings) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "agents",
+		Short: "List the host agents, and the subnets that each probes",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			daemon, err := s.connect()
+			if err != nil {
+				return err
+			}
+			var state agents.State
+			err = daemon.Get(cmd.Context(), "/v1/agents", &state)
+			return show(cmd.OutOrStdout(), state, err, asJSON, printAgents)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return s.offerSocket(cmd)
+}
+
+func printAgents(out io.Writer, state agents.State) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "HOST\tPRESENCE\tVERSION\tSUBNET\tPROBES-FROM\tMEMBERS")
+	for _, agent := range state.Agents {
+		who := fmt.Sprintf("%s\t%s\t%s", agent.Host, agent.Presence, cmp.Or(printable(agent.Version), "-"))
+		for _, port := range agent.Ports {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%d\n", who, port.SubnetID, port.Address, port.Members)
+		}
+		if len(agent.Ports) == 0 {
+			fmt.Fprintf(table, "%s\t-\t-\t0\n", who)
+		}
+	}
+	table.Flush()
+	if state.Listen == "" {
+		fmt.Fprintln(out, "No host agent can connect, because [ovnlb] agent_listen is not set.")
+	}
+	if state.Unprobed > 0 {
+		fmt.Fprintf(out, "No agent reports on %d of %d members. They keep their last status.\n",
+			state.Unprobed, state.Members)
+	}
+	for _, problem := range state.Problems {
+		fmt.Fprintln(out, "Problem:", printable(problem))
+	}
+	for _, agent := range state.Agents {
+		if agent.Problem != "" {
+			fmt.Fprintf(out, "Problem on %s: %s\n", agent.Host, printable(agent.Problem))
+		}
+	}
+	if state.LastRefusal != "" {
+		fmt.Fprintln(out, "Last refusal:", printable(state.LastRefusal))
+	}
+}

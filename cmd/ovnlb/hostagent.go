@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"ovnlb/host"
+	"ovnlb/host/channel"
+)
+
+func newHostAgent() *cobra.Command {
+	config := host.Config{Version: version}
+	var listen string
+	cmd := &cobra.Command{
+		Use:   "host-agent",
+		Short: "Run a host agent, which probes members for the provider ovnlb",
+		Long: "Run a host agent, as root, on a host that has ovn-controller. It dials every daemon, and reads no\n" +
+			"configuration file. When it stops, it leaves its ports and namespaces for the next run.",
+		Example: "  ovnlb host-agent --daemon controller1:9444,controller2:9444",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkAgentAddresses(config.Daemons, listen); err != nil {
+				return err
+			}
+			agent, err := host.Start(config, zerolog.New(cmd.ErrOrStderr()).With().Timestamp().Logger())
+			if err != nil {
+				return err
+			}
+			defer agent.Stop()
+			failed := make(chan error, 1)
+			if listen != "" {
+				server := &http.Server{Addr: listen, Handler: agent.Routes(), ReadHeaderTimeout: 10 * time.Second}
+				defer server.Close()
+				go func() { failed <- server.ListenAndServe() }()
+			}
+			select {
+			case <-cmd.Context().Done():
+				return nil
+			case err := <-failed:
+				return fmt.Errorf("--listen: %w", err)
+			}
+		},
+	}
+	socket := filepath.Join(cmp.Or(os.Getenv("OVS_RUNDIR"), "/run/openvswitch"), "db.sock")
+	flags := cmd.Flags()
+	flags.StringSliceVar(&config.Daemons, "daemon", nil, "the `HOST:PORT` of each daemon's [ovnlb] agent_listen")
+	flags.StringVar(&config.TLSFile, "tls-file", "/etc/ovnlb/agent.pem", "the `file` with this host's certificate")
+	flags.StringVar(&config.OVSDB, "ovsdb", "unix:"+socket, "the `endpoint` of the local Open vSwitch database")
+	flags.StringVar(&listen, "listen", "", "serve /metrics and /v1/actors on this loopback `ADDRESS:PORT`")
+	return cmd
+}
+
+func checkAgentAddresses(daemons []string, listen string) error {
+	if len(daemons) == 0 {
+		return errors.New("name every daemon with --daemon HOST:PORT")
+	}
+	for _, address := range daemons {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return fmt.Errorf("--daemon: %w", err)
+		}
+	}
+	if address, _ := netip.ParseAddrPort(listen); listen != "" && !address.Addr().IsLoopback() {
+		return errors.New("--listen needs a loopback address, such as 127.0.0.1:9445, because it has no login")
+	}
+	return nil
+}
+
+func newCertificates() *cobra.Command {
+	return &cobra.Command{
+		Use:   "certificates DIRECTORY HOST...",
+		Short: "Make the certificates with which daemons and host agents know each other",
+		Long: "Make an authority, " + channel.DaemonFile + " for all daemons, and " + channel.AgentFile("HOST") +
+			" for each host agent.\nName each host as `openstack network agent list` does. " +
+			"Files that exist are kept, so run it again to add a host.",
+		Example: "  ovnlb certificates ovnlb-pki network1 network2",
+		Args:    cobra.MinimumNArgs(2),
+		RunE: func(cmd *cobra.Command, arguments []string) error {
+			written, err := channel.Issue(arguments[0], arguments[1:])
+			for _, path := range written {
+				fmt.Fprintln(cmd.OutOrStdout(), "wrote", path)
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,94 @@
+package host
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"ovnlb/actors/inspect"
+	"ovnlb/actors/supervisor"
+	"ovnlb/messages"
+	"ovnlb/messages/httpjson"
+)
+
+// Routes shows the agent's actors and metrics. Nothing can be changed through it.
+func (a *Agent) Routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(a.metrics.registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /v1/actors", func(w http.ResponseWriter, _ *http.Request) {
+		httpjson.Write(w, http.StatusOK, map[string]any{"host": a.host, "actors": a.actors()})
+	})
+	return mux
+}
+
+func (a *Agent) actors() (all []inspect.Actor) {
+	refs := append([]*supervisor.Ref{a.wiring}, a.uplinks...)
+	for _, id := range slices.Sorted(slices.Values(a.probers.Keys())) {
+		if ref := a.probers.Find(id); ref != nil {
+			refs = append(refs, ref)
+		}
+	}
+	for _, ref := range refs {
+		now := ref.Snapshot()
+		all = append(all, inspect.Actor{
+			ID: now.ID, Kind: now.Kind, State: now.State, Since: now.Since,
+			Restarts: now.Restarts, LastError: now.LastError, History: now.History,
+		})
+	}
+	return all
+}
+
+type metrics struct {
+	registry         *prometheus.Registry
+	probes, restarts *prometheus.CounterVec
+}
+
+const discarded = "discarded"
+
+func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(prometheus.WrapRegistererWithPrefix("ovnlb_agent_", registry))
+	gauge := func(name, help string, labels prometheus.Labels, value func() int) {
+		options := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}
+		with.NewGaugeFunc(options, func() float64 { return float64(value()) })
+	}
+	m := &metrics{
+		registry: registry,
+		probes: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "probes_total", Help: "Probes by result. One that says nothing about its member is discarded.",
+		}, []string{"result"}),
+		restarts: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "actor_restarts_total", Help: "Actors restarted after a crash.",
+		}, []string{"kind"}),
+	}
+	gauge("daemons_connected", "Daemons that the agent is connected to.", nil,
+		func() int { return int(a.connected.Load()) })
+	gauge("daemons_configured", "Daemons that the agent dials.", nil, func() int { return len(a.config.Daemons) })
+	gauge("ports", "Ports that the agent probes from.", nil, func() int { return len(a.probers.Keys()) })
+	for _, state := range []messages.ProbeState{
+		messages.ProbePending, messages.ProbePassing, messages.ProbeFailing, messages.ProbeUnanswered,
+	} {
+		gauge("members", "Members that the agent probes, by state.", prometheus.Labels{"state": string(state)},
+			func() int { return a.results.count(state) })
+		if state != messages.ProbePending {
+			m.probes.WithLabelValues(string(state)) // Prometheus only sees the first increase of a series that exists.
+		}
+	}
+	m.probes.WithLabelValues(discarded)
+	for _, kind := range []string{kindUplink, kindWiring, kindProber} {
+		m.restarts.WithLabelValues(kind)
+	}
+	return m
+}
+
+func (m *metrics) count(outcome messages.ProbeState) {
+	if outcome == "" {
+		outcome = discarded
+	}
+	m.probes.WithLabelValues(string(outcome)).Inc()
+}

@@ -1,0 +1,173 @@
+package namespace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"unsafe"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	innerName = "eth0"
+	// mtu is IPv6's minimum. Members then send segments that fit any network, whatever its own MTU.
+	mtu = 1280
+)
+
+// Device is a veth pair, one end of which is in the namespace.
+type Device struct {
+	// OuterName is the name of the end that stays on the host.
+	OuterName string
+	MAC       net.HardwareAddr
+	Address   netip.Prefix
+}
+
+// Attach makes the device, unless it is there already. It reports whether it had to.
+func (n *Namespace) Attach(device Device) (made bool, err error) {
+	if _, err := netlink.LinkByName(device.OuterName); err == nil && n.inside(device.verify) == nil {
+		return false, nil
+	}
+	if err := errors.Join(RemoveDevice(device.OuterName), n.inside(prepare)); err != nil {
+		return false, err
+	}
+	pair := netlink.NewVeth(netlink.NewLinkAttrs())
+	pair.Name, pair.PeerName, pair.PeerHardwareAddr, pair.PeerMTU = device.OuterName, innerName, device.MAC, mtu
+	// With a queue for each processor, which is the default, hundreds of devices would waste memory.
+	pair.NumTxQueues, pair.NumRxQueues = 1, 1
+	err = withDescriptor(n.file, func(fd int) error {
+		pair.PeerNamespace = netlink.NsFd(fd)
+		return netlink.LinkAdd(pair)
+	})
+	if err != nil {
+		return false, fmt.Errorf("making device %s: %w", device.OuterName, err)
+	}
+	// The host's own IP stack must not answer on a tenant's network.
+	err = errors.Join(sysctl("ipv6/conf/"+device.OuterName+"/disable_ipv6", "1"), netlink.LinkSetARPOff(pair))
+	if err == nil {
+		err = errors.Join(stopOffloading(device.OuterName), netlink.LinkSetUp(pair))
+	}
+	if err == nil {
+		err = n.inside(device.configure)
+	}
+	return true, err
+}
+
+// RemoveDevice deletes both ends of a device, if it exists.
+func RemoveDevice(outerName string) error {
+	link, err := netlink.LinkByName(outerName)
+	if _, absent := errors.AsType[netlink.LinkNotFoundError](err); absent {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return netlink.LinkDel(link)
+}
+
+// prepare refuses router advertisements, which would bring a default route, and allows ping sockets.
+func prepare() error {
+	return errors.Join(
+		sysctl("ipv6/conf/default/accept_ra", "0"), sysctl("ipv6/conf/default/accept_dad", "0"),
+		sysctl("ipv4/ip_forward", "0"), sysctl("ipv4/ping_group_range", fmt.Sprint(os.Getegid(), " ", os.Getegid())))
+}
+
+// sysctl ignores a setting that the kernel lacks, as it does IPv6's when that is switched off.
+func sysctl(name, value string) error {
+	if err := os.WriteFile("/proc/sys/net/"+name, []byte(value), 0); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (d Device) network() *net.IPNet {
+	return &net.IPNet{IP: d.Address.Addr().AsSlice(), Mask: net.CIDRMask(d.Address.Bits(), d.Address.Addr().BitLen())}
+}
+
+// configure adds the address last, so a device that has it is complete.
+func (d Device) configure() error {
+	link, err := netlink.LinkByName(innerName)
+	if err != nil {
+		return err
+	}
+	// The kernel reports an unreachable neighbour to a socket through the loopback device.
+	loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}
+	if err := errors.Join(stopOffloading(innerName), netlink.LinkSetUp(link), netlink.LinkSetUp(loopback)); err != nil {
+		return err
+	}
+	return netlink.AddrAdd(link, &netlink.Addr{IPNet: d.network(), Flags: unix.IFA_F_NODAD})
+}
+
+func (d Device) verify() error {
+	link, err := netlink.LinkByName(innerName)
+	if err != nil {
+		return err
+	}
+	addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
+	same := slices.ContainsFunc(addresses, netlink.Addr{IPNet: d.network()}.Equal)
+	if !same || !bytes.Equal(link.Attrs().HardwareAddr, d.MAC) || link.Attrs().Flags&net.FlagUp == 0 {
+		return errors.Join(err, errors.New("the device differs from its port"))
+	}
+	return nil
+}
+
+// stopOffloading makes the kernel compute checksums, which Open vSwitch's userspace datapath would leave out.
+func stopOffloading(name string) error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	request := struct { // This is the kernel's ifreq, pointing to an ethtool_value.
+		name  [unix.IFNAMSIZ]byte
+		value *[2]uint32
+		_     [16]byte
+	}{value: &[2]uint32{unix.ETHTOOL_STXCSUM, 0}}
+	copy(request.name[:], name)
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request)))
+	if errno != 0 {
+		return fmt.Errorf("switching off checksum offloading on %s: %w", name, errno)
+	}
+	return nil
+}
+
+// SetNeighbours reserves a neighbour entry for each of these addresses, and frees the others. All
+// namespaces share one limit of ordinary entries, 1,024 by default, and overflowing it would cut off
+// the host itself. Entries marked as learned externally do not count, and are still resolved as usual.
+func (n *Namespace) SetNeighbours(addresses []netip.Addr) error {
+	return n.inside(func() error {
+		handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+		if err != nil {
+			return err
+		}
+		defer handle.Close()
+		link, err := handle.LinkByName(innerName)
+		if err != nil {
+			return err
+		}
+		missing := map[netip.Addr]bool{}
+		for _, address := range addresses {
+			missing[address] = true
+		}
+		present, err := handle.NeighList(link.Attrs().Index, netlink.FAMILY_ALL)
+		for _, entry := range present {
+			address, _ := netip.AddrFromSlice(entry.IP)
+			if reserved := entry.Flags&netlink.NTF_EXT_LEARNED != 0; reserved && missing[address] {
+				delete(missing, address)
+			} else if reserved || missing[address] {
+				err = errors.Join(err, handle.NeighDel(&entry))
+			}
+		}
+		for address := range missing {
+			err = errors.Join(err, handle.NeighSet(&netlink.Neigh{
+				LinkIndex: link.Attrs().Index, IP: address.AsSlice(), Flags: netlink.NTF_EXT_LEARNED,
+			}))
+		}
+		return err
+	})
+}

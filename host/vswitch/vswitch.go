@@ -1,0 +1,155 @@
+// Package vswitch plugs devices into the integration bridge of the host's Open vSwitch, where
+// ovn-controller binds them to their Neutron ports.
+package vswitch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"ovnlb/ovn/ovsdb"
+)
+
+// keyOwner marks an interface with the agent that made it. No other interface is ever touched.
+const keyOwner = "ovnlb-agent"
+
+// Interface is a device that this agent has plugged in.
+type Interface struct {
+	PortID string
+	// Installed means that ovn-controller has bound the port and installed its flows.
+	Installed bool
+}
+
+// Switch is the connection to the local database, and a copy of the rows that matter.
+type Switch struct {
+	client  *ovsdb.Client
+	owner   string
+	changed func()
+
+	mu   sync.Mutex
+	rows map[string]*row
+}
+
+type row struct {
+	table, name string
+	externalIDs map[string]string
+}
+
+// New returns a switch that connects while Run runs. It calls changed, which must not wait, after each change.
+func New(endpoint, owner string, changed func()) *Switch {
+	s := &Switch{owner: owner, changed: changed}
+	own := []ovsdb.Condition{{"external_ids", "includes", ovsdb.Map{keyOwner: owner}}}
+	s.client = ovsdb.New(ovsdb.Config{
+		Database: "Open_vSwitch", Endpoints: []string{endpoint},
+		Timeout: 10 * time.Second, ProbeInterval: 10 * time.Second, RetryMaxInterval: time.Second,
+		Tables: []ovsdb.Table{
+			{Name: "Open_vSwitch", Columns: []string{"external_ids"}},
+			{Name: "Port", Columns: []string{"name"}, Where: own},
+			{Name: "Interface", Columns: []string{"name", "external_ids"}, Where: own},
+		},
+		Replica: replica{s}, Changed: func(ovsdb.State) { changed() },
+	})
+	return s
+}
+
+func (s *Switch) Run(ctx context.Context) { s.client.Run(ctx) }
+
+// Interfaces returns this agent's interfaces, by the names of their devices.
+func (s *Switch) Interfaces() (map[string]Interface, error) {
+	if state := s.client.State(); !state.Connected {
+		return nil, fmt.Errorf("cannot reach Open vSwitch: %s", state.Problem)
+	}
+	found := map[string]Interface{}
+	s.each("Interface", func(_ string, r *row) {
+		found[r.name] = Interface{r.externalIDs["iface-id"], r.externalIDs["ovn-installed"] == "true"}
+	})
+	return found, nil
+}
+
+// Plug adds a device to the integration bridge.
+func (s *Switch) Plug(device, portID, mac string) error {
+	ids := ovsdb.Map{keyOwner: s.owner, "iface-id": portID, "attached-mac": mac}
+	bridge := s.bridge()
+	results, err := s.client.Transact(
+		ovsdb.Insert("Interface", "device", ovsdb.Row{"name": device, "external_ids": ids}),
+		ovsdb.Insert("Port", "port", ovsdb.Row{
+			"name": device, "interfaces": ovsdb.NamedUUID("device"), "external_ids": ovsdb.Map{keyOwner: s.owner},
+		}),
+		ovsdb.Mutate("Bridge", ovsdb.Equal("name", bridge), ovsdb.Mutation{"ports", "insert", ovsdb.NamedUUID("port")}),
+	)
+	if err == nil && results[2].Count == 0 {
+		return fmt.Errorf("there is no bridge %s in Open vSwitch: start ovn-controller", bridge)
+	}
+	return err
+}
+
+// Unplug removes one of this agent's devices from the bridge, if it is there.
+func (s *Switch) Unplug(device string) error {
+	var operations []ovsdb.Operation
+	s.each("Port", func(uuid string, r *row) {
+		if port := ovsdb.UUID(uuid); r.name == device {
+			holds := ovsdb.Condition{"ports", "includes", port}
+			operations = append(operations, ovsdb.Mutate("Bridge", holds, ovsdb.Mutation{"ports", "delete", port}))
+		}
+	})
+	if len(operations) == 0 {
+		return nil
+	}
+	_, err := s.client.Transact(operations...)
+	return err
+}
+
+func (s *Switch) bridge() (name string) {
+	s.each("Open_vSwitch", func(_ string, r *row) { name = r.externalIDs["ovn-bridge"] })
+	return cmp.Or(name, "br-int")
+}
+
+func (s *Switch) each(table string, visit func(uuid string, r *row)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for uuid, r := range s.rows {
+		if r.table == table {
+			visit(uuid, r)
+		}
+	}
+}
+
+type replica struct{ *Switch }
+
+func (r replica) Load(changes ovsdb.Changes) error {
+	fresh := map[string]*row{}
+	if err := apply(fresh, changes); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.rows = fresh
+	return nil
+}
+
+func (r replica) Update(changes ovsdb.Changes) error {
+	defer r.changed()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return apply(r.rows, changes)
+}
+
+func apply(rows map[string]*row, changes ovsdb.Changes) error {
+	return changes(func(c *ovsdb.Change) {
+		if c.Deleted {
+			delete(rows, c.UUID)
+			return
+		}
+		r := cmp.Or(rows[c.UUID], &row{table: c.Table})
+		rows[c.UUID] = r
+		for column := range c.Columns {
+			if column == "name" {
+				r.name = c.String()
+			} else {
+				r.externalIDs = c.PatchMap(r.externalIDs)
+			}
+		}
+	})
+}

@@ -1,0 +1,111 @@
+package messages
+
+import (
+	"net/netip"
+	"strings"
+	"time"
+)
+
+// Assignment is all the work of one host agent. Each one replaces the one before.
+type Assignment struct {
+	Ports []AgentPort `json:"ports"`
+}
+
+// AgentPort is a Neutron port that an agent plugs into a namespace of its own, and the work to do there.
+type AgentPort struct {
+	ID  string `json:"id"`
+	MAC string `json:"mac"`
+	// Address is the port's address, with the length of its subnet's prefix.
+	Address netip.Prefix `json:"address"`
+	Probes  []PoolProbes `json:"probes"`
+}
+
+// PoolProbes is one monitor, with those of its members that are probed through one port.
+type PoolProbes struct {
+	Monitor Monitor  `json:"monitor"`
+	Targets []Target `json:"targets"`
+}
+
+type Target struct {
+	MemberID string         `json:"member"`
+	Endpoint netip.AddrPort `json:"endpoint"`
+}
+
+// AgentReport is what an agent tells a daemon. One with nothing in it shows that the agent is alive.
+type AgentReport struct {
+	// Version is set in the first report of a connection, which also holds every result.
+	Version string `json:"version,omitzero"`
+	// Results holds those that have changed since the last report.
+	Results []ProbeResult `json:"results,omitempty"`
+	// Problem says what keeps the agent from doing all its work, for as long as something does.
+	Problem string `json:"problem,omitzero"`
+}
+
+// ProbeState is what one agent has concluded about a member.
+type ProbeState string
+
+const (
+	// ProbeStopped withdraws a result.
+	ProbeStopped ProbeState = ""
+	// ProbePending means that the member has neither passed nor failed often enough in a row.
+	ProbePending ProbeState = "pending"
+	ProbePassing ProbeState = "passing"
+	// ProbeFailing means that the member answers, but not as expected.
+	ProbeFailing ProbeState = "failing"
+	// ProbeUnanswered means that nothing comes back, which may be the fault of the agent's own host.
+	ProbeUnanswered ProbeState = "unanswered"
+)
+
+type ProbeResult struct {
+	PortID   string     `json:"port"`
+	MemberID string     `json:"member"`
+	State    ProbeState `json:"state,omitzero"`
+	// Detail describes the last probe, as in "HTTP 503". It never holds text that the member sent.
+	Detail string `json:"detail,omitzero"`
+}
+
+// AgentResult is what a daemon knows from one of the agents that should probe a member.
+type AgentResult struct {
+	Host   string     `json:"host"`
+	Source netip.Addr `json:"source"`
+	// State is empty while the agent is silent, or is not probing the member.
+	State  ProbeState `json:"state,omitzero"`
+	Detail string     `json:"detail,omitzero"`
+}
+
+// How agents and daemons keep in touch.
+const (
+	// HeartbeatInterval is the longest that either side stays quiet.
+	HeartbeatInterval = 400 * time.Millisecond
+	// SilenceLimit is how long an agent may be quiet before its results stop counting. It is short,
+	// because the last word of a dead host's agent would keep that host's members in their pools.
+	SilenceLimit = 2 * time.Second
+)
+
+// ProberOwner is the device owner of the ports that agents probe from.
+const ProberOwner = "ovnlb:prober"
+
+const proberPrefix = PortPrefix + "prober-"
+
+// ProberPortName names the port through which one host's agent probes a subnet.
+func ProberPortName(subnetID, host string) string { return proberPrefix + subnetID + "_" + host }
+
+// ProberPortOf is the inverse of ProberPortName.
+func ProberPortOf(portName string) (subnetID, host string, ok bool) {
+	rest, marked := strings.CutPrefix(portName, proberPrefix)
+	subnetID, host, _ = strings.Cut(rest, "_")
+	return subnetID, host, marked && ValidID(subnetID) && ValidHost(host)
+}
+
+// maxHostLength leaves room for the rest of a port's name, of which Neutron takes 255 characters.
+const maxHostLength = 170
+
+// ValidHost reports whether a host's name is safe inside a port's name and a file's.
+func ValidHost(host string) bool {
+	for label := range strings.SplitSeq(strings.ReplaceAll(host, "_", "-"), ".") {
+		if !ValidID(label) {
+			return false
+		}
+	}
+	return len(host) <= maxHostLength
+}

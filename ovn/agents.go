@@ -1,0 +1,114 @@
+package ovn
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+)
+
+// SetAgentResults replaces what host agents say about some members, by member id, and wakes the
+// load balancers named. A member with no results is forgotten.
+func (d *Databases) SetAgentResults(results map[string][]messages.AgentResult, loadBalancerIDs []string) {
+	notice := Notice{AgentResults: true}
+	for _, id := range loadBalancerIDs {
+		notice.Wakes = append(notice.Wakes, messages.Wake{LoadBalancerID: id, Cause: messages.CauseHealth})
+	}
+	d.mu.Lock()
+	if d.agents == nil {
+		d.agents = map[string][]messages.AgentResult{}
+	}
+	for id, own := range results {
+		d.agents[id] = own
+		if len(own) == 0 {
+			delete(d.agents, id)
+		}
+	}
+	d.revision++
+	d.mu.Unlock()
+	d.notify(notice)
+}
+
+func (v View) AgentResults(memberID string) []messages.AgentResult { return v.agents[memberID] }
+
+// MembersWithAgentResults lists the ids of those that have any.
+func (v View) MembersWithAgentResults() []string { return slices.Collect(maps.Keys(v.agents)) }
+
+// Demand is what all load balancers need of host agents.
+type Demand struct {
+	Subnets map[string]lb.SubnetProbes
+	// Owners has the load balancer of each monitor.
+	Owners map[string]string
+	// Uncertain means that some rows of the provider ovnlb cannot be read, and may need more than this.
+	Uncertain bool
+}
+
+// AgentDemand gives the same answer, in the same order, on every daemon.
+func (v View) AgentDemand() Demand {
+	var ids []string
+	for id, b := range v.north.balancers {
+		if b.stored.Intent.Provider == messages.ProviderOVNLB {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	demand := Demand{Subnets: map[string]lb.SubnetProbes{}, Owners: map[string]string{}}
+	for _, id := range ids {
+		stored := v.Stored(id)
+		demand.Uncertain = demand.Uncertain || stored.Problem != nil || stored.Unreadable
+		for subnetID, own := range lb.AgentProbes(stored.Intent, v) {
+			for _, pool := range own.Pools {
+				demand.Owners[pool.Monitor.ID] = id
+			}
+			own.Pools = append(demand.Subnets[subnetID].Pools, own.Pools...)
+			demand.Subnets[subnetID] = own
+		}
+	}
+	return demand
+}
+
+// ProberPort is a Neutron port through which one host's agent probes a subnet.
+type ProberPort struct {
+	ID, SubnetID, Host, ProjectID, NetworkID, MAC string
+	Addresses                                     []netip.Addr
+}
+
+// ProberPorts lists the ports that are named like one, lowest id first. A tenant can name a port so
+// too, and only the project tells which are ours.
+func (v View) ProberPorts() (ports []ProberPort) {
+	for label, named := range v.north.labelled {
+		subnetID, host, ok := messages.ProberPortOf(label)
+		for _, p := range named {
+			if !ok || p.owner != messages.ProberOwner {
+				continue
+			}
+			port := ProberPort{
+				ID: p.id, SubnetID: subnetID, Host: host, ProjectID: p.projectID, NetworkID: lb.NetworkOf(p.switchName),
+			}
+			for _, text := range p.addresses {
+				if mac, _, found := strings.Cut(text, " "); found {
+					port.MAC = mac
+				}
+			}
+			for where := range p.locations {
+				port.Addresses = append(port.Addresses, where.address)
+			}
+			ports = append(ports, port)
+		}
+	}
+	slices.SortFunc(ports, func(a, b ProberPort) int { return cmp.Compare(a.ID, b.ID) })
+	return ports
+}
+
+// AddressIn returns the port's address in a subnet, with the length of that subnet's prefix.
+func (p ProberPort) AddressIn(subnet messages.Subnet) (netip.Prefix, bool) {
+	i := slices.IndexFunc(p.Addresses, subnet.Prefix.Contains)
+	if i < 0 || p.NetworkID != subnet.NetworkID || p.MAC == "" {
+		return netip.Prefix{}, false
+	}
+	return netip.PrefixFrom(p.Addresses[i], subnet.Prefix.Bits()), true
+}
