@@ -51,6 +51,11 @@ def rows(balancer_id):
     return [row["_uuid"][1] for row in _rows(balancer_id)]
 
 
+def versions(balancer_id: str) -> set[str]:
+    """These change with every write to a load balancer's rows."""
+    return {row["_version"][1] for row in _rows(balancer_id)}
+
+
 def fronts(balancer_id):
     """The addresses and ports that a load balancer's rows serve."""
     return {front for row in _rows(balancer_id) for front, _ in row["vips"][1]}
