@@ -144,6 +144,7 @@ func TestAuxiliaryRowsAreRepairedAndGoWithTheirLoadBalancer(t *testing.T) {
 	// An earlier provider deletes only the main rows.
 	s.stop()
 	s.NB.Commit(ovsdb.Delete("Load_Balancer", cloud.Named(lb.ID)))
+	require.NoError(t, s.Octavia.Merge(lb.Report(messages.Status{Provisioning: messages.Deleted})))
 	s.start()
 	s.until(func() bool { return len(s.auxiliaryRows()) == 0 }, "auxiliary rows are left")
 }
