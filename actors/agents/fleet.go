@@ -166,7 +166,7 @@ func (f *fleet) replan() {
 	ports, known := f.ours(ports)
 	whole := known && status.Northbound.Connected
 	leading := whole && status.HoldsNorthLock()
-	changed := whole && !(reflect.DeepEqual(demand, f.demand) && reflect.DeepEqual(ports, f.ports))
+	changed := whole && (!reflect.DeepEqual(demand, f.demand) || !reflect.DeepEqual(ports, f.ports))
 	if changed || !known || leading != f.leading {
 		f.placer.Nudge(placeAgain{})
 	}

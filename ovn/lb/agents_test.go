@@ -26,7 +26,7 @@ func checkedOverHTTP(members ...messages.Member) messages.LoadBalancer {
 	return lb
 }
 
-func (r *rig) agentsSay(memberID string, states ...messages.ProbeState) Plan {
+func (r *rig) agentsSay(memberID string, states ...messages.ProbeState) {
 	if r.agents == nil {
 		r.agents = map[string][]messages.AgentResult{}
 	}
@@ -34,7 +34,7 @@ func (r *rig) agentsSay(memberID string, states ...messages.ProbeState) Plan {
 	for _, state := range states {
 		r.agents[memberID] = append(r.agents[memberID], messages.AgentResult{Host: "host", State: state})
 	}
-	return r.wake()
+	r.wake()
 }
 
 func TestAMemberIsDownWhenEveryAgentWithAnOpinionSaysSo(t *testing.T) {

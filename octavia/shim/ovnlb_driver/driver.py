@@ -96,7 +96,7 @@ class OvnProviderDriver(provider_base.ProviderDriver):
                 "The OVN provider is not set up correctly. Tell your cloud's operator.",
                 str(problem),
             ) from problem
-        body = {"args": args, **self._envelope}
+        body: dict[str, object] = {"args": args, **self._envelope}
         return client.call(address, f"/v1/driver/{method}", body).get("result")
 
 
