@@ -8,7 +8,8 @@ import (
 
 // Assignment is all the work of one host agent. Each one replaces the one before.
 type Assignment struct {
-	Ports []AgentPort `json:"ports"`
+	Ports   []AgentPort `json:"ports"`
+	Proxies []Proxy     `json:"proxies,omitempty"`
 }
 
 // AgentPort is a Neutron port that an agent plugs into a namespace of its own, and the work to do there.
@@ -35,8 +36,12 @@ type Target struct {
 type AgentReport struct {
 	// Version is set in the first report of a connection, which also holds every result.
 	Version string `json:"version,omitzero"`
-	// Results holds those that have changed since the last report.
+	// HAProxy is set in the same report, to HAProxy's version, if the host can run proxies.
+	HAProxy string `json:"haproxy,omitzero"`
+	// These three hold what has changed since the last report.
 	Results []ProbeResult `json:"results,omitempty"`
+	Proxies []ProxyState  `json:"proxies,omitempty"`
+	Traffic []Traffic     `json:"traffic,omitempty"`
 	// Problem says what keeps the agent from doing all its work, for as long as something does.
 	Problem string `json:"problem,omitzero"`
 }

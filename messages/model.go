@@ -29,14 +29,18 @@ const (
 	SourceIPPort Algorithm = "SOURCE_IP_PORT"
 	SourceIP     Algorithm = "SOURCE_IP"
 	RoundRobin   Algorithm = "ROUND_ROBIN"
+	// LeastConnections needs a proxy.
+	LeastConnections Algorithm = "LEAST_CONNECTIONS"
 )
 
 // LoadBalancer is what a user asked for. Values are shared: copy a slice before changing it.
 type LoadBalancer struct {
-	ID        string     `json:"id"`
-	Name      string     `json:"name,omitzero"`
-	Provider  Provider   `json:"provider,omitzero"`
-	Disabled  bool       `json:"disabled,omitzero"`
+	ID       string   `json:"id"`
+	Name     string   `json:"name,omitzero"`
+	Provider Provider `json:"provider,omitzero"`
+	Disabled bool     `json:"disabled,omitzero"`
+	// ProxyTCP is the flavor that has proxies serve plain TCP too.
+	ProxyTCP  bool       `json:"proxy_tcp,omitzero"`
 	VIPs      []VIP      `json:"vips,omitempty"` // the main one first
 	Listeners []Listener `json:"listeners,omitempty"`
 	Pools     []Pool     `json:"pools,omitempty"`
@@ -49,12 +53,15 @@ type VIP struct {
 }
 
 type Listener struct {
-	ID           string         `json:"id"`
-	Protocol     Protocol       `json:"protocol"`
-	Port         uint16         `json:"port"`
-	Disabled     bool           `json:"disabled,omitzero"`
-	PoolID       string         `json:"pool_id,omitzero"`
-	AllowedCIDRs []netip.Prefix `json:"allowed_cidrs,omitempty"`
+	ID           string           `json:"id"`
+	Protocol     Protocol         `json:"protocol"`
+	Port         uint16           `json:"port"`
+	Disabled     bool             `json:"disabled,omitzero"`
+	PoolID       string           `json:"pool_id,omitzero"`
+	AllowedCIDRs []netip.Prefix   `json:"allowed_cidrs,omitempty"`
+	Settings     ListenerSettings `json:"settings,omitzero"`
+	// Policies are in the order of their positions.
+	Policies []Policy `json:"policies,omitempty"`
 }
 
 type Pool struct {
@@ -63,9 +70,10 @@ type Pool struct {
 	Algorithm Algorithm `json:"algorithm"`
 	Disabled  bool      `json:"disabled,omitzero"`
 	// Persistence is the timeout of source-IP persistence in seconds, or zero for none.
-	Persistence int      `json:"persistence,omitzero"`
-	Members     []Member `json:"members,omitempty"`
-	Monitor     *Monitor `json:"monitor,omitzero"`
+	Persistence int          `json:"persistence,omitzero"`
+	Members     []Member     `json:"members,omitempty"`
+	Monitor     *Monitor     `json:"monitor,omitzero"`
+	Settings    PoolSettings `json:"settings,omitzero"`
 }
 
 type Member struct {

@@ -9,6 +9,8 @@ const (
 	KindPool         Kind = "pools"
 	KindMember       Kind = "members"
 	KindMonitor      Kind = "healthmonitors"
+	KindPolicy       Kind = "l7policies"
+	KindRule         Kind = "l7rules"
 )
 
 // Object identifies one Octavia object.

@@ -30,6 +30,7 @@ const (
 type Order struct {
 	// Assignment comes only from the daemon that holds the Northbound lock.
 	Assignment *messages.Assignment `json:"assignment,omitzero"`
+	Receipts   []messages.Receipt   `json:"receipts,omitempty"`
 }
 
 // Conn allows one sender and one receiver at a time.

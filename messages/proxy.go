@@ -1,0 +1,123 @@
+package messages
+
+import "net/netip"
+
+// Proxy is all that a host agent needs to run one HAProxy for one load balancer.
+type Proxy struct {
+	// ID is a valid id that no other proxy has, on any host.
+	ID             string `json:"id"`
+	LoadBalancerID string `json:"load_balancer"`
+	// Keep means that the daemon cannot tell what the proxy should be. The rest is then empty, and
+	// the agent goes on with what it has, if anything.
+	Keep bool `json:"keep,omitzero"`
+	// Retiring means that OVN sends it no new connections. It is to finish those that it has, and stop.
+	Retiring bool     `json:"retiring,omitzero"`
+	Revision Revision `json:"revision,omitzero"`
+
+	// Ports has one for each subnet.
+	Ports []ProxyPort `json:"ports,omitempty"`
+	// Listeners holds the enabled ones that it serves, and Pools all the proxied ones.
+	Listeners []Listener `json:"listeners,omitempty"`
+	Pools     []Pool     `json:"pools,omitempty"`
+	// Secrets holds those that the agent has last asked for, as far as the daemon has them.
+	Secrets Secrets `json:"secrets,omitempty"`
+
+	// Peers are the load balancer's other proxies.
+	Peers []Peer `json:"peers,omitempty"`
+	// On its first front port it answers any HTTP request at HealthPort, and shares persistence at PeerPort.
+	// No listener has either number.
+	HealthPort uint16 `json:"health_port,omitzero"`
+	PeerPort   uint16 `json:"peer_port,omitzero"`
+	// PeerKey is 32 random bytes in hexadecimal. Only the proxies of this load balancer have it.
+	PeerKey Secret `json:"peer_key,omitzero"`
+}
+
+// Revision identifies what a proxy is asked to serve. The agent only hands it back.
+type Revision struct {
+	Digest string `json:"digest"`
+	// Omitted lists the members that are left out, because the proxy has no port in their subnet yet.
+	Omitted []string `json:"omitted,omitempty"`
+}
+
+// ProxyPort is a Neutron port in a proxy's namespace. The front ports come first.
+type ProxyPort struct {
+	ID  string `json:"id"`
+	MAC string `json:"mac"`
+	// Address is the port's address, with the length of its subnet's prefix.
+	Address netip.Prefix `json:"address"`
+	// Gateway is a router's address in the subnet, if there is one. The first in each family is the default route.
+	Gateway netip.Addr `json:"gateway,omitzero"`
+	// VIP is set on a front port, which is one that OVN sends the clients of that VIP to. Listeners
+	// use their own port numbers there. There is at most one in each family.
+	VIP netip.Addr `json:"vip,omitzero"`
+}
+
+// Peer is another proxy, with the address of its first front port.
+type Peer struct {
+	ID      string     `json:"id"`
+	Address netip.Addr `json:"address"`
+}
+
+// ProxyState is what an agent knows about one of its proxies. Each one replaces the one before.
+// Members' health is reported as ProbeResults, with the proxy's id in place of a port's.
+type ProxyState struct {
+	ID string `json:"id"`
+	// Removed withdraws the state.
+	Removed bool `json:"removed,omitzero"`
+	// Up means that HAProxy answers, that its front ports are bound, and that their gateway answers.
+	Up bool `json:"up,omitzero"`
+	// Revision is the one that new connections get, apart from what is rejected.
+	Revision Revision `json:"revision,omitzero"`
+	// Settled means that no connection is still served by an earlier configuration.
+	Settled bool `json:"settled,omitzero"`
+	// Finished means that a retiring proxy has stopped, and that its traffic has been reported.
+	Finished bool `json:"finished,omitzero"`
+	// Listeners has the ids of those in the running configuration.
+	Listeners []string    `json:"listeners,omitempty"`
+	Rejected  []Rejection `json:"rejected,omitempty"`
+	// Wanted lists the secrets that the agent lacks.
+	Wanted []SecretID `json:"wanted,omitempty"`
+	// Peers says which of them answer at their health port. It leaves out those that are undecided,
+	// and all of them while this proxy's own gateway does not answer.
+	Peers map[string]bool `json:"peers,omitempty"`
+	// Problem says why the proxy is not up, or cannot take its revision.
+	Problem string `json:"problem,omitzero"`
+}
+
+// Rejection names an object that a proxy serves in its previous form, or not at all if it has none.
+type Rejection struct {
+	Object Object `json:"object"`
+	// Reason is for the operator, and holds no secret.
+	Reason string `json:"reason"`
+	// AwaitsSecret means that nothing is known against the object, but that a secret of it is wanted.
+	AwaitsSecret bool `json:"awaits_secret,omitzero"`
+}
+
+// Counters are a listener's statistics that only grow.
+type Counters struct {
+	BytesIn       uint64 `json:"bytes_in"`
+	BytesOut      uint64 `json:"bytes_out"`
+	Connections   uint64 `json:"total_connections"`
+	RequestErrors uint64 `json:"request_errors"`
+}
+
+// Traffic is what one proxy has served on one listener.
+type Traffic struct {
+	ProxyID    string `json:"proxy"`
+	ListenerID string `json:"listener"`
+	// Epoch changes when the agent has lost its totals, as in a reboot. Within one they never fall.
+	Epoch  string   `json:"epoch"`
+	Total  Counters `json:"total"`
+	Active uint64   `json:"active,omitzero"`
+	// Counted is the total in the last receipt for this epoch, from any daemon. A daemon that takes
+	// the statistics over adds only the rest.
+	Counted Counters `json:"counted,omitzero"`
+}
+
+// Receipt tells an agent that Octavia's statistics include this much of a listener's traffic.
+type Receipt struct {
+	ProxyID    string   `json:"proxy"`
+	ListenerID string   `json:"listener"`
+	Epoch      string   `json:"epoch"`
+	Total      Counters `json:"total"`
+}
