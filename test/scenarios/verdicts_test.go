@@ -110,7 +110,10 @@ func TestHostsAreAskedOnlyForMonitoredMembersAndOnlyIfAllowed(t *testing.T) {
 			} else {
 				s.create(s.web())
 			}
-			assert.Never(t, func() bool { return s.PassOnRise() > 0 }, 3*time.Second, 100*time.Millisecond)
+			// assert.Never can leave a call running when the test ends, and this one needs the databases.
+			for began := time.Now(); time.Since(began) < 3*time.Second; time.Sleep(100 * time.Millisecond) {
+				require.Zero(t, s.PassOnRise())
+			}
 		})
 	}
 }
