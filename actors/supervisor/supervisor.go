@@ -6,6 +6,7 @@ package supervisor
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +38,7 @@ type Supervisor struct {
 	pid       *actor.PID
 	log       zerolog.Logger
 	restarted func(kind string)
+	workers   *workers
 
 	// alive is the context of all work.
 	alive  context.Context
@@ -50,11 +52,24 @@ type Supervisor struct {
 func New(log zerolog.Logger, restarted func(kind string)) *Supervisor {
 	s := &Supervisor{log: log, restarted: restarted}
 	s.alive, s.cancel = context.WithCancel(context.Background())
+	s.workers = newWorkers(s.alive)
 	s.root = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 		return slog.New(zerolog.NewSlogHandler(log.Level(zerolog.WarnLevel)))
 	})).Root
+	shrink(s.root.ActorSystem().ProcessRegistry.LocalPIDs)
 	s.pid = s.root.Spawn(actor.PropsFromFunc(receive, actor.WithSupervisor(s)))
 	return s
+}
+
+// shrink leaves protoactor's registry one of its 1,024 concurrent maps. Each has 32 shards of its
+// own, and the garbage collector would have to mark them all every time.
+func shrink(registry *actor.SliceMap) {
+	for _, other := range registry.LocalPIDs[1:] {
+		if !other.IsEmpty() {
+			registry.LocalPIDs[0].MSet(other.Items())
+		}
+	}
+	registry.LocalPIDs = slices.Clone(registry.LocalPIDs[:1])
 }
 
 type spawn struct {
@@ -65,7 +80,8 @@ type spawn struct {
 func receive(ctx actor.Context) {
 	if request, ok := ctx.Message().(spawn); ok {
 		child := &process{ref: request.ref, produce: request.produce}
-		request.ref.attach(ctx.Spawn(actor.PropsFromFunc(child.receive)))
+		props := actor.PropsFromFunc(child.receive, actor.WithDispatcher(request.ref.supervisor.workers))
+		request.ref.attach(ctx.Spawn(props))
 	}
 }
 

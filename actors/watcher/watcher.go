@@ -4,6 +4,7 @@
 package watcher
 
 import (
+	"runtime"
 	"sync"
 
 	"ovnlb/actors/supervisor"
@@ -96,9 +97,18 @@ func (w watcher) Receive(message any) {
 	}
 }
 
+// pace is how many balancers are woken before they get to run.
+const pace = 16
+
+// tell yields now and then. Thousands of balancers that were all ready to run would each hold a stack,
+// and every step of a user's request would queue behind them.
 func (w watcher) tell(loadBalancerIDs map[string]bool) {
+	told := 0
 	for id := range loadBalancerIDs {
 		w.balancers.Nudge(id, w.message)
+		if told++; told%pace == 0 {
+			runtime.Gosched()
+		}
 	}
 }
 
