@@ -49,7 +49,7 @@ func encode(request messages.Request) ([]byte, error) {
 		r.Monitor = o.Monitor
 	case messages.FailoverOperation:
 	}
-	return json.Marshal(e)
+	return json.Marshal(&e)
 }
 
 func decode(sequence uint64, value []byte) (messages.Request, error) {

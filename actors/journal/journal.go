@@ -3,6 +3,7 @@
 package journal
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -32,8 +33,9 @@ type Journal struct {
 	sequence uint64
 	batch    *batch
 	closed   bool
-	// generations wait to be written, and storing holds the last ones that were handed to a batch.
-	generations, storing map[string]int64
+	// generations holds them all, by digest, and unstored those that wait to be written.
+	generations map[uint64]int64
+	unstored    map[string]int64
 }
 
 // batch is the writes of one transaction, in order.
@@ -48,6 +50,7 @@ type write struct{ bucket, key, value []byte }
 
 func start(db *bbolt.DB, unlock func() error, sequence uint64) *Journal {
 	j := &Journal{db: db, unlock: unlock, sequence: sequence, urgent: make(chan struct{}, 1), done: make(chan struct{})}
+	j.generations = readGenerations(db)
 	j.lazy = time.AfterFunc(lazyDelay, j.hurry)
 	go j.commitAll()
 	return j
@@ -133,7 +136,7 @@ func (j *Journal) commitAll() {
 			continue
 		}
 		if time.Since(pruned) > pruneEvery {
-			owed, pruned = append(owed, j.expiredGenerations()...), time.Now()
+			owed, pruned = append(owed, j.expireGenerations()...), time.Now()
 		}
 		writes := append(owed, b.writes...) //nolint:gocritic // owed is replaced below
 		owed = nil
@@ -149,7 +152,7 @@ func (j *Journal) store(b *batch, writes []write) error {
 		for _, w := range writes {
 			if bucket := tx.Bucket(w.bucket); w.value == nil {
 				err = bucket.Delete(w.key)
-			} else {
+			} else if !bytes.Equal(bucket.Get(w.key), w.value) { // a flag is often there, and Put would rewrite its page
 				err = bucket.Put(w.key, w.value)
 			}
 			if err != nil {
