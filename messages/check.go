@@ -62,7 +62,9 @@ func (m Member) MonitorEndpoint() netip.AddrPort {
 }
 
 // ProbedElsewhere reports whether that differs from where it receives traffic.
-func (m Member) ProbedElsewhere() bool { return m.MonitorEndpoint() != m.Endpoint() }
+func (m Member) ProbedElsewhere() bool {
+	return m.MonitorPort != 0 && m.MonitorPort != m.Port || m.MonitorAddress.IsValid() && m.MonitorAddress != m.Address
+}
 
 // ProbedByAgents reports whether the pool's monitor asks for more than OVN can do. One member that
 // is probed on another address or port is enough, so that a pool's members are all judged alike.

@@ -82,14 +82,14 @@ type Member struct {
 	// Spelling is the address as the user typed it, where that is not the canonical form.
 	// The incumbent finds a stored member by this text.
 	Spelling string `json:"spelling,omitzero"`
-	Port     uint16 `json:"port"`
 	SubnetID string `json:"subnet_id,omitzero"`
-	Disabled bool   `json:"disabled,omitzero"`
 	Weight   int    `json:"weight"`
+	Port     uint16 `json:"port"`
+	Disabled bool   `json:"disabled,omitzero"`
 	Backup   bool   `json:"backup,omitzero"`
-	// The monitor probes these in place of the member's own address and port, where they are set.
-	MonitorAddress netip.Addr `json:"monitor_address,omitzero"`
+	// The monitor probes these in place of the member's own port and address, where they are set.
 	MonitorPort    uint16     `json:"monitor_port,omitzero"`
+	MonitorAddress netip.Addr `json:"monitor_address,omitzero"`
 }
 
 type Monitor struct {

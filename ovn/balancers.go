@@ -1,6 +1,7 @@
 package ovn
 
 import (
+	"fmt"
 	"slices"
 
 	"ovnlb/messages"
@@ -143,8 +144,7 @@ func (u *update) settleBalancers() {
 		slices.Sort(b.rowIDs) // every daemon must pick the same among duplicates
 		rows := u.rowsOf(b.rowIDs)
 		was := b.stored
-		b.stored = lb.Decode(id, rows)
-		u.reindex(id, b, lb.Interests(rows, b.stored))
+		u.redecode(id, b, rows)
 		if len(u.centralised) > 0 && (was.Exposed != b.stored.Exposed || lostMember(was, b.stored)) {
 			u.notice.NAT = true
 		}
@@ -153,6 +153,19 @@ func (u *update) settleBalancers() {
 			delete(u.balancers, id)
 		}
 	}
+}
+
+// redecode runs on the goroutine that reads the database, where a panic would end the daemon, and again
+// after each restart. So a panic only marks this load balancer as damaged, and it keeps the interests it had.
+func (u *update) redecode(id string, b *balancer, rows []lb.Row) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			b.stored = lb.Undecodable(id, rows, fmt.Errorf("decoding it crashed: %v", reason))
+		}
+	}()
+	b.stored = u.decode(id, rows)
+	u.interests = lb.AppendInterests(u.interests[:0], rows, b.stored)
+	u.reindex(id, b, u.interests)
 }
 
 func lostMember(before, after lb.Stored) bool {

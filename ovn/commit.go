@@ -16,7 +16,7 @@ import (
 // An empty plan only checks that. On return the cache shows the result, or on ovsdb.ErrStale the
 // rows as they now are. Any other error may have come after the commit.
 func (d *Databases) Commit(plan lb.Plan) error {
-	t := transaction{id: plan.Read.ID}
+	t := transaction{id: plan.Read.ID, operations: make([]ovsdb.Operation, 0, len(plan.Read.Rows)+len(plan.Rows))}
 	t.guard(plan)
 	t.writeSets(plan)
 	d.Read(func(view View) {

@@ -4,7 +4,6 @@ import (
 	"encoding/hex"
 	"hash/maphash"
 	"slices"
-	"strings"
 	"unique"
 )
 
@@ -33,6 +32,42 @@ func (x index[K, V]) toggle(key K, value V) {
 	}
 }
 
+// sparseIndex is an index in which most keys have one value, which then needs no slice.
+type sparseIndex[V comparable] struct {
+	single  map[digest]V
+	several index[digest, V]
+}
+
+func newSparseIndex[V comparable]() sparseIndex[V] {
+	return sparseIndex[V]{map[digest]V{}, index[digest, V]{}}
+}
+
+func (x sparseIndex[V]) get(key digest) []V {
+	if value, ok := x.single[key]; ok {
+		return []V{value}
+	}
+	return x.several[key]
+}
+
+func (x sparseIndex[V]) add(key digest, value V) {
+	if first, ok := x.single[key]; ok {
+		delete(x.single, key)
+		x.several[key] = []V{first, value}
+	} else if len(x.several[key]) > 0 {
+		x.several.add(key, value)
+	} else {
+		x.single[key] = value
+	}
+}
+
+func (x sparseIndex[V]) remove(key digest, value V) {
+	if only, ok := x.single[key]; ok && only == value {
+		delete(x.single, key)
+	} else {
+		x.several.remove(key, value)
+	}
+}
+
 // digest stands for a larger key in the biggest indexes, which halves them and spares the
 // garbage collector their pointers. Among a million keys, a lookup errs once in 10^13.
 type digest uint64
@@ -55,8 +90,8 @@ func entry[K comparable, R any](table map[K]*R, uuid K) *R {
 type rowID [16]byte
 
 func rowIDOf(uuid string) (id rowID) {
-	binary, _ := hex.DecodeString(strings.ReplaceAll(uuid, "-", "")) // the server's are well-formed
-	copy(id[:], binary)
+	digits := slices.DeleteFunc(append(make([]byte, 0, 36), uuid...), func(c byte) bool { return c == '-' })
+	_, _ = hex.Decode(id[:], digits[:min(len(digits), 2*len(id))]) // the server's are well-formed
 	return id
 }
 

@@ -52,14 +52,16 @@ type northbound struct {
 	globalOptions map[string]string
 	notes         map[string]string // NB_Global's external_ids
 	hashesIPv6    bool
+	decode        func(id string, rows []lb.Row) lb.Stored
 
 	rows        map[string]*balancerRow
 	checks      map[string]*lb.Check
 	checkedRow  index[string, string] // check to row
 	balancers   map[string]*balancer  // by name
-	interested  index[digest, string] // by lb.Interest
+	interested  sparseIndex[string]   // by lb.Interest
 	auxiliaryOf index[string, string] // rows, by load balancer
 	trials      map[*balancerRow]bool
+	interests   []lb.Interest // a buffer
 
 	datapaths map[string]*datapath
 	named     index[string, *datapath]
@@ -68,9 +70,10 @@ type northbound struct {
 
 	ports     map[rowID]*port
 	portsByID map[string]*port
-	portsAt   index[digest, *port] // by location
+	portsAt   sparseIndex[*port]   // by location
 	labelled  index[string, *port] // providers' ports, by their Neutron name
 	localnets map[rowID]bool
+	classes   map[portClass]*portClass
 
 	routerPorts          map[string]*routerPort
 	routerPortsByName    map[string]string
@@ -88,13 +91,15 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
+		decode: lb.Decode,
+
 		rows: map[string]*balancerRow{}, checks: map[string]*lb.Check{}, checkedRow: index[string, string]{},
-		balancers: map[string]*balancer{}, interested: index[digest, string]{},
+		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{},
 		datapaths: map[string]*datapath{}, named: index[string, *datapath]{},
 		holders: index[string, *datapath]{}, parents: map[rowID]*datapath{},
-		ports: map[rowID]*port{}, portsByID: map[string]*port{}, portsAt: index[digest, *port]{},
-		labelled: index[string, *port]{}, localnets: map[rowID]bool{},
+		ports: map[rowID]*port{}, portsByID: map[string]*port{}, portsAt: newSparseIndex[*port](),
+		labelled: index[string, *port]{}, localnets: map[rowID]bool{}, classes: map[portClass]*portClass{},
 		routerPorts: map[string]*routerPort{}, routerPortsByName: map[string]string{},
 		interfaces: index[string, *lb.RouterPort]{}, gateways: index[string, *lb.RouterPort]{},
 		nats: map[string]*nat{}, natsOf: index[string, string]{}, centralised: map[*nat]bool{},
@@ -105,7 +110,7 @@ func newNorthbound() *northbound {
 
 // interestedIn lists the load balancers that depend on something.
 func (n *northbound) interestedIn(interest lb.Interest) []string {
-	return n.interested[digestOf(interest)]
+	return n.interested.get(digestOf(interest))
 }
 
 // update is one batch of changes being applied. Rows come in any order, so whatever depends on
@@ -124,6 +129,7 @@ type update struct {
 	localnetMoved bool
 	natPorts      []string
 	touched       []touch
+	class         portClass // of the port that is being patched
 }
 
 type touch struct {

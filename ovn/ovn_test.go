@@ -175,6 +175,30 @@ func TestTwoDaemonsDoNotBothPutBackAnAuxiliaryRow(t *testing.T) {
 	assert.ErrorIs(t, r.Commit(plan), ovsdb.ErrStale)
 }
 
+func TestACrashInDecodingDamagesOneLoadBalancer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.Databases.mu.Lock()
+	r.north.decode = func(id string, rows []lb.Row) lb.Stored {
+		if id == "lb0" {
+			panic("a bug")
+		}
+		return lb.Decode(id, rows)
+	}
+	r.Databases.mu.Unlock()
+
+	for n := range 2 {
+		require.NoError(t, r.Commit(r.plan(intent(n))))
+	}
+
+	r.Read(func(view View) {
+		assert.ErrorContains(t, view.Stored("lb0").Problem, "a bug")
+		assert.Equal(t, lb.Altered, view.Stored("lb0").Origin)
+		assert.Equal(t, lb.Stamped, view.Stored("lb1").Origin)
+	})
+	assert.Equal(t, []string{"lb0", "lb1"}, r.takeWoken())
+}
+
 func TestRowsOfOthersAreNotOurs(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

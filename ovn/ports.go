@@ -12,17 +12,35 @@ import (
 
 // port is a Logical_Switch_Port. There may be very many, so it holds little.
 type port struct {
-	id, kind, switchName, owner, projectID, floatingIP string
+	*portClass
+	id, floatingIP string
 	// label is the Neutron name, kept only for ports named like a provider's.
 	label     string
 	addresses []string
 	// cidrs are Neutron's fixed IPs, between spaces.
-	cidrs    string
-	row      rowID
-	disabled bool
-	link     lb.Link
+	cidrs string
+	row   rowID
+}
+
+// portClass is what many ports have in common. They share one, so it is replaced and never edited.
+type portClass struct {
+	kind, switchName, owner, projectID string
+	disabled                           bool
+	link                               lb.Link
 	// hasDevice means that the port has a device id, and balancerDevice that it is a load balancer's.
 	hasDevice, balancerDevice bool
+}
+
+// share returns the copy of a class that other ports use. Nothing says when a class has lost its last
+// port, so all are forgotten once there are too many, which costs only some sharing.
+func (n *northbound) share(class portClass) *portClass {
+	if n.classes[class] == nil {
+		if len(n.classes) > len(n.ports) {
+			clear(n.classes)
+		}
+		n.classes[class] = new(class)
+	}
+	return n.classes[class]
 }
 
 type location struct {
@@ -64,13 +82,16 @@ func (u *update) port(c *ovsdb.Change) {
 	row := rowIDOf(c.UUID)
 	p := entry(u.ports, row)
 	old := *p
-	p.row = row
+	p.row, p.portClass = row, &u.class
+	if u.class = (portClass{}); old.portClass != nil {
+		u.class = *old.portClass
+	}
 	for column := range c.Columns {
 		switch column {
 		case "name":
 			p.id = c.String()
 		case "type":
-			p.kind = intern(c.String())
+			p.kind = c.String()
 		case "addresses":
 			p.addresses = c.PatchSet(p.addresses)
 		case "enabled":
@@ -81,6 +102,7 @@ func (u *update) port(c *ovsdb.Change) {
 			c.Pairs(p.patchExternalID)
 		}
 	}
+	p.portClass = u.share(u.class)
 	if old.id != "" {
 		u.unlistPort(p, &old)
 	}
@@ -100,13 +122,13 @@ func (u *update) port(c *ovsdb.Change) {
 func (p *port) patchExternalID(key, value []byte) {
 	switch string(key) {
 	case "neutron:network_name":
-		p.switchName = intern(ovsdb.PatchValue(p.switchName, value))
+		p.switchName = ovsdb.PatchValue(p.switchName, value)
 	case "neutron:cidrs":
 		p.cidrs = ovsdb.PatchValue(p.cidrs, value)
 	case "neutron:device_owner":
-		p.owner = intern(ovsdb.PatchValue(p.owner, value))
+		p.owner = ovsdb.PatchValue(p.owner, value)
 	case "neutron:project_id":
-		p.projectID = intern(ovsdb.PatchValue(p.projectID, value))
+		p.projectID = ovsdb.PatchValue(p.projectID, value)
 	case "neutron:port_fip":
 		p.floatingIP = ovsdb.PatchValue(p.floatingIP, value)
 	case "neutron:device_id": // Neutron empties this key, and never removes it

@@ -131,7 +131,7 @@ func (v View) RouterPorts(router string) []lb.RouterPort {
 func (v View) Port(id string) (lb.Port, bool) { return v.public(v.north.portsByID[id]) }
 
 func (v View) PortAt(networkID string, address netip.Addr) (lb.Port, bool) {
-	return v.public(lowest(v.north.portsAt[digestOf(location{networkID, address})]))
+	return v.public(lowest(v.north.portsAt.get(digestOf(location{networkID, address}))))
 }
 
 func (v View) public(p *port) (lb.Port, bool) {

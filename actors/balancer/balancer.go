@@ -189,6 +189,7 @@ func (b *balancer) rest() {
 		b.reporter = nil
 	}
 	b.jobs, b.syncs, b.tasks, b.comparison, b.strayPorts, b.asked = nil, nil, nil, nil, nil, nil
+	b.follower.written = nil
 	if b.follower.rows == 0 && b.reporter == nil && !b.hasRows() {
 		b.env.Balancers.Retire(b.id)
 	}

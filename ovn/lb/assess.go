@@ -31,7 +31,9 @@ const trialSlack = 3 * time.Second
 type assessment struct {
 	messages.Pool
 	// open means that some listener sends the pool traffic.
-	open        bool
+	open bool
+	// probed is what the function of that name says, which has to look at every member.
+	probed      bool
 	enforcement enforcement
 	// These have an entry for each member. They are zero for a member that is not probed.
 	witnesses []witnesses
@@ -53,7 +55,7 @@ func trialTime(monitor *messages.Monitor) time.Duration {
 
 // assess judges the members of a pool, and notes their statuses in health.
 func (r renderer) assess(pool messages.Pool, row, old Row, health map[string]messages.Operating) assessment {
-	a := assessment{Pool: pool, verdicts: make([]verdict, len(pool.Members))}
+	a := assessment{Pool: pool, probed: probed(pool), verdicts: make([]verdict, len(pool.Members))}
 	a.open = slices.ContainsFunc(r.intent.Listeners, func(l messages.Listener) bool { return r.serves(l, pool) })
 	if pool.Monitored() {
 		a.witnesses = make([]witnesses, len(pool.Members))
@@ -92,7 +94,7 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (verdict
 	if !r.world.Judge && settled && (status == messages.Online || status == messages.Down) {
 		return was, status
 	}
-	if off || !probed(a.Pool) { // nothing would come of knowing that such a member is down
+	if off || !a.probed { // nothing would come of knowing that such a member is down
 		w.port.Link, w.host = LinkUnknown, Host{}
 		if w.byAgents {
 			w = witnesses{mapped: true}
@@ -119,7 +121,7 @@ func (r renderer) enforcementOf(a assessment, row, old Row) enforcement {
 	if a.ProbedByAgents() {
 		return byAgents
 	}
-	if !a.open || !probed(a.Pool) || r.world.RollingBack() {
+	if !a.open || !a.probed || r.world.RollingBack() {
 		return byOVN
 	}
 	awaited, stranded := false, false
@@ -194,7 +196,7 @@ func (a *assessment) choose(pinning bool, world World) {
 		backends := make([]messages.Member, 0, len(chosen))
 		for _, i := range chosen {
 			switch v := a.verdicts[i]; {
-			case !v.down || !probed(a.Pool) || world.RollingBack() && a.enforcement != byAgents:
+			case !v.down || !a.probed || world.RollingBack() && a.enforcement != byAgents:
 				a.listed[i] = true
 			case v.overlooked():
 				a.listed[i] = (v.reason == reasonHostSilent || v.reason == reasonAgentsUnanswered) && !healthy

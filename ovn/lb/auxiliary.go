@@ -68,7 +68,7 @@ func (r renderer) probeRows(main Row, pools []assessment) (rows []Row) {
 	// The keys are numbered, and Octavia and the rows do not list pools in the same order.
 	byID := func(a, b assessment) int { return strings.Compare(a.ID, b.ID) }
 	for _, a := range slices.SortedFunc(slices.Values(pools), byID) {
-		if !a.open || !probed(a.Pool) || a.enforcement == byAgents {
+		if !a.open || !a.probed || a.enforcement == byAgents {
 			continue
 		}
 		purpose, options := purposeProbe, checkOptions(a.Monitor)

@@ -95,6 +95,16 @@ func Decode(id string, rows []Row) Stored {
 	return d.Stored
 }
 
+// Undecodable stands for rows of which Decode could make nothing.
+func Undecodable(id string, rows []Row, problem error) Stored {
+	stored := Stored{Origin: Altered, Problem: problem}
+	stored.Intent.ID = id
+	for _, row := range rows { // Host agents give up no work while one of their load balancers is damaged.
+		stored.Intent.learnProvider(messages.Provider(row.ExternalIDs[keyProvider]))
+	}
+	return stored
+}
+
 type decoder struct{ Stored }
 
 func (d *decoder) complain(key string, err error) {

@@ -55,6 +55,7 @@ func (intent Intent) hasUncountedVIP(switchCounts string) bool {
 // memberSites says where each member's port is to be found.
 func (intent Intent) memberSites() (sites []site) {
 	for _, pool := range intent.Pools {
+		sites = slices.Grow(sites, len(pool.Members))
 		for _, member := range pool.Members {
 			sites = append(sites, site{intent.networkOf(member), member.Address})
 		}

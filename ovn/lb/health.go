@@ -137,10 +137,12 @@ func ProbeProject(intent Intent, subnetID string, facts Facts) string {
 // ProbedSubnets lists the subnets that have a member which OVN probes.
 func (intent Intent) ProbedSubnets() (subnetIDs []string) {
 	for _, pool := range intent.Pools {
-		byOVN := pool.Monitored() && !pool.ProbedByAgents()
+		if !pool.Monitored() || pool.ProbedByAgents() {
+			continue
+		}
 		for _, member := range pool.Members {
-			if byOVN && !slices.Contains(subnetIDs, intent.subnetOf(member)) {
-				subnetIDs = append(subnetIDs, intent.subnetOf(member))
+			if id := intent.subnetOf(member); !slices.Contains(subnetIDs, id) {
+				subnetIDs = append(subnetIDs, id)
 			}
 		}
 	}

@@ -40,10 +40,9 @@ func (b Backend) Interest() Interest {
 	return key
 }
 
-// Interests lists what a load balancer depends on, possibly with repeats.
-func Interests(rows []Row, stored Stored) (interests []Interest) {
+// AppendInterests adds what a load balancer depends on, possibly with repeats.
+func AppendInterests(interests []Interest, rows []Row, stored Stored) []Interest {
 	intent := stored.Intent
-	interests = make([]Interest, 0, 8+2*len(stored.Health))
 	for _, vip := range intent.VIPs {
 		interests = append(interests, Interest{Topic: OnVIPPort, Name: vip.PortID})
 	}
@@ -71,7 +70,7 @@ func Interests(rows []Row, stored Stored) (interests []Interest) {
 			probing = true
 		} else if pool.Monitored() || len(stored.checked) > 0 {
 			probing = true
-			interests = append(interests, probeInterests(intent, pool, rows, networks)...)
+			interests = appendProbeInterests(interests, intent, pool, rows, networks)
 		}
 	}
 	// Members' ports matter only for mappings and for NAT.
@@ -87,7 +86,7 @@ func Interests(rows []Row, stored Stored) (interests []Interest) {
 	return interests
 }
 
-func probeInterests(intent Intent, pool messages.Pool, rows []Row, networks []string) (interests []Interest) {
+func appendProbeInterests(interests []Interest, intent Intent, pool messages.Pool, rows []Row, networks []string) []Interest {
 	var lastSubnet string
 	var lastSource netip.Addr
 	for _, member := range pool.Members {

@@ -54,6 +54,9 @@ const (
 	keyTakeovers = "ovnlb:takeovers"
 )
 
+// scratchSize is enough for most texts about one row. A buffer of a constant size stays on the stack.
+const scratchSize = 4096
+
 // isIntentKey reports whether a key holds something that cannot be derived.
 func isIntentKey(key string) bool {
 	switch key {
@@ -126,7 +129,7 @@ func parseListener(text string) (port uint16, poolID string, err error) {
 }
 
 func formatMembers(members []messages.Member) string {
-	text := make([]byte, 0, 104*len(members))
+	text := slices.Grow(make([]byte, 0, scratchSize), 104*len(members))
 	for i, member := range members {
 		if i > 0 {
 			text = append(text, ',')

@@ -17,7 +17,7 @@ import (
 func formatHealth(old string, health map[string]messages.Operating) string {
 	ids := slices.AppendSeq(make([]string, 0, len(health)), maps.Keys(health))
 	slices.Sort(ids)
-	text := append(make([]byte, 0, 2+52*len(ids)), '{')
+	text := append(make([]byte, 0, scratchSize), '{')
 	for i, id := range ids {
 		if i > 0 {
 			text = append(text, ',')

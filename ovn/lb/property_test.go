@@ -233,7 +233,7 @@ func FuzzStoredValues(f *testing.F) {
 			r.state = edited(r.state, map[string]string{keyRecord: "", keyStamp: ""})
 		}
 		stored := r.stored()
-		Interests(r.state.Rows, stored)
+		AppendInterests(nil, r.state.Rows, stored)
 		Explain(r.state, stored, r.world(), Evidence{})
 		require.Contains(t, stored.Tree(), messages.Object{Kind: messages.KindLoadBalancer, ID: "lb"})
 		if stored.Problem == nil {

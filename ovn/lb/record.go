@@ -104,20 +104,16 @@ func stamp(protocol messages.Protocol, keys map[string]string, health map[string
 	slices.Sort(names)
 	slices.Sort(offline)
 
-	digest := sha256.New()
-	add := func(field string) {
-		digest.Write([]byte(field))
-		digest.Write([]byte{0})
-	}
-	add(string(protocol))
+	text := append(append(make([]byte, 0, scratchSize), protocol...), 0)
 	for _, key := range names {
-		add(key)
-		add(keys[key])
+		text = append(append(text, key...), 0)
+		text = append(append(text, keys[key]...), 0)
 	}
 	for _, id := range offline {
-		add(id)
+		text = append(append(text, id...), 0)
 	}
-	return hex.EncodeToString(digest.Sum(nil)[:16])
+	digest := sha256.Sum256(text)
+	return hex.EncodeToString(digest[:16])
 }
 
 // attachmentDigest covers attachments and filters, which lie outside the row. With it the guard on

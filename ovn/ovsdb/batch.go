@@ -69,11 +69,11 @@ func (b *Batcher) take() []*batched {
 }
 
 func (b *Batcher) send(batch []*batched) {
-	var operations []Operation
-	for _, part := range batch {
-		operations = append(operations, part.operations...)
+	parts := make([][]Operation, len(batch))
+	for i, part := range batch {
+		parts[i] = part.operations
 	}
-	_, err := b.client.Transact(operations...)
+	_, err := b.client.transact(parts...)
 	if _, rejected := errors.AsType[*Rejection](err); rejected && len(batch) > 1 {
 		// Nothing was committed. Halving finds the culprits, even of a failed commit.
 		b.send(batch[:len(batch)/2])

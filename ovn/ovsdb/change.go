@@ -24,7 +24,8 @@ type Change struct {
 	in     *jsontext.Decoder
 	unread bool
 	err    error
-	key    []byte
+	// These are buffers, which each read overwrites.
+	key, unquoted []byte
 }
 
 // Changes calls visit for each changed row, in no particular order.
@@ -190,9 +191,8 @@ func (c *Change) scalar() []byte {
 	case bytes.IndexByte(raw, '\\') < 0:
 		return raw[1 : len(raw)-1]
 	}
-	text, err := jsontext.AppendUnquote(nil, raw)
-	c.err = err
-	return text
+	c.unquoted, c.err = jsontext.AppendUnquote(c.unquoted[:0], raw)
+	return c.unquoted
 }
 
 func (c *Change) expect(kind jsontext.Kind) {

@@ -191,21 +191,25 @@ func (c *Client) deadline(p *peer) *time.Timer {
 // Transact commits the operations together. When it returns, the replica holds every change up
 // to and including this one. An error other than a Rejection or ErrDisconnected leaves the
 // outcome unknown.
-func (c *Client) Transact(operations ...Operation) ([]Result, error) {
+func (c *Client) Transact(operations ...Operation) ([]Result, error) { return c.transact(operations) }
+
+func (c *Client) transact(parts ...[]Operation) ([]Result, error) {
 	p := c.current.Load()
 	if p == nil {
 		return nil, fmt.Errorf("%s: %w: %s", c.config.Database, ErrDisconnected, c.State().Problem)
 	}
-	params := append(make([]any, 0, len(operations)+1), c.config.Database)
-	for i := range operations {
-		params = append(params, &operations[i])
+	params := []any{c.config.Database}
+	for _, operations := range parts {
+		for i := range operations {
+			params = append(params, &operations[i])
+		}
 	}
 	defer c.deadline(p.peer).Stop()
-	var results []Result
+	results := make([]Result, 0, len(params)-1)
 	if err := p.call("transact", params, &results); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.config.Database, err)
 	}
-	return results, check(results, len(operations))
+	return results, check(results, len(params)-1)
 }
 
 func (c *Client) update(change func(*State)) {
