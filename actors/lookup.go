@@ -14,27 +14,34 @@ import (
 // loadTimeout is how long a call waits for the cache just after a start.
 const loadTimeout = 5 * time.Second
 
-// LoadBalancerOfPool returns the load balancer whose rows hold a pool.
-func (s *System) LoadBalancerOfPool(poolID string) (owner messages.LoadBalancer, found bool) {
-	s.services.OVN.Read(func(view ovn.View) {
-		if id, ok := view.OwnerOfPool(poolID); ok {
-			stored := view.Stored(id)
-			owner, found = stored.Intent.LoadBalancer, stored.Problem == nil
-		}
-	})
-	return owner, found
+// LoadBalancerOf returns the load balancer whose rows hold a pool, or a listener or a policy of the provider ovnlb.
+func (s *System) LoadBalancerOf(childID string) (messages.LoadBalancer, bool) {
+	var id string
+	s.services.OVN.Read(func(view ovn.View) { id, _ = view.OwnerOf(childID) })
+	return s.LoadBalancer(id)
+}
+
+// LoadBalancer returns what the rows hold, and reports whether there are any that can be read.
+func (s *System) LoadBalancer(id string) (messages.LoadBalancer, bool) {
+	var stored lb.Stored
+	s.services.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
+	return stored.Intent.LoadBalancer, stored.Origin != lb.Absent && stored.Problem == nil
+}
+
+// HasRouter reports whether clients could reach a load balancer's proxies. While Northbound is not
+// connected nothing is known against that.
+func (s *System) HasRouter(balancer messages.LoadBalancer, subnets map[string]messages.Subnet) (has bool) {
+	if s.services.OVN.Refresh() != nil { // The router may be new.
+		return true
+	}
+	s.services.OVN.Read(func(view ovn.View) { has = lb.HasRouter(lb.Intent{LoadBalancer: balancer, Subnets: subnets}, view) })
+	return has
 }
 
 // Filterable reports whether allowed_cidrs can be enforced wherever the load balancer is now.
 func (s *System) Filterable(id string) (can bool) {
 	s.services.OVN.Read(func(view ovn.View) { can = lb.Filterable(view.State(id), view) })
 	return can
-}
-
-// Listeners returns those that the load balancer's rows hold.
-func (s *System) Listeners(id string) (listeners []messages.Listener) {
-	s.services.OVN.Read(func(view ovn.View) { listeners = view.Stored(id).Intent.Listeners })
-	return listeners
 }
 
 // OwnedVIPPortsWork is false while it is not known. Maintenance sets the owner later.

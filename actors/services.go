@@ -36,10 +36,14 @@ type Neutron interface {
 	RecomputeFloatingIP(ctx context.Context, id string) error
 }
 
-type Agent interface{ balancer.Agent }
+type Agent interface {
+	balancer.Agent
+	agents.DriverAgent
+}
 
 type API interface {
 	balancer.API
+	agents.API
 	List(ctx context.Context, filters map[string]string) ([]messages.StatusSnapshot, error)
 }
 

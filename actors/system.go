@@ -4,7 +4,7 @@
 //	├─ balancer      one for each load balancer
 //	├─ reporter      one for each load balancer that has statuses to send
 //	├─ watcher       health, topology, floating IPs
-//	├─ fleet, placer the daemon's side of the host agents
+//	├─ fleet, placer, proxy-placer, secrets, statistics: the daemon's side of the host agents
 //	└─ sweeper, janitor, maintenance, lock keeper
 package actors
 
@@ -77,7 +77,9 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	collector := &ports.Collector{OVN: services.OVN, Neutron: services.Neutron, MinAge: config.PendingGrace}
 	s.startBalancers(timing, collector)
 	s.startWatchers()
-	s.Agents = agents.Start(s.supervisor, config.Agents, services.OVN, services.Neutron)
+	s.Agents = agents.Start(s.supervisor, config.Agents, agents.Services{
+		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API,
+	})
 	registry.MustRegister(s.Agents)
 	s.startHousekeeping(timing, collector, backlog.Lost)
 	s.lockKeeper = s.supervisor.Spawn("lock-keeper", "lock-keeper", housekeeping.LockKeeper{

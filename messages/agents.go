@@ -1,7 +1,10 @@
 package messages
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/netip"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -100,6 +103,43 @@ func ProberPortOf(portName string) (subnetID, host string, ok bool) {
 	rest, marked := strings.CutPrefix(portName, proberPrefix)
 	subnetID, host, _ = strings.Cut(rest, "_")
 	return subnetID, host, marked && ValidID(subnetID) && ValidHost(host)
+}
+
+// ProxyOwner is the device owner of proxies' ports.
+const ProxyOwner = "ovnlb:proxy"
+
+const proxyPrefix = PortPrefix + "proxy-"
+
+// ProxySite says which proxy is meant: that of one load balancer, on one host, since one failover.
+type ProxySite struct {
+	LoadBalancerID string
+	// Rebuild is the time of the failover in Unix milliseconds, or zero.
+	Rebuild int64
+	Host    string
+}
+
+// PortName is the name of each of the proxy's ports.
+func (s ProxySite) PortName() string {
+	return fmt.Sprintf("%s%s_%d_%s", proxyPrefix, s.LoadBalancerID, s.Rebuild, s.Host)
+}
+
+// ID is the proxy's id.
+func (s ProxySite) ID() string {
+	digest := sha256.Sum256([]byte(s.PortName()))
+	return fmt.Sprintf("%.36s-%x", s.LoadBalancerID, digest[:4])
+}
+
+// ProxySiteOf is the inverse of PortName.
+func ProxySiteOf(portName string) (s ProxySite, ok bool) {
+	rest, marked := strings.CutPrefix(portName, proxyPrefix)
+	if !marked {
+		return s, false
+	}
+	var rebuild string
+	s.LoadBalancerID, rest, _ = strings.Cut(rest, "_")
+	rebuild, s.Host, _ = strings.Cut(rest, "_")
+	s.Rebuild, _ = strconv.ParseInt(rebuild, 10, 64)
+	return s, ValidID(s.LoadBalancerID) && ValidHost(s.Host) && s.PortName() == portName
 }
 
 // maxHostLength leaves room for the rest of a port's name, of which Neutron takes 255 characters.

@@ -68,8 +68,9 @@ func (m Member) ProbedElsewhere() bool {
 
 // ProbedByAgents reports whether the pool's monitor asks for more than OVN can do. One member that
 // is probed on another address or port is enough, so that a pool's members are all judged alike.
+// The members of a proxied pool are checked by its proxies, for which the agents speak.
 func (p Pool) ProbedByAgents() bool {
-	return p.Monitored() && (p.Monitor.Type != "" && p.Monitor.Type != p.Protocol.ownMonitor() ||
+	return p.Monitored() && (p.Proxied() || p.Monitor.Type != "" && p.Monitor.Type != p.Protocol.ownMonitor() ||
 		slices.ContainsFunc(p.Members, Member.ProbedElsewhere))
 }
 

@@ -113,6 +113,21 @@ func (lb LoadBalancer) Pool(id string) *Pool {
 	return nil
 }
 
+// ListenerOf returns the listener that an object is, or lies under, or nil.
+func (lb LoadBalancer) ListenerOf(object Object) *Listener {
+	for i, listener := range lb.Listeners {
+		for own := range listener.All {
+			if own == object {
+				return &lb.Listeners[i]
+			}
+		}
+	}
+	return nil
+}
+
+// Listener returns the listener with that id, or nil.
+func (lb LoadBalancer) Listener(id string) *Listener { return lb.ListenerOf(Object{KindListener, id}) }
+
 // Has reports whether the object is the load balancer or lies under it.
 func (lb LoadBalancer) Has(object Object) bool {
 	for own := range lb.All {
@@ -127,13 +142,48 @@ func (lb LoadBalancer) Has(object Object) bool {
 func (lb LoadBalancer) All(yield func(Object) bool) {
 	more := yield(Object{KindLoadBalancer, lb.ID})
 	for _, listener := range lb.Listeners {
-		more = more && yield(Object{KindListener, listener.ID})
+		for object := range listener.All {
+			more = more && yield(object)
+		}
 	}
 	for _, pool := range lb.Pools {
 		for object := range pool.All {
 			more = more && yield(object)
 		}
 	}
+}
+
+// All yields the listener, its policies and their rules.
+func (l Listener) All(yield func(Object) bool) {
+	more := yield(Object{KindListener, l.ID})
+	for _, policy := range l.Policies {
+		for object := range policy.All {
+			more = more && yield(object)
+		}
+	}
+}
+
+// All yields the policy and its rules.
+func (p Policy) All(yield func(Object) bool) {
+	more := yield(Object{KindPolicy, p.ID})
+	for _, rule := range p.Rules {
+		more = more && yield(Object{KindRule, rule.ID})
+	}
+}
+
+// Family lists an object, and everything that the load balancer has under it.
+func (lb LoadBalancer) Family(object Object) []Object {
+	switch pool, listener := lb.Pool(object.ID), lb.ListenerOf(object); {
+	case object.Kind == KindLoadBalancer:
+		return lb.Objects()
+	case object.Kind == KindPool && pool != nil:
+		return pool.Objects()
+	case object.Kind == KindListener && listener != nil:
+		return slices.Collect(listener.All)
+	case object.Kind == KindPolicy && listener != nil:
+		return slices.Collect(listener.Policy(object.ID).All)
+	}
+	return []Object{object}
 }
 
 // All yields the pool, its monitor and its members.

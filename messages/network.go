@@ -99,3 +99,9 @@ func VIPPortNames(loadBalancerID string, count int) (names []string) {
 	}
 	return names
 }
+
+// AgentPortRequest describes a port to be made for a host agent.
+type AgentPortRequest struct {
+	Name, Owner, Host            string
+	NetworkID, SubnetID, GroupID string
+}

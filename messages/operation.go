@@ -1,5 +1,7 @@
 package messages
 
+import "slices"
+
 // Kind is a type of Octavia object, named as on the status socket.
 type Kind string
 
@@ -55,6 +57,39 @@ const (
 	FieldVersion        Field = "http_version"
 	FieldDomain         Field = "domain_name"
 	FieldCodes          Field = "expected_codes"
+
+	FieldConnectionLimit      Field = "connection_limit"
+	FieldClientData           Field = "timeout_client_data"
+	FieldMemberConnect        Field = "timeout_member_connect"
+	FieldMemberData           Field = "timeout_member_data"
+	FieldTCPInspect           Field = "timeout_tcp_inspect"
+	FieldHeaders              Field = "insert_headers"
+	FieldCertificate          Field = "default_tls_container_ref"
+	FieldSNI                  Field = "sni_container_refs"
+	FieldClientAuthentication Field = "client_authentication"
+	FieldClientCA             Field = "client_ca_tls_container_ref"
+	FieldClientCRL            Field = "client_crl_container_ref"
+	FieldCiphers              Field = "tls_ciphers"
+	FieldTLSVersions          Field = "tls_versions"
+	FieldALPN                 Field = "alpn_protocols"
+	FieldHSTSMaxAge           Field = "hsts_max_age"
+	FieldHSTSSubdomains       Field = "hsts_include_subdomains"
+	FieldHSTSPreload          Field = "hsts_preload"
+
+	FieldEncrypted       Field = "tls_enabled"
+	FieldPoolCertificate Field = "tls_container_ref"
+	FieldPoolCA          Field = "ca_tls_container_ref"
+	FieldPoolCRL         Field = "crl_container_ref"
+
+	// Octavia names the action whenever a policy's pool or URL changes.
+	FieldAction       Field = "action"
+	FieldRedirectCode Field = "redirect_http_code"
+	FieldPosition     Field = "position"
+	FieldRuleType     Field = "type"
+	FieldCompare      Field = "compare_type"
+	FieldKey          Field = "key"
+	FieldValue        Field = "value"
+	FieldInvert       Field = "invert"
 )
 
 // Fields lists them all.
@@ -62,6 +97,11 @@ var Fields = []Field{
 	FieldName, FieldAdminState, FieldDefaultPool, FieldAllowedCIDRs, FieldAlgorithm, FieldPersistence,
 	FieldWeight, FieldBackup, FieldInterval, FieldTimeout, FieldRise, FieldFall,
 	FieldMonitorAddress, FieldMonitorPort, FieldMethod, FieldPath, FieldVersion, FieldDomain, FieldCodes,
+	FieldConnectionLimit, FieldClientData, FieldMemberConnect, FieldMemberData, FieldTCPInspect, FieldHeaders,
+	FieldCertificate, FieldSNI, FieldClientAuthentication, FieldClientCA, FieldClientCRL,
+	FieldCiphers, FieldTLSVersions, FieldALPN, FieldHSTSMaxAge, FieldHSTSSubdomains, FieldHSTSPreload,
+	FieldEncrypted, FieldPoolCertificate, FieldPoolCA, FieldPoolCRL,
+	FieldAction, FieldRedirectCode, FieldPosition, FieldRuleType, FieldCompare, FieldKey, FieldValue, FieldInvert,
 }
 
 // Operation is one validated driver call. It carries values, never differences, so applying it
@@ -132,6 +172,20 @@ type MonitorOperation struct {
 	Monitor Monitor
 }
 
+type PolicyOperation struct {
+	Header
+	ListenerID string
+	Policy     Policy
+	// Position counts from 1. One beyond the last, or zero, puts the policy last.
+	Position int
+}
+
+type RuleOperation struct {
+	Header
+	ListenerID, PolicyID string
+	Rule                 Rule
+}
+
 // FailoverOperation rebuilds a load balancer from Octavia's copy.
 type FailoverOperation struct{ Header }
 
@@ -141,6 +195,8 @@ func (PoolOperation) isOperation()         {}
 func (MemberOperation) isOperation()       {}
 func (BatchOperation) isOperation()        {}
 func (MonitorOperation) isOperation()      {}
+func (PolicyOperation) isOperation()       {}
+func (RuleOperation) isOperation()         {}
 func (FailoverOperation) isOperation()     {}
 
 func (o LoadBalancerOperation) Subjects() []Object {
@@ -148,6 +204,20 @@ func (o LoadBalancerOperation) Subjects() []Object {
 		return o.Header.Subjects()
 	}
 	return o.LoadBalancer.Objects()
+}
+
+func (o ListenerOperation) Subjects() []Object {
+	if o.Verb == Update {
+		return o.Header.Subjects()
+	}
+	return slices.Collect(o.Listener.All)
+}
+
+func (o PolicyOperation) Subjects() []Object {
+	if o.Verb == Update {
+		return o.Header.Subjects()
+	}
+	return slices.Collect(o.Policy.All)
 }
 
 func (o PoolOperation) Subjects() []Object {

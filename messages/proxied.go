@@ -133,8 +133,31 @@ var (
 	RuleComparisons = []string{"CONTAINS", "ENDS_WITH", "EQUAL_TO", "REGEX", "STARTS_WITH"}
 )
 
+// Policy returns the policy with that id, or nil.
+func (l Listener) Policy(id string) *Policy {
+	if i := slices.IndexFunc(l.Policies, func(p Policy) bool { return p.ID == id }); i >= 0 {
+		return &l.Policies[i]
+	}
+	return nil
+}
+
+// InForce reports whether the policy can apply to any request.
+func (p Policy) InForce() bool {
+	return !p.Disabled && slices.ContainsFunc(p.Rules, func(r Rule) bool { return !r.Disabled })
+}
+
+// Uses reports whether the pool is the listener's default, or that of one of its policies.
+func (l Listener) Uses(poolID string) bool {
+	return l.PoolID == poolID || slices.ContainsFunc(l.Policies, func(p Policy) bool { return p.PoolID == poolID })
+}
+
 // Proxied reports whether the pool's traffic comes from the load balancer's proxies.
 func (p Pool) Proxied() bool { return p.Settings.Application != "" }
+
+// WouldProxy reports whether a pool would be proxied under this load balancer's flavor.
+func (lb LoadBalancer) WouldProxy(pool Pool) bool {
+	return pool.Proxied() || lb.ProxyTCP && pool.Protocol == TCP
+}
 
 // Proxies reports whether one of the load balancer's listeners is served by its proxies.
 func (lb LoadBalancer) Proxies(listener Listener) bool {

@@ -15,6 +15,7 @@ import (
 type Agent struct {
 	StatusSocket string
 	GetSocket    string
+	StatsSocket  string
 }
 
 type statusRecord struct {

@@ -53,6 +53,8 @@ type resource struct {
 	Members      []resource            `json:"members"`
 	Monitor      *resource             `json:"health_monitor"`
 	MonitorID    string                `json:"healthmonitor_id"`
+	ListenerID   string                `json:"listener_id"`
+	Rules        []resource            `json:"rules"`
 }
 
 func (r resource) snapshot() messages.StatusSnapshot {
@@ -121,6 +123,11 @@ func (r REST) StatusSnapshot(ctx context.Context, id string) (messages.StatusSna
 	}
 	snapshot := shown.LoadBalancer.snapshot()
 	addTree(snapshot.Statuses, tree.Statuses.LoadBalancer)
+	if lb := shown.LoadBalancer; lb.Provider == messages.ProviderOVNLB && len(lb.Listeners) > 0 {
+		if err := r.addPolicies(ctx, snapshot, lb.ProjectID); err != nil {
+			return messages.StatusSnapshot{}, err
+		}
+	}
 	// The tree leaves out pools that no listener uses.
 	unused := map[string]bool{}
 	for _, pool := range shown.LoadBalancer.Pools {

@@ -71,24 +71,32 @@ func (v View) AgentDemand() Demand {
 	return demand
 }
 
-// ProberPort is a Neutron port through which one host's agent probes a subnet.
-type ProberPort struct {
-	ID, SubnetID, Host, ProjectID, NetworkID, MAC string
-	Addresses                                     []netip.Addr
+// AgentPort is a Neutron port for one host's agent.
+type AgentPort struct {
+	ID, Host, ProjectID, NetworkID, MAC string
+	Addresses                           []netip.Addr
+	// SubnetID is set for a prober's port, and Proxy for a proxy's.
+	SubnetID string
+	Proxy    messages.ProxySite
 }
 
 // ProberPorts lists the ports that are named like one, lowest id first. A tenant can name a port so
 // too, and only the project tells which are ours.
-func (v View) ProberPorts() (ports []ProberPort) {
+func (v View) ProberPorts() []AgentPort {
+	return v.agentPorts(messages.ProberOwner, func(name string) (port AgentPort, ok bool) {
+		port.SubnetID, port.Host, ok = messages.ProberPortOf(name)
+		return port, ok
+	})
+}
+
+func (v View) agentPorts(owner string, parse func(name string) (AgentPort, bool)) (ports []AgentPort) {
 	for label, named := range v.north.labelled {
-		subnetID, host, ok := messages.ProberPortOf(label)
 		for _, p := range named {
-			if !ok || p.owner != messages.ProberOwner {
+			if p.owner != owner {
 				continue
 			}
-			port := ProberPort{
-				ID: p.id, SubnetID: subnetID, Host: host, ProjectID: p.projectID, NetworkID: lb.NetworkOf(p.switchName),
-			}
+			port, ok := parse(label)
+			port.ID, port.ProjectID, port.NetworkID = p.id, p.projectID, lb.NetworkOf(p.switchName)
 			for _, text := range p.addresses {
 				if mac, _, found := strings.Cut(text, " "); found {
 					port.MAC = mac
@@ -97,15 +105,17 @@ func (v View) ProberPorts() (ports []ProberPort) {
 			for where := range p.locations {
 				port.Addresses = append(port.Addresses, where.address)
 			}
-			ports = append(ports, port)
+			if ok {
+				ports = append(ports, port)
+			}
 		}
 	}
-	slices.SortFunc(ports, func(a, b ProberPort) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(ports, func(a, b AgentPort) int { return cmp.Compare(a.ID, b.ID) })
 	return ports
 }
 
 // AddressIn returns the port's address in a subnet, with the length of that subnet's prefix.
-func (p ProberPort) AddressIn(subnet messages.Subnet) (netip.Prefix, bool) {
+func (p AgentPort) AddressIn(subnet messages.Subnet) (netip.Prefix, bool) {
 	i := slices.IndexFunc(p.Addresses, subnet.Prefix.Contains)
 	if i < 0 || p.NetworkID != subnet.NetworkID || p.MAC == "" {
 		return netip.Prefix{}, false

@@ -59,11 +59,12 @@ type Databases struct {
 	// hashesIPv6 is what the schema says, kept for the load that follows on the same connection.
 	hashesIPv6 bool
 
-	mu       sync.RWMutex
-	north    *northbound
-	south    *southbound
-	agents   map[string][]messages.AgentResult
-	revision uint64
+	mu          sync.RWMutex
+	north       *northbound
+	south       *southbound
+	agents      map[string][]messages.AgentResult
+	deployments map[string]lb.Deployment
+	revision    uint64
 }
 
 // New takes the settings of the two connections; it supplies what they monitor and lock.
@@ -133,7 +134,7 @@ func (d *Databases) Locks() (north, south Lock) { return d.nb, d.sb }
 func (d *Databases) Read(read func(View)) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	read(View{d.north, d.south, d.agents, d.revision})
+	read(View{d.north, d.south, d.agents, d.deployments, d.revision})
 }
 
 // Refresh returns once the cache holds everything that the Northbound database held at the call.

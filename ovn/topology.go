@@ -258,7 +258,7 @@ func (u *update) describe(router *datapath, p *routerPort) lb.RouterPort {
 	}
 	for _, text := range p.networks {
 		if prefix, err := netip.ParsePrefix(text); err == nil {
-			port.Prefixes = append(port.Prefixes, prefix.Masked())
+			port.Prefixes, port.Addresses = append(port.Prefixes, prefix.Masked()), append(port.Addresses, prefix.Addr())
 		}
 	}
 	// Neutron says so from release 24. Before that the peer's owner tells, even with no chassis yet.

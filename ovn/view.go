@@ -14,10 +14,11 @@ import (
 // View is one moment of the cache, and the core's lb.Facts. It is valid during Read only, but
 // what its methods return may be kept.
 type View struct {
-	north    *northbound
-	south    *southbound
-	agents   map[string][]messages.AgentResult
-	revision uint64
+	north       *northbound
+	south       *southbound
+	agents      map[string][]messages.AgentResult
+	deployments map[string]lb.Deployment
+	revision    uint64
 }
 
 // Revision changes whenever any of the facts may have. A load balancer's own rows are not facts.
@@ -88,9 +89,9 @@ func (v View) UsersOf(backend lb.Backend) []string {
 	return slices.Clone(v.north.interestedIn(backend.Interest()))
 }
 
-// OwnerOfPool returns the load balancer whose rows hold a pool.
-func (v View) OwnerOfPool(poolID string) (id string, ok bool) {
-	if ids := v.north.interestedIn(lb.Interest{Topic: lb.OnPool, Name: poolID}); len(ids) == 1 {
+// OwnerOf returns the load balancer whose rows hold a pool, or a listener or a policy of the provider ovnlb.
+func (v View) OwnerOf(childID string) (id string, ok bool) {
+	if ids := v.north.interestedIn(lb.Interest{Topic: lb.OnChild, Name: childID}); len(ids) == 1 {
 		return ids[0], true
 	}
 	return "", false
@@ -112,8 +113,14 @@ func (v View) Switch(networkID string) (exists, provider bool) {
 	return false, false
 }
 
-func (v View) Interfaces(networkID string) (ports []lb.RouterPort) {
-	for _, port := range v.north.interfaces[networkID] {
+func (v View) Interfaces(networkID string) []lb.RouterPort {
+	return copies(v.north.interfaces[networkID])
+}
+
+func (v View) Gateways(networkID string) []lb.RouterPort { return copies(v.north.gateways[networkID]) }
+
+func copies(shared []*lb.RouterPort) (ports []lb.RouterPort) {
+	for _, port := range shared {
 		ports = append(ports, *port)
 	}
 	return ports

@@ -17,8 +17,11 @@ const (
 	// tick is how often the fleet looks at the clock, and at most how often it reads the cache.
 	tick = 200 * time.Millisecond
 	// These bound what one agent can make a daemon remember.
-	maxResults = 500_000
-	maxText    = 300
+	maxResults    = 500_000
+	maxText       = 300
+	maxProxies    = 50_000
+	maxObjects    = 20_000
+	maxRejections = 200
 )
 
 // factsChanged says that the roster may be out of date.
@@ -37,8 +40,11 @@ type fleet struct {
 	stale  bool
 	roster roster
 	// demand and ports are what the roster was derived from.
-	demand ovn.Demand
-	ports  []ovn.ProberPort
+	demand  ovn.Demand
+	ports   []ovn.AgentPort
+	proxies proxyRoster
+	// wanted is what the fetcher was last told.
+	wanted map[messages.SecretID]messages.Object
 	// leading means that this daemon holds the Northbound lock, and that its roster is whole.
 	leading bool
 }
@@ -52,6 +58,10 @@ type host struct {
 	// current means that sent has been compared with the present roster.
 	current bool
 	results map[resultKey]messages.ProbeResult
+	// proxies is by id. A state is never changed, so the cache can share it.
+	proxies map[string]*messages.ProxyState
+	// unclaimed holds the traffic of proxies that the roster does not have on this host.
+	unclaimed map[trafficKey]messages.Traffic
 	// awaited means that the daemon has only just started, and the agent has yet to dial it.
 	awaited bool
 }
@@ -70,12 +80,19 @@ func (f *fleet) Receive(message any) {
 		}
 	case factsChanged:
 		f.stale = true
+	case secretsArrived:
+		for _, h := range f.hosts {
+			h.current = false
+			f.instruct(h)
+		}
+	case counted:
+		f.acknowledge(message)
 	case reported:
 		message.taken <- struct{}{}
 		f.hear(message.session, message.report)
 	case closed:
 		if h := f.hosts[message.session.host]; h != nil && h.session == message.session {
-			h.session, h.results = nil, nil
+			h.session, h.results, h.proxies, h.unclaimed = nil, nil, nil, nil
 			f.self.Failed(fmt.Errorf("lost the connection of the host agent on %s: %w", h.Host, message.err))
 			f.review(time.Now())
 		}
@@ -113,7 +130,7 @@ func (f *fleet) host(name string) *host {
 // counts only while the roster has that member on that agent's port.
 func (f *fleet) hear(from *session, report messages.AgentReport) {
 	h := f.host(from.host)
-	if h.session != from && !f.adopt(h, from, report.Version) {
+	if h.session != from && !f.adopt(h, from, report) {
 		return
 	}
 	h.LastHeard, h.Problem = time.Now(), clip(report.Problem)
@@ -130,15 +147,29 @@ func (f *fleet) hear(from *session, report messages.AgentReport) {
 			memberIDs = append(memberIDs, key.memberID)
 		}
 	}
+	f.hearProxies(h, report)
 	if h.Presence != Live {
 		f.review(h.LastHeard)
 	}
 	f.publish(memberIDs)
 }
 
+// acknowledge passes receipts on to the agents that are connected.
+func (f *fleet) acknowledge(receipts counted) {
+	byHost := map[*host][]messages.Receipt{}
+	for _, receipt := range receipts {
+		if p := f.proxies.byID[receipt.ProxyID]; p != nil && f.hosts[p.Host].session != nil {
+			byHost[f.hosts[p.Host]] = append(byHost[f.hosts[p.Host]], receipt)
+		}
+	}
+	for h, own := range byHost {
+		h.session.acknowledge(own)
+	}
+}
+
 // adopt lets a new connection replace an agent's earlier one, which may be dead without anyone knowing.
-func (f *fleet) adopt(h *host, fresh *session, version string) bool {
-	if version == "" { // This is no first report, so its connection has been replaced or forgotten.
+func (f *fleet) adopt(h *host, fresh *session, report messages.AgentReport) bool {
+	if report.Version == "" { // This is no first report, so its connection has been replaced or forgotten.
 		fresh.close()
 		return false
 	}
@@ -146,7 +177,8 @@ func (f *fleet) adopt(h *host, fresh *session, version string) bool {
 		h.session.close()
 	}
 	h.session, h.sent, h.results = fresh, nil, map[resultKey]messages.ProbeResult{}
-	h.Address, h.Version, h.Presence = fresh.address, clip(version), Silent
+	h.proxies, h.unclaimed = map[string]*messages.ProxyState{}, map[trafficKey]messages.Traffic{}
+	h.Address, h.Version, h.HAProxy, h.Presence = fresh.address, clip(report.Version), clip(report.HAProxy), Silent
 	return true
 }
 
@@ -161,14 +193,25 @@ func (f *fleet) replan() {
 	f.stale = false
 	status := f.ovn.Status()
 	var demand ovn.Demand
-	var ports []ovn.ProberPort
-	f.ovn.Read(func(view ovn.View) { demand, ports = view.AgentDemand(), view.ProberPorts() })
+	var ports []ovn.AgentPort
+	var drained []string
+	f.ovn.Read(func(view ovn.View) {
+		demand, ports, drained = view.AgentDemand(), view.ProberPorts(), view.DrainedHosts()
+	})
 	ports, known := f.ours(ports)
+	proxyDemand, proxyPorts, proxiesKnown := f.readProxies()
+	known = known && proxiesKnown
 	whole := known && status.Northbound.Connected
 	leading := whole && status.HoldsNorthLock()
 	changed := whole && (!reflect.DeepEqual(demand, f.demand) || !reflect.DeepEqual(ports, f.ports))
+	moved := whole && f.replanProxies(proxyDemand, proxyPorts)
+	moved = whole && f.noteDrained(drained) || moved
 	if changed || !known || leading != f.leading {
 		f.placer.Nudge(placeAgain{})
+	}
+	if moved || !known || leading != f.leading {
+		f.state.Store(f.describe())
+		f.proxyPlacer.Nudge(placeAgain{})
 	}
 	f.leading = leading
 	if !leading {
@@ -176,17 +219,31 @@ func (f *fleet) replan() {
 			h.sent = nil
 		}
 	}
-	if !changed {
+	if !changed && !moved {
 		return
 	}
 	f.demand, f.ports, f.roster = demand, ports, assign(demand, ports)
+	f.proxies.addChecks(f.roster.members)
 	for name := range f.roster.assignments {
 		f.host(name)
 	}
 	for _, h := range f.hosts {
 		h.current = false
+		f.forwardTraffic(h)
 	}
 	f.publishAll()
+}
+
+// noteDrained reports whether other hosts are drained than before. Such a host is listed even if it is never heard.
+func (f *fleet) noteDrained(names []string) (changed bool) {
+	for _, name := range names {
+		f.host(name)
+	}
+	for name, h := range f.hosts {
+		drained := slices.Contains(names, name)
+		changed, h.Drained = changed || drained != h.Drained, drained
+	}
+	return changed
 }
 
 // review works out who is live, and acts on any change.
@@ -200,9 +257,13 @@ func (f *fleet) review(now time.Time) {
 		}
 		changed = changed || presence != h.Presence || awaited != h.awaited
 		h.Presence = presence
-		if _, assigned := f.roster.assignments[name]; presence == Lost && !assigned && h.session == nil {
+		_, assigned := f.roster.assignments[name]
+		if presence == Lost && !assigned && len(f.proxies.on[name]) == 0 && !h.Drained && h.session == nil {
 			delete(f.hosts, name)
 		}
+	}
+	changed = f.reviewProxies(now) || changed
+	for _, h := range f.hosts {
 		f.instruct(h)
 	}
 	if changed {
@@ -211,6 +272,7 @@ func (f *fleet) review(now time.Time) {
 	f.state.Store(f.describe())
 	if changed {
 		f.placer.Nudge(placeAgain{})
+		f.proxyPlacer.Nudge(placeAgain{})
 	}
 }
 
@@ -229,6 +291,7 @@ func (f *fleet) instruct(h *host) {
 		return
 	}
 	due := f.roster.assignments[h.Host]
+	due.Proxies = f.specsFor(h)
 	if h.sent == nil || !reflect.DeepEqual(due, *h.sent) {
 		h.session.assign(due)
 	}
@@ -236,8 +299,9 @@ func (f *fleet) instruct(h *host) {
 }
 
 func (f *fleet) publishAll() {
-	var memberIDs []string
-	f.ovn.Read(func(view ovn.View) { memberIDs = view.MembersWithAgentResults() })
+	var memberIDs, deployed []string
+	f.ovn.Read(func(view ovn.View) { memberIDs, deployed = view.MembersWithAgentResults(), view.Deployed() })
+	f.publishDeployments(slices.AppendSeq(deployed, maps.Keys(f.proxies.demand)))
 	f.publish(slices.AppendSeq(memberIDs, maps.Keys(f.roster.members)))
 }
 

@@ -30,13 +30,13 @@ type site struct{ subnetID, host string }
 // placement is the ports to create and delete. Neutron's ports are the only record of who probes what.
 type placement struct {
 	create []site
-	remove []ovn.ProberPort
+	remove []ovn.AgentPort
 }
 
 // place gives each subnet a port on two hosts, choosing the live hosts with the fewest ports. It
 // moves nothing merely to even the load, and takes a port from a subnet that is still probed only
 // when two live agents have theirs. A host that presence does not name counts as silent.
-func place(demand ovn.Demand, ports []ovn.ProberPort, presence map[string]Presence) (p placement) {
+func place(demand ovn.Demand, ports []ovn.AgentPort, presence map[string]Presence) (p placement) {
 	usable, spare := sortOut(demand, ports)
 	for _, port := range spare {
 		if _, needed := demand.Subnets[port.SubnetID]; needed || !demand.Uncertain {
@@ -52,7 +52,7 @@ func place(demand ovn.Demand, ports []ovn.ProberPort, presence map[string]Presen
 	live := slices.Collect(maps.Keys(presence))
 	live = slices.DeleteFunc(live, func(host string) bool { return presence[host] != Live })
 	for _, subnetID := range slices.Sorted(maps.Keys(demand.Subnets)) {
-		var working, others []ovn.ProberPort
+		var working, others []ovn.AgentPort
 		missing := Copies
 		for _, port := range usable[subnetID] {
 			if presence[port.Host] == Live && len(working) < Copies {
@@ -70,7 +70,7 @@ func place(demand ovn.Demand, ports []ovn.ProberPort, presence map[string]Presen
 		}
 		slices.SortFunc(live, func(a, b string) int { return cmp.Or(load[a]-load[b], cmp.Compare(a, b)) })
 		for _, host := range live {
-			there := slices.ContainsFunc(working, func(port ovn.ProberPort) bool { return port.Host == host })
+			there := slices.ContainsFunc(working, func(port ovn.AgentPort) bool { return port.Host == host })
 			if missing > 0 && !there {
 				p.create = append(p.create, site{subnetID, host})
 				load[host]++
@@ -83,8 +83,8 @@ func place(demand ovn.Demand, ports []ovn.ProberPort, presence map[string]Presen
 
 // sortOut returns by subnet the ports that agents are to use, and apart from them the rest: those
 // that nothing needs, that lack an address, or that two daemons have both made.
-func sortOut(demand ovn.Demand, ports []ovn.ProberPort) (usable map[string][]ovn.ProberPort, spare []ovn.ProberPort) {
-	usable = map[string][]ovn.ProberPort{}
+func sortOut(demand ovn.Demand, ports []ovn.AgentPort) (usable map[string][]ovn.AgentPort, spare []ovn.AgentPort) {
+	usable = map[string][]ovn.AgentPort{}
 	taken := map[site]bool{}
 	for _, port := range ports {
 		_, fits := port.AddressIn(demand.Subnets[port.SubnetID].Subnet)
@@ -117,7 +117,7 @@ type prober struct {
 }
 
 // assign derives each agent's work from the ports that exist.
-func assign(demand ovn.Demand, ports []ovn.ProberPort) roster {
+func assign(demand ovn.Demand, ports []ovn.AgentPort) roster {
 	r := roster{map[string]messages.Assignment{}, map[string][]Port{}, map[string]*duty{}}
 	usable, _ := sortOut(demand, ports)
 	for _, subnetID := range slices.Sorted(maps.Keys(demand.Subnets)) {

@@ -25,8 +25,8 @@ func demandIn(subnetIDs ...string) ovn.Demand {
 	return demand
 }
 
-func portAt(subnetID, host string) ovn.ProberPort {
-	return ovn.ProberPort{
+func portAt(subnetID, host string) ovn.AgentPort {
+	return ovn.AgentPort{
 		ID: subnetID + host, SubnetID: subnetID, Host: host, NetworkID: "net", MAC: "fa:16:3e:00:00:01",
 		Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.5")},
 	}
@@ -34,12 +34,12 @@ func portAt(subnetID, host string) ovn.ProberPort {
 
 func TestNewSubnetsGoToTheLeastLoadedLiveAgents(t *testing.T) {
 	presence := map[string]Presence{"a": Live, "b": Live, "c": Live, "d": Silent}
-	plan := place(demandIn("1", "2", "3"), []ovn.ProberPort{portAt("1", "a"), portAt("1", "b")}, presence)
+	plan := place(demandIn("1", "2", "3"), []ovn.AgentPort{portAt("1", "a"), portAt("1", "b")}, presence)
 	assert.Equal(t, placement{create: []site{{"2", "c"}, {"2", "a"}, {"3", "b"}, {"3", "c"}}}, plan)
 }
 
 func TestAnAgentIsReplacedOnlyOnceLostAndLosesItsPortOnlyOnceReplaced(t *testing.T) {
-	ports := []ovn.ProberPort{portAt("1", "a"), portAt("1", "b")}
+	ports := []ovn.AgentPort{portAt("1", "a"), portAt("1", "b")}
 	presence := map[string]Presence{"a": Live, "b": Silent, "c": Live}
 	assert.Zero(t, place(demandIn("1"), ports, presence))
 	presence["b"] = Lost
@@ -49,7 +49,7 @@ func TestAnAgentIsReplacedOnlyOnceLostAndLosesItsPortOnlyOnceReplaced(t *testing
 }
 
 func TestUnreadableRowsKeepEveryPort(t *testing.T) {
-	ports, demand := []ovn.ProberPort{portAt("1", "a")}, demandIn()
+	ports, demand := []ovn.AgentPort{portAt("1", "a")}, demandIn()
 	assert.Equal(t, placement{remove: ports}, place(demand, ports, nil))
 	demand.Uncertain = true
 	assert.Zero(t, place(demand, ports, nil))
@@ -58,14 +58,14 @@ func TestUnreadableRowsKeepEveryPort(t *testing.T) {
 func TestAPortOnAnotherNetworkGetsNoWork(t *testing.T) {
 	stray := portAt("1", "a")
 	stray.NetworkID = "other"
-	assert.Empty(t, assign(demandIn("1"), []ovn.ProberPort{stray}).assignments)
+	assert.Empty(t, assign(demandIn("1"), []ovn.AgentPort{stray}).assignments)
 }
 
 func TestPlacementComesToRestFromAnyStart(t *testing.T) {
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		presence, live := map[string]Presence{}, 0
-		var ports []ovn.ProberPort
+		var ports []ovn.AgentPort
 		for _, host := range []string{"a", "b", "c", "d"} {
 			presence[host] = []Presence{Live, Live, Lost}[random.IntN(3)]
 			if presence[host] == Live {
@@ -80,15 +80,15 @@ func TestPlacementComesToRestFromAnyStart(t *testing.T) {
 		demand := demandIn("0", "1", "2")
 		for range 2 { // One round creates, and the next removes what has been replaced.
 			plan := place(demand, ports, presence)
-			ports = slices.DeleteFunc(ports, func(port ovn.ProberPort) bool {
-				return slices.ContainsFunc(plan.remove, func(gone ovn.ProberPort) bool { return gone.ID == port.ID })
+			ports = slices.DeleteFunc(ports, func(port ovn.AgentPort) bool {
+				return slices.ContainsFunc(plan.remove, func(gone ovn.AgentPort) bool { return gone.ID == port.ID })
 			})
 			for _, at := range plan.create {
 				ports = append(ports, portAt(at.subnetID, at.host))
 			}
 		}
 		require.Zero(t, place(demand, ports, presence), "seed %d", seed)
-		working := slices.DeleteFunc(ports, func(port ovn.ProberPort) bool { return presence[port.Host] != Live })
+		working := slices.DeleteFunc(ports, func(port ovn.AgentPort) bool { return presence[port.Host] != Live })
 		require.Len(t, working, 3*min(live, Copies), "seed %d", seed)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"ovnlb/actors/supervisor"
@@ -61,7 +62,7 @@ func (p *placer) Receive(message any) {
 	p.self.SetTimer(time.Now().Add(p.retry))
 }
 
-func (p *placer) read() (demand ovn.Demand, ports []ovn.ProberPort) {
+func (p *placer) read() (demand ovn.Demand, ports []ovn.AgentPort) {
 	p.ovn.Read(func(view ovn.View) { demand, ports = view.AgentDemand(), view.ProberPorts() })
 	return demand, ports
 }
@@ -72,15 +73,8 @@ func (p *placer) round(ctx context.Context) error {
 		return nil
 	}
 	p.self.Enter("placing")
-	id, err := p.neutron.Project(ctx) // A reload of the credentials may have changed it.
-	if err != nil {
+	if err := p.learnProject(ctx); err != nil || !p.ovn.Status().HoldsNorthLock() {
 		return err
-	}
-	if old := p.project.Swap(&id); old == nil || *old != id {
-		p.Changed()
-	}
-	if !p.ovn.Status().HoldsNorthLock() {
-		return nil
 	}
 	// The cache must show the ports of the last round, and everything that needs one.
 	if err := p.ovn.Refresh(); err != nil {
@@ -89,7 +83,7 @@ func (p *placer) round(ctx context.Context) error {
 	demand, ports := p.read()
 	ports, _ = p.ours(ports)
 	if len(demand.Subnets)+len(ports) == 0 {
-		err := p.neutron.DeleteProberGroup(ctx)
+		err := p.neutron.DeleteGroup(ctx, messages.ProberOwner)
 		p.grouped = err != nil
 		return err
 	}
@@ -111,11 +105,14 @@ func (p *placer) carryOut(ctx context.Context, plan placement, demand ovn.Demand
 		p.self.Nudge(placeAgain{})
 		return true
 	}
+	groupID := sync.OnceValues(func() (string, error) { return p.neutron.EnsureGroup(ctx, messages.ProberOwner) })
 	for _, at := range plan.create {
 		last, known := p.refused[at]
 		if (!known || time.Since(last.at) >= p.retry) && !outOfTime() {
-			networkID := demand.Subnets[at.subnetID].NetworkID
-			last = refusal{p.neutron.CreateProberPort(ctx, at.subnetID, networkID, at.host), time.Now()}
+			last = refusal{p.createPort(ctx, groupID, messages.AgentPortRequest{
+				Name: messages.ProberPortName(at.subnetID, at.host), Owner: messages.ProberOwner, Host: at.host,
+				NetworkID: demand.Subnets[at.subnetID].NetworkID, SubnetID: at.subnetID,
+			}), time.Now()}
 			if last.err == nil {
 				p.self.Did("made a port for the host agent on %s in subnet %s", at.host, at.subnetID)
 			} else if !errors.Is(last.err, messages.ErrRefused) {
@@ -137,4 +134,11 @@ func (p *placer) carryOut(ctx context.Context, plan placement, demand ovn.Demand
 		}
 	}
 	return problem
+}
+
+func (a *Agents) createPort(ctx context.Context, groupID func() (string, error), port messages.AgentPortRequest) (err error) {
+	if port.GroupID, err = groupID(); err != nil {
+		return err
+	}
+	return a.neutron.CreateAgentPort(ctx, port)
 }

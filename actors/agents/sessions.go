@@ -2,9 +2,11 @@ package agents
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -21,6 +23,8 @@ type session struct {
 	close         context.CancelFunc
 	// orders holds the newest assignment that has not been sent. A stalled agent so holds up nobody.
 	orders chan messages.Assignment
+	// receipts holds those that have not been sent, in one batch.
+	receipts chan []messages.Receipt
 }
 
 // What the fleet receives from the connections.
@@ -57,6 +61,15 @@ func (s *session) assign(assignment messages.Assignment) {
 	s.orders <- assignment
 }
 
+func (s *session) acknowledge(receipts []messages.Receipt) {
+	select {
+	case unsent := <-s.receipts:
+		receipts = append(unsent[max(0, len(unsent)-maxObjects):], receipts...)
+	default:
+	}
+	s.receipts <- receipts
+}
+
 // listen keeps trying, because an address that is taken must not stop the load balancers that need no agent.
 func (a *Agents) listen(ctx context.Context) {
 	var serving sync.WaitGroup
@@ -80,6 +93,12 @@ func (a *Agents) accept(ctx context.Context, serving *sync.WaitGroup) error {
 	if _, err := channel.Load(a.config.TLSFile); err != nil {
 		return err
 	}
+	// All daemons have the same file, so the proxies' keys stay the same when another takes over.
+	identity, err := os.ReadFile(a.config.TLSFile)
+	if err != nil {
+		return err
+	}
+	a.seed.Store(new(sha256.Sum256(identity)))
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", a.config.Listen)
 	if err != nil {
 		return err
@@ -129,7 +148,10 @@ func (a *Agents) serve(ctx context.Context, conn *channel.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, conn.Close)
-	s := &session{host: conn.Peer, address: conn.RemoteAddr(), close: cancel, orders: make(chan messages.Assignment, 1)}
+	s := &session{
+		host: conn.Peer, address: conn.RemoteAddr(), close: cancel,
+		orders: make(chan messages.Assignment, 1), receipts: make(chan []messages.Receipt, 1),
+	}
 	a.sessions.open.Store(s, nil)
 	defer a.sessions.open.Delete(s)
 	sending.Go(func() {
@@ -157,9 +179,11 @@ func (s *session) send(ctx context.Context, conn *channel.Conn) {
 		case <-ctx.Done():
 			return
 		case assignment := <-s.orders:
-			order.Assignment = &assignment
+			order = channel.Order{Assignment: &assignment}
+		case receipts := <-s.receipts:
+			order = channel.Order{Receipts: receipts}
 		case <-time.After(messages.HeartbeatInterval):
-			order.Assignment = nil
+			order = channel.Order{}
 		}
 	}
 }

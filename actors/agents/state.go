@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
 )
 
 // State is what one daemon knows about the host agents, at GET /v1/agents.
@@ -21,6 +22,11 @@ type State struct {
 	// Members counts those whose monitors need agents, and Unprobed those that no live agent reports on.
 	Members  int `json:"members"`
 	Unprobed int `json:"unprobed"`
+	// Proxied counts the load balancers that need proxies, Short those with fewer than two that serve, and
+	// Unserved those with none.
+	Proxied  int `json:"proxied"`
+	Short    int `json:"short"`
+	Unserved int `json:"unserved"`
 	// Problems say what keeps the daemon from listening, or from making ports.
 	Problems []string `json:"problems"`
 	// LastRefusal describes the last connection that did not show a valid certificate.
@@ -37,6 +43,40 @@ type Agent struct {
 	// Problem is the agent's own account of what keeps it from doing all its work.
 	Problem string `json:"problem,omitzero"`
 	Ports   []Port `json:"ports"`
+	// HAProxy is its version on the agent's host. Without one, or while it is drained, the host takes no proxy.
+	HAProxy string  `json:"haproxy,omitzero"`
+	Drained bool    `json:"drained,omitzero"`
+	Proxies []Proxy `json:"proxies"`
+}
+
+// TakesProxies reports whether a new proxy may be placed on the agent's host.
+func (a Agent) TakesProxies() bool { return a.Presence == Live && a.HAProxy != "" && !a.Drained }
+
+// Proxy is one that has ports on an agent's host.
+type Proxy struct {
+	ID             string       `json:"id"`
+	LoadBalancerID string       `json:"load_balancer_id"`
+	Addresses      []netip.Addr `json:"addresses"`
+	Condition      lb.Condition `json:"condition"`
+	// Problem is the agent's account of why it is not up, or lacks something.
+	Problem string `json:"problem,omitzero"`
+}
+
+func (f *fleet) describeProxy(p *placed) Proxy {
+	shown := Proxy{ID: p.spec.ID, LoadBalancerID: p.LoadBalancerID, Condition: lb.Starting}
+	if enlisted, inRows := f.proxies.demand[p.LoadBalancerID].Find(p.spec.ID); inRows {
+		shown.Condition = enlisted.Condition()
+	}
+	for _, port := range p.ports {
+		shown.Addresses = append(shown.Addresses, port.Addresses...)
+	}
+	if state := f.stateOf(p); state != nil {
+		shown.Problem = state.Problem
+		for _, rejection := range state.Rejected {
+			shown.Problem = cmp.Or(shown.Problem, rejection.Object.ID+": "+rejection.Reason)
+		}
+	}
+	return shown
 }
 
 // Port is where an agent probes from.
@@ -52,7 +92,28 @@ func (f *fleet) describe() *State {
 	for _, name := range slices.Sorted(maps.Keys(f.hosts)) {
 		agent := f.hosts[name].Agent
 		agent.Ports = f.roster.ports[name]
+		for _, p := range f.proxies.on[name] {
+			agent.Proxies = append(agent.Proxies, f.describeProxy(p))
+		}
 		state.Agents = append(state.Agents, agent)
+	}
+	for _, demand := range f.proxies.demand {
+		if len(demand.Subnets) == 0 {
+			continue
+		}
+		serving := 0
+		for _, p := range demand.Enlisted {
+			if p.Condition() == lb.Serving {
+				serving++
+			}
+		}
+		state.Proxied++
+		if serving < lb.Copies {
+			state.Short++
+		}
+		if serving == 0 {
+			state.Unserved++
+		}
 	}
 	return state
 }
@@ -61,7 +122,7 @@ func (f *fleet) describe() *State {
 func (a *Agents) State() State {
 	state := *a.state.Load()
 	state.Listen, state.LastRefusal = a.config.Listen, *cmp.Or(a.refusal.Load(), new(string))
-	for _, slot := range []*atomic.Pointer[string]{&a.listenProblem, &a.placeProblem} {
+	for _, slot := range []*atomic.Pointer[string]{&a.listenProblem, &a.placeProblem, &a.proxyProblem} {
 		if problem := slot.Load(); problem != nil {
 			state.Problems = append(state.Problems, *problem)
 		}
@@ -87,12 +148,15 @@ var (
 		"Members whose monitors need host agents.", nil, nil)
 	unprobedMembers = prometheus.NewDesc("ovnlb_host_agent_unprobed_members",
 		"Those of them that no live agent reports on. They keep their last status.", nil, nil)
+	proxiedBalancers = prometheus.NewDesc("ovnlb_proxied_load_balancers",
+		"Load balancers that need proxies, by how many serve them.", []string{"serving"}, nil)
 )
 
 func (a *Agents) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- agentsByPresence
 	descriptions <- agentMembers
 	descriptions <- unprobedMembers
+	descriptions <- proxiedBalancers
 }
 
 func (a *Agents) Collect(metrics chan<- prometheus.Metric) {
@@ -108,4 +172,7 @@ func (a *Agents) Collect(metrics chan<- prometheus.Metric) {
 	}
 	gauge(agentMembers, state.Members)
 	gauge(unprobedMembers, state.Unprobed)
+	gauge(proxiedBalancers, state.Proxied-state.Short, "both")
+	gauge(proxiedBalancers, state.Short-state.Unserved, "one")
+	gauge(proxiedBalancers, state.Unserved, "none")
 }

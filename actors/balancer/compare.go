@@ -15,7 +15,11 @@ import (
 	"ovnlb/ovn/ovsdb"
 )
 
-var errVIPPortMissing = fmt.Errorf("%w: neither its rows nor its VIP port exist", messages.ErrRefused)
+var (
+	errVIPPortMissing = fmt.Errorf("%w: neither its rows nor its VIP port exist", messages.ErrRefused)
+	errSecretMissing  = fmt.Errorf("%w: Octavia does not describe it, as happens when it cannot fetch one of its certificates",
+		messages.ErrRefused)
+)
 
 // comparison is what the steps of one comparison with Octavia hand to each other.
 type comparison struct {
@@ -24,6 +28,8 @@ type comparison struct {
 	// asked and awaited are the balancer's.
 	asked   []messages.Object
 	awaited string
+	// accepted is when the last of the requests that it is to end came, and failover when the last failover did.
+	accepted, failover time.Time
 
 	rows    *draft
 	octavia octaviaView
@@ -48,6 +54,8 @@ type repair struct {
 	probedSubnets []string
 	strayPorts    []messages.Port
 	statuses      messages.Statuses
+	// early means that the rows are written, and that the statuses wait for the proxies and another comparison.
+	early bool
 }
 
 func (c *comparison) failure() error { return cmp.Or(c.err, c.cause) }
@@ -93,10 +101,18 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	octavia, rebuild := c.octavia, e.Goal == protocol.Rebuild
 	var outcome lb.Outcome
 	d.intent, outcome = lb.Recover(d.stored.Intent, octavia.copy, octavia.Statuses, rebuild)
+	if octavia.withheld && changesSettings(octavia.Statuses) {
+		return errSecretMissing
+	}
+	// New proxies could not get a deleted secret.
+	failover := !c.failover.IsZero() && !octavia.withheld && octavia.Status().Provisioning.Pending()
+	if failover && d.intent.NeedsProxies() {
+		d.intent.Rebuild = max(d.intent.Rebuild, c.failover.UnixMilli())
+	}
 	whole := d.stored.Problem != nil || d.stored.Unreadable || !lb.MissesRow(d.state, d.intent)
 	switch {
 	case outcome[t.self()] == messages.Deleted:
-		c.repair.vipPorts, c.repair.probedSubnets = len(octavia.copy.VIPs), lb.Intent{LoadBalancer: octavia.copy}.ProbedSubnets()
+		c.repair.vipPorts, c.repair.probedSubnets = len(octavia.copy.VIPs), lb.Intent{LoadBalancer: octavia.copy, Fronts: d.intent.Fronts}.ProbedSubnets()
 	case octavia.Status().Provisioning == messages.Failed && !rebuild:
 		d.goal, outcome = lb.Goal{State: d.state}, lb.Abandon(octavia.Statuses) // only its user can say what is next
 	case d.stored.Origin == lb.Foreign && !rebuild && len(outcome) == 0 && !d.stored.Misfiled && whole:
@@ -107,6 +123,19 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	}
 	if err != nil {
 		return err
+	}
+	if d.rendered && d.intent.NeedsProxies() {
+		var asked time.Time // Unless a user waits, there is no time to give.
+		if octavia.Status().Provisioning.Pending() {
+			asked = slices.MaxFunc([]time.Time{c.accepted, time.UnixMilli(d.goal.Generation())}, time.Time.Compare)
+		}
+		if outcome, err = t.conclude(d.goal, outcome, asked, failover); err != nil {
+			c.repair.draft, c.repair.plan, c.repair.early = d, lb.Diff(d.state, d.goal), true
+			if c.repair.plan.Empty() {
+				return err
+			}
+			return nil
+		}
 	}
 	if octavia.Status().Provisioning.Pending() && !e.DryRun && !e.Claimed {
 		d.goal = lb.TakeOver(d.state, d.goal)
@@ -119,6 +148,19 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	}
 	c.repair.draft, c.repair.plan, c.repair.statuses = d, lb.Diff(d.state, d.goal), statuses
 	return nil
+}
+
+// changesSettings reports whether something below the load balancer is being made or changed. The
+// parents of what is being deleted are pending too, but do not change.
+func changesSettings(statuses messages.Statuses) bool {
+	changes := false
+	for object, provisioning := range lb.Pending(statuses) {
+		if provisioning == messages.PendingDelete {
+			return false
+		}
+		changes = changes || object.Kind != messages.KindLoadBalancer
+	}
+	return changes
 }
 
 // weighLoss notes whether Octavia's copy takes something from the rows unasked, and may keep that.
@@ -224,6 +266,9 @@ func (t *task) repair(ctx context.Context, c *comparison, e protocol.Repair) (pr
 		c.cause = err
 		return nil, err
 	}
+	if r.early {
+		return nil, errAwaitingProxies
+	}
 	t.takeUnreported() // the statuses come from comparing with Octavia instead
 	if r.goal == protocol.RemoveOrphan {
 		c.result.Outcome = messages.SyncRemoved
@@ -245,6 +290,9 @@ func (t *task) write(ctx context.Context, r repair) error {
 			}
 			return err
 		}
+	}
+	if r.draft != nil && !r.early && r.draft.intent.Provider == messages.ProviderOVNLB {
+		t.releaseProxyPorts(ctx, len(r.draft.goal.Rows) == 0)
 	}
 	err := t.releaseProbePorts(ctx, r.probedSubnets)
 	if err == nil && r.vipPorts > 0 {

@@ -87,7 +87,11 @@ func (b *balancer) read(e protocol.Read) {
 	}
 	var operations []messages.Operation
 	for _, sequence := range e.Requests {
-		operations = append(operations, b.jobs[sequence].Operation)
+		j := b.jobs[sequence]
+		operations, b.comparison.accepted = append(operations, j.Operation), j.Accepted
+		if j.Operation.Head().Verb == messages.Failover {
+			b.comparison.failover = j.Accepted
+		}
 	}
 	b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) {
 		return t.read(ctx, c, e, operations)

@@ -99,7 +99,8 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	p.plan = lb.Diff(d.state, d.goal)
 	// A daemon that holds only the Southbound lock writes only when a status changed. If it repaired
 	// other columns too, two daemons with different versions would overwrite each other for ever.
-	p.found.Write = !p.plan.Empty() && (north || len(lb.Changed(d.stored.Tree(), d.goal.Tree)) > 0)
+	p.found.Write = !p.plan.Empty() &&
+		(north || len(lb.Changed(d.stored.Tree(), d.goal.Tree)) > 0 || lb.ProxyHealthChanged(d.stored, d.goal))
 	if p.found.Write {
 		p.found.Fingerprint = p.plan.Fingerprint()
 	}

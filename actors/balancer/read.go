@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ type octaviaView struct {
 	gone bool
 	// assumed means that the statuses are not the API's.
 	assumed bool
+	// withheld means that the get socket gives no copy, and that the rows stand in for it.
+	withheld bool
 }
 
 // read looks at the rows, unless it is a second reading, and then at Octavia.
@@ -74,6 +77,10 @@ func (t *task) readOctavia(ctx context.Context, stored lb.Stored, assume protoco
 		return v, apiErr
 	}
 	v.copy, err = t.env.Agent.LoadBalancer(ctx, t.id)
+	if apiErr == nil && stored.Origin == lb.Stamped && t.isWithheld(ctx, v.Provider, err) {
+		v.copy, v.withheld = stored.Intent.LoadBalancer, true
+		return v, nil
+	}
 	v.copy.Provider = v.Provider // The get socket does not tell it.
 	v.gone = errors.Is(err, messages.ErrNotFound)
 	switch {
@@ -91,6 +98,19 @@ func (t *task) readOctavia(ctx context.Context, stored lb.Stored, assume protoco
 		return v, errInconsistent
 	}
 	return v, nil
+}
+
+// isWithheld reports whether the get socket hangs up on this load balancer alone. It does so for good
+// once one of its secrets has been deleted, and waiting for it would leave a request pending for ever.
+func (t *task) isWithheld(ctx context.Context, provider messages.Provider, err error) bool {
+	if provider != messages.ProviderOVNLB || !errors.Is(err, io.EOF) {
+		return false
+	}
+	if _, err = t.env.Agent.LoadBalancer(ctx, messages.Nobody); !errors.Is(err, messages.ErrNotFound) {
+		return false
+	}
+	_, err = t.env.Agent.LoadBalancer(ctx, t.id)
+	return errors.Is(err, io.EOF)
 }
 
 // consistent reports whether the API and the get socket show the same objects.

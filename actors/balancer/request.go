@@ -32,17 +32,15 @@ type job struct {
 func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Result, error) {
 	h := j.Operation.Head()
 	var goal lb.Goal
+	var outcome lb.Outcome
 	err := errKeepsCrashing
 	if !e.GiveUp {
-		err = t.replanning(func() (err error) {
-			goal, err = t.attempt(ctx, j, e.Deadline)
-			return err
-		})
+		goal, outcome, err = t.fulfil(ctx, j, e.Deadline)
 	}
 	switch {
 	case err == nil:
 		t.trace.Did("%s %s", h.Name(), h.Target.ID)
-		return protocol.Applied{Statuses: j.outcome.Report(goal.Tree, t.takeUnreported()), Stamps: goal.Stamps()}, nil
+		return protocol.Applied{Statuses: outcome.Report(goal.Tree, t.takeUnreported()), Stamps: goal.Stamps()}, nil
 	case errors.Is(err, messages.ErrRefused):
 		t.trace.Failed(fmt.Errorf("%s %s failed: %w", h.Name(), h.Target.ID, err))
 		stored := t.stored()
@@ -52,18 +50,39 @@ func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Re
 	return nil, fmt.Errorf("%s %s: %w", h.Name(), h.Target.ID, err)
 }
 
+// fulfil repeats its attempt while the proxies catch up, since what they report changes the rows too. At
+// the deadline the request is obsolete, and a comparison takes over the waiting.
+func (t *task) fulfil(ctx context.Context, j *job, deadline time.Time) (goal lb.Goal, outcome lb.Outcome, err error) {
+	for {
+		err = t.replanning(func() (err error) {
+			goal, err = t.attempt(ctx, j, deadline)
+			return err
+		})
+		if err != nil || t.committed.intent.Provider != messages.ProviderOVNLB || len(goal.Rows) == 0 {
+			return goal, j.outcome, err
+		}
+		if outcome, err = t.conclude(goal, j.outcome, j.Accepted, false); err == nil {
+			t.releaseProxyPorts(ctx, false)
+			return goal, outcome, nil
+		}
+		if err := t.awaitFacts(ctx, t.committed.facts); err != nil {
+			return goal, nil, err
+		}
+	}
+}
+
 // attempt makes the request true in OVN and Neutron.
 func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal, error) {
 	d, err := t.newDraft()
 	if err != nil {
 		return lb.Goal{}, err
 	}
-	j.agentSubnets = append(j.agentSubnets, t.agentSubnets(d.intent)...)
+	j.agentSubnets = union(j.agentSubnets, t.agentSubnets(d.intent))
 	if o, ok := j.Operation.(messages.LoadBalancerOperation); ok && o.Verb == messages.Delete {
 		return lb.Goal{}, t.deleteLoadBalancer(ctx, d, j, max(len(o.LoadBalancer.VIPs), len(d.intent.VIPs)))
 	}
 	h := j.Operation.Head()
-	if err := t.adopt(ctx, d, h); err != nil {
+	if err := t.adopt(ctx, d, j.Operation); err != nil {
 		return lb.Goal{}, err
 	}
 	// A batch does not name what it removes. If Octavia rolled it back, a member that has come
@@ -73,8 +92,11 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 	}
 	j.note(d.intent)
 	d.intent = lb.Apply(d.intent, j.Operation)
+	if d.intent.HasUnreadSecret() { // A comparison reads it from Octavia.
+		return lb.Goal{}, errObsolete
+	}
 	t.locate(d)
-	j.unprobed = append(j.unprobed, lb.StopsProbing(d.stored.Intent, d.intent)...)
+	j.unprobed = union(j.unprobed, lb.StopsProbing(d.stored.Intent, d.intent))
 
 	release := t.env.Ports.KeepProbePorts(lb.StopsProbing(d.intent, d.stored.Intent))
 	defer release()
@@ -112,7 +134,16 @@ func (t *task) deleteLoadBalancer(ctx context.Context, d *draft, j *job, vips in
 		return err
 	}
 	t.releaseProberPorts(ctx, j.agentSubnets, lb.Intent{})
+	if j.Operation.Head().Provider == messages.ProviderOVNLB {
+		t.releaseProxyPorts(ctx, true)
+	}
 	return cmp.Or(t.releaseProbePorts(ctx, j.unprobed), t.deleteVIPPorts(ctx, vips))
+}
+
+func union(all, more []string) []string {
+	all = append(all, more...)
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 func includes(all, some []messages.Object) bool {
@@ -124,8 +155,9 @@ func includes(all, some []messages.Object) bool {
 }
 
 // adopt completes rows that cannot be trusted with Octavia's copy.
-func (t *task) adopt(ctx context.Context, d *draft, h messages.Header) error {
-	if h.Is(messages.Create, messages.KindLoadBalancer) || d.stored.Origin == lb.Stamped && !lb.MissingObject(d.intent, h) {
+func (t *task) adopt(ctx context.Context, d *draft, operation messages.Operation) error {
+	h := operation.Head()
+	if h.Is(messages.Create, messages.KindLoadBalancer) || d.stored.Origin == lb.Stamped && !lb.MissingObject(d.intent, operation) {
 		return nil
 	}
 	t.enter("asking Octavia")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"ovnlb/actors/protocol"
@@ -87,11 +88,14 @@ func (t *task) finished(panicked bool) protocol.Finished {
 		return protocol.Finished{Task: t.number, Result: t.result}
 	}
 	failure := classify(t.err)
-	if failure != protocol.Obsolete && failure != protocol.Inconsistent && failure != protocol.RowsChanged {
+	if !slices.Contains(expected, failure) {
 		t.trace.Failed(t.err)
 	}
 	return protocol.Finished{Task: t.number, Result: failure}
 }
+
+// expected failures are not logged.
+var expected = []protocol.Failure{protocol.Obsolete, protocol.Inconsistent, protocol.RowsChanged, protocol.ProxiesBehind}
 
 var failures = []struct {
 	err     error
@@ -101,6 +105,7 @@ var failures = []struct {
 	{errInconsistent, protocol.Inconsistent},
 	{errOtherProvider, protocol.OtherProvider},
 	{errNoEvidence, protocol.NoEvidence},
+	{errAwaitingProxies, protocol.ProxiesBehind},
 	{removals.ErrHeld, protocol.RemovalsHeld},
 	{errAwaitingSwitch, protocol.SwitchMissing},
 	{ovsdb.ErrStale, protocol.RowsChanged},

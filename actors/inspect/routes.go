@@ -34,6 +34,12 @@ type OVN interface {
 	Explain(id, objectID string, features messages.Features) []lb.Explanation
 }
 
+// Agents is the daemon's side of the host agents.
+type Agents interface {
+	State() agents.State
+	Drain(host string, drained bool) error
+}
+
 // Routes answers every request but Octavia's driver calls.
 type Routes struct {
 	System       System
@@ -41,7 +47,7 @@ type Routes struct {
 	Octavia      *Provisioning
 	Explanations *ExplainCache
 	Features     messages.Features
-	Agents       interface{ State() agents.State }
+	Agents       Agents
 	Registry     *prometheus.Registry
 	Version      string
 }
@@ -72,10 +78,22 @@ func (r Routes) Private(driver http.Handler) *http.ServeMux {
 	mux := r.Public()
 	mux.Handle("POST /v1/driver/{method}", driver)
 	mux.HandleFunc("POST /v1/sync", r.sync)
+	mux.HandleFunc("POST /v1/agents/{host}/drain", r.drain(true))
+	mux.HandleFunc("POST /v1/agents/{host}/undrain", r.drain(false))
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	return mux
+}
+
+func (r Routes) drain(drained bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		if err := r.Agents.Drain(request.PathValue("host"), drained); err != nil {
+			httpjson.WriteError(w, err)
+			return
+		}
+		httpjson.Write(w, http.StatusOK, map[string]bool{"drained": drained})
+	}
 }
 
 func (r Routes) ready(w http.ResponseWriter, _ *http.Request) {

@@ -18,6 +18,15 @@ type StatusTree struct {
 	FloatingIPs []string           `json:"floating_ips"`
 	Listeners   []ListenerStatus   `json:"listeners"`
 	Pools       []PoolStatus       `json:"pools"`
+	// Proxies holds those that the rows have in service.
+	Proxies []ProxyStatus `json:"proxies,omitempty"`
+	// L7 has the statuses of the listeners' policies and rules, by id.
+	L7 map[string]messages.Operating `json:"l7,omitempty"`
+}
+
+type ProxyStatus struct {
+	lb.Proxy
+	Condition lb.Condition `json:"condition"`
 }
 
 type ListenerStatus struct {
@@ -26,12 +35,13 @@ type ListenerStatus struct {
 }
 
 type PoolStatus struct {
-	ID        string             `json:"id"`
-	Protocol  messages.Protocol  `json:"protocol"`
-	Algorithm messages.Algorithm `json:"algorithm"`
-	Status    messages.Operating `json:"status"`
-	Monitor   *MonitorStatus     `json:"monitor"`
-	Members   []MemberStatus     `json:"members"`
+	ID        string                `json:"id"`
+	Protocol  messages.Protocol     `json:"protocol"`
+	Algorithm messages.Algorithm    `json:"algorithm"`
+	Settings  messages.PoolSettings `json:"settings,omitzero"`
+	Status    messages.Operating    `json:"status"`
+	Monitor   *MonitorStatus        `json:"monitor"`
+	Members   []MemberStatus        `json:"members"`
 }
 
 type MonitorStatus struct {
@@ -54,6 +64,7 @@ func newStatusTree(state lb.State, stored lb.Stored, facts lb.Facts) *StatusTree
 	tree := &StatusTree{
 		Name: intent.Name, Status: of(messages.KindLoadBalancer, intent.ID), Origin: stored.Origin,
 		FloatingIPs: state.Rows[0].FloatingIPs(), Provider: cmp.Or(intent.Provider, messages.ProviderOVN),
+		L7: map[string]messages.Operating{},
 	}
 	for _, vip := range intent.VIPs {
 		tree.VIPs = append(tree.VIPs, vip.Address)
@@ -61,8 +72,16 @@ func newStatusTree(state lb.State, stored lb.Stored, facts lb.Facts) *StatusTree
 	for _, listener := range intent.Listeners {
 		tree.Listeners = append(tree.Listeners, ListenerStatus{listener, of(messages.KindListener, listener.ID)})
 	}
+	for object, status := range statuses {
+		if object.Kind == messages.KindPolicy || object.Kind == messages.KindRule {
+			tree.L7[object.ID] = status
+		}
+	}
+	for _, proxy := range intent.Enlisted {
+		tree.Proxies = append(tree.Proxies, ProxyStatus{proxy, proxy.Condition()})
+	}
 	for _, pool := range intent.Pools {
-		status := PoolStatus{ID: pool.ID, Protocol: pool.Protocol, Algorithm: pool.Algorithm,
+		status := PoolStatus{ID: pool.ID, Protocol: pool.Protocol, Algorithm: pool.Algorithm, Settings: pool.Settings,
 			Status: of(messages.KindPool, pool.ID)}
 		if pool.Monitor != nil {
 			status.Monitor = &MonitorStatus{*pool.Monitor, of(messages.KindMonitor, pool.Monitor.ID)}

@@ -26,6 +26,10 @@ type entry struct {
 		Pool         messages.Pool         `json:"pool,omitzero"`
 		Members      []messages.Member     `json:"members,omitempty"`
 		Monitor      messages.Monitor      `json:"monitor,omitzero"`
+		Policy       messages.Policy       `json:"policy,omitzero"`
+		Position     int                   `json:"position,omitzero"`
+		PolicyID     string                `json:"policy_id,omitzero"`
+		Rule         messages.Rule         `json:"rule,omitzero"`
 	} `json:"request"`
 }
 
@@ -47,6 +51,10 @@ func encode(request messages.Request) ([]byte, error) {
 		r.Members = o.Members
 	case messages.MonitorOperation:
 		r.Monitor = o.Monitor
+	case messages.PolicyOperation:
+		r.ListenerID, r.Policy, r.Position = o.ListenerID, o.Policy, o.Position
+	case messages.RuleOperation:
+		r.ListenerID, r.PolicyID, r.Rule = o.ListenerID, o.PolicyID, o.Rule
 	case messages.FailoverOperation:
 	}
 	return json.Marshal(&e)
@@ -81,6 +89,10 @@ func (e entry) operation() messages.Operation {
 		return messages.MemberOperation{Header: h, Member: r.Members[0]}
 	case kind == messages.KindMonitor:
 		return messages.MonitorOperation{Header: h, Monitor: r.Monitor}
+	case kind == messages.KindPolicy:
+		return messages.PolicyOperation{Header: h, ListenerID: r.ListenerID, Policy: r.Policy, Position: r.Position}
+	case kind == messages.KindRule:
+		return messages.RuleOperation{Header: h, ListenerID: r.ListenerID, PolicyID: r.PolicyID, Rule: r.Rule}
 	}
 	return nil
 }

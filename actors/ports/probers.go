@@ -20,7 +20,7 @@ func (c *Collector) DeleteUnusedProberPorts(ctx context.Context, history History
 		return err
 	}
 	var demand ovn.Demand
-	var present []ovn.ProberPort
+	var present []ovn.AgentPort
 	c.OVN.Read(func(view ovn.View) { demand, present = view.AgentDemand(), view.ProberPorts() })
 	for _, port := range present {
 		_, needed := demand.Subnets[port.SubnetID]

@@ -113,6 +113,7 @@ const (
 	RemovalsHeld Failure = "too much has been removed unasked, so removals wait for a sync"
 	// SwitchMissing means that Neutron has a network that Northbound has lost.
 	SwitchMissing Failure = "Northbound has no switch for the VIP's network"
+	ProxiesBehind Failure = "the proxies have not taken the change yet"
 	Panicked      Failure = "it crashed"
 )
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -15,7 +16,7 @@ func newAgents(s *settings) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "agents",
-		Short: "List the host agents, and the subnets that each probes",
+		Short: "List the host agents, with the subnets that each probes and its proxies",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			daemon, err := s.connect()
@@ -28,6 +29,7 @@ func newAgents(s *settings) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.AddCommand(newDrain(s), newUndrain(s))
 	return s.offerSocket(cmd)
 }
 
@@ -44,6 +46,7 @@ func printAgents(out io.Writer, state agents.State) {
 		}
 	}
 	table.Flush()
+	printProxies(out, state)
 	if state.Listen == "" {
 		fmt.Fprintln(out, "No host agent can connect, because [ovnlb] agent_listen is not set.")
 	}
@@ -61,5 +64,30 @@ func printAgents(out io.Writer, state agents.State) {
 	}
 	if state.LastRefusal != "" {
 		fmt.Fprintln(out, "Last refusal:", printable(state.LastRefusal))
+	}
+}
+
+func printProxies(out io.Writer, state agents.State) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if state.Proxied > 0 {
+		fmt.Fprintln(table, "\nHOST\tPROXY-OF\tCONDITION\tADDRESSES\tPROBLEM")
+	}
+	for _, agent := range state.Agents {
+		for _, proxy := range agent.Proxies {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", agent.Host, proxy.LoadBalancerID, proxy.Condition,
+				strings.Trim(fmt.Sprint(proxy.Addresses), "[]"), cmp.Or(printable(proxy.Problem), "-"))
+		}
+	}
+	table.Flush()
+	for _, agent := range state.Agents {
+		if agent.Drained {
+			fmt.Fprintf(out, "%s is drained, and takes no proxy.\n", agent.Host)
+		} else if agent.Presence == agents.Live && agent.HAProxy == "" {
+			fmt.Fprintf(out, "%s has no HAProxy, and takes no proxy.\n", agent.Host)
+		}
+	}
+	if state.Short > 0 {
+		fmt.Fprintf(out, "Of %d load balancers that need proxies, %d have fewer than two that serve, and %d have none.\n",
+			state.Proxied, state.Short, state.Unserved)
 	}
 }

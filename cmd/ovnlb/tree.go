@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"ovnlb/actors/inspect"
@@ -38,17 +40,30 @@ func loadBalancerNode(id, name string, tree inspect.StatusTree) node {
 	}
 	root := newNode(tree.Status, title(name)+" "+fronts, id)
 	listened := map[string]bool{}
+	poolNodes := func(id string) (nodes []node) {
+		for _, pool := range tree.Pools {
+			if pool.ID == id {
+				nodes, listened[id] = []node{poolNode(pool)}, true
+			}
+		}
+		return nodes
+	}
+	for _, proxy := range tree.Proxies {
+		root.children = append(root.children, proxyNode(proxy))
+	}
 	for _, listener := range tree.Listeners {
-		text := fmt.Sprintf("listener %s/%d", listener.Protocol, listener.Port)
+		protocol := cmp.Or(strings.ToLower(string(listener.Settings.Application)), string(listener.Protocol))
+		text := fmt.Sprintf("listener %s/%d", protocol, listener.Port)
 		if len(listener.AllowedCIDRs) > 0 {
 			text += fmt.Sprint(" from ", listener.AllowedCIDRs)
 		}
 		child := newNode(listener.Status, text, listener.ID)
-		for _, pool := range tree.Pools {
-			if pool.ID == listener.PoolID {
-				child.children, listened[pool.ID] = []node{poolNode(pool)}, true
-			}
+		for _, policy := range listener.Policies {
+			own := policyNode(policy, tree.L7)
+			own.children = append(own.children, poolNodes(policy.PoolID)...)
+			child.children = append(child.children, own)
 		}
+		child.children = append(child.children, poolNodes(listener.PoolID)...)
 		root.children = append(root.children, child)
 	}
 	for _, pool := range tree.Pools {
@@ -59,8 +74,33 @@ func loadBalancerNode(id, name string, tree inspect.StatusTree) node {
 	return root
 }
 
+func proxyNode(proxy inspect.ProxyStatus) node {
+	var addresses []string
+	for _, port := range proxy.Ports {
+		addresses = append(addresses, port.Address.String())
+	}
+	n := node{text: printable(fmt.Sprintf("proxy on %s %s  %s", proxy.Host, strings.Join(addresses, " "), proxy.Condition))}
+	for _, id := range slices.Sorted(maps.Keys(proxy.Rejected)) {
+		n.children = append(n.children, node{text: printable("rejected " + id + ": " + proxy.Rejected[id])})
+	}
+	return n
+}
+
+func policyNode(policy messages.Policy, statuses map[string]messages.Operating) node {
+	n := newNode(statuses[policy.ID], strings.TrimSpace(fmt.Sprint("policy ", policy.Action, " ", policy.URL)), policy.ID)
+	for _, rule := range policy.Rules {
+		subject := strings.TrimSpace(rule.Type + " " + rule.Key)
+		if rule.Invert {
+			subject += " not"
+		}
+		text := fmt.Sprintf("rule %s %s %q", subject, rule.Compare, rule.Value)
+		n.children = append(n.children, newNode(statuses[rule.ID], text, rule.ID))
+	}
+	return n
+}
+
 func poolNode(pool inspect.PoolStatus) node {
-	n := newNode(pool.Status, "pool "+string(pool.Algorithm), pool.ID)
+	n := newNode(pool.Status, strings.TrimSpace(fmt.Sprint("pool ", pool.Algorithm, " ", pool.Settings.Application)), pool.ID)
 	if monitor := pool.Monitor; monitor != nil {
 		text := fmt.Sprintf("monitor every %d s", monitor.Interval)
 		if monitor.Type != "" {

@@ -30,6 +30,8 @@ func (c *Config) OtherChanges(earlier *Config) []string {
 
 			"[driver_agent] status_socket_path": c.StatusSocket,
 			"[driver_agent] get_socket_path":    c.GetSocket,
+			"[driver_agent] stats_socket_path":  c.StatsSocket,
+			"[haproxy_amphora] timeouts":        c.Timeouts,
 			"[ovnlb] state_dir":                 c.StateDir,
 			"[ovnlb] features":                  c.Features,
 			"[ovnlb] sweep_interval":            c.SweepInterval,

@@ -32,8 +32,11 @@ type Config struct {
 	AgentEnabled            bool   // octavia-driver-agent runs the provider agent
 	DriverOmitted           bool   // enabled_provider_drivers is set, and lacks ovn
 	StatusSocket, GetSocket string // Octavia's
-	Socket                  string // ours
-	Neutron, Octavia        Service
+	StatsSocket             string
+	// Timeouts are those of a listener whose user names none.
+	Timeouts         messages.Timeouts
+	Socket           string // ours
+	Neutron, Octavia Service
 
 	StateDir                                string
 	StateDirSet                             bool // by the operator
@@ -90,6 +93,8 @@ func Load(sources []Source) (*Config, error) {
 		DriverOmitted:      omitsDriver(api),
 		StatusSocket:       readPath(agent, "status_socket_path"),
 		GetSocket:          readPath(agent, "get_socket_path"),
+		StatsSocket:        agent.Text("stats_socket_path"),
+		Timeouts:           readTimeouts(conf.Declare("haproxy_amphora", timeoutOptions...)),
 		Neutron:            readNeutron(neutron, serviceAuth, conf),
 		StateDir:           readPath(own, "state_dir"),
 		Features:           readFeatures(own),

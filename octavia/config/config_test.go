@@ -61,6 +61,8 @@ func TestDefaults(t *testing.T) {
 		ProbeInterval:      time.Minute,
 		StatusSocket:       "/var/run/octavia/status.sock",
 		GetSocket:          "/var/run/octavia/get.sock",
+		StatsSocket:        "/var/run/octavia/stats.sock",
+		Timeouts:           messages.DefaultTimeouts,
 		Socket:             "/var/run/octavia/ovnlb.sock",
 		StateDir:           "/var/lib/octavia/ovnlb",
 		SweepInterval:      30 * time.Second,

@@ -1,10 +1,12 @@
 package config
 
 import (
+	"math"
 	"net"
 	"strconv"
 	"time"
 
+	"ovnlb/messages"
 	"ovnlb/octavia/config/oslo"
 )
 
@@ -26,4 +28,11 @@ func readHostAgents(own oslo.Section) HostAgents {
 		own.Reject("agent_listen", "it needs agent_tls_file, which `ovnlb certificates` makes")
 	}
 	return agents
+}
+
+func readTimeouts(section oslo.Section) messages.Timeouts {
+	return messages.Timeouts{
+		ClientData: section.Int("timeout_client_data", math.MinInt), MemberConnect: section.Int("timeout_member_connect", math.MinInt),
+		MemberData: section.Int("timeout_member_data", math.MinInt),
+	}
 }

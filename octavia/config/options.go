@@ -16,7 +16,15 @@ var apiOptions = []oslo.Option{{Name: "enabled_provider_drivers"}}
 var agentOptions = []oslo.Option{
 	{Name: "status_socket_path", Default: "/var/run/octavia/status.sock"},
 	{Name: "get_socket_path", Default: "/var/run/octavia/get.sock"},
+	{Name: "stats_socket_path", Default: "/var/run/octavia/stats.sock"},
 	{Name: "enabled_provider_agents"},
+}
+
+// timeoutOptions are in a section of the amphora's, but Octavia gives them to every provider's listeners.
+var timeoutOptions = []oslo.Option{
+	{Name: "timeout_client_data", Default: "50000"},
+	{Name: "timeout_member_connect", Default: "5000"},
+	{Name: "timeout_member_data", Default: "50000"},
 }
 
 var ovnOptions = []oslo.Option{

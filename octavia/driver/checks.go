@@ -8,9 +8,13 @@ import (
 	"ovnlb/octavia/models"
 )
 
-// Agents knows whether a host agent is connected.
+// Agents stands for the host agents.
 type Agents interface {
 	AnyLive(context.Context) bool
+	// AnyForProxies reports whether some agent is connected that can take a proxy.
+	AnyForProxies(context.Context) bool
+	// Offer holds secrets in memory for a short while, for the agents that will ask for them.
+	Offer([]messages.Secret)
 }
 
 const useOVNLB = `, or make the load balancer with the provider "ovnlb"`
@@ -56,13 +60,11 @@ func (d Driver) admitProbing(ctx context.Context, pool messages.Pool) error {
 
 // admitHandover covers members that would move a pool's probing from OVN to the agents. Once a pool
 // is theirs, its members can be changed while they are silent.
-func (d Driver) admitHandover(ctx context.Context, pool *messages.Pool, members []messages.Member) error {
-	if pool == nil || pool.ProbedByAgents() || d.provider != messages.ProviderOVNLB {
+func (d Driver) admitHandover(ctx context.Context, pool messages.Pool, members []messages.Member) error {
+	if pool.ProbedByAgents() || d.provider != messages.ProviderOVNLB {
 		return nil
 	}
-	after := *pool
-	after.Members = members
-	if !after.ProbedByAgents() {
+	if pool.Members = members; !pool.ProbedByAgents() {
 		return nil
 	}
 	return d.requireAgent(ctx)

@@ -26,8 +26,11 @@ type Queue interface {
 
 // Cache answers from OVN's rows.
 type Cache interface {
-	LoadBalancerOfPool(poolID string) (messages.LoadBalancer, bool)
-	Listeners(loadBalancerID string) []messages.Listener
+	LoadBalancer(id string) (messages.LoadBalancer, bool)
+	// LoadBalancerOf finds the load balancer of a pool, a listener or an L7 policy.
+	LoadBalancerOf(childID string) (messages.LoadBalancer, bool)
+	// HasRouter reports whether clients could reach the proxies of a load balancer with these subnets.
+	HasRouter(messages.LoadBalancer, map[string]messages.Subnet) bool
 	Filterable(loadBalancerID string) bool
 	OwnedVIPPortsWork(context.Context) bool
 }
@@ -59,6 +62,8 @@ type Driver struct {
 	// Calls comes from NewCallCounter.
 	Calls  *prometheus.CounterVec
 	Agents Agents
+	// Timeouts are those that Octavia gives a listener whose user names none.
+	Timeouts messages.Timeouts
 
 	// provider is the name that the call being served was made under.
 	provider messages.Provider
@@ -94,6 +99,9 @@ func (d Driver) call(ctx context.Context, method string, args arguments) (any, e
 	}
 	request, err := d.translate(ctx, method, args)
 	if err == nil {
+		err = d.admitResult(ctx, request)
+	}
+	if err == nil {
 		err = d.Queue.Submit(request)
 	}
 	if err != nil && method == "loadbalancer_create" {
@@ -109,6 +117,9 @@ func (d Driver) translate(ctx context.Context, method string, args arguments) (m
 	case "loadbalancer_failover":
 		return d.failover(args)
 	}
+	if strings.HasPrefix(method, "l7") && d.provider != messages.ProviderOVNLB {
+		return nil, messages.NotImplemented("the OVN provider has no method %.60q: use a proxy on the members"+useOVNLB, method)
+	}
 	cut := strings.LastIndexByte(method, '_')
 	if verb := messages.Verb(method[cut+1:]); cut > 0 && (verb == messages.Create || verb == messages.Update || verb == messages.Delete) {
 		switch method[:cut] {
@@ -122,6 +133,10 @@ func (d Driver) translate(ctx context.Context, method string, args arguments) (m
 			return d.member(ctx, verb, args)
 		case "health_monitor":
 			return d.monitor(ctx, verb, args)
+		case "l7policy":
+			return d.policy(ctx, verb, args)
+		case "l7rule":
+			return d.rule(ctx, verb, args)
 		}
 	}
 	return nil, messages.NotImplemented("the OVN provider has no method %.60q", method)

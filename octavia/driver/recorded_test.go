@@ -2,7 +2,6 @@ package driver
 
 import (
 	"bytes"
-	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -16,14 +15,14 @@ import (
 )
 
 // replayed is a cache whose one load balancer is what the calls so far have made.
-type replayed struct{ intent lb.Intent }
+type replayed struct {
+	oneLoadBalancer
+	intent lb.Intent
+}
 
-func (r *replayed) LoadBalancerOfPool(string) (messages.LoadBalancer, bool) {
+func (r *replayed) LoadBalancerOf(string) (messages.LoadBalancer, bool) {
 	return r.intent.LoadBalancer, true
 }
-func (*replayed) Listeners(string) []messages.Listener   { return nil }
-func (*replayed) Filterable(string) bool                 { return true }
-func (*replayed) OwnedVIPPortsWork(context.Context) bool { return true }
 
 // The recorded calls build a load balancer that uses every setting, rename each of its objects,
 // and delete them again.

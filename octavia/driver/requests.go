@@ -33,6 +33,11 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 	if verb == messages.Update {
 		model.Listeners, model.Pools = nil, nil
 	}
+	if verb != messages.Delete && model.QoSPolicyID != "" && d.provider == messages.ProviderOVNLB {
+		return nil, messages.Unsupported("the provider ovnlb cannot enforce vip_qos_policy_id, " +
+			"because no packet passes the VIP's port: put the policy on the floating IP")
+	}
+	d.offer(verb, model.Secrets())
 	lb, err := model.Convert()
 	if err == nil && verb == messages.Create {
 		err = d.admitGraph(ctx, model, lb)
@@ -78,22 +83,32 @@ func (d Driver) listener(verb messages.Verb, args arguments) (messages.Operation
 	if verb != messages.Create {
 		oldCIDRs = slices.Clone(model.AllowedCIDRs)
 	}
+	if verb == messages.Update { // The old data must not pass for that of a new reference.
+		model.ListenerSecrets = models.ListenerSecrets{}
+	}
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
 		return nil, err
 	}
+	d.offer(verb, model.Secrets())
 	listener, err := model.Convert()
-	return messages.ListenerOperation{
+	request := messages.ListenerOperation{
 		Header: d.header(verb, args, messages.KindListener, listener.ID, model.LoadBalancerID, ""), Listener: listener,
-	}, cmp.Or(err, models.CheckID("loadbalancer_id", model.LoadBalancerID), d.admitListener(model, oldCIDRs))
+	}
+	d.suspectClearedSNI(&request)
+	return request, cmp.Or(err, models.CheckID("loadbalancer_id", model.LoadBalancerID), d.admitListener(model, oldCIDRs))
 }
 
 func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (messages.Operation, error) {
 	var model models.Pool
 	err := args.read(&model)
 	old := model
+	if verb == messages.Update { // The old data must not pass for that of a new reference.
+		model.PoolSecrets = models.PoolSecrets{}
+	}
 	if err = cmp.Or(err, args.readChanges(verb, &model)); err != nil {
 		return nil, err
 	}
+	d.offer(verb, model.Secrets())
 	pool, err := model.Convert()
 	if err = cmp.Or(err, models.CheckID("loadbalancer_id", model.LoadBalancerID), models.CheckOptionalID("listener_id", model.ListenerID)); err != nil {
 		return nil, err
@@ -101,20 +116,23 @@ func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (m
 	request := messages.PoolOperation{
 		Header: d.header(verb, args, messages.KindPool, pool.ID, model.LoadBalancerID, pool.ID), Pool: pool,
 	}
-	switch verb {
-	case messages.Update:
-		err = d.admitPool(model, old)
-	case messages.Create:
-		request.ListenerID = model.ListenerID
-		var lb messages.LoadBalancer
-		if len(model.Members) > 0 {
-			lb, err = d.Agent.LoadBalancer(ctx, model.LoadBalancerID)
-		}
-		if err == nil {
-			err = d.admitNewPool(ctx, model, lb)
-		}
+	var lb messages.LoadBalancer
+	switch {
+	case verb == messages.Delete:
+		return request, nil
+	case d.provider == messages.ProviderOVNLB:
+		lb, err = d.current(ctx, model.LoadBalancerID)
+	case verb == messages.Create && len(model.Members) > 0:
+		lb, err = d.Agent.LoadBalancer(ctx, model.LoadBalancerID)
 	}
-	return request, err
+	if err != nil {
+		return nil, err
+	}
+	if verb == messages.Update {
+		return request, d.admitPool(model, old, lb.WouldProxy(pool))
+	}
+	request.ListenerID = model.ListenerID
+	return request, d.admitNewPool(ctx, model, lb)
 }
 
 func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) (messages.Operation, error) {
@@ -128,7 +146,7 @@ func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) 
 	}
 	lb, err := d.ownerOf(ctx, model.PoolID)
 	if err == nil && verb != messages.Delete {
-		err = d.admitMembers(ctx, model.PoolID, []models.Member{model}, lb)
+		err = d.admitMembers(ctx, poolOf(lb, model.PoolID), []models.Member{model}, lb)
 	}
 	return messages.MemberOperation{
 		Header: d.header(verb, args, messages.KindMember, member.ID, lb.ID, model.PoolID), Member: member,
@@ -147,7 +165,7 @@ func (d Driver) batch(ctx context.Context, args arguments) (messages.Operation, 
 	}
 	lb, err := d.ownerOf(ctx, poolID)
 	if err == nil {
-		err = d.admitMembers(ctx, poolID, wanted, lb)
+		err = d.admitMembers(ctx, poolOf(lb, poolID), wanted, lb)
 	}
 	return messages.BatchOperation{
 		Header: d.header(messages.ReplaceMembers, args, messages.KindPool, poolID, lb.ID, poolID), Members: members,
@@ -180,12 +198,20 @@ func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments)
 	}, err
 }
 
+// poolOf returns the zero pool for one that the load balancer lacks.
+func poolOf(lb messages.LoadBalancer, id string) messages.Pool {
+	if pool := lb.Pool(id); pool != nil {
+		return *pool
+	}
+	return messages.Pool{}
+}
+
 // ownerOf finds a pool's load balancer, which Octavia does not name in calls about its children.
 func (d Driver) ownerOf(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
 	if err := models.CheckID("pool_id", poolID); err != nil {
 		return messages.LoadBalancer{}, err
 	}
-	if lb, ok := d.Cache.LoadBalancerOfPool(poolID); ok {
+	if lb, ok := d.Cache.LoadBalancerOf(poolID); ok {
 		return lb, nil
 	}
 	return d.Agent.LoadBalancerOfPool(ctx, poolID)

@@ -16,10 +16,16 @@ import (
 // oneLoadBalancer holds every pool.
 type oneLoadBalancer struct{ unfilterable bool }
 
-func (oneLoadBalancer) LoadBalancerOfPool(string) (messages.LoadBalancer, bool) {
+func (oneLoadBalancer) LoadBalancerOf(string) (messages.LoadBalancer, bool) {
 	return messages.LoadBalancer{ID: "lb", VIPs: []messages.VIP{{Address: netip.MustParseAddr("10.0.0.1"), SubnetID: "s"}}}, true
 }
-func (c oneLoadBalancer) Listeners(string) []messages.Listener { return nil }
+
+func (c oneLoadBalancer) LoadBalancer(id string) (messages.LoadBalancer, bool) {
+	return c.LoadBalancerOf(id)
+}
+
+func (oneLoadBalancer) HasRouter(messages.LoadBalancer, map[string]messages.Subnet) bool { return true }
+
 func (c oneLoadBalancer) Filterable(string) bool               { return !c.unfilterable }
 func (oneLoadBalancer) OwnedVIPPortsWork(context.Context) bool { return true }
 
@@ -86,7 +92,8 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		{second, "health_monitor_update", aMonitor + `,{"expected_codes":"204-200"}`, "unsupported", "expected_codes"},
 		{second, "health_monitor_update", aMonitor + `,{"http_version":2.0}`, "unsupported", "http_version 2.0"},
 		{second, "health_monitor_update", aMonitor + `,{"url_path":"http://other/"}`, "unsupported", "url_path"},
-		{Driver{}, "l7policy_create", `{}`, "not_implemented", "l7policy_create"},
+		{Driver{}, "l7policy_create", `{}`, "not_implemented", `provider "ovnlb"`},
+		{second, "amphora_create", `{}`, "not_implemented", "amphora_create"},
 	} {
 		_, err := translate(t, c.driver, c.method, c.args)
 		if refused, ok := errors.AsType[*messages.Refusal](err); assert.True(t, ok, c.args) {

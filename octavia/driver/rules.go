@@ -15,8 +15,11 @@ import (
 // a setting made while its feature was on does not block later changes.
 
 func (d Driver) admitListener(listener models.Listener, old []string) error {
-	if len(listener.L7Policies) > 0 {
-		return messages.Unsupported("the OVN provider does not support L7 policies: use a proxy on the members")
+	if err := d.admitProtocol(listener.Protocol); err != nil {
+		return err
+	}
+	if len(listener.L7Policies) > 0 && d.provider != messages.ProviderOVNLB {
+		return messages.Unsupported("the OVN provider does not support L7 policies: use a proxy on the members" + useOVNLB)
 	}
 	if len(listener.AllowedCIDRs) == 0 || slices.Equal(listener.AllowedCIDRs, old) {
 		return nil
@@ -32,7 +35,8 @@ func (d Driver) admitListener(listener models.Listener, old []string) error {
 		return nil
 	}
 	ranges := len(listener.AllowedCIDRs)
-	for _, other := range d.Cache.Listeners(listener.LoadBalancerID) {
+	lb, _ := d.Cache.LoadBalancer(listener.LoadBalancerID)
+	for _, other := range lb.Listeners {
 		if other.ID != listener.ID {
 			ranges += len(other.AllowedCIDRs)
 		}
@@ -60,13 +64,24 @@ func admitSecurityGroups(groups, old []string) error {
 	return nil
 }
 
-func (d Driver) admitPool(pool, old models.Pool) error {
-	if pool.PassesTLS() && d.provider != messages.ProviderOVNLB {
-		return messages.Unsupported(`the OVN provider does not support protocol "HTTPS": ` +
-			"use TCP, UDP or SCTP" + useOVNLB)
+// admitProtocol is for a protocol that the models know.
+func (d Driver) admitProtocol(name string) error {
+	if d.provider == messages.ProviderOVNLB || slices.Contains(messages.Protocols, messages.Protocol(strings.ToLower(name))) {
+		return nil
+	}
+	return messages.Unsupported("the OVN provider does not support protocol %.40q: use TCP, UDP or SCTP"+useOVNLB, name)
+}
+
+func (d Driver) admitPool(pool, old models.Pool, proxied bool) error {
+	if err := d.admitProtocol(pool.Protocol); err != nil {
+		return err
+	}
+	if proxied {
+		return admitProxiedPool(pool)
 	}
 	if pool.TLSEnabled && !old.TLSEnabled {
-		return messages.Unsupported("the OVN provider does not support tls_enabled: it passes traffic to members as the client sent it")
+		return messages.Unsupported("the OVN provider does not support tls_enabled: "+
+			"it passes traffic to members as the client sent it%s", d.proxyHint())
 	}
 	switch algorithm := messages.Algorithm(pool.Algorithm); {
 	case algorithm == messages.SourceIPPort || algorithm == messages.SourceIP:
@@ -74,48 +89,56 @@ func (d Driver) admitPool(pool, old models.Pool) error {
 	case algorithm == messages.RoundRobin:
 		return needsFeature("the algorithm ROUND_ROBIN", "round_robin", "use SOURCE_IP_PORT, or ")
 	default:
-		return messages.Unsupported("the OVN provider does not support algorithm %.40q: use SOURCE_IP_PORT or SOURCE_IP", pool.Algorithm)
+		return messages.Unsupported("the OVN provider does not support algorithm %.40q: use SOURCE_IP_PORT or SOURCE_IP%s",
+			pool.Algorithm, d.proxyHint())
 	}
 	if kind := pool.Persistence.Type; kind != "" && kind != "SOURCE_IP" {
-		return messages.Unsupported("the OVN provider does not support session persistence %.40q: use SOURCE_IP", kind)
+		return messages.Unsupported("the OVN provider does not support session persistence %.40q: use SOURCE_IP%s",
+			kind, d.proxyHint())
 	}
 	return nil
 }
 
 // admitNewPool covers the pool's children too.
 func (d Driver) admitNewPool(ctx context.Context, pool models.Pool, lb messages.LoadBalancer) error {
-	err := d.admitPool(pool, models.Pool{})
-	if pool.Monitor != nil {
-		converted, convertErr := pool.Convert()
-		err = cmp.Or(err, convertErr, d.admitMonitor(*pool.Monitor))
-		if err == nil {
+	converted, err := pool.Convert()
+	err = cmp.Or(err, d.admitPool(pool, models.Pool{}, lb.WouldProxy(converted)))
+	if pool.Monitor != nil && err == nil {
+		if err = d.admitMonitor(*pool.Monitor); err == nil {
 			err = d.admitProbing(ctx, converted)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return d.admitMembers(ctx, pool.ID, pool.Members, lb)
+	converted.Members = nil
+	return d.admitMembers(ctx, converted, pool.Members, lb)
 }
 
-func (d Driver) admitMembers(ctx context.Context, poolID string, members []models.Member, lb messages.LoadBalancer) error {
+// admitMembers takes the pool as it is before the request.
+func (d Driver) admitMembers(ctx context.Context, pool messages.Pool, members []models.Member, lb messages.LoadBalancer) error {
 	var all, withoutSubnet []messages.Member
 	for _, model := range members {
 		member, err := model.Convert()
 		all = append(all, member)
+		inFamily := slices.ContainsFunc(lb.VIPs, func(vip messages.VIP) bool { return vip.Address.Is4() == member.Address.Is4() })
 		switch err := cmp.Or(err, d.admitMonitorTarget(member)); {
 		case err != nil:
 			return err
-		case !slices.ContainsFunc(lb.VIPs, func(vip messages.VIP) bool { return vip.Address.Is4() == member.Address.Is4() }):
+		case lb.WouldProxy(pool):
+			if err := admitProxiedMember(model, member, inFamily, pool); err != nil {
+				return err
+			}
+		case !inFamily:
 			return messages.Unsupported("the OVN provider cannot mix IPv4 and IPv6: no VIP has the family of member %s", member.Address)
 		case member.SubnetID == "":
 			withoutSubnet = append(withoutSubnet, member)
 		}
 	}
-	if err := d.admitHandover(ctx, lb.Pool(poolID), all); err != nil {
+	if err := d.admitHandover(ctx, pool, all); err != nil {
 		return err
 	}
-	if pool := lb.Pool(poolID); pool != nil && len(withoutSubnet) > 0 {
+	if len(withoutSubnet) > 0 {
 		// A batch leaves out the subnet of a member that already has one.
 		hasSubnet := map[string]bool{}
 		for _, member := range pool.Members {

@@ -38,6 +38,13 @@ type LoadBalancer struct {
 	AdditionalVIPs []VIP      `json:"additional_vips"`
 	Listeners      []Listener `json:"listeners"`
 	Pools          []Pool     `json:"pools"`
+	QoSPolicyID    string     `json:"vip_qos_policy_id"`
+	Flavor         Flavor     `json:"flavor"`
+}
+
+// Flavor is a flavor profile's data, which the shim has validated.
+type Flavor struct {
+	ProxyTCP bool `json:"proxy_tcp"`
 }
 
 type VIP struct {
@@ -48,15 +55,16 @@ type VIP struct {
 }
 
 type Listener struct {
-	ID             string     `json:"listener_id"`
-	LoadBalancerID string     `json:"loadbalancer_id"`
-	AdminStateUp   *bool      `json:"admin_state_up"`
-	Protocol       string     `json:"protocol"`
-	Port           int        `json:"protocol_port"`
-	DefaultPoolID  string     `json:"default_pool_id"`
-	DefaultPool    *Pool      `json:"default_pool"`
-	AllowedCIDRs   []string   `json:"allowed_cidrs"`
-	L7Policies     []struct{} `json:"l7policies"`
+	ID             string   `json:"listener_id"`
+	LoadBalancerID string   `json:"loadbalancer_id"`
+	AdminStateUp   *bool    `json:"admin_state_up"`
+	Protocol       string   `json:"protocol"`
+	Port           int      `json:"protocol_port"`
+	DefaultPoolID  string   `json:"default_pool_id"`
+	DefaultPool    *Pool    `json:"default_pool"`
+	AllowedCIDRs   []string `json:"allowed_cidrs"`
+	L7Policies     []Policy `json:"l7policies"`
+	ListenerSettings
 }
 
 type Pool struct {
@@ -67,14 +75,15 @@ type Pool struct {
 	Protocol       string      `json:"protocol"`
 	Algorithm      string      `json:"lb_algorithm"`
 	Persistence    Persistence `json:"session_persistence"`
-	TLSEnabled     bool        `json:"tls_enabled"`
 	Members        []Member    `json:"members"`
 	Monitor        *Monitor    `json:"healthmonitor"`
+	PoolSettings
 }
 
 type Persistence struct {
 	Type    string `json:"type"`
 	Timeout int    `json:"persistence_timeout"`
+	Cookie  string `json:"cookie_name"`
 }
 
 // UnmarshalJSONFrom replaces instead of merging, since Octavia removes persistence with {}.
@@ -95,6 +104,7 @@ type Member struct {
 	Backup         bool   `json:"backup"`
 	MonitorAddress string `json:"monitor_address"`
 	MonitorPort    int    `json:"monitor_port"`
+	VNICType       string `json:"vnic_type"`
 }
 
 type Monitor struct {
@@ -115,6 +125,7 @@ type Monitor struct {
 
 func (m LoadBalancer) Convert() (messages.LoadBalancer, error) {
 	lb := messages.LoadBalancer{ID: m.ID, Name: Clip(m.Name), Disabled: disabled(m.AdminStateUp)}
+	lb.ProxyTCP = m.Flavor.ProxyTCP
 	if err := cmp.Or(CheckID("loadbalancer_id", m.ID), AtMost("additional_vips", len(m.AdditionalVIPs), messages.MaxAdditionalVIPs)); err != nil {
 		return lb, err
 	}
@@ -147,39 +158,37 @@ func (m VIP) Convert() (messages.VIP, error) {
 }
 
 func (m Listener) Convert() (messages.Listener, error) {
-	protocol, protocolErr := convertProtocol(m.Protocol)
+	protocol, application, protocolErr := convertProtocol(m.Protocol, messages.HTTP, messages.TerminatedHTTPS)
 	listener := messages.Listener{
 		ID: m.ID, Protocol: protocol, Port: uint16(m.Port), Disabled: disabled(m.AdminStateUp), PoolID: m.DefaultPoolID,
 	}
-	var cidrErr error
+	var cidrErr, settingsErr, policyErr error
+	listener.Settings, settingsErr = m.convert(application)
+	listener.Policies, policyErr = convertPolicies(m.L7Policies)
 	listener.AllowedCIDRs, cidrErr = convertAll(m.AllowedCIDRs, convertCIDR)
 	slices.SortFunc(listener.AllowedCIDRs, netip.Prefix.Compare)
 	listener.AllowedCIDRs = slices.Compact(listener.AllowedCIDRs)
 	return listener, cmp.Or(CheckID("listener_id", m.ID), CheckOptionalID("default_pool_id", m.DefaultPoolID), protocolErr,
+		settingsErr, policyErr,
 		between("protocol_port", m.Port, 1, math.MaxUint16), cidrErr, AtMost("allowed_cidrs", len(m.AllowedCIDRs), maxAllowedCIDRs))
 }
 
 func (m Pool) Convert() (messages.Pool, error) {
-	if m.PassesTLS() {
-		m.Protocol = "TCP"
-	}
-	protocol, protocolErr := convertProtocol(m.Protocol)
+	protocol, application, protocolErr := convertProtocol(m.Protocol, messages.HTTP, messages.ProxyV1, messages.ProxyV2)
 	pool := messages.Pool{ID: m.ID, Protocol: protocol, Algorithm: messages.Algorithm(m.Algorithm), Disabled: disabled(m.AdminStateUp)}
 	if m.Persistence.Type != "" {
 		pool.Persistence = cmp.Or(m.Persistence.Timeout, defaultPersistence)
 	}
-	var memberErr, monitorErr error
+	var memberErr, monitorErr, settingsErr error
+	pool.Settings, settingsErr = m.convert(application, m.Persistence)
 	pool.Members, memberErr = ConvertMembers(m.Members)
 	if m.Monitor != nil {
 		pool.Monitor = new(messages.Monitor)
 		*pool.Monitor, monitorErr = m.Monitor.Convert()
 	}
-	return pool, cmp.Or(CheckID("pool_id", m.ID), protocolErr,
+	return pool, cmp.Or(CheckID("pool_id", m.ID), protocolErr, settingsErr,
 		between("persistence_timeout", pool.Persistence, 0, math.MaxInt32), memberErr, monitorErr)
 }
-
-// PassesTLS reports whether the members end TLS themselves, which to OVN is plain TCP.
-func (m Pool) PassesTLS() bool { return m.Protocol == "HTTPS" }
 
 func ConvertMembers(models []Member) ([]messages.Member, error) {
 	if err := AtMost("members", len(models), maxMembers); err != nil {
@@ -228,12 +237,17 @@ func convertAll[M, T any](models []M, convert func(M) (T, error)) (all []T, err 
 	return all, nil
 }
 
-func convertProtocol(name string) (messages.Protocol, error) {
-	protocol := messages.Protocol(strings.ToLower(name))
-	if !slices.Contains(messages.Protocols, protocol) {
-		return "", messages.Unsupported("the OVN provider does not support protocol %.40q: use TCP, UDP or SCTP", name)
+// convertProtocol takes HTTPS for plain TCP, because under that name the members end TLS themselves.
+func convertProtocol(name string, proxied ...messages.Application) (messages.Protocol, messages.Application, error) {
+	switch protocol, application := messages.Protocol(strings.ToLower(name)), messages.Application(name); {
+	case slices.Contains(proxied, application):
+		return messages.TCP, application, nil
+	case name == "HTTPS":
+		return messages.TCP, "", nil
+	case slices.Contains(messages.Protocols, protocol):
+		return protocol, "", nil
 	}
-	return protocol, nil
+	return "", "", messages.Unsupported("the OVN provider does not support protocol %.40q: use TCP, UDP or SCTP", name)
 }
 
 // convertCIDR takes a bare address, too, as Octavia does.

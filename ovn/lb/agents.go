@@ -19,12 +19,13 @@ const (
 )
 
 // agentWitnesses is like witnessesOf. Such a member needs no port, since any host of its subnet can be probed.
-func agentWitnesses(member messages.Member, intent Intent, facts Facts) witnesses {
+func agentWitnesses(member messages.Member, pool messages.Pool, intent Intent, facts Facts) witnesses {
 	w := witnesses{byAgents: true, agents: facts.AgentResults(member.ID)}
 	_, _, w.mapped = intent.probeSubnet(member, facts)
 	// While Neutron does not show the subnet, nobody probes the member and nothing is known against it.
 	_, known := intent.Subnets[member.SubnetID]
-	w.mapped = w.mapped || !known
+	// A proxy checks a member wherever it would send it traffic.
+	w.mapped = w.mapped || !known || pool.Proxied()
 	if port, ok := facts.PortAt(intent.networkOf(member), member.Address); ok {
 		w.port, w.host = port, facts.Host(port.ID)
 	}
@@ -92,7 +93,7 @@ type SubnetProbes struct {
 // AgentProbes returns what agents must probe for a load balancer, by subnet.
 func AgentProbes(intent Intent, facts Facts) (due map[string]SubnetProbes) {
 	for _, pool := range intent.Pools {
-		if !pool.ProbedByAgents() || switchedOff(intent.LoadBalancer, pool) {
+		if !pool.ProbedByAgents() || pool.Proxied() || switchedOff(intent.LoadBalancer, pool) {
 			continue
 		}
 		if due == nil {

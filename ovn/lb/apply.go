@@ -12,14 +12,14 @@ import (
 // It changes nothing if MissingObject is true.
 func Apply(intent Intent, operation messages.Operation) Intent {
 	h := operation.Head()
-	if MissingObject(intent, h) {
+	if MissingObject(intent, operation) {
 		return intent
 	}
 	intent.Listeners, intent.Pools = slices.Clone(intent.Listeners), slices.Clone(intent.Pools)
 	intent.learnProvider(h.Provider)
 	if h.Verb == messages.Update {
 		intent.update(operation)
-		intent.dropUnofferedChecks()
+		intent.settle()
 		return intent
 	}
 	pool := intent.Pool(h.PoolID)
@@ -44,15 +44,25 @@ func Apply(intent Intent, operation messages.Operation) Intent {
 		} else if pool.Monitor != nil && pool.Monitor.ID == h.Target.ID {
 			pool.Monitor = nil
 		}
+	case messages.PolicyOperation:
+		intent.applyPolicy(o)
+	case messages.RuleOperation:
+		intent.applyRule(o)
 	case messages.FailoverOperation:
 	}
 	intent.defaultSubnets()
-	intent.dropUnofferedChecks()
+	intent.settle()
 	return intent
 }
 
 // MissingObject reports whether an operation needs a parent, or an object to update, that the intent lacks.
-func MissingObject(intent Intent, h messages.Header) bool {
+func MissingObject(intent Intent, operation messages.Operation) bool {
+	absent := func(parent messages.Object) bool { return !intent.Has(parent) }
+	return missingObject(intent, operation.Head()) || slices.ContainsFunc(parentsOf(operation), absent)
+}
+
+// missingObject looks only at the objects that a header names.
+func missingObject(intent Intent, h messages.Header) bool {
 	pool := intent.Pool(h.PoolID)
 	switch underPool := h.Target.Kind == messages.KindMember || h.Target.Kind == messages.KindMonitor; {
 	case len(intent.VIPs) == 0:
@@ -167,18 +177,19 @@ func merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Obj
 		if intent.Pool(listener.PoolID) == nil {
 			listener.PoolID = ""
 		}
+		listener.Policies = admitPolicies(listener.Policies, admit)
 		if admit(messages.Object{Kind: messages.KindListener, ID: listener.ID}) {
 			intent.Listeners = append(intent.Listeners, listener)
 		}
 	}
-	intent.dropUnofferedChecks()
+	intent.settle()
 	return intent
 }
 
 // Adopt completes rows that are not Stamped with Octavia's copy, ahead of a request. The copy
 // does not show which objects have failed, so those that foreign rows lack are left to Recover.
 func Adopt(stored Stored, octavia messages.LoadBalancer, h messages.Header) Intent {
-	whole := stored.Origin != Foreign || stored.Problem != nil || MissingObject(stored.Intent, h)
+	whole := stored.Origin != Foreign || stored.Problem != nil || missingObject(stored.Intent, h)
 	known := setOf(stored.Intent.Objects())
 	stored.Intent.learnProvider(h.Provider)
 	return merge(stored.Intent, octavia, func(object messages.Object) bool {
@@ -205,8 +216,13 @@ func (intent Intent) WithSubnet(id string, subnet messages.Subnet) Intent {
 	return intent
 }
 
-// subnetIDs yields the subnet of every VIP and member, enabled or not, with repeats.
+// subnetIDs yields the subnet of every VIP, front and member, enabled or not, with repeats.
 func (intent Intent) subnetIDs(yield func(string) bool) {
+	for _, front := range intent.Fronts {
+		if !yield(front.SubnetID) {
+			return
+		}
+	}
 	for _, vip := range intent.VIPs {
 		if !yield(vip.SubnetID) {
 			return

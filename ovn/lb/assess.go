@@ -62,7 +62,7 @@ func (r renderer) assess(pool messages.Pool, row, old Row, health map[string]mes
 		agents := pool.ProbedByAgents()
 		for i, member := range pool.Members {
 			if agents {
-				a.witnesses[i] = agentWitnesses(member, r.intent, r.world)
+				a.witnesses[i] = agentWitnesses(member, pool, r.intent, r.world)
 			} else if !member.Disabled {
 				a.witnesses[i] = witnessesOf(member, pool.Protocol, row.Mappings[bracketed(member.Address)], r.world)
 			}

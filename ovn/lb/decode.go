@@ -135,7 +135,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 	d.readFound(keys[keyFound])
 
 	protocol := cmp.Or(row.Protocol, messages.TCP) // OVN's default
-	firstPool := len(d.Intent.Pools)
+	firstListener, firstPool := len(d.Intent.Listeners), len(d.Intent.Pools)
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		name, disabled := strings.CutSuffix(key, disabledSuffix)
 		if id, ok := strings.CutPrefix(name, listenerPrefix); ok {
@@ -148,6 +148,8 @@ func (d *decoder) row(row Row, siblings int) bool {
 		d.infer(row, d.Intent.Pools[firstPool:])
 	}
 	d.readChecks(keys, d.Intent.Pools[firstPool:])
+	d.readSettings(keys[keySettings], d.Intent.Listeners[firstListener:], d.Intent.Pools[firstPool:])
+	d.readProxies(keys[keyProxies])
 	return sound
 }
 

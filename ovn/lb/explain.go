@@ -60,9 +60,13 @@ func Explain(state State, stored Stored, world World, evidence Evidence) (explan
 			} else {
 				e.health(member, port)
 			}
-			e.routes(member, port)
-			e.installation()
-			e.securityGroups(member, port)
+			if pool.Proxied() {
+				e.proxies(member, port)
+			} else {
+				e.routes(member, port)
+				e.installation()
+				e.securityGroups(member, port)
+			}
 			e.note(evidence.Problem != nil, "not everything could be checked: %v", evidence.Problem)
 			explanations = append(explanations, e.Explanation)
 		}
@@ -166,7 +170,7 @@ func (e *explainer) configuration(member messages.Member) {
 	open := false
 	for _, listener := range intent.Listeners {
 		switch filtered := len(listener.AllowedCIDRs) > 0; {
-		case listener.PoolID != e.pool.ID:
+		case !sendsTo(listener, e.pool.ID):
 		case listener.Disabled:
 			shut = append(shut, "listener "+listener.ID+" is disabled")
 		case filtered && e.stored.closed:
@@ -182,14 +186,14 @@ func (e *explainer) configuration(member messages.Member) {
 	e.blocked(!open && len(shut) > 0, "%s", strings.Join(shut, "; "))
 	e.blocked(e.pool.Disabled, "its pool is disabled")
 	e.blocked(member.Disabled, "the member is disabled")
-	e.blocked(len(e.vipsFor(member.Address)) == 0, "no VIP has its address family")
+	e.blocked(!e.pool.Proxied() && len(e.vipsFor(member.Address)) == 0, "no VIP has its address family")
 	e.blocked(drained(member, e.world.Features), "its weight is 0")
 	e.checked("admin states")
 }
 
 func (e *explainer) backup(member messages.Member, position int) {
 	e.blocked(len(e.Obstacles) == 0 && !e.candidates[position], "it is a backup, and a primary member is up")
-	e.blocked(len(e.Obstacles) == 0 && !e.listed[e.Endpoint] && !e.stored.verdictOf(member.ID).down,
+	e.blocked(len(e.Obstacles) == 0 && !e.pool.Proxied() && !e.listed[e.Endpoint] && !e.stored.verdictOf(member.ID).down,
 		"it is missing from the row's vips; `ovnlb sync` repairs that")
 }
 

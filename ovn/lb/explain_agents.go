@@ -11,7 +11,7 @@ import (
 
 // agentHealth is health for a member that host agents probe.
 func (e *explainer) agentHealth(member messages.Member) {
-	w := agentWitnesses(member, e.stored.Intent, e.world)
+	w := agentWitnesses(member, e.pool, e.stored.Intent, e.world)
 	var heard, silent []string
 	for _, result := range w.agents {
 		if result.State == "" {
@@ -50,7 +50,7 @@ func (e *explainer) agentHealth(member messages.Member) {
 			e.checked("its probe")
 		}
 	}
-	e.note(len(w.agents) == 0, "no host agent has a port in its subnet yet; `ovnlb agents` says why")
+	e.note(len(w.agents) == 0 && !e.pool.Proxied(), "no host agent has a port in its subnet yet; `ovnlb agents` says why")
 	e.note(len(silent) > 0, "no result comes from the host agent on %s", strings.Join(silent, " or "))
 }
 

@@ -55,7 +55,7 @@ func mappings(intent Intent, pools []messages.Pool, old map[string]string, world
 func switchedOff(lb messages.LoadBalancer, pool messages.Pool) bool {
 	listeners, enabled := 0, 0
 	for _, listener := range lb.Listeners {
-		if listener.PoolID == pool.ID {
+		if listener.Uses(pool.ID) {
 			listeners++
 			if !listener.Disabled {
 				enabled++
@@ -134,8 +134,12 @@ func ProbeProject(intent Intent, subnetID string, facts Facts) string {
 	return port.ProjectID
 }
 
-// ProbedSubnets lists the subnets that have a member which OVN probes.
+// ProbedSubnets lists the subnets that have a member or a proxy which OVN probes.
 func (intent Intent) ProbedSubnets() (subnetIDs []string) {
+	// The probe port is made ahead of the proxies, which then need not wait for it.
+	for _, front := range intent.Fronts {
+		subnetIDs = append(subnetIDs, front.SubnetID)
+	}
 	for _, pool := range intent.Pools {
 		if !pool.Monitored() || pool.ProbedByAgents() {
 			continue

@@ -11,7 +11,7 @@ import (
 type Topic uint8
 
 const (
-	OnPool    Topic = iota // Name is a pool that it holds
+	OnChild   Topic = iota // Name is a pool that it holds, or under the provider ovnlb a listener or a policy
 	OnVIPPort              // Name is a port
 	OnNetwork              // Name is a network with one of its VIPs or members
 	OnMember               // a member may have Address on network Name
@@ -42,7 +42,7 @@ func (b Backend) Interest() Interest {
 
 // AppendInterests adds what a load balancer depends on, possibly with repeats.
 func AppendInterests(interests []Interest, rows []Row, stored Stored) []Interest {
-	intent := stored.Intent
+	intent := stored.Intent.relayed()
 	for _, vip := range intent.VIPs {
 		interests = append(interests, Interest{Topic: OnVIPPort, Name: vip.PortID})
 	}
@@ -63,9 +63,21 @@ func AppendInterests(interests []Interest, rows []Row, stored Stored) []Interest
 		interests = append(interests, Interest{Topic: OnNetwork, Name: networkID})
 	}
 
+	for _, front := range intent.Fronts {
+		interests = append(interests, Interest{Topic: OnProbes, Name: front.SubnetID})
+	}
+	for _, listener := range stored.Intent.Listeners {
+		if intent.Provider == messages.ProviderOVNLB {
+			interests = append(interests, Interest{Topic: OnChild, Name: listener.ID})
+		}
+		for _, policy := range listener.Policies {
+			interests = append(interests, Interest{Topic: OnChild, Name: policy.ID})
+		}
+	}
+
 	probing := false
 	for _, pool := range intent.Pools {
-		interests = append(interests, Interest{Topic: OnPool, Name: pool.ID})
+		interests = append(interests, Interest{Topic: OnChild, Name: pool.ID})
 		if pool.ProbedByAgents() {
 			probing = true
 		} else if pool.Monitored() || len(stored.checked) > 0 {

@@ -83,6 +83,11 @@ func KeepObjects(stored, intent Intent, asked func(messages.Object) bool) (_ Int
 		case i >= 0 && keptPool && intent.Listeners[i].PoolID == "":
 			intent.Listeners[i].PoolID = was.PoolID
 		}
+		for object := range was.All {
+			if object.Kind != messages.KindListener && i >= 0 && intent.Listeners[i].ID == was.ID && missing(object.Kind, object.ID) {
+				intent.Listeners[i].Policies = was.Policies
+			}
+		}
 	}
 	return intent, lost
 }

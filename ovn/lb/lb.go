@@ -22,6 +22,13 @@ type Intent struct {
 	Inherited []string
 	// Created is when ovnlb made the first row, in Unix seconds. It is zero for adopted rows.
 	Created int64
+
+	// Rebuild is when the user last asked for new proxies, in Unix milliseconds.
+	Rebuild int64
+	// These three are derived, and are empty unless some listener is proxied.
+	Fronts      []Front
+	Enlisted    []Proxy
+	ProxyDigest string
 }
 
 // State is everything in the Northbound database that belongs to one load balancer.
@@ -75,6 +82,8 @@ type Facts interface {
 	Switch(networkID string) (exists, provider bool)
 	// Interfaces returns the router ports on a network, gateways aside.
 	Interfaces(networkID string) []RouterPort
+	// Gateways returns the others.
+	Gateways(networkID string) []RouterPort
 	RouterPorts(router string) []RouterPort
 	Port(id string) (Port, bool)
 	PortAt(networkID string, address netip.Addr) (Port, bool)
@@ -83,6 +92,7 @@ type Facts interface {
 	Probe(Backend) Probe
 	// AgentResults has an entry for each host agent that should probe a member.
 	AgentResults(memberID string) []messages.AgentResult
+	Deployment(loadBalancerID string) Deployment
 	// Host returns the chassis that a port is bound to.
 	Host(portID string) Host
 	// DistributedNATs returns the NAT rows of a port's floating IPs that are not centralised.
@@ -102,6 +112,8 @@ type RouterPort struct {
 	NetworkID string
 	ProjectID string
 	Prefixes  []netip.Prefix
+	// Addresses has the router's own in each prefix.
+	Addresses []netip.Addr
 	// SubnetIDs has the subnet of each prefix, where that is known.
 	SubnetIDs []string
 	Gateway   bool

@@ -30,8 +30,9 @@ func (intent Intent) networkOf(member messages.Member) string {
 	return intent.Subnets[intent.subnetOf(member)].NetworkID
 }
 
-// Locate finds the members whose address is outside the subnet that was named for them.
+// Locate finds the proxies, and the members whose address is outside the subnet that was named for them.
 func Locate(intent Intent, facts Facts) Intent {
+	intent = enlist(locateFronts(intent, facts), facts)
 	var routers []string
 	earlier, searched := intent.Found, false
 	intent.Found = nil

@@ -152,7 +152,7 @@ func protocolsOf(lb messages.LoadBalancer) (protocols []messages.Protocol) {
 func (s State) Stamps() string {
 	var stamps []string
 	for _, row := range s.Rows {
-		stamps = append(stamps, row.ExternalIDs[keyStamp]+row.ExternalIDs[keyChecks])
+		stamps = append(stamps, row.ExternalIDs[keyStamp]+row.ExternalIDs[keyChecks]+row.ExternalIDs[keySettings])
 	}
 	return strings.Join(sorted(stamps), "")
 }

@@ -16,30 +16,33 @@ func Recover(stored Intent, octavia messages.LoadBalancer, statuses messages.Sta
 		switch provisioning := status.Provisioning; {
 		case provisioning == messages.PendingDelete:
 			outcome.Mark(messages.Deleted, object)
-			if pool := octavia.Pool(object.ID); object.Kind == messages.KindPool && pool != nil {
-				outcome.Mark(messages.Deleted, pool.Objects()...)
-			} else if object.Kind == messages.KindLoadBalancer {
-				outcome.Mark(messages.Deleted, octavia.Objects()...)
-			}
+			outcome.Mark(messages.Deleted, octavia.Family(object)...)
 		case provisioning.Pending() || provisioning == messages.Failed && retry:
 			outcome.Mark(messages.Active, object)
 		}
 	}
 	known := setOf(stored.Objects())
 	return merge(stored, octavia, func(object messages.Object) bool {
-		return outcome[object] != messages.Deleted && (retry || known[object] || statuses[object].Provisioning != messages.Failed)
+		// Without one of its rules, a policy would match more than its user meant.
+		kept := retry || known[object] || object.Kind == messages.KindRule
+		return outcome[object] != messages.Deleted && (kept || statuses[object].Provisioning != messages.Failed)
 	}), outcome
+}
+
+// depths says how far below the load balancer each kind of object lies.
+var depths = map[messages.Kind]int{
+	messages.KindListener: 1, messages.KindPool: 2, messages.KindPolicy: 2,
+	messages.KindMember: 3, messages.KindMonitor: 3, messages.KindRule: 3,
 }
 
 // Abandon is the outcome of a recovery that cannot succeed. What was being created or deleted
 // fails, or else the lowest objects being updated do; their parents are released.
 func Abandon(statuses messages.Statuses) Outcome {
-	depth := map[messages.Kind]int{messages.KindListener: 1, messages.KindPool: 2, messages.KindMember: 3, messages.KindMonitor: 3}
 	rank := func(object messages.Object) int {
 		if statuses[object].Provisioning != messages.PendingUpdate {
-			return len(depth)
+			return len(depths)
 		}
-		return depth[object.Kind]
+		return depths[object.Kind]
 	}
 	pending, highest := slices.Collect(maps.Keys(Pending(statuses))), 0
 	for _, object := range pending {

@@ -11,12 +11,12 @@ func Locked(intent Intent, operation messages.Operation) []messages.Object {
 	h := operation.Head()
 	locked := append(operation.Subjects(), messages.Object{Kind: messages.KindLoadBalancer, ID: h.LoadBalancerID})
 	if h.PoolID == "" {
-		return locked
+		return append(locked, parentsOf(operation)...)
 	}
 	locked = append(locked, messages.Object{Kind: messages.KindPool, ID: h.PoolID})
 	onPool, _ := operation.(messages.PoolOperation)
 	for _, listener := range intent.Listeners {
-		if listener.PoolID == h.PoolID || listener.ID == onPool.ListenerID {
+		if listener.Uses(h.PoolID) || listener.ID == onPool.ListenerID {
 			locked = append(locked, messages.Object{Kind: messages.KindListener, ID: listener.ID})
 		}
 	}
@@ -32,12 +32,8 @@ func Removed(before Intent, operation messages.Operation) []messages.Object {
 	case h.Verb == messages.ReplaceMembers && pool != nil:
 		kept := setOf(operation.Subjects())
 		return slices.DeleteFunc(pool.Objects(), func(o messages.Object) bool { return o.Kind != messages.KindMember || kept[o] })
-	case h.Is(messages.Delete, messages.KindLoadBalancer):
-		return append(before.Objects(), operation.Subjects()...)
-	case h.Is(messages.Delete, messages.KindPool) && pool != nil:
-		return append(pool.Objects(), operation.Subjects()...)
-	case h.Verb == messages.Delete:
-		return operation.Subjects()
+	case h.Verb == messages.Delete: // The target comes first in both lists.
+		return slices.Concat(operation.Subjects(), before.Family(h.Target)[1:])
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ var (
 // identities, the keys that we do not know, and what cannot be found out at the moment.
 func Render(state State, stored Stored, intent Intent, world World) Goal {
 	intent, world.Features = Locate(intent, world), intent.Provider.Features(world.Features)
-	r := renderer{intent: intent, world: world, stored: stored, floating: floatingIPs(intent.VIPs, world)}
+	r := renderer{asked: intent, intent: intent.relayed(), world: world, stored: stored, floating: floatingIPs(intent.VIPs, world)}
 	for _, vip := range intent.VIPs {
 		r.frontendIPs = append(r.frontendIPs, vip.Address)
 	}
@@ -73,7 +73,8 @@ func reuse(rows []Row, protocols []messages.Protocol) []Row {
 
 // renderer holds what all the rows of a load balancer share.
 type renderer struct {
-	intent           Intent
+	// asked is what the keys store, and intent what OVN carries out. They differ in proxied listeners.
+	asked, intent    Intent
 	world            World
 	stored           Stored
 	floating         floating
@@ -86,8 +87,7 @@ type renderer struct {
 
 // row renders the main row of one protocol, its auxiliary rows, and the statuses of its members.
 func (r renderer) row(old Row, protocol messages.Protocol) (Row, []Row, map[string]messages.Operating) {
-	listeners := slices.DeleteFunc(slices.Clone(r.intent.Listeners), func(l messages.Listener) bool { return l.Protocol != protocol })
-	pools := slices.DeleteFunc(slices.Clone(r.intent.Pools), func(p messages.Pool) bool { return p.Protocol != protocol })
+	listeners, pools := r.intent.ofProtocol(protocol)
 	row := Row{
 		UUID: old.UUID, Protocol: protocol, SelectionFields: hashConnection,
 		Switches: r.attachments.switches, Routers: withoutRivals(r.attachments.routers, r.rivals),
@@ -96,6 +96,9 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, []Row, map[stri
 	// Both settings are the row's, so where pools disagree the stickier one wins.
 	affinity := 0
 	for _, pool := range pools {
+		if pool.Proxied() {
+			continue
+		}
 		affinity = max(affinity, pool.Persistence)
 		if pool.Algorithm == messages.SourceIP {
 			row.SelectionFields = r.sourceFields()
@@ -109,11 +112,21 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, []Row, map[stri
 	row.Checks, row.VIPs = checks(r.frontendIPs, listeners, assessed, old.Checks), r.vips(listeners, assessed)
 	row.Options = options(row, old, affinity)
 	auxiliary := r.auxiliaries(row, assessed)
+	if protocol == messages.TCP && r.asked.NeedsProxies() {
+		listeners, pools = r.asked.ofProtocol(protocol)
+		r.asked.noteUnserved(health)
+	}
 	row.ExternalIDs = r.keys(old.ExternalIDs, listeners, pools, health)
+	setKey(row.ExternalIDs, keyProxies, formatProxies(r.asked, protocol))
 	setKey(row.ExternalIDs, keyDown, formatReasons(overlookedReasons(assessed)))
 	setKey(row.ExternalIDs, keyAuxiliary, formatRoles(auxiliary))
 	row.ExternalIDs[keyStamp] = stamp(protocol, row.ExternalIDs, health)
 	return row, auxiliary, health
+}
+
+func (intent Intent) ofProtocol(protocol messages.Protocol) ([]messages.Listener, []messages.Pool) {
+	return slices.DeleteFunc(slices.Clone(intent.Listeners), func(l messages.Listener) bool { return l.Protocol != protocol }),
+		slices.DeleteFunc(slices.Clone(intent.Pools), func(p messages.Pool) bool { return p.Protocol != protocol })
 }
 
 func options(row, old Row, affinity int) map[string]string {
@@ -200,6 +213,7 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 	setKey(keys, keyRouters, formatList(old[keyRouters], withoutRivals(r.attachments.routers, r.rivals)))
 	setKey(keys, keyFound, formatFound(r.intent, pools))
 	storeChecks(keys, r.intent.Provider, pools)
+	storeSettings(keys, r.asked, listeners, pools)
 	keys[keyReach] = r.attachmentDigest
 	keys[keyRecord] = r.formatRecord(newRecord(r.intent, listeners, pools, r.closed), old[keyRecord])
 	return keys

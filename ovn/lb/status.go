@@ -3,12 +3,16 @@ package lb
 import "ovnlb/messages"
 
 // deriveTree derives every operating status from the members' health, over all protocols.
+// Health also has ERROR for any other object that the proxies do not serve as it was asked for.
 // With closed, listeners that have allowed_cidrs are withdrawn.
 func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, closed bool) messages.Tree {
 	tree := make(messages.Tree, 1+len(lb.Listeners)+2*len(lb.Pools)+len(health))
 	listened := map[string]bool{}
 	for _, listener := range lb.Listeners {
 		listened[listener.PoolID] = true
+		for _, policy := range listener.Policies {
+			listened[policy.PoolID] = true
+		}
 	}
 	for _, pool := range lb.Pools {
 		down, off := 0, switchedOff(lb, pool)
@@ -23,7 +27,7 @@ func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, 
 			}
 		}
 		if pool.Monitor != nil {
-			tree[messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID}] = monitorStatus(pool)
+			tree[messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID}] = worse(monitorStatus(pool), health[pool.Monitor.ID])
 		}
 		status := messages.Degraded
 		switch down {
@@ -33,12 +37,13 @@ func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, 
 			status = messages.Down
 		}
 		unused := len(pool.Members) == 0 && !listened[pool.ID]
-		tree[messages.Object{Kind: messages.KindPool, ID: pool.ID}] = unless(pool.Disabled || unused, status)
+		tree[messages.Object{Kind: messages.KindPool, ID: pool.ID}] = unless(pool.Disabled || unused, worse(status, health[pool.ID]))
 	}
 
 	overall := messages.Online
 	for _, listener := range lb.Listeners {
 		status := worse(messages.Online, tree[messages.Object{Kind: messages.KindPool, ID: listener.PoolID}])
+		status = worse(worse(status, derivePolicies(listener, health, tree)), health[listener.ID])
 		if closed && len(listener.AllowedCIDRs) > 0 {
 			status = messages.Down
 		}
@@ -55,6 +60,8 @@ func memberStatus(pool messages.Pool, member messages.Member, stored messages.Op
 	switch {
 	case member.Disabled || stored == messages.Offline:
 		return messages.Offline
+	case stored == messages.Down && pool.Proxied():
+		return stored
 	case pool.Monitor == nil || pool.Monitor.Disabled && stored != messages.Online && stored != messages.Down:
 		return messages.NoMonitor
 	case stored == messages.Down || stored == messages.Draining:

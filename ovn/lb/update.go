@@ -19,10 +19,12 @@ func (intent *Intent) update(operation messages.Operation) {
 		set(h, messages.FieldAdminState, &listener.Disabled, o.Listener.Disabled)
 		set(h, messages.FieldDefaultPool, &listener.PoolID, o.Listener.PoolID)
 		set(h, messages.FieldAllowedCIDRs, &listener.AllowedCIDRs, o.Listener.AllowedCIDRs)
+		updateListenerSettings(h, &listener.Settings, o.Listener.Settings)
 	case messages.PoolOperation:
 		set(h, messages.FieldAdminState, &pool.Disabled, o.Pool.Disabled)
 		set(h, messages.FieldAlgorithm, &pool.Algorithm, o.Pool.Algorithm)
 		set(h, messages.FieldPersistence, &pool.Persistence, o.Pool.Persistence)
+		updatePoolSettings(h, &pool.Settings, o.Pool.Settings)
 	case messages.MemberOperation:
 		pool.Members = slices.Clone(pool.Members)
 		member := &pool.Members[slices.IndexFunc(pool.Members, func(m messages.Member) bool { return m.ID == h.Target.ID })]
@@ -43,6 +45,10 @@ func (intent *Intent) update(operation messages.Operation) {
 		set(h, messages.FieldVersion, &pool.Monitor.Version, o.Monitor.Version)
 		set(h, messages.FieldDomain, &pool.Monitor.Domain, o.Monitor.Domain)
 		set(h, messages.FieldCodes, &pool.Monitor.Codes, o.Monitor.Codes)
+	case messages.PolicyOperation:
+		intent.applyPolicy(o)
+	case messages.RuleOperation:
+		intent.applyRule(o)
 	case messages.BatchOperation, messages.FailoverOperation:
 	}
 }

@@ -18,6 +18,7 @@ type cloud struct {
 	nats        map[string][]string
 	hosts       map[string]Host // by port id
 	agents      map[string][]messages.AgentResult
+	deployment  Deployment
 	hashesIPv6  bool
 	rollingBack bool
 	ownersWork  bool
@@ -47,6 +48,7 @@ func routerPort(router, subnetID string) RouterPort {
 	return RouterPort{
 		Router: "neutron-" + router, PortID: router + "-" + subnetID, NetworkID: subnet.NetworkID,
 		Prefixes: []netip.Prefix{subnet.Prefix}, SubnetIDs: []string{subnetID},
+		Addresses: []netip.Addr{host(subnetID, 1)},
 	}
 }
 
@@ -83,6 +85,10 @@ func (c *cloud) Interfaces(id string) []RouterPort {
 	return slices.DeleteFunc(slices.Clone(c.routerPorts), func(p RouterPort) bool { return p.Gateway || p.NetworkID != id })
 }
 
+func (c *cloud) Gateways(id string) []RouterPort {
+	return slices.DeleteFunc(slices.Clone(c.routerPorts), func(p RouterPort) bool { return !p.Gateway || p.NetworkID != id })
+}
+
 func (c *cloud) RouterPorts(router string) []RouterPort {
 	return slices.DeleteFunc(slices.Clone(c.routerPorts), func(p RouterPort) bool { return p.Router != router })
 }
@@ -108,6 +114,7 @@ func (c *cloud) ProbeSource(id string, _ messages.Subnet) (netip.Addr, bool) {
 
 func (c *cloud) AgentResults(id string) []messages.AgentResult { return c.agents[id] }
 
+func (c *cloud) Deployment(string) Deployment       { return c.deployment }
 func (c *cloud) Host(id string) Host                { return c.hosts[id] }
 func (c *cloud) RollingBack() bool                  { return c.rollingBack }
 func (c *cloud) OwnedVIPPortsWork() bool            { return c.ownersWork }

@@ -53,7 +53,7 @@ func (c *Cloud) exchange(service Service, conn net.Conn, answer func([]byte) (an
 		out = Fields{"status_code": int(status), "fault_string": err.Error()}
 	} else if errors.Is(err, ErrNotFound) {
 		out = Fields{}
-	} else if err != nil {
+	} else if err != nil || errors.Is(malformed, ErrHangUp) {
 		return
 	}
 	frame, err := json.Marshal(out)
@@ -97,6 +97,9 @@ func (o *Octavia) answerGet(body []byte) (any, error) {
 	node, found := o.node(asked.ID)
 	if !found || node.Kind != asked.Kind || node.Provisioning == messages.Deleted {
 		return Fields{}, nil
+	}
+	if o.lacksSecret(node) {
+		return nil, ErrHangUp
 	}
 	model, err := json.Marshal(node.Value)
 	return jsontext.Value(model), err

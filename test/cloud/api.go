@@ -48,6 +48,8 @@ var nouns = map[messages.Kind]struct{ method, idField string }{
 	messages.KindPool:         {"pool", "pool_id"},
 	messages.KindMember:       {"member", "member_id"},
 	messages.KindMonitor:      {"health_monitor", "healthmonitor_id"},
+	messages.KindPolicy:       {"l7policy", "l7policy_id"},
+	messages.KindRule:         {"l7rule", "l7rule_id"},
 }
 
 type mainVIP struct {
@@ -286,6 +288,7 @@ func on(id string, write func(*LoadBalancer, Node) error) func(*LoadBalancer) er
 // lockParents makes everything above an object pending, which only the provider can undo.
 func lockParents(lb *LoadBalancer, node Node) error {
 	if node.Kind != messages.KindPool {
+		lb.lockL7Parents(node)
 		return lockForChildren(lb, node.Pool)
 	}
 	lockListeners(lb, node.Pool)
@@ -317,6 +320,9 @@ func patch(object any, changes Fields) error {
 	switch object := object.(type) {
 	case *Listener:
 		object.AllowedCIDRs = slices.Clone(object.AllowedCIDRs)
+		if object.Certificate != nil {
+			object.Certificate = new(*object.Certificate)
+		}
 	case *Pool:
 		if _, replaced := changes["session_persistence"]; replaced {
 			object.Persistence = nil

@@ -54,12 +54,14 @@ func (c *Cloud) NewHost(settings Settings) *Host {
 	c.t.Cleanup(h.client.CloseIdleConnections)
 	c.serveSocket(StatusSocket, in("status.sock"), c.Octavia.answerStatus)
 	c.serveSocket(GetSocket, in("get.sock"), c.Octavia.answerGet)
+	c.serveSocket(StatsSocket, in("stats.sock"), c.Octavia.answerStatistics)
 
 	h.settings = Settings{
 		"ovn.ovn_nb_connection":           strings.Join(c.NB.Servers.Endpoints(), ","),
 		"ovn.ovn_sb_connection":           strings.Join(c.SB.Servers.Endpoints(), ","),
 		"driver_agent.status_socket_path": in("status.sock"),
 		"driver_agent.get_socket_path":    in("get.sock"),
+		"driver_agent.stats_socket_path":  in("stats.sock"),
 		"ovnlb.state_dir":                 h.StateDir,
 	}
 	for option, value := range map[string]string{

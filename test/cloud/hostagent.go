@@ -41,7 +41,7 @@ func (f *Fleet) Listen() Settings {
 	}
 }
 
-// HostAgent speaks the agents' protocol, but probes nothing: it reports what the test tells it to.
+// HostAgent speaks the agents' protocol, but probes and proxies nothing: it reports what the test tells it to.
 type HostAgent struct {
 	Host string
 
@@ -54,6 +54,9 @@ type HostAgent struct {
 	extra      []messages.ProbeResult
 	stalled    bool
 	kill       context.CancelFunc
+	// proxies outlive the agent's restarts, as real ones do.
+	proxies map[string]*modelProxy
+	shape   func(messages.Proxy, *messages.ProxyState)
 }
 
 // Add starts an agent, by which every member passes.
@@ -120,13 +123,16 @@ func (a *HostAgent) talk(ctx context.Context, conn *channel.Conn) {
 			a.change(func() {
 				if order.Assignment != nil && ctx.Err() == nil {
 					a.assignment = *order.Assignment
+					a.runProxies()
 				}
+				a.takeReceipts(order.Receipts)
 			})
 		}
 	}()
 	for version := "model"; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-		if results, stalled := a.results(); !stalled {
-			if conn.Send(messages.AgentReport{Version: version, Results: results}) != nil {
+		report := messages.AgentReport{Version: version, HAProxy: version}
+		if stalled := a.fill(&report); !stalled {
+			if conn.Send(report) != nil {
 				return
 			}
 			version = ""
@@ -134,7 +140,7 @@ func (a *HostAgent) talk(ctx context.Context, conn *channel.Conn) {
 	}
 }
 
-func (a *HostAgent) results() ([]messages.ProbeResult, bool) {
+func (a *HostAgent) fill(report *messages.AgentReport) (stalled bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	results := slices.Clone(a.extra)
@@ -146,5 +152,7 @@ func (a *HostAgent) results() ([]messages.ProbeResult, bool) {
 			}
 		}
 	}
-	return results, a.stalled
+	report.Results = results
+	a.reportProxies(report)
+	return a.stalled
 }

@@ -17,6 +17,7 @@ const (
 	OctaviaAPI   Service = "octavia"
 	StatusSocket Service = "status"
 	GetSocket    Service = "get"
+	StatsSocket  Service = "stats"
 )
 
 // Call is one request to a service. Method and URL are empty on a socket.

@@ -36,6 +36,7 @@ func (n *Neutron) routes(pageSize int) routes {
 
 		"GET /v2.0/security-groups":         locked(n.listGroups),
 		"POST /v2.0/security-groups":        locked(n.postGroup),
+		"POST /v2.0/security-group-rules":   locked(n.postRule),
 		"DELETE /v2.0/security-groups/{id}": locked(n.removeGroup),
 	}
 }

@@ -39,14 +39,18 @@ type AdditionalVIP struct {
 }
 
 type Listener struct {
-	ID             string    `json:"listener_id"`
-	LoadBalancerID string    `json:"loadbalancer_id"`
-	Name           string    `json:"name"`
-	Disabled       AdminDown `json:"admin_state_up"`
-	Protocol       string    `json:"protocol"`
-	Port           int       `json:"protocol_port"`
-	PoolID         Ref       `json:"default_pool_id"`
-	AllowedCIDRs   []string  `json:"allowed_cidrs"`
+	ID              string       `json:"listener_id"`
+	LoadBalancerID  string       `json:"loadbalancer_id"`
+	Name            string       `json:"name"`
+	Disabled        AdminDown    `json:"admin_state_up"`
+	Protocol        string       `json:"protocol"`
+	Port            int          `json:"protocol_port"`
+	PoolID          Ref          `json:"default_pool_id"`
+	AllowedCIDRs    []string     `json:"allowed_cidrs"`
+	ConnectionLimit int          `json:"connection_limit,omitzero"`
+	CertificateRef  string       `json:"default_tls_container_ref,omitzero"`
+	Certificate     *Certificate `json:"default_tls_container_data,omitzero"`
+	Policies        []*Policy    `json:"l7policies,omitempty"`
 	// Pool is derived from PoolID.
 	Pool *Pool `json:"default_pool"`
 
@@ -145,6 +149,12 @@ func (lb *LoadBalancer) Nodes(yield func(Node) bool) {
 	more := visit(messages.KindLoadBalancer, lb.ID, &lb.Status, lb, nil)
 	for _, l := range lb.Listeners {
 		more = more && visit(messages.KindListener, l.ID, &l.Status, l, nil)
+		for _, p := range l.Policies {
+			more = more && visit(messages.KindPolicy, p.ID, &p.Status, p, nil)
+			for _, r := range p.Rules {
+				more = more && visit(messages.KindRule, r.ID, &r.Status, r, nil)
+			}
+		}
 	}
 	for _, p := range lb.Pools {
 		more = more && visit(messages.KindPool, p.ID, &p.Status, p, p)
@@ -187,6 +197,12 @@ func (lb *LoadBalancer) clone() *LoadBalancer {
 	for i, pool := range c.Pools {
 		c.Pools[i] = pool.clone()
 	}
+	for _, listener := range c.Listeners {
+		listener.Policies = cloneEach(listener.Policies)
+		for _, policy := range listener.Policies {
+			policy.Rules = cloneEach(policy.Rules)
+		}
+	}
 	c.link()
 	return &c
 }
@@ -213,6 +229,9 @@ func (lb *LoadBalancer) link() {
 		pool.ListenerID = ""
 	}
 	for _, listener := range lb.Listeners {
+		for i, policy := range listener.Policies {
+			policy.Position = i + 1
+		}
 		i := slices.IndexFunc(lb.Pools, func(p *Pool) bool { return p.ID == string(listener.PoolID) })
 		if i < 0 {
 			listener.PoolID, listener.Pool = "", nil
@@ -234,6 +253,12 @@ func (lb *LoadBalancer) erase(node Node) {
 		node.Pool.Members = without(node.Pool.Members, object)
 	case *Monitor:
 		node.Pool.Monitor = nil
+	case *Policy:
+		listener, _ := lb.parents(node)
+		listener.Policies = without(listener.Policies, object)
+	case *Rule:
+		_, policy := lb.parents(node)
+		policy.Rules = without(policy.Rules, object)
 	}
 	lb.link()
 }
@@ -258,6 +283,9 @@ func (l *Listener) complete(loadBalancerID string) {
 	l.ID, l.LoadBalancerID, l.Status = cmp.Or(l.ID, NewID()), loadBalancerID, pendingCreate
 	if l.Pool != nil {
 		l.PoolID = Ref(l.Pool.ID)
+	}
+	for _, policy := range l.Policies {
+		policy.complete(l.ID)
 	}
 }
 

@@ -28,6 +28,8 @@ type Octavia struct {
 	oneProject bool
 
 	providerHidden bool
+	statistics     map[string][]messages.Statistics
+	deletedSecrets sync.Map
 }
 
 // tree is the rows of one load balancer.
@@ -44,7 +46,7 @@ type tree struct {
 }
 
 func newOctavia(alive context.Context, old bool) *Octavia {
-	return &Octavia{alive: alive, old: old, trees: map[string]*tree{}}
+	return &Octavia{alive: alive, old: old, trees: map[string]*tree{}, statistics: map[string][]messages.Statistics{}}
 }
 
 // LoadBalancer returns a copy of the load balancer that holds an object, or nil. Like the

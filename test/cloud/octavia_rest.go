@@ -18,6 +18,9 @@ func (o *Octavia) routes(pageSize int) routes {
 		"/pools/{id}/members":        o.one(func(r request, t *tree) reply { return listMembers(r, t, r.limit(pageSize)) }),
 		"/providers":                 o.listProviders,
 		"/pools":                     o.listPools,
+		"/l7policies":                o.listPolicies,
+		"/l7policies/{id}/rules":     o.one(listRules),
+		"/listeners/{id}/stats":      o.one(o.showStatistics),
 		"/healthmonitors":            o.listMonitors,
 	} {
 		for _, root := range []string{"/v2/lbaas", "/v2.0/lbaas"} {

@@ -26,7 +26,8 @@ func (lb *LoadBalancer) Report(status messages.Status) Report {
 }
 
 var mergeOrder = []messages.Kind{
-	messages.KindMember, messages.KindMonitor, messages.KindPool, messages.KindListener, messages.KindLoadBalancer,
+	messages.KindMember, messages.KindMonitor, messages.KindPool, messages.KindRule, messages.KindPolicy,
+	messages.KindListener, messages.KindLoadBalancer,
 }
 
 // Merge applies a report as the driver agent does: record by record, each waiting for its own row's
@@ -73,7 +74,7 @@ func (o *Octavia) merge(kind messages.Kind, record Record) error {
 		t.updatedAt = time.Now()
 	case deleted:
 		t.committed.erase(node)
-		if delete(t.nodes, node.ID); kind == messages.KindPool {
+		if delete(t.nodes, node.ID); kind != messages.KindMember {
 			t.reindex()
 		}
 	}

@@ -49,26 +49,50 @@ function pool(p, explanations) {
   }
   const monitor = !p.monitor ? "no health monitor"
     : p.monitor.disabled ? "health monitor disabled" : `probed every ${p.monitor.interval} s`;
-  const details = [p.algorithm, monitor, p.monitor?.check?.type, !members.length && "no members"];
+  const details = [p.settings?.application, p.algorithm, monitor, p.monitor?.check?.type, !members.length && "no members"];
   const drawn = branch(node(p, "pool", "Pool", details), children);
   return drawn;
 }
 
-function listener(l, pools, explanations) {
-  const served = pools.filter((p) => p.id === l.pool_id);
+const poolsOf = (user, t, explanations) => t.pools.filter((p) => p.id === user.pool_id).map((p) => pool(p, explanations));
+
+function policy(p, t, explanations) {
+  const rules = (p.rules ?? []).map((r) => branch(
+    node({ id: r.id, status: t.l7[r.id] }, "member", "Rule",
+      [[r.type, r.key, r.invert && "not", r.compare, r.value].filter(Boolean).join(" ")]), []));
+  return branch(node({ id: p.id, status: t.l7[p.id] }, "pool", "Policy", [p.action, p.url, !rules.length && "no rules"]),
+    [...rules, ...poolsOf(p, t, explanations)]);
+}
+
+function listener(l, t, explanations) {
+  const served = poolsOf(l, t, explanations);
   const details = [l.allowed_cidrs && `only from ${l.allowed_cidrs.join(", ")}`, !served.length && "no pool"];
-  return branch(node(l, "listener", `Listener ${l.protocol.toUpperCase()} ${l.port}`, details),
-    served.map((p) => pool(p, explanations)));
+  const protocol = l.settings?.application ?? l.protocol.toUpperCase();
+  return branch(node(l, "listener", `Listener ${protocol} ${l.port}`, details),
+    [...(l.policies ?? []).map((p) => policy(p, t, explanations)), ...served]);
+}
+
+function proxy(p) {
+  const status = { serving: "ONLINE", retiring: "DRAINING" }[p.condition] ?? "ERROR";
+  const rejected = Object.entries(p.rejected ?? {}).map(([id, text]) => element("p", "obstacle", `Rejected ${id}: ${text}`));
+  return branch(node({ id: p.id, status }, "member", `Proxy on ${p.host}`,
+    [...p.ports.map((port) => port.address), status === "ERROR" && p.condition],
+    rejected.length > 0 && element("div", "reasons", rejected)), []);
 }
 
 function tree({ status_tree: t, explanations = [] }) {
   const byMember = new Map(explanations.map((e) => [e.member_id, e]));
-  const unused = t.pools.filter((p) => !t.listeners.some((l) => l.pool_id === p.id));
+  const users = t.listeners.flatMap((l) => [l, ...(l.policies ?? [])]);
+  const unused = t.pools.filter((p) => !users.some((user) => user.pool_id === p.id));
   const addresses = [
     ...t.vips.map((ip) => element("span", "", "VIP ", code(ip))),
     ...t.floating_ips.map((ip) => element("span", "", "Floating IP ", code(ip))),
   ];
-  const children = [...t.listeners.map((l) => listener(l, t.pools, byMember)), ...unused.map((p) => pool(p, byMember))];
+  const children = [
+    ...(t.proxies ?? []).map(proxy),
+    ...t.listeners.map((l) => listener(l, t, byMember)),
+    ...unused.map((p) => pool(p, byMember)),
+  ];
   const root = element("div", "node", addresses, !children.length && element("span", "detail", "no listeners"));
   return element("ul", "tree", branch(root, children));
 }

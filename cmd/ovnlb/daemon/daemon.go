@@ -69,7 +69,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	databases.HostCheckInterval = cfg.HostCheckInterval
 	sessions := newSessions(cfg)
 	network := neutron.New(sessions.neutron)
-	agent := octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket}
+	agent := octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket, StatsSocket: cfg.StatsSocket}
 	services := actors.Services{OVN: databases, Neutron: network, Agent: agent, API: sessions.api(agent), Journal: book}
 	if options.Wrap != nil {
 		services = options.Wrap(services)
@@ -104,7 +104,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	registry.MustRegister(checks, routes.StatusCounts())
 	private := routes.Private(driver.Driver{
 		Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log,
-		Ports: databases, Agents: system.Agents, Calls: driver.NewCallCounter(registry),
+		Ports: databases, Agents: system.Agents, Timeouts: cfg.Timeouts, Calls: driver.NewCallCounter(registry),
 	})
 	private.Handle("GET /v1/checks", checks)
 	private.Handle("POST /v1/reload", reloads)

@@ -42,6 +42,9 @@ func judgeAgents(state agents.State) (findings []Finding) {
 		if state.Members > 0 {
 			warn("set [ovnlb] agent_listen and agent_tls_file on every controller",
 				"%d members need them, but none can connect to this daemon", state.Members)
+		} else if state.Proxied > 0 {
+			warn("set [ovnlb] agent_listen and agent_tls_file on every controller",
+				"%d load balancers need them for proxies, but none can connect to this daemon", state.Proxied)
 		}
 		return findings
 	}
@@ -67,6 +70,10 @@ func judgeAgents(state agents.State) (findings []Finding) {
 	if state.Unprobed > 0 {
 		warn("see `ovnlb agents`", "no agent reports on %d of %d members, which keep their last status",
 			state.Unprobed, state.Members)
+	}
+	if state.Short > 0 {
+		warn("see `ovnlb agents`", "%d load balancers have fewer than two proxies that serve, and %d of them have none",
+			state.Short, state.Unserved)
 	}
 	if len(findings) > 0 {
 		return findings

@@ -67,6 +67,8 @@ def driver_error(message: str, detail: str = "") -> Exception:
 def _plain(value: object) -> object:
     if isinstance(value, BaseDataModel):
         return {name: field for name, field in vars(value).items() if type(field) is not UnsetType}
+    if isinstance(value, bytes):  # Certificates and keys come so, in PEM format.
+        return value.decode(errors="replace")
     return None if isinstance(value, UnsetType) else str(value)
 
 

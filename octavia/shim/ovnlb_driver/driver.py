@@ -4,8 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from octavia_lib.api.drivers import provider_base
-from octavia_lib.api.drivers.data_models import HealthMonitor, Listener, LoadBalancer, Member, Pool
+from octavia_lib.api.drivers import exceptions, provider_base
+from octavia_lib.api.drivers.data_models import (
+    HealthMonitor,
+    L7Policy,
+    L7Rule,
+    Listener,
+    LoadBalancer,
+    Member,
+    Pool,
+)
 from oslo_config import cfg
 
 from . import client, settings, sync
@@ -104,3 +112,35 @@ class OvnlbProviderDriver(OvnProviderDriver):
     """The provider ovnlb. Octavia's models name no provider, so each call says it."""
 
     _envelope = {"provider": "ovnlb"}
+
+    def l7policy_create(self, l7policy: L7Policy) -> None:
+        self._call("l7policy_create", l7policy)
+
+    def l7policy_update(self, old_l7policy: L7Policy, new_l7policy: L7Policy) -> None:
+        self._call("l7policy_update", old_l7policy, new_l7policy)
+
+    def l7policy_delete(self, l7policy: L7Policy) -> None:
+        self._call("l7policy_delete", l7policy)
+
+    def l7rule_create(self, l7rule: L7Rule) -> None:
+        self._call("l7rule_create", l7rule)
+
+    def l7rule_update(self, old_l7rule: L7Rule, new_l7rule: L7Rule) -> None:
+        self._call("l7rule_update", old_l7rule, new_l7rule)
+
+    def l7rule_delete(self, l7rule: L7Rule) -> None:
+        self._call("l7rule_delete", l7rule)
+
+    def get_supported_flavor_metadata(self) -> dict[str, str]:
+        return {"proxy_tcp": "If true, proxies serve TCP and HTTPS listeners too."}
+
+    def validate_flavor(self, flavor_metadata: dict[str, Any]) -> None:
+        for key, value in flavor_metadata.items():
+            if key != "proxy_tcp" or not isinstance(value, bool):
+                message = (
+                    f"The provider ovnlb does not support {key!r:.80} = {value!r:.80} in a flavor. "
+                    "Its only key is proxy_tcp, which is true or false."
+                )
+                raise exceptions.UnsupportedOptionError(
+                    user_fault_string=message, operator_fault_string=message
+                )

@@ -1,0 +1,68 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"ovnlb/actors/ports"
+	"ovnlb/actors/protocol"
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+const (
+	// rolloutPoll is how often a waiting request looks whether any fact has changed, and rolloutPause the
+	// longest that it waits for that.
+	rolloutPoll  = 20 * time.Millisecond
+	rolloutPause = 500 * time.Millisecond
+)
+
+var errAwaitingProxies = errors.New(string(protocol.ProxiesBehind))
+
+// conclude returns the outcome with the objects marked that the proxies have not taken, or
+// errAwaitingProxies while they still may.
+func (t *task) conclude(goal lb.Goal, outcome lb.Outcome, asked time.Time, failover bool) (lb.Outcome, error) {
+	rollout := lb.Rollout{
+		Stored: lb.Decode(t.id, goal.Rows), Failover: failover,
+		Waited: time.Since(asked), Patience: 2 * t.env.Protocol.PendingGrace,
+	}
+	t.env.OVN.Read(func(view ovn.View) {
+		rollout.Deployment, rollout.FreesPorts = view.Deployment(t.id), len(ports.UnusedProxyPorts(view, t.id, false)) > 0
+	})
+	done, failed := rollout.Conclude(outcome)
+	if !done {
+		return nil, errAwaitingProxies
+	}
+	outcome = maps.Clone(outcome)
+	for object, reason := range failed {
+		outcome.Mark(messages.Failed, object)
+		t.trace.Failed(fmt.Errorf("%s %s is in ERROR: %s", object.Kind, object.ID, reason))
+	}
+	return outcome, nil
+}
+
+// awaitFacts returns when the cache's facts are newer than a draft's, or when a short time has passed.
+func (t *task) awaitFacts(ctx context.Context, seen uint64) error {
+	t.enter("waiting for the proxies")
+	for now, began := seen, time.Now(); now == seen && time.Since(began) < rolloutPause; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(rolloutPoll):
+		}
+		t.env.OVN.Read(func(view ovn.View) { now = view.Revision() })
+	}
+	return nil
+}
+
+// releaseProxyPorts deletes, ahead of the status, the ports that a change has left unused. A user may
+// delete the subnet as soon as the status is in. After a failure the placer deletes them.
+func (t *task) releaseProxyPorts(ctx context.Context, deleted bool) {
+	if err := t.env.Ports.DeleteUnusedProxyPorts(ctx, t.trace, t.id, deleted); err != nil {
+		t.trace.Failed(err)
+	}
+}

@@ -1,0 +1,178 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/octavia/models"
+	"ovnlb/ovn/lb"
+)
+
+// maxProxySubnets bounds the Neutron ports, and the devices, that one proxy can cost.
+const maxProxySubnets = 32
+
+const useProxy = `, or a pool of protocol HTTP, PROXY or PROXYV2, or a flavor with {"proxy_tcp": true}`
+
+// proxyHint ends a refusal of something that a proxy could do.
+func (d Driver) proxyHint() string {
+	if d.provider == messages.ProviderOVNLB {
+		return useProxy
+	}
+	return useOVNLB
+}
+
+func (d Driver) offer(verb messages.Verb, secrets []messages.Secret) {
+	if len(secrets) > 0 && verb != messages.Delete && d.provider == messages.ProviderOVNLB {
+		d.Agents.Offer(secrets)
+	}
+}
+
+// current returns the load balancer as it is before the request.
+func (d Driver) current(ctx context.Context, id string) (messages.LoadBalancer, error) {
+	if stored, ok := d.Cache.LoadBalancer(id); ok {
+		return stored, nil
+	}
+	return d.Agent.LoadBalancer(ctx, id)
+}
+
+// suspectClearedSNI has the certificates read from Octavia after an update that seems to change nothing.
+// Octavia drops an empty sni_container_refs from the call.
+func (d Driver) suspectClearedSNI(o *messages.ListenerOperation) {
+	if o.Verb != messages.Update || len(o.Changes) > 0 || d.provider != messages.ProviderOVNLB {
+		return
+	}
+	stored, _ := d.Cache.LoadBalancer(o.LoadBalancerID)
+	if listener := stored.Listener(o.Target.ID); listener != nil && len(listener.Settings.SNI) > 0 {
+		o.Changes, o.Listener.Settings.SNI = []messages.Field{messages.FieldSNI}, []messages.SecretID{messages.SecretUnread}
+	}
+}
+
+func admitProxiedPool(pool models.Pool) error {
+	algorithms := []messages.Algorithm{messages.RoundRobin, messages.LeastConnections, messages.SourceIP, messages.SourceIPPort}
+	persistences := []messages.Persistence{"", messages.BySourceIP, messages.ByHTTPCookie, messages.ByAppCookie}
+	switch {
+	case !slices.Contains(algorithms, messages.Algorithm(pool.Algorithm)):
+		return messages.Unsupported("the provider ovnlb does not support algorithm %.40q", pool.Algorithm)
+	case !slices.Contains(persistences, messages.Persistence(pool.Persistence.Type)):
+		return messages.Unsupported("the provider ovnlb does not support session persistence %.40q", pool.Persistence.Type)
+	}
+	return nil
+}
+
+// admitProxiedMember takes any family, as long as the proxies will have a port in it.
+func admitProxiedMember(model models.Member, member messages.Member, hasVIPFamily bool, pool messages.Pool) error {
+	known := func(old messages.Member) bool { return old.ID == member.ID }
+	switch {
+	case !messages.Probeable(member.Address):
+		return messages.Unsupported("member %s must have a unicast address that is not loopback or link-local", member.Address)
+	case model.VNICType == "direct":
+		return messages.Unsupported("the provider ovnlb does not support request_sriov")
+	case member.SubnetID == "" && !hasVIPFamily && !slices.ContainsFunc(pool.Members, known):
+		return messages.Unsupported("member %s needs a subnet_id, since no VIP has its address family", member.Address)
+	}
+	return nil
+}
+
+// admitResult looks at the load balancer as the operation would leave it. Whether a listener has a
+// proxy depends on its pool and on the flavor, so no object can be judged by itself.
+func (d Driver) admitResult(ctx context.Context, operation messages.Operation) (err error) {
+	h := operation.Head()
+	if d.provider != messages.ProviderOVNLB || h.Verb == messages.Delete || h.Verb == messages.Failover {
+		return nil
+	}
+	var before messages.LoadBalancer
+	if !h.Is(messages.Create, messages.KindLoadBalancer) {
+		if before, err = d.current(ctx, h.LoadBalancerID); err != nil {
+			return err
+		}
+	}
+	before.Provider = messages.ProviderOVNLB
+	after := lb.Apply(lb.Intent{LoadBalancer: before}, operation).LoadBalancer
+	// What was already wrong must not keep the user from changing something else.
+	old := d.objections(before)
+	for _, objection := range d.objections(after) {
+		if !slices.Contains(old, objection) {
+			return messages.Unsupported("%s", objection)
+		}
+	}
+	if !after.NeedsProxies() || before.NeedsProxies() {
+		return nil
+	}
+	return cmp.Or(d.requireRouter(ctx, after), d.requireProxyHost(ctx))
+}
+
+// objections lists the settings that nothing would carry out.
+func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
+	object := func(when bool, format string, arguments ...any) {
+		if when {
+			all = append(all, fmt.Sprintf(format, arguments...))
+		}
+	}
+	for _, listener := range balancer.Listeners {
+		s, proxied := listener.Settings, balancer.Proxies(listener)
+		readsHTTP := s.Application == messages.HTTP || s.Application == messages.TerminatedHTTPS
+		hint := useProxy
+		if listener.Protocol != messages.TCP {
+			hint = ""
+		}
+		object(!proxied && s.ConnectionLimit > 0,
+			"OVN cannot enforce connection_limit on port %d: use no limit%s", listener.Port, hint)
+		object(!proxied && listener.Protocol == messages.TCP && shorter(s.Timeouts, d.Timeouts),
+			"OVN ends no connection, so it cannot enforce the short timeouts on port %d: use the defaults%s",
+			listener.Port, useProxy)
+		object(!readsHTTP && len(listener.Policies) > 0,
+			"L7 policies need a listener of protocol HTTP or TERMINATED_HTTPS, which that on port %d is not", listener.Port)
+		object(len(listener.Policies) > models.MaxPolicies,
+			"the listener on port %d can have at most %d L7 policies", listener.Port, models.MaxPolicies)
+		if pool := balancer.Pool(listener.PoolID); pool != nil {
+			byCookie := pool.Settings.Persistence == messages.ByHTTPCookie || pool.Settings.Persistence == messages.ByAppCookie
+			object(byCookie && !readsHTTP && pool.Settings.Application != messages.HTTP,
+				"persistence by cookie needs a listener or a pool that speaks HTTP, which those on port %d do not", listener.Port)
+		}
+	}
+	subnets := map[string]bool{}
+	for _, pool := range balancer.Pools {
+		for _, member := range pool.Members {
+			if pool.Proxied() {
+				subnets[member.SubnetID] = true
+			}
+		}
+	}
+	object(len(subnets) > maxProxySubnets, "the members of a load balancer's proxied pools can be in at most %d subnets: "+
+		"leave out the subnet of those that the VIP's router reaches", maxProxySubnets)
+	return all
+}
+
+// shorter reports whether a user has asked for connections to end sooner than by default.
+func shorter(asked, defaults messages.Timeouts) bool {
+	less := func(asked, usual int) bool { return asked > 0 && asked < usual }
+	return less(asked.ClientData, defaults.ClientData) || less(asked.MemberData, defaults.MemberData) ||
+		less(asked.MemberConnect, defaults.MemberConnect)
+}
+
+func (d Driver) requireProxyHost(ctx context.Context) error {
+	if d.Agents.AnyForProxies(ctx) {
+		return nil
+	}
+	return messages.Unsupported("this listener needs a proxy, and no host agent that can run one is connected: " +
+		"use plain TCP, or ask your cloud's operator to run `ovnlb host-agent` on hosts that have HAProxy")
+}
+
+func (d Driver) requireRouter(ctx context.Context, balancer messages.LoadBalancer) error {
+	subnets := map[string]messages.Subnet{}
+	for _, vip := range balancer.VIPs {
+		subnet, err := d.Neutron.Subnet(ctx, vip.SubnetID)
+		if err != nil {
+			return err
+		}
+		subnets[vip.SubnetID] = subnet
+	}
+	if d.Cache.HasRouter(balancer, subnets) {
+		return nil
+	}
+	return messages.Unsupported("this listener needs a proxy, which clients reach through a router, and the VIP has none: " +
+		"add the VIP's subnet to a router, or for a VIP on a provider network give a router of yours its gateway there")
+}

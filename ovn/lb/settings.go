@@ -1,0 +1,125 @@
+package lb
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"ovnlb/messages"
+)
+
+// keySettings holds the intent that only proxies carry out. Like ovnlb:checks, it is outside the stamp.
+const keySettings = "ovnlb:settings"
+
+// storedSettings is the value of ovnlb:settings. Of a certificate or a key it has only a digest.
+type storedSettings struct {
+	ProxyTCP  bool                             `json:"proxy_tcp,omitzero"`
+	Rebuild   int64                            `json:"rebuild,omitzero"`
+	Listeners map[string]storedListener        `json:"listeners,omitempty"`
+	Pools     map[string]messages.PoolSettings `json:"pools,omitempty"`
+}
+
+type storedListener struct {
+	messages.ListenerSettings
+	Policies []messages.Policy `json:"policies,omitempty"`
+}
+
+func storeSettings(keys map[string]string, intent Intent, listeners []messages.Listener, pools []messages.Pool) {
+	if intent.Provider != messages.ProviderOVNLB {
+		return
+	}
+	own := storedSettings{intent.ProxyTCP, intent.Rebuild, map[string]storedListener{}, map[string]messages.PoolSettings{}}
+	for _, listener := range listeners {
+		own.Listeners[listener.ID] = storedListener{listener.Settings, listener.Policies}
+	}
+	for _, pool := range pools {
+		if pool.Proxied() {
+			own.Pools[pool.ID] = pool.Settings
+		}
+	}
+	setKey(keys, keySettings, formatJSON("", own))
+}
+
+// readSettings completes the listeners and pools of one row.
+func (d *decoder) readSettings(text string, listeners []messages.Listener, pools []messages.Pool) {
+	if text == "" {
+		return
+	}
+	var own storedSettings
+	if err := json.Unmarshal([]byte(text), &own); err != nil {
+		d.complain(keySettings, fmt.Errorf("not a JSON object of settings: %w", err))
+	}
+	d.Intent.ProxyTCP, d.Intent.Rebuild = own.ProxyTCP, own.Rebuild
+	for i, listener := range listeners {
+		listeners[i].Settings, listeners[i].Policies = own.Listeners[listener.ID].ListenerSettings, own.Listeners[listener.ID].Policies
+	}
+	for i, pool := range pools {
+		pools[i].Settings = own.Pools[pool.ID]
+	}
+}
+
+// settle applies the flavor, and drops the settings that nothing could carry out. A listener of the
+// provider ovnlb keeps its own, since it may get a proxied pool later. The caller owns the slices.
+func (intent *Intent) settle() {
+	offered := intent.Provider == messages.ProviderOVNLB
+	for i := range intent.Listeners {
+		switch listener := &intent.Listeners[i]; {
+		case !offered:
+			listener.Settings, listener.Policies = messages.ListenerSettings{}, nil
+		case intent.ProxyTCP && listener.Protocol == messages.TCP && listener.Settings.Application == "":
+			listener.Settings.Application = messages.ProxiedTCP
+		}
+	}
+	for i := range intent.Pools {
+		switch pool := &intent.Pools[i]; {
+		case !offered || !intent.WouldProxy(*pool):
+			pool.Settings = messages.PoolSettings{}
+		case !pool.Proxied():
+			pool.Settings.Application = messages.ProxiedTCP
+		}
+	}
+	intent.dropUnofferedChecks()
+}
+
+func updateListenerSettings(h messages.Header, stored *messages.ListenerSettings, given messages.ListenerSettings) {
+	set(h, messages.FieldConnectionLimit, &stored.ConnectionLimit, given.ConnectionLimit)
+	set(h, messages.FieldClientData, &stored.Timeouts.ClientData, given.Timeouts.ClientData)
+	set(h, messages.FieldMemberConnect, &stored.Timeouts.MemberConnect, given.Timeouts.MemberConnect)
+	set(h, messages.FieldMemberData, &stored.Timeouts.MemberData, given.Timeouts.MemberData)
+	set(h, messages.FieldTCPInspect, &stored.Timeouts.TCPInspect, given.Timeouts.TCPInspect)
+	set(h, messages.FieldHeaders, &stored.Headers, given.Headers)
+	set(h, messages.FieldCertificate, &stored.Certificate, given.Certificate)
+	set(h, messages.FieldSNI, &stored.SNI, given.SNI)
+	set(h, messages.FieldClientAuthentication, &stored.ClientAuthentication, given.ClientAuthentication)
+	set(h, messages.FieldClientCA, &stored.ClientCA, given.ClientCA)
+	set(h, messages.FieldClientCRL, &stored.ClientCRL, given.ClientCRL)
+	set(h, messages.FieldHSTSMaxAge, &stored.HSTS.MaxAge, given.HSTS.MaxAge)
+	set(h, messages.FieldHSTSSubdomains, &stored.HSTS.Subdomains, given.HSTS.Subdomains)
+	set(h, messages.FieldHSTSPreload, &stored.HSTS.Preload, given.HSTS.Preload)
+	updateTLS(h, &stored.TLS, given.TLS)
+}
+
+func updatePoolSettings(h messages.Header, stored *messages.PoolSettings, given messages.PoolSettings) {
+	set(h, messages.FieldPersistence, &stored.Persistence, given.Persistence)
+	set(h, messages.FieldPersistence, &stored.Cookie, given.Cookie)
+	set(h, messages.FieldEncrypted, &stored.Encrypted, given.Encrypted)
+	set(h, messages.FieldPoolCertificate, &stored.Certificate, given.Certificate)
+	set(h, messages.FieldPoolCA, &stored.CA, given.CA)
+	set(h, messages.FieldPoolCRL, &stored.CRL, given.CRL)
+	updateTLS(h, &stored.TLS, given.TLS)
+}
+
+func updateTLS(h messages.Header, stored *messages.TLS, given messages.TLS) {
+	set(h, messages.FieldCiphers, &stored.Ciphers, given.Ciphers)
+	set(h, messages.FieldTLSVersions, &stored.Versions, given.Versions)
+	set(h, messages.FieldALPN, &stored.ALPN, given.ALPN)
+}
+
+// HasUnreadSecret reports whether a request has named a secret without handing it over.
+func (intent Intent) HasUnreadSecret() bool {
+	unread := func(ids []messages.SecretID) bool { return slices.Contains(ids, messages.SecretUnread) }
+	return intent.Provider == messages.ProviderOVNLB &&
+		(slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return unread(l.Settings.SecretIDs()) }) ||
+			slices.ContainsFunc(intent.Pools, func(p messages.Pool) bool { return unread(p.Settings.SecretIDs()) }))
+}

@@ -1,0 +1,123 @@
+package cloud
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"ovnlb/messages"
+)
+
+// modelProxy serves whatever it is asked to, as soon as it has the secrets.
+type modelProxy struct {
+	spec    messages.Proxy
+	secrets messages.Secrets
+	// traffic is by listener id.
+	traffic map[string]messages.Traffic
+}
+
+// Proxies returns the specifications that the agent runs, with all the secrets that it has been sent.
+func (a *HostAgent) Proxies() (specs []messages.Proxy) {
+	a.change(func() {
+		for _, id := range slices.Sorted(maps.Keys(a.proxies)) {
+			spec := a.proxies[id].spec
+			spec.Secrets = maps.Clone(a.proxies[id].secrets)
+			specs = append(specs, spec)
+		}
+	})
+	return specs
+}
+
+// Shape lets a test change each state before it is reported. Nil ends that.
+func (a *HostAgent) Shape(shape func(messages.Proxy, *messages.ProxyState)) {
+	a.change(func() { a.shape = shape })
+}
+
+// Carry adds connections to a listener on each proxy that has it, and returns how many it added in all.
+func (a *HostAgent) Carry(listenerID string, connections uint64) (added uint64) {
+	a.change(func() {
+		for id, p := range a.proxies {
+			if !p.spec.Retiring && slices.ContainsFunc(p.spec.Listeners, func(l messages.Listener) bool { return l.ID == listenerID }) {
+				traffic := p.traffic[listenerID]
+				traffic.ProxyID, traffic.ListenerID, traffic.Epoch = id, listenerID, cmp.Or(traffic.Epoch, NewID())
+				traffic.Total.Connections += connections
+				p.traffic[listenerID], added = traffic, added+connections
+			}
+		}
+	})
+	return added
+}
+
+// Reboot is Restart, on a host that has lost its proxies with their secrets and counters.
+func (a *HostAgent) Reboot() {
+	a.Kill()
+	a.change(func() { a.proxies = nil })
+	a.Restart()
+}
+
+func (a *HostAgent) runProxies() {
+	running := map[string]*modelProxy{}
+	for _, spec := range a.assignment.Proxies {
+		p := a.proxies[spec.ID]
+		if p == nil && spec.Keep {
+			continue
+		}
+		if p == nil {
+			p = &modelProxy{secrets: messages.Secrets{}, traffic: map[string]messages.Traffic{}}
+		}
+		if running[spec.ID] = p; !spec.Keep {
+			p.spec = spec
+			maps.Copy(p.secrets, spec.Secrets)
+		}
+	}
+	a.proxies = running
+}
+
+func (a *HostAgent) takeReceipts(receipts []messages.Receipt) {
+	for _, receipt := range receipts {
+		if p := a.proxies[receipt.ProxyID]; p != nil && p.traffic[receipt.ListenerID].Epoch == receipt.Epoch {
+			traffic := p.traffic[receipt.ListenerID]
+			traffic.Counted = receipt.Total
+			p.traffic[receipt.ListenerID] = traffic
+		}
+	}
+}
+
+func (a *HostAgent) reportProxies(report *messages.AgentReport) {
+	for _, p := range a.proxies {
+		state := p.state()
+		if a.shape != nil {
+			a.shape(p.spec, &state)
+		}
+		report.Proxies, report.Traffic = append(report.Proxies, state), slices.AppendSeq(report.Traffic, maps.Values(p.traffic))
+		for _, pool := range p.spec.Pools {
+			for _, member := range pool.Members {
+				if pool.Monitored() {
+					result := messages.ProbeResult{PortID: p.spec.ID, MemberID: member.ID, State: a.opinion(member.ID)}
+					report.Results = append(report.Results, result)
+				}
+			}
+		}
+	}
+}
+
+func (p *modelProxy) state() messages.ProxyState {
+	state := messages.ProxyState{
+		ID: p.spec.ID, Up: !p.spec.Retiring, Finished: p.spec.Retiring, Settled: true, Revision: p.spec.Revision,
+		Peers: map[string]bool{},
+	}
+	for _, peer := range p.spec.Peers {
+		state.Peers[peer.ID] = true
+	}
+	for _, listener := range p.spec.Listeners {
+		lacking := slices.DeleteFunc(listener.Settings.SecretIDs(), func(id messages.SecretID) bool { return p.secrets[id] != "" })
+		if len(lacking) == 0 {
+			state.Listeners = append(state.Listeners, listener.ID)
+			continue
+		}
+		object := messages.Object{Kind: messages.KindListener, ID: listener.ID}
+		state.Wanted = append(state.Wanted, lacking...)
+		state.Rejected = append(state.Rejected, messages.Rejection{Object: object, AwaitsSecret: true})
+	}
+	return state
+}
