@@ -134,6 +134,16 @@ func (h *hosts) review(now, patience time.Duration) (portIDs []string) {
 	return h.portsOn(changed)
 }
 
+// allowForOutage gives late hosts their whole time again, as a fresh load does. Whatever cut this
+// daemon off from the database may have kept their answers away too.
+func (h *hosts) allowForOutage() {
+	for _, row := range h.rows {
+		if row.State == lb.HostLate {
+			row.lateSince = 0
+		}
+	}
+}
+
 func (h *hosts) portsOn(chassis map[string]bool) (portIDs []string) {
 	if len(chassis) == 0 {
 		return nil

@@ -20,7 +20,7 @@ type Notice struct {
 	Wakes []messages.Wake
 	// Backends lists those whose Service_Monitor row has changed.
 	Backends []lb.Backend
-	// Everything is set when a database was loaded or a lock changed hands.
+	// Everything is set when a connection was made or a lock changed hands.
 	Everything bool
 	// ProbingStopped lists subnets whose probe port some load balancer has stopped using.
 	ProbingStopped []string
@@ -74,6 +74,11 @@ func New(nb, sb ovsdb.Config) *Databases {
 	nb.Replica, sb.Replica = northReplica{d}, southReplica{d}
 	nb.Described = func(schema ovsdb.Schema) {
 		d.hashesIPv6 = schema.Enumerates(tableBalancer, lb.ColumnSelectionFields, "ipv6_src")
+	}
+	sb.Resuming = func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.south.allowForOutage()
 	}
 	d.nb, d.sb = d.client(nb), d.client(sb)
 	d.batcher = ovsdb.NewBatcher(d.nb)

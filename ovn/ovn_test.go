@@ -36,18 +36,21 @@ func newRig(t *testing.T) *rig {
 
 // another loads a fresh cache of the same databases.
 func (r *rig) another() *rig {
-	config := func(s *ovsdbtest.Server) ovsdb.Config {
-		return ovsdb.Config{Endpoints: []string{s.Endpoint}, Timeout: ovsdbtest.Patience}
-	}
-	fresh := &rig{Databases: New(config(r.nb), config(r.sb)), t: r.t, nb: r.nb, sb: r.sb}
-	go fresh.Run(r.t.Context(), func(notice Notice) {
+	fresh := connect(r.t, standalone(r.nb), standalone(r.sb))
+	fresh.nb, fresh.sb = r.nb, r.sb
+	return fresh
+}
+
+func connect(t *testing.T, nb, sb ovsdb.Config) *rig {
+	fresh := &rig{Databases: New(nb, sb), t: t}
+	go fresh.Run(t.Context(), func(notice Notice) {
 		fresh.mu.Lock()
 		defer fresh.mu.Unlock()
 		for _, wake := range notice.Wakes {
 			fresh.woken = append(fresh.woken, wake.LoadBalancerID)
 		}
 	})
-	require.Eventually(r.t, func() bool {
+	require.Eventually(t, func() bool {
 		return fresh.Status().Northbound.Connected && fresh.Status().Southbound.Connected
 	}, ovsdbtest.Patience, time.Millisecond)
 	return fresh

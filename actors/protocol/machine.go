@@ -17,6 +17,8 @@ const (
 	// Retries slow down to these intervals: one where a user is waiting, one where nobody is.
 	maxUrgentRetry  = 3 * time.Second
 	maxRoutineRetry = time.Minute
+	// An attempt without a connection to OVN troubles no service, so a request looks more often for its return.
+	maxDisconnectedRetry = 320 * time.Millisecond
 )
 
 type Config struct {

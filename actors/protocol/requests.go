@@ -114,7 +114,11 @@ func (m *Machine) applied(result Result) {
 			return
 		}
 		r.failure, r.panics = result, countPanic(r.panics, result)
-		m.backOff(&r.retry, maxUrgentRetry)
+		if result == Disconnected {
+			m.backOff(&r.retry, maxDisconnectedRetry)
+		} else {
+			m.backOff(&r.retry, maxUrgentRetry)
+		}
 	default:
 		r.confirmed, r.failure = true, ""
 	}

@@ -1,6 +1,7 @@
 // Package ovsdb is a small client of the OVSDB protocol (RFC 7047 and ovsdb-server(7)). It keeps
 // one connection to a database's leader, streams some columns into a replica, holds a lock, and
-// commits transactions. After any failure it reconnects and loads everything again.
+// commits transactions. After any failure it reconnects, and asks for the changes that it has missed.
+// If the server no longer has them, it loads everything again.
 package ovsdb
 
 import (
@@ -16,6 +17,8 @@ import (
 
 const (
 	firstRetry = 50 * time.Millisecond
+	// electionRetry bounds the delay while servers answer that they do not lead, since one soon will.
+	electionRetry = 200 * time.Millisecond
 	// A session that lasted this long starts the back-off afresh.
 	healthySession = time.Second
 	// deposedFor is how long a leader whose log is too short is taken for one that has been deposed.
@@ -52,8 +55,10 @@ type Config struct {
 	Tables []Table
 	// Replica may be nil. The tables are then only looked for in the schema.
 	Replica Replica
-	// Described, if not nil, is shown the schema before each Load.
+	// Described, if not nil, is shown the schema on each connection, before any row.
 	Described func(Schema)
+	// Resuming, if not nil, is called before an Update that takes the place of a Load.
+	Resuming func()
 	// Lock, if not empty, is requested on every connection.
 	Lock string
 	// Changed, if not nil, is told of each new state, in order.
@@ -68,6 +73,8 @@ type State struct {
 	Endpoint  string `json:"endpoint,omitzero"`
 	Schema    string `json:"schema,omitzero"`
 	Problem   string `json:"problem,omitzero"`
+	// Resumed means that the connection began with the changes missed, and not with a dump.
+	Resumed bool `json:"-"`
 	// Since is when the connection was made.
 	Since time.Time `json:"-"`
 }
@@ -81,6 +88,9 @@ type Client struct {
 	current atomic.Pointer[session]
 
 	locking sync.Mutex
+	// position is the id of the last transaction that the replica holds, or empty if that is not known.
+	// Only a session touches it, and one ends before the next begins.
+	position string
 
 	mu      sync.Mutex
 	cluster string
@@ -119,6 +129,9 @@ func (c *Client) Run(ctx context.Context) {
 			}
 		}
 		c.update(func(state *State) { *state = State{Problem: fmt.Sprint(errors.Join(problems...))} })
+		if errors.Is(errors.Join(problems...), errNotLeader) {
+			delay = min(delay, electionRetry)
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -176,13 +189,14 @@ func (c *Client) serve(ctx context.Context, endpoint string) (opened bool, err e
 	c.current.Store(s)
 	c.update(func(state *State) {
 		*state = State{Connected: true, Locked: state.Locked, Endpoint: endpoint, Schema: version, Since: time.Now()}
+		state.Resumed = s.resumed
 	})
 	<-s.alive.Done()
 	c.current.Store(nil)
 	return true, context.Cause(s.alive)
 }
 
-// deadline ends the connection if the server stalls. Only a new dump can tell what became of
+// deadline ends the connection if the server stalls. Only a new connection can tell what became of
 // an unanswered transaction.
 func (c *Client) deadline(p *peer) *time.Timer {
 	return time.AfterFunc(c.config.Timeout, func() { p.fail(fmt.Errorf("no answer in %s", c.config.Timeout)) })

@@ -1,9 +1,11 @@
 package ovsdb_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -207,6 +209,56 @@ func TestOnlyTheLeaderIsUsed(t *testing.T) {
 	leader.Kill()
 	eventually(t, func() bool { state := client.State(); return state.Connected && state.Endpoint != leader.Endpoint })
 	eventually(t, func() bool { return cache.named("a").name == "a" })
+}
+
+// steady is an election timer that a busy machine does not outlast.
+const steady = "--election-timer=20000"
+
+func TestANewLeaderSendsOnlyWhatWasMissed(t *testing.T) {
+	t.Parallel()
+	cluster := ovsdbtest.NewCluster(t, ovsdbtest.Northbound, steady)
+	config, cache := configure(cluster.Endpoints()...)
+	config.Lock = "turn"
+	client := ovsdbtest.Connect(t, config)
+	commit(t, client, ovsdb.Insert(table, "", ovsdb.Row{"name": "a"}))
+	since := client.State().Since
+
+	cluster.ChangeLeader()
+
+	eventually(t, func() bool { state := client.State(); return state.Since.After(since) && state.Locked })
+	assert.True(t, client.State().Resumed)
+	assert.NotZero(t, cache.named("a"))
+}
+
+// torn is a replica that fails one update, after applying it.
+type torn struct {
+	*replica
+	failed bool
+}
+
+func (r *torn) Update(changes ovsdb.Changes) error {
+	err := r.replica.Update(changes)
+	if !r.failed && r.named("a").fields != nil {
+		r.failed, err = true, errors.New("torn")
+	}
+	return err
+}
+
+// A difference toggles, so one that was applied twice would be undone.
+func TestAFailedUpdateIsFollowedByAFullLoad(t *testing.T) {
+	t.Parallel()
+	config, cache := configure(ovsdbtest.NewCluster(t, ovsdbtest.Northbound, steady).Endpoints()...)
+	config.Replica = &torn{replica: cache}
+	client := ovsdbtest.Connect(t, config)
+	// A server keeps no history that is larger than its database.
+	commit(t, client, slices.Repeat([]ovsdb.Operation{ovsdb.Insert(table, "", ovsdb.Row{"name": "ballast"})}, 100)...)
+	commit(t, client, ovsdb.Insert(table, "", ovsdb.Row{"name": "a"}))
+	since := client.State().Since
+
+	_, _ = client.Transact(ovsdb.Update(table, ovsdb.Equal("name", "a"), ovsdb.Row{"selection_fields": "ip_src"}))
+
+	eventually(t, func() bool { return client.State().Since.After(since) })
+	assert.Equal(t, []string{"ip_src"}, cache.named("a").fields)
 }
 
 func TestAnUnfitServerIsNamed(t *testing.T) {

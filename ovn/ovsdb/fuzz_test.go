@@ -47,8 +47,8 @@ func (reader) Update(changes Changes) error {
 // FuzzStream feeds a session any bytes. It must end with a reason, and neither panic nor spin.
 func FuzzStream(f *testing.F) {
 	const rows = `{"T":{"u":{"modify":{"text":["uuid","x"],"number":1,"set":["set",["a",["uuid","b"]]],"map":["map",[["a","\n"]]],"stop":1,"other":[]}},"v":{"delete":null}}}`
-	f.Add(`{"id":1,"result":` + rows + `,"error":null}{"method":"update2","params":["db",` + rows + `],"id":null}`)
-	f.Add(`{"method":"update2","params":["_Server",{"Database":{"u":{"initial":{"model":"clustered","leader":true,"connected":true,"index":7}}}}]}`)
+	f.Add(`{"id":1,"result":[` + rows + `],"error":null}{"method":"update3","params":["db","t",` + rows + `],"id":null}`)
+	f.Add(`{"method":"update3","params":["_Server","t",{"Database":{"u":{"initial":{"model":"clustered","leader":true,"connected":true,"index":7}}}}]}`)
 	f.Add(`{"id":"echo","method":"echo","params":[]} {"method":"locked","params":["l"]}{"id":2,"result":[{"error":"timed out"}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		s := &session{peer: newPeer(t.Context(), stream{text: strings.NewReader(text)}), client: New(Config{Replica: reader{}})}

@@ -34,8 +34,8 @@ type peer struct {
 	mu     sync.Mutex
 	serial uint64
 	calls  map[uint64]func(envelope)
-	// stream, while set, reads the next result in place. The id may follow the result, so it
-	// is set only while no other call is outstanding.
+	// stream, while set, reads the elements of the next result in place. The id may follow the result,
+	// so it is set only while no other call is outstanding.
 	stream func(*jsontext.Decoder) error
 }
 
@@ -100,8 +100,8 @@ func (p *peer) receive(in *jsontext.Decoder) (message envelope, err error) {
 		case "error":
 			message.failure = keep()
 		case "result":
-			if stream := p.takeStream(in.PeekKind()); stream != nil {
-				frame.err = stream(in)
+			if in.PeekKind() == '[' && p.streaming() { // a failure's result is null
+				p.readStream(&frame)
 			} else {
 				message.result = keep()
 			}
@@ -112,13 +112,22 @@ func (p *peer) receive(in *jsontext.Decoder) (message envelope, err error) {
 	return message, frame.err
 }
 
-func (p *peer) takeStream(result jsontext.Kind) (stream func(*jsontext.Decoder) error) {
+func (p *peer) streaming() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if result == '{' { // an echo's result is an array, and a failure's is null
-		stream, p.stream = p.stream, nil
+	return p.stream != nil
+}
+
+func (p *peer) readStream(frame *Change) {
+	frame.expect('[')
+	if frame.err == nil && frame.in.PeekKind() != ']' { // an echo may be answered first, with an empty array
+		p.mu.Lock()
+		stream := p.stream
+		p.stream = nil
+		p.mu.Unlock()
+		frame.err = stream(frame.in)
 	}
-	return stream
+	frame.expect(']')
 }
 
 func (p *peer) release(reply envelope) {

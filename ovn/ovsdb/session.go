@@ -2,6 +2,7 @@ package ovsdb
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -9,7 +10,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-const serverDatabase = "_Server"
+const (
+	serverDatabase = "_Server"
+	// noTransaction asks for a dump. A standalone server keeps no history, and gives this id to everything.
+	noTransaction = "00000000-0000-0000-0000-000000000000"
+)
 
 var (
 	errNotLeader = errors.New("not the leader of its cluster")
@@ -23,6 +28,7 @@ type session struct {
 	server serverState
 	// requested means that the server has the session down as holding the lock, or waiting for it.
 	requested bool
+	resumed   bool
 }
 
 // serverState is our database's row in the _Server database.
@@ -57,7 +63,8 @@ func (s *session) open() (string, error) {
 		Columns: []string{"model", "leader", "connected", "cid", "index"},
 		Where:   []Condition{Equal("name", config.Database)},
 	}
-	if err := s.monitor(serverDatabase, map[string]monitorRequest{"Database": ours}, s.vet); err != nil {
+	vet := func(_ bool, _ string, in *jsontext.Decoder) error { return s.vet(readChanges(in)) }
+	if err := s.monitor(serverDatabase, map[string]monitorRequest{"Database": ours}, "", vet); err != nil {
 		return "", err
 	}
 	var found Schema
@@ -71,13 +78,56 @@ func (s *session) open() (string, error) {
 	if config.Described != nil {
 		config.Described(found)
 	}
-	return found.Version, s.monitor(config.Database, requests, config.Replica.Load)
+	return found.Version, s.monitor(config.Database, requests, s.client.position, s.catchUp)
 }
 
-func (s *session) monitor(database string, requests map[string]monitorRequest, load func(Changes) error) error {
-	return s.callStreaming("monitor_cond", []any{database, database, requests}, func(in *jsontext.Decoder) error {
-		return load(readChanges(in))
+// monitor asks for the changes after a transaction. The reply says whether the server's history still
+// has it, which a cluster's does for its last 100 at most. Ids are random, so another database, or a
+// backup from before the transaction, never has it. Nor has one whose schema has been converted since.
+func (s *session) monitor(
+	database string, requests map[string]monitorRequest, after string,
+	read func(found bool, position string, changes *jsontext.Decoder) error,
+) error {
+	params := []any{database, database, requests, cmp.Or(after, noTransaction)}
+	return s.callStreaming("monitor_cond_since", params, func(in *jsontext.Decoder) error {
+		frame := Change{in: in}
+		found, err := strconv.ParseBool(frame.String())
+		position := frame.String()
+		if err = cmp.Or(frame.err, err); err != nil {
+			return err
+		}
+		return read(found, position, in)
 	})
+}
+
+// catchUp brings the replica up to date, from the changes that it has missed or else from a dump.
+func (s *session) catchUp(found bool, position string, in *jsontext.Decoder) error {
+	config := s.client.config
+	if !found {
+		err := config.Replica.Load(readChanges(in))
+		if err == nil {
+			s.client.position = position
+		}
+		return err
+	}
+	// An update edits the replica in place, so it must not begin unless all of it has arrived.
+	missed, err := in.ReadValue()
+	if err != nil {
+		return err
+	}
+	if s.resumed = true; config.Resuming != nil {
+		config.Resuming()
+	}
+	return s.update(position, jsontext.NewDecoder(bytes.NewBuffer(missed), lenient))
+}
+
+func (s *session) update(position string, in *jsontext.Decoder) error {
+	s.client.position = "" // Only a dump can mend a replica that has taken part of an update.
+	err := s.client.config.Replica.Update(readChanges(in))
+	if err == nil {
+		s.client.position = position
+	}
+	return err
 }
 
 func (s Schema) requests(tables []Table) (map[string]monitorRequest, error) {
@@ -142,17 +192,17 @@ func (s *session) notify(method string, params *jsontext.Decoder) error {
 	switch method {
 	case "locked", "stolen":
 		s.client.update(func(state *State) { state.Locked = method == "locked" })
-	case "update2":
+	case "update3":
 		frame := Change{in: params}
 		frame.expect('[')
-		database := string(frame.scalar())
+		database, position := frame.String(), frame.String()
 		if frame.err != nil {
 			return frame.err
 		}
 		if database == serverDatabase {
 			return s.vet(readChanges(params))
 		}
-		return s.client.config.Replica.Update(readChanges(params))
+		return s.update(position, params)
 	}
 	return nil
 }

@@ -140,6 +140,33 @@ func (c Cluster) Leader() (leader *Server) {
 	return leader
 }
 
+// elections matches the line that a server logs when it wins one.
+var elections = regexp.MustCompile(`(?m)^([^|]+)\|.*elected leader by`)
+
+// ChangeLeader has the leader step down, as it does before a snapshot. It returns when the next was elected.
+func (c Cluster) ChangeLeader() (elected time.Time) {
+	old := c.Leader()
+	before := c.lastElection()
+	Run(old.t, "ovs-appctl", "-t", old.base+".ctl", "cluster/failure-test", "transfer-leadership")
+	require.Eventually(old.t, func() bool {
+		elected = c.lastElection()
+		return elected.After(before)
+	}, Patience, 20*time.Millisecond, "no new leader")
+	return elected
+}
+
+func (c Cluster) lastElection() (last time.Time) {
+	for _, s := range c {
+		log, _ := os.ReadFile(s.base + ".log")
+		for _, line := range elections.FindAllSubmatch(log, -1) {
+			if when, err := time.Parse(time.RFC3339, string(line[1])); err == nil && when.After(last) {
+				last = when
+			}
+		}
+	}
+	return last
+}
+
 func newServer(t T, database, base string) *Server {
 	s := &Server{Endpoint: "unix:" + base + ".sock", t: t, database: database, base: base}
 	s.arguments = []string{s.File()}

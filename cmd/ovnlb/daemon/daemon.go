@@ -160,6 +160,7 @@ func logged(connection ovsdb.Config, log zerolog.Logger, database string) ovsdb.
 	connection.Changed = func(state ovsdb.State) {
 		if state.Connected {
 			log.Info().Str("database", database).Str("endpoint", state.Endpoint).Bool("lock_held", state.Locked).
+				Bool("resumed", state.Resumed).
 				Msg("connected")
 		} else if !state.Locked {
 			log.Warn().Str("database", database).Str("option", option).Str("problem", state.Problem).
