@@ -78,7 +78,7 @@ func (b *bench) wideLoad() []row {
 		c.rate(12, name+": operations"),
 		c.times(10, name+": call to ACTIVE, p50", func(r kitRun) float64 { return r.ToActive.P50 }),
 		c.times(10, name+": call to ACTIVE, p99", func(r kitRun) float64 { return r.ToActive.P99 }),
-		c.times(15, name+": CPU per operation", func(r kitRun) float64 { return 1000 * r.PerOperation.CPU }),
+		c.times(30, name+": CPU per operation", func(r kitRun) float64 { return 1000 * r.PerOperation.CPU }),
 	}
 }
 

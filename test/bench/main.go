@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -43,8 +44,8 @@ var (
 type bench struct {
 	*scope
 	size
-	repeats                  int
-	daemon, python, profiles string
+	repeats                            int
+	daemon, baseline, python, profiles string
 
 	comparisons map[load]comparison
 	sites       map[siteKind]*site
@@ -67,7 +68,7 @@ var tables = []struct {
 		{"updates", (*bench).standaloneUpdates}, {"latency", (*bench).latency}, {"start", (*bench).start},
 		{"memory", (*bench).memory}, {"storm", (*bench).storm}, {"batch", (*bench).batch},
 		{"churn", (*bench).churning}, {"raft", (*bench).raftUpdates},
-		{"restore", (*bench).restore}, {"filters", (*bench).filters},
+		{"election", (*bench).election}, {"restore", (*bench).restore}, {"filters", (*bench).filters},
 	}},
 }
 
@@ -93,7 +94,7 @@ func main() {
 		}
 		printTable(os.Stdout, table.title, rows)
 	}
-	if b.size != full {
+	if b.updates != full.updates {
 		fmt.Println("\nThis was the quick size. The targets were set for -full.")
 	}
 }
@@ -110,6 +111,8 @@ func configure() (b *bench, chosen []string) {
 	only := flag.String("only", strings.Join(names, ","), "the measurements to take")
 	flag.IntVar(&b.repeats, "repeats", 3, "runs behind each median")
 	flag.StringVar(&b.daemon, "daemon", "bin/ovnlb", "the binary to measure, which must be named ovnlb")
+	flag.StringVar(&b.baseline, "baseline", "", "another `binary`, with which updates, memory, storm and election take turns")
+	large := flag.Int("large", 0, "the `number` of load balancers in the large cloud, in place of the size's own")
 	flag.StringVar(&b.python, "python", "/usr/bin/python3", "the interpreter that can import the incumbent")
 	flag.StringVar(&b.profiles, "profiles", "", "a `directory` for profiles of the daemon, which updates, raft and memory then take")
 	flag.Parse()
@@ -131,6 +134,12 @@ func configure() (b *bench, chosen []string) {
 	require.NoError(b, err)
 	if *wantFull {
 		b.size = full
+	}
+	if b.large = cmp.Or(*large, b.large); b.large < b.small || b.large%balancersPerNet != 0 {
+		usage("-large must be a multiple of %d, and at least %d", balancersPerNet, b.small)
+	}
+	if _, err := os.Stat(b.baseline); b.baseline != "" && err != nil {
+		usage("-baseline: %v", err)
 	}
 	return b, chosen
 }

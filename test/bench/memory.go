@@ -11,9 +11,8 @@ const maxMiB = 400
 // memory is the daemon's highest resident size through a start, and then two requests and a
 // comparison with Octavia for every load balancer.
 func (b *bench) memory() []row {
-	peak := func(s *site) float64 {
-		var peaks []float64
-		for range b.repeats {
+	peaks := func(s *site) turns[float64] {
+		runs := takeTurns(b, s, func() float64 {
 			s.stopDaemon()
 			s.startDaemon()
 			s.each(s.size, func(i int) {
@@ -23,18 +22,19 @@ func (b *bench) memory() []row {
 			s.awaitQuiet()
 			_, peak, err := resident(s.daemon.PID())
 			require.NoError(s, err)
-			peaks = append(peaks, peak)
-		}
+			return peak
+		})
 		if b.profiles != "" {
 			s.saveProfile(b.profiles, "heap", "heap?gc=1")
 		}
-		return median(peaks, itself)
+		return runs
 	}
-	small, large := peak(b.standalone(b.small)), peak(b.standalone(b.large))
-	return []row{
+	small, runs := median(peaks(b.standalone(b.small)).ours, itself), peaks(b.standalone(b.large))
+	large := median(runs.ours, itself)
+	return append([]row{
 		{fmt.Sprint("Peak memory at ", b.large), fmt.Sprintf("%.0f MiB", large), fmt.Sprintf("at most %d MiB", maxMiB), metIf(large <= maxMiB)},
 		atMost(float64(b.large/b.small), "  growth", fmt.Sprintf("%%.0f at %d, %%.0f MiB at %d", b.large, b.small), large, small),
-	}
+	}, runs.beside("peak MiB", "%.0f", itself)...)
 }
 
 // churning creates and deletes load balancers, and compares the second fifth of that run with the

@@ -25,21 +25,25 @@ type outage struct {
 
 func (b *bench) storm() []row {
 	s := b.standalone(b.large)
-	var outages []outage
-	for range b.repeats {
-		outages = append(outages, s.failEverything())
+	runs := takeTurns(b, s, func() outage {
+		s.stopDaemon()
+		s.startDaemon()
+		s.awaitIdle()
+		o := s.failEverything()
 		s.Probe("online", s.probed...)
 		s.awaitMonitored(messages.Online)
 		s.awaitQuiet()
-	}
+		return o
+	})
+	outages, took := runs.ours, func(o outage) float64 { return milliseconds(o.took) }
 	monitors := s.size / 2
 	reports := median(outages, func(o outage) float64 { return float64(o.reports) / float64(monitors) })
 	slowest := median(outages, func(o outage) float64 { return milliseconds(slices.Max(o.requests)) })
-	return []row{
+	return append([]row{
 		// Had a status been lost, the wait for it would have ended the program.
 		{
 			fmt.Sprintf("%d monitors fail, with %d members", monitors, len(s.probed)),
-			fmt.Sprintf("all statuses in %.0f ms", median(outages, func(o outage) float64 { return milliseconds(o.took) })),
+			fmt.Sprintf("all statuses in %.0f ms", median(outages, took)),
 			"all arrive", metIf(true),
 		},
 		{"  reports per load balancer", fmt.Sprintf("%.2f", reports), "at most 1", metIf(reports <= 1)},
@@ -49,7 +53,7 @@ func (b *bench) storm() []row {
 				median(outages, func(o outage) float64 { return median(o.requests, milliseconds) }), slowest),
 			fmt.Sprint("none over ", maxStall), metIf(slowest <= milliseconds(maxStall)),
 		},
-	}
+	}, runs.beside("all statuses, ms", "%.0f", took)...)
 }
 
 func (s *site) failEverything() (o outage) {

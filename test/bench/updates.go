@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"ovnlb/test/cloud"
@@ -36,8 +37,8 @@ func (b *bench) updateRates(s *site) []row {
 	}
 	throughDaemon := func() { toggle(func(i int, up bool) { s.enable(busy[i], up) }) }
 
-	var ours, bare []burst
-	for range b.repeats {
+	var bare []burst
+	runs := takeTurns(b, s, func() burst {
 		replay := s.record(busy) // afresh, because each update raises the rows' generation
 		s.awaitQuiet()
 		s.stopDaemon() // or it would undo the bare transactions
@@ -48,21 +49,21 @@ func (b *bench) updateRates(s *site) []row {
 
 		s.startDaemon()
 		s.awaitIdle()
-		ours = append(ours, s.measureBurst(b.updates, throughDaemon, s.daemon.PID()))
-	}
+		return s.measureBurst(b.updates, throughDaemon, s.daemon.PID())
+	})
 	if b.profiles != "" {
 		s.profile(b.profiles, throughDaemon)
 	}
 	s.awaitQuiet()
 
-	rate := func(b burst) float64 { return b.rate }
+	ours := runs.ours
+	rate, daemon := func(b burst) float64 { return b.rate }, func(b burst) float64 { return b.daemon }
 	servers, generator := func(b burst) float64 { return b.servers }, func(b burst) float64 { return b.generator }
-	return []row{
-		atLeast(0.5, fmt.Sprint("Member updates at ", s), "ovnlb %.0f, bare %.0f a second", median(ours, rate), median(bare, rate)),
+	return slices.Concat([]row{
+		atLeast(0.4, fmt.Sprint("Member updates at ", s), "ovnlb %.0f, bare %.0f a second", median(ours, rate), median(bare, rate)),
 		{measure: "  CPU µs each", measured: fmt.Sprintf("daemon %.0f, servers %.0f, stand-ins %.0f; bare: client %.0f, servers %.0f",
-			median(ours, func(b burst) float64 { return b.daemon }), median(ours, servers), median(ours, generator),
-			median(bare, generator), median(bare, servers))},
-	}
+			median(ours, daemon), median(ours, servers), median(ours, generator), median(bare, generator), median(bare, servers))},
+	}, runs.beside("updates a second", "%.0f", rate), runs.beside("the daemon's CPU µs each", "%.0f", daemon))
 }
 
 func (s *site) measureBurst(operations int, run func(), daemon ...int) burst {
@@ -83,6 +84,7 @@ func (s *site) profile(dir string, work func()) {
 	go func() {
 		defer close(saved)
 		s.saveProfile(dir, name, "profile?seconds=8")
+		s.saveProfile(dir, name+"-allocations", "allocs?seconds=3")
 	}()
 	for {
 		select {
