@@ -69,13 +69,15 @@ func TestSurvivesFaultsOfHostAgents(t *testing.T) {
 	})
 }
 
-func newFleetRound(t *testing.T) *fleetRound {
-	r := &fleetRound{Cloud: cloud.New(t, cloud.Options{}), t: t, dice: newDice(*firstSeed, "agents")}
+// newFleet starts the daemons and the agents.
+func newFleet(t *testing.T, name string, settings cloud.Settings) *fleetRound {
+	r := &fleetRound{Cloud: cloud.New(t, cloud.Options{}), t: t, dice: newDice(*firstSeed, name)}
 	r.oracle = serveOracle(t, func(steps.Step) fate { return proceed })
 	fleet := r.NewFleet()
 	for range 2 {
 		host := r.NewHost(fleet.Listen())
 		host.Configure(cloud.Settings{"ovnlb.agent_lost_after": "2.5", "ovnlb.settle_time": "0.2"})
+		host.Configure(settings)
 		host.Provider = messages.ProviderOVNLB
 		r.hosts, r.daemons = append(r.hosts, host), append(r.daemons, r.serve(host))
 		host.AwaitReady()
@@ -88,6 +90,11 @@ func newFleetRound(t *testing.T) *fleetRound {
 		})
 		r.agents = append(r.agents, agent)
 	}
+	return r
+}
+
+func newFleetRound(t *testing.T) *fleetRound {
+	r := newFleet(t, "agents", nil)
 	for i, protocol := range []string{"TCP", "UDP", "TCP"} {
 		subnet := r.Neutron.AddNetwork(fmt.Sprintf("10.%d.0.0/24", i))
 		lb := subnet.LoadBalancer()
@@ -111,6 +118,11 @@ func (r *fleetRound) serve(host *cloud.Host) *cloud.Process {
 func (r *fleetRound) fault() string {
 	agent := pick(r.dice, r.agents...)
 	name := pick(r.dice, "die", "stall", "wake", "reconnect", "reconnect", "disagree", "disagree", "daemon", "port")
+	r.inflict(name, agent)
+	return name
+}
+
+func (r *fleetRound) inflict(name string, agent *cloud.HostAgent) {
 	switch name {
 	case "die":
 		agent.Kill()
@@ -132,7 +144,6 @@ func (r *fleetRound) fault() string {
 			r.Neutron.DeletePort(pick(r.dice, ports...).ID)
 		}
 	}
-	return name
 }
 
 // awaitAgreement has all agents say one thing of the third members, and waits for OVN and Octavia to follow.

@@ -12,6 +12,8 @@ import (
 type modelProxy struct {
 	spec    messages.Proxy
 	secrets messages.Secrets
+	// served has the listeners that it has had all secrets for, whose previous form it can go on serving.
+	served []string
 	// traffic is by listener id.
 	traffic map[string]messages.Traffic
 }
@@ -111,13 +113,16 @@ func (p *modelProxy) state() messages.ProxyState {
 	}
 	for _, listener := range p.spec.Listeners {
 		lacking := slices.DeleteFunc(listener.Settings.SecretIDs(), func(id messages.SecretID) bool { return p.secrets[id] != "" })
-		if len(lacking) == 0 {
+		if len(lacking) == 0 || slices.Contains(p.served, listener.ID) {
 			state.Listeners = append(state.Listeners, listener.ID)
+		}
+		if len(lacking) == 0 {
 			continue
 		}
 		object := messages.Object{Kind: messages.KindListener, ID: listener.ID}
 		state.Wanted = append(state.Wanted, lacking...)
 		state.Rejected = append(state.Rejected, messages.Rejection{Object: object, AwaitsSecret: true})
 	}
+	p.served = state.Listeners
 	return state
 }
