@@ -1,10 +1,12 @@
 // Package host is the host agent. It plugs the Neutron ports that the daemons assign to it into
-// namespaces, and probes members from there. It keeps nothing on disk. Its actors are:
+// namespaces, and probes members and runs proxies there. It keeps nothing on disk. Its actors are:
 //
 //	supervisor
-//	├─ uplink   one for each daemon: passes assignments down and results up
-//	├─ wiring   makes and removes namespaces and Open vSwitch ports
-//	└─ prober   one for each port
+//	├─ uplink       one for each daemon: passes assignments down and results up
+//	├─ wiring       makes and removes the probers' namespaces and Open vSwitch ports
+//	├─ prober       one for each of those ports
+//	├─ dispatcher   finds the proxies that are assigned or left over, and gives each its order
+//	└─ proxy        one for each: its namespace, its ports and its HAProxy
 package host
 
 import (
@@ -18,6 +20,7 @@ import (
 
 	"ovnlb/actors/supervisor"
 	"ovnlb/host/channel"
+	"ovnlb/host/proxy"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
 )
@@ -30,6 +33,7 @@ type Config struct {
 	// OVSDB is the endpoint of the local Open vSwitch database.
 	OVSDB   string
 	Version string
+	Proxies proxy.Config
 }
 
 // Agent is the running actors, and what they share.
@@ -41,6 +45,9 @@ type Agent struct {
 	wiring     *supervisor.Ref
 	uplinks    []*supervisor.Ref
 	probers    *supervisor.Directory
+	dispatcher *supervisor.Ref
+	proxies    *supervisor.Directory
+	proxyHost  *proxy.Host
 
 	vswitch *vswitch.Switch
 	// assignment is nil until a daemon has sent one. It is kept here so that it survives an actor's crash.
@@ -65,8 +72,16 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 	a.metrics = newMetrics(a, prometheus.NewRegistry())
 	a.supervisor = supervisor.New(log, func(kind string) { a.metrics.restarts.WithLabelValues(kind).Inc() })
 	a.probers = a.supervisor.NewDirectory(kindProber, kindProber+":", a.newProber)
-	a.vswitch = vswitch.New(config.OVSDB, a.host, func() { a.wiring.Nudge(rewire{}) })
+	a.vswitch = vswitch.New(config.OVSDB, a.host, a.changed)
+	a.proxyHost = proxy.NewHost(config.Proxies, a.host, a.vswitch, a.results, a.metrics.proxies)
+	if err := a.proxyHost.Problem(); err != nil {
+		log.Warn().Err(err).Msg("this host cannot run proxies")
+	} else if connections := a.proxyHost.Connections(); connections < config.Proxies.Connections {
+		log.Warn().Msgf("each proxy takes only %d connections, because of the limit on open files", connections)
+	}
+	a.proxies = a.supervisor.NewDirectory(kindProxy, kindProxy+":", a.newProxy)
 	a.wiring = a.supervisor.Spawn(kindWiring, kindWiring, a.newWiring)
+	a.dispatcher = a.supervisor.Spawn(kindDispatcher, kindDispatcher, a.newDispatcher)
 	for _, address := range config.Daemons {
 		a.uplinks = append(a.uplinks, a.supervisor.Spawn(kindUplink, kindUplink+":"+address, a.newUplink(address)))
 	}
@@ -77,7 +92,13 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 	return a, nil
 }
 
-// Stop leaves the ports and namespaces in place, for the next run to pick up.
+// changed is called when the assignment or Open vSwitch has changed.
+func (a *Agent) changed() {
+	a.wiring.Nudge(rewire{})
+	a.dispatcher.Nudge(rewire{})
+}
+
+// Stop leaves the ports, namespaces and proxies in place, for the next run to pick up.
 func (a *Agent) Stop() {
 	a.disconnect()
 	a.supervisor.Stop()

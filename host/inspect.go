@@ -11,6 +11,7 @@ import (
 
 	"ovnlb/actors/inspect"
 	"ovnlb/actors/supervisor"
+	"ovnlb/host/proxy"
 	"ovnlb/messages"
 	"ovnlb/messages/httpjson"
 )
@@ -26,10 +27,12 @@ func (a *Agent) Routes() http.Handler {
 }
 
 func (a *Agent) actors() (all []inspect.Actor) {
-	refs := append([]*supervisor.Ref{a.wiring}, a.uplinks...)
-	for _, id := range slices.Sorted(slices.Values(a.probers.Keys())) {
-		if ref := a.probers.Find(id); ref != nil {
-			refs = append(refs, ref)
+	refs := append([]*supervisor.Ref{a.wiring, a.dispatcher}, a.uplinks...)
+	for _, directory := range []*supervisor.Directory{a.probers, a.proxies} {
+		for _, id := range slices.Sorted(slices.Values(directory.Keys())) {
+			if ref := directory.Find(id); ref != nil {
+				refs = append(refs, ref)
+			}
 		}
 	}
 	for _, ref := range refs {
@@ -45,6 +48,7 @@ func (a *Agent) actors() (all []inspect.Actor) {
 type metrics struct {
 	registry         *prometheus.Registry
 	probes, restarts *prometheus.CounterVec
+	proxies          *proxy.Metrics
 }
 
 const discarded = "discarded"
@@ -65,6 +69,11 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 		restarts: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "actor_restarts_total", Help: "Actors restarted after a crash.",
 		}, []string{"kind"}),
+		proxies: proxy.NewMetrics(with),
+	}
+	for state, up := range map[string]bool{"up": true, "down": false} {
+		gauge("proxies", "Proxies on this host, by state.", prometheus.Labels{"state": state},
+			func() int { return a.results.countProxies(up) })
 	}
 	gauge("daemons_connected", "Daemons that the agent is connected to.", nil,
 		func() int { return int(a.connected.Load()) })
@@ -73,14 +82,14 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 	for _, state := range []messages.ProbeState{
 		messages.ProbePending, messages.ProbePassing, messages.ProbeFailing, messages.ProbeUnanswered,
 	} {
-		gauge("members", "Members that the agent probes, by state.", prometheus.Labels{"state": string(state)},
+		gauge("members", "Members that the agent or its proxies probe, by state.", prometheus.Labels{"state": string(state)},
 			func() int { return a.results.count(state) })
 		if state != messages.ProbePending {
 			m.probes.WithLabelValues(string(state)) // Prometheus only sees the first increase of a series that exists.
 		}
 	}
 	m.probes.WithLabelValues(discarded)
-	for _, kind := range []string{kindUplink, kindWiring, kindProber} {
+	for _, kind := range []string{kindUplink, kindWiring, kindProber, kindDispatcher, kindProxy} {
 		m.restarts.WithLabelValues(kind)
 	}
 	return m

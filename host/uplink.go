@@ -93,7 +93,10 @@ func (u uplink) receive(conn *channel.Conn) error {
 	err := conn.Receive(&order)
 	if err == nil && order.Assignment != nil {
 		u.agent.assignment.Store(order.Assignment)
-		u.agent.wiring.Nudge(rewire{})
+		u.agent.changed()
+	}
+	if err == nil && len(order.Receipts) > 0 {
+		u.agent.dispatcher.Send(order.Receipts)
 	}
 	return err
 }
@@ -102,7 +105,7 @@ func (u uplink) send(ctx context.Context, conn *channel.Conn) {
 	reader := u.agent.results.subscribe()
 	defer u.agent.results.unsubscribe(reader)
 	report := u.agent.results.take(reader)
-	report.Version = u.agent.config.Version
+	report.Version, report.HAProxy = u.agent.config.Version, u.agent.proxyHost.Version()
 	for conn.Send(report) == nil {
 		select {
 		case <-ctx.Done():

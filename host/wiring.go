@@ -2,7 +2,6 @@ package host
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,7 +28,7 @@ const (
 // rewire says that the assignment or Open vSwitch has changed.
 type rewire struct{}
 
-// wiring makes the host's namespaces and Open vSwitch ports match the assignment. Nobody waits for
+// wiring makes the probers' namespaces and Open vSwitch ports match the assignment. Nobody waits for
 // it, so it may block. Until a daemon has sent an assignment it changes nothing.
 type wiring struct {
 	*Agent
@@ -87,7 +86,9 @@ func (w *wiring) round(due []messages.AgentPort, interfaces map[string]vswitch.I
 	}
 	made, listErr := namespace.List(w.namespaceName(""))
 	for _, plugged := range interfaces {
-		made = append(made, plugged.PortID)
+		if plugged.ProxyID == "" {
+			made = append(made, plugged.PortID)
+		}
 	}
 	made = slices.AppendSeq(made, maps.Keys(w.ports))
 	slices.Sort(made)
@@ -147,7 +148,7 @@ func (w *wiring) wire(due messages.AgentPort, plugged, installed bool) error {
 }
 
 func (w *wiring) plug(port messages.AgentPort) error {
-	err := w.vswitch.Plug(w.deviceName(port.ID), port.ID, port.MAC)
+	err := w.vswitch.Plug(w.deviceName(port.ID), port.MAC, vswitch.Interface{PortID: port.ID})
 	if err == nil {
 		w.self.Did("plugged in port %s with %s", port.ID, port.Address)
 	}
@@ -197,8 +198,6 @@ func (w *wiring) remove(portID string) error {
 // namespaceName includes the host, since agents in containers of one machine may share /run/netns.
 func (a *Agent) namespaceName(portID string) string { return "ovnlb-" + a.host + "@" + portID }
 
-// deviceName is a digest, because Linux allows only 15 characters.
 func (a *Agent) deviceName(portID string) string {
-	digest := sha256.Sum256([]byte(a.namespaceName(portID)))
-	return fmt.Sprintf("olb%x", digest[:6])
+	return namespace.DeviceName(a.namespaceName(portID))
 }

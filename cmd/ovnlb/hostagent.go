@@ -16,6 +16,7 @@ import (
 
 	"ovnlb/host"
 	"ovnlb/host/channel"
+	"ovnlb/host/proxy"
 )
 
 func newHostAgent() *cobra.Command {
@@ -23,13 +24,13 @@ func newHostAgent() *cobra.Command {
 	var listen string
 	cmd := &cobra.Command{
 		Use:   "host-agent",
-		Short: "Run a host agent, which probes members for the provider ovnlb",
+		Short: "Run a host agent, which probes members and runs proxies for the provider ovnlb",
 		Long: "Run a host agent, as root, on a host that has ovn-controller. It dials every daemon, and reads no\n" +
-			"configuration file. When it stops, it leaves its ports and namespaces for the next run.",
+			"configuration file. When it stops, it leaves its ports and proxies for the next run.",
 		Example: "  ovnlb host-agent --daemon controller1:9444,controller2:9444",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkAgentAddresses(config.Daemons, listen); err != nil {
+			if err := cmp.Or(checkAgentAddresses(config.Daemons, listen), checkProxyLimits(config.Proxies)); err != nil {
 				return err
 			}
 			agent, err := host.Start(config, zerolog.New(cmd.ErrOrStderr()).With().Timestamp().Logger())
@@ -57,7 +58,28 @@ func newHostAgent() *cobra.Command {
 	flags.StringVar(&config.TLSFile, "tls-file", "/etc/ovnlb/agent.pem", "the `file` with this host's certificate")
 	flags.StringVar(&config.OVSDB, "ovsdb", "unix:"+socket, "the `endpoint` of the local Open vSwitch database")
 	flags.StringVar(&listen, "listen", "", "serve /metrics and /v1/actors on this loopback `ADDRESS:PORT`")
+	proxies := &config.Proxies
+	flags.StringVar(&proxies.Program, "haproxy", "haproxy", "HAProxy's `program`, or \"\" to take no proxies")
+	flags.StringVar(&proxies.Directory, "state-directory", "/run/ovnlb-proxies",
+		"the `directory` for the proxies' files and keys, where a tmpfs is mounted if it is not on one")
+	flags.IntVar(&proxies.Connections, "proxy-connections", 20_000, "the most connections that one proxy takes")
+	flags.IntVar(&proxies.MemoryMiB, "proxy-memory", 1024, "the most `MiB` that one process of a proxy may allocate")
+	flags.IntVar(&proxies.Threads, "proxy-threads", 1, "the threads of each proxy")
 	return cmd
+}
+
+func checkProxyLimits(config proxy.Config) error {
+	switch {
+	case config.Connections < 1 || config.Connections > 500_000:
+		return errors.New("--proxy-connections must be between 1 and 500000")
+	case config.MemoryMiB < 64 || config.MemoryMiB > 1<<20:
+		return errors.New("--proxy-memory must be between 64 and 1048576")
+	case config.Threads < 1 || config.Threads > 64:
+		return errors.New("--proxy-threads must be between 1 and 64")
+	case !filepath.IsAbs(config.Directory):
+		return errors.New("--state-directory must be an absolute path")
+	}
+	return nil
 }
 
 func checkAgentAddresses(daemons []string, listen string) error {

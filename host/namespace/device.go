@@ -2,6 +2,8 @@ package namespace
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/vishvananda/netlink"
@@ -16,8 +19,9 @@ import (
 )
 
 const (
-	innerName = "eth0"
-	// mtu is IPv6's minimum. Members then send segments that fit any network, whatever its own MTU.
+	soleDevice = "eth0"
+	// mtu is IPv6's minimum. Clients and members then send segments that fit any network on the way,
+	// whatever its own MTU, and nothing depends on ICMP messages about packets that are too large.
 	mtu = 1280
 )
 
@@ -25,12 +29,37 @@ const (
 type Device struct {
 	// OuterName is the name of the end that stays on the host.
 	OuterName string
+	// InnerName may be empty in a namespace that has only this device.
+	InnerName string
 	MAC       net.HardwareAddr
 	Address   netip.Prefix
 }
 
+const devicePrefix = "olb"
+
+// DeviceName is a digest of what identifies the device, because Linux allows only 15 characters.
+func DeviceName(identity string) string {
+	digest := sha256.Sum256([]byte(identity))
+	return fmt.Sprintf("%s%x", devicePrefix, digest[:6])
+}
+
+// Devices returns the inner names that came from DeviceName.
+func (n *Namespace) Devices() (names []string, err error) {
+	err = n.inside(func() error {
+		links, err := netlink.LinkList()
+		for _, link := range links {
+			if name := link.Attrs().Name; strings.HasPrefix(name, devicePrefix) {
+				names = append(names, name)
+			}
+		}
+		return err
+	})
+	return names, err
+}
+
 // Attach makes the device, unless it is there already. It reports whether it had to.
 func (n *Namespace) Attach(device Device) (made bool, err error) {
+	device.InnerName = cmp.Or(device.InnerName, soleDevice)
 	if _, err := netlink.LinkByName(device.OuterName); err == nil && n.inside(device.verify) == nil {
 		return false, nil
 	}
@@ -38,7 +67,8 @@ func (n *Namespace) Attach(device Device) (made bool, err error) {
 		return false, err
 	}
 	pair := netlink.NewVeth(netlink.NewLinkAttrs())
-	pair.Name, pair.PeerName, pair.PeerHardwareAddr, pair.PeerMTU = device.OuterName, innerName, device.MAC, mtu
+	pair.Name, pair.PeerName = device.OuterName, device.InnerName
+	pair.PeerHardwareAddr, pair.PeerMTU = device.MAC, mtu
 	// With a queue for each processor, which is the default, hundreds of devices would waste memory.
 	pair.NumTxQueues, pair.NumRxQueues = 1, 1
 	err = withDescriptor(n.file, func(fd int) error {
@@ -85,31 +115,27 @@ func sysctl(name, value string) error {
 	return nil
 }
 
-func (d Device) network() *net.IPNet {
-	return &net.IPNet{IP: d.Address.Addr().AsSlice(), Mask: net.CIDRMask(d.Address.Bits(), d.Address.Addr().BitLen())}
-}
-
 // configure adds the address last, so a device that has it is complete.
 func (d Device) configure() error {
-	link, err := netlink.LinkByName(innerName)
+	link, err := netlink.LinkByName(d.InnerName)
 	if err != nil {
 		return err
 	}
 	// The kernel reports an unreachable neighbour to a socket through the loopback device.
 	loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}
-	if err := errors.Join(stopOffloading(innerName), netlink.LinkSetUp(link), netlink.LinkSetUp(loopback)); err != nil {
+	if err := errors.Join(stopOffloading(d.InnerName), netlink.LinkSetUp(link), netlink.LinkSetUp(loopback)); err != nil {
 		return err
 	}
-	return netlink.AddrAdd(link, &netlink.Addr{IPNet: d.network(), Flags: unix.IFA_F_NODAD})
+	return netlink.AddrAdd(link, &netlink.Addr{IPNet: network(d.Address), Flags: unix.IFA_F_NODAD})
 }
 
 func (d Device) verify() error {
-	link, err := netlink.LinkByName(innerName)
+	link, err := netlink.LinkByName(d.InnerName)
 	if err != nil {
 		return err
 	}
 	addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
-	same := slices.ContainsFunc(addresses, netlink.Addr{IPNet: d.network()}.Equal)
+	same := slices.ContainsFunc(addresses, netlink.Addr{IPNet: network(d.Address)}.Equal)
 	if !same || !bytes.Equal(link.Attrs().HardwareAddr, d.MAC) || link.Attrs().Flags&net.FlagUp == 0 {
 		return errors.Join(err, errors.New("the device differs from its port"))
 	}
@@ -140,6 +166,11 @@ func stopOffloading(name string) error {
 // namespaces share one limit of ordinary entries, 1,024 by default, and overflowing it would cut off
 // the host itself. Entries marked as learned externally do not count, and are still resolved as usual.
 func (n *Namespace) SetNeighbours(addresses []netip.Addr) error {
+	return n.SetNeighboursOn(soleDevice, addresses)
+}
+
+// SetNeighboursOn does the same for one of several devices.
+func (n *Namespace) SetNeighboursOn(innerName string, addresses []netip.Addr) error {
 	return n.inside(func() error {
 		handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 		if err != nil {

@@ -1,5 +1,5 @@
-// Package namespace gives a Neutron port a network namespace of its own, and opens sockets in it.
-// A namespace is named, so it outlives the agent. It has no route beyond its port's subnet.
+// Package namespace puts Neutron ports into a network namespace of their own, and opens sockets in it.
+// A namespace is named, so it outlives the agent. It has no way into the host's own network.
 package namespace
 
 import (
@@ -62,7 +62,12 @@ func shareDirectory() error {
 	return errors.Join(unix.Mount(directory, directory, "none", unix.MS_BIND|unix.MS_REC, ""), share())
 }
 
+// creating keeps two callers from each mounting the directory on itself.
+var creating sync.Mutex
+
 func create(name string) error {
+	creating.Lock()
+	defer creating.Unlock()
 	if err := shareDirectory(); err != nil {
 		return err
 	}
@@ -87,6 +92,21 @@ func Remove(name string) error {
 
 func (n *Namespace) Close() { n.file.Close() }
 
+// Inode tells this namespace from an earlier one of the same name.
+func (n *Namespace) Inode() (uint64, error) {
+	var status unix.Stat_t
+	err := withDescriptor(n.file, func(fd int) error { return unix.Fstat(fd, &status) })
+	return status.Ino, err
+}
+
+// Enter moves the calling thread into the namespace. The thread must be locked, and must never do other work.
+func (n *Namespace) Enter() error {
+	if err := withDescriptor(n.file, func(fd int) error { return unix.Setns(fd, unix.CLONE_NEWNET) }); err != nil {
+		return fmt.Errorf("entering namespace %s: %w", n.file.Name(), err)
+	}
+	return nil
+}
+
 // opening lets one thread at a time make a socket. On a busy host each waiting caller would otherwise hold one.
 var opening sync.Mutex
 
@@ -107,8 +127,8 @@ func (n *Namespace) Socket(family, kind, protocol int) (socket *os.File, err err
 
 func (n *Namespace) inside(work func() error) error {
 	return away(func() error {
-		if err := withDescriptor(n.file, func(fd int) error { return unix.Setns(fd, unix.CLONE_NEWNET) }); err != nil {
-			return fmt.Errorf("entering namespace %s: %w", n.file.Name(), err)
+		if err := n.Enter(); err != nil {
+			return err
 		}
 		return work()
 	})

@@ -15,9 +15,14 @@ import (
 // keyOwner marks an interface with the agent that made it. No other interface is ever touched.
 const keyOwner = "ovnlb-agent"
 
+// keyProxy marks an interface with the proxy that it belongs to.
+const keyProxy = "ovnlb-proxy"
+
 // Interface is a device that this agent has plugged in.
 type Interface struct {
 	PortID string
+	// ProxyID is empty for a prober's port.
+	ProxyID string
 	// Installed means that ovn-controller has bound the port and installed its flows.
 	Installed bool
 }
@@ -63,14 +68,18 @@ func (s *Switch) Interfaces() (map[string]Interface, error) {
 	}
 	found := map[string]Interface{}
 	s.each("Interface", func(_ string, r *row) {
-		found[r.name] = Interface{r.externalIDs["iface-id"], r.externalIDs["ovn-installed"] == "true"}
+		ids := r.externalIDs
+		found[r.name] = Interface{ids["iface-id"], ids[keyProxy], ids["ovn-installed"] == "true"}
 	})
 	return found, nil
 }
 
 // Plug adds a device to the integration bridge.
-func (s *Switch) Plug(device, portID, mac string) error {
-	ids := ovsdb.Map{keyOwner: s.owner, "iface-id": portID, "attached-mac": mac}
+func (s *Switch) Plug(device, mac string, port Interface) error {
+	ids := ovsdb.Map{keyOwner: s.owner, "iface-id": port.PortID, "attached-mac": mac}
+	if port.ProxyID != "" {
+		ids[keyProxy] = port.ProxyID
+	}
 	bridge := s.bridge()
 	results, err := s.client.Transact(
 		ovsdb.Insert("Interface", "device", ovsdb.Row{"name": device, "external_ids": ids}),

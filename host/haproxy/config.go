@@ -1,0 +1,198 @@
+// Package haproxy turns a proxy's specification into a configuration for HAProxy 2.6 and later, and
+// decides what to serve when HAProxy refuses a part of it. It does no I/O and reads no clock.
+//
+// A frontend has its listener's id as its name, and a server its member's. Every path is relative to
+// the proxy's directory.
+package haproxy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"ovnlb/messages"
+)
+
+// The files in a proxy's directory, besides its secrets and Config.Files.
+const (
+	ConfigFile = "haproxy.cfg"
+	// StateFile holds what Config.States returns.
+	StateFile = "members.state"
+	// SocketDirectory is the only place where HAProxy may write.
+	SocketDirectory = "sockets"
+	MasterSocket    = SocketDirectory + "/master"
+	WorkerSocket    = SocketDirectory + "/worker"
+)
+
+const (
+	// lingerLimit is how long a worker may go on with its connections after a reload.
+	lingerLimit = time.Hour
+	// MaxOldWorkers is how many reloads a worker may outlive. It bounds the memory of a proxy that changes often.
+	MaxOldWorkers = 64
+	// ownConnections are kept beyond the limit for the health port and the peers, so a full proxy is not taken for dead.
+	ownConnections = 200
+	// spareDescriptors are for the listening sockets, and for a check of each member.
+	spareDescriptors = 5600
+)
+
+// SecretFile names the file that must hold a secret.
+func SecretFile(id messages.SecretID) string { return string(id) + ".pem" }
+
+// Limits are the operator's, and hold for each proxy.
+type Limits struct{ Connections, Threads int }
+
+// Config is a configuration, and what is needed to run it.
+type Config struct {
+	Text string
+	// Files are further files that the text names. A name changes whenever its content does.
+	Files map[string]messages.Secret
+	// Digest identifies the text. A worker gives it as its description.
+	Digest string
+	// Monitored has the members whose health is followed, by id.
+	Monitored map[string]Monitored
+
+	// owners has, for each line, the object to blame if HAProxy refuses it.
+	owners []messages.Object
+}
+
+// Fault says why an object cannot be served as it is.
+type Fault struct{ messages.Rejection }
+
+func (f *Fault) Error() string { return fmt.Sprintf("%s %s: %s", f.Object.Kind, f.Object.ID, f.Reason) }
+
+// Arguments are those that run the configuration in ConfigFile.
+func Arguments() []string { return []string{"-W", "-f", ConfigFile, "-S", "unix@" + MasterSocket} }
+
+type renderer struct {
+	Config
+	proxy  messages.Proxy
+	limits Limits
+	lines  []string
+	// owner is the object that is being written.
+	owner messages.Object
+	// err is the first thing that could not be written.
+	err error
+}
+
+// Render writes the configuration. Its error is a *Fault if one object is to blame.
+func Render(proxy messages.Proxy, limits Limits) (Config, error) {
+	r := &renderer{proxy: proxy, limits: limits}
+	r.Files, r.Monitored = map[string]messages.Secret{}, map[string]Monitored{}
+	if !messages.ValidID(proxy.ID) || len(r.fronts()) == 0 || proxy.HealthPort == 0 {
+		return Config{}, fmt.Errorf("proxy %.80q needs a valid id, a front port and a health port", proxy.ID)
+	}
+	r.global()
+	r.healthPort()
+	r.peers()
+	for _, listener := range proxy.Listeners {
+		r.listener(listener)
+	}
+	for _, pool := range proxy.Pools {
+		if !pool.Disabled {
+			r.pool(pool)
+		}
+	}
+	if r.err != nil {
+		return Config{}, r.err
+	}
+	r.Digest = digest(strings.Join(r.lines, "\n"))
+	r.lines[1] += " " + r.Digest
+	r.Text = strings.Join(r.lines, "\n") + "\n"
+	return r.Config, nil
+}
+
+// Descriptors is how many open files a worker may need.
+func (l Limits) Descriptors() int { return 2*(l.Connections+ownConnections) + spareDescriptors }
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+func (r *renderer) global() {
+	r.section("global")
+	r.line("description")
+	r.line("maxconn %d", r.limits.Connections+ownConnections)
+	r.line("nbthread %d", r.limits.Threads)
+	r.line("localpeer %s", r.proxy.ID)
+	r.line("stats socket unix@%s mode 600 level admin", WorkerSocket)
+	r.line("stats timeout %s", duration(lingerLimit))
+	r.line("hard-stop-after %s", duration(lingerLimit))
+	r.line("mworker-max-reloads %d", MaxOldWorkers)
+	r.line("server-state-file %s", StateFile)
+	r.line("max-spread-checks 200ms")
+	r.line("ssl-load-extra-files none")
+	// All listeners would share the cache, so a session from one could skip another's client
+	// authentication. Clients still resume with tickets, which each listener seals with its own key.
+	r.line("tune.ssl.cachesize 0")
+	// These two save the memory of a cache, and of the system's authorities.
+	r.line("tune.pattern.cache-size 0")
+	r.line("httpclient.ssl.verify none")
+
+	r.section("defaults")
+	r.line("load-server-state-from-file global")
+	// Without this, a reload closes idle connections just as their clients send the next request.
+	r.line("option idle-close-on-response")
+	r.line("option contstats")
+	r.line("retries 3")
+	r.line("option redispatch 1")
+	for _, timeout := range []string{"client", "connect", "server"} {
+		r.line("timeout %s 5s", timeout)
+	}
+}
+
+func (r *renderer) healthPort() {
+	r.section("frontend _health")
+	r.line("mode http")
+	r.line("bind %s", endpoint(r.fronts()[0].Address.Addr(), r.proxy.HealthPort))
+	r.line("maxconn %d", ownConnections/2)
+	r.line("timeout http-request 2s")
+	r.line("option httpclose")
+	r.line("http-request return status 200")
+}
+
+func (r *renderer) fronts() []messages.ProxyPort {
+	return slices.DeleteFunc(slices.Clone(r.proxy.Ports), func(p messages.ProxyPort) bool { return !p.VIP.IsValid() })
+}
+
+// begin makes an object the owner of the lines that follow.
+func (r *renderer) begin(kind messages.Kind, id string) {
+	r.owner = messages.Object{Kind: kind, ID: id}
+	if !messages.ValidID(id) {
+		r.refuse("its id is malformed")
+	}
+}
+
+func (r *renderer) section(format string, arguments ...any) {
+	r.lines, r.owners = append(r.lines, fmt.Sprintf(format, arguments...)), append(r.owners, r.owner)
+}
+
+// line takes only numbers, addresses, valid ids, and text that has been through word.
+func (r *renderer) line(format string, arguments ...any) { r.section("    "+format, arguments...) }
+
+func (r *renderer) refuse(format string, arguments ...any) {
+	if r.err == nil {
+		r.err = &Fault{messages.Rejection{Object: r.owner, Reason: fmt.Sprintf(format, arguments...)}}
+	}
+}
+
+// file adds a file to the configuration, and returns its name.
+func (r *renderer) file(content messages.Secret, extension string) string {
+	name := digest(string(content)) + extension
+	r.Files[name] = content
+	return name
+}
+
+// duration writes zero, which means no limit, as the longest time that HAProxy takes: almost 25 days.
+func duration(d time.Duration) string {
+	if d <= 0 || d.Milliseconds() > math.MaxInt32 {
+		d = math.MaxInt32 * time.Millisecond
+	}
+	return fmt.Sprintf("%dms", d.Milliseconds())
+}
+
+func milliseconds(count int) string { return duration(time.Duration(count) * time.Millisecond) }
+func seconds(count int) string      { return duration(time.Duration(count) * time.Second) }

@@ -1,0 +1,141 @@
+package haproxy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ovnlb/messages"
+)
+
+func (r *renderer) listener(listener messages.Listener) {
+	r.begin(messages.KindListener, listener.ID)
+	settings := listener.Settings
+	if listener.Port == 0 || listener.Port == r.proxy.HealthPort || listener.Port == r.proxy.PeerPort {
+		r.refuse("the proxy cannot listen on port %d", listener.Port)
+	}
+	r.section("frontend %s", listener.ID)
+	r.line("mode %s", r.usage(listener).mode())
+	options, skipped := "", []string(nil)
+	switch settings.Application {
+	case messages.TerminatedHTTPS:
+		options, skipped = r.bindTLS(settings)
+	case "", messages.HTTP, messages.ProxiedTCP:
+	default:
+		r.refuse("this agent does not know the protocol %.80q", settings.Application)
+	}
+	for _, front := range r.fronts() {
+		address := front.Address.Addr()
+		r.line("bind %s name %s%s", endpoint(address, listener.Port), family(address), options)
+	}
+	r.line("maxconn %d", min(cmp.Or(max(settings.ConnectionLimit, 0), r.limits.Connections), r.limits.Connections))
+	// The default is the connection limit. A queue that short would fill, and OVN's checks would then fail.
+	r.line("backlog 4096")
+	r.line("timeout client %s", milliseconds(settings.Timeouts.ClientData))
+	if settings.Timeouts.TCPInspect > 0 {
+		r.line("tcp-request inspect-delay %s", milliseconds(settings.Timeouts.TCPInspect))
+	}
+	for _, front := range r.fronts() {
+		r.admit(listener, front)
+	}
+	for _, version := range skipped {
+		r.line("tcp-request session reject if { ssl_fc_protocol -m str %s }", version)
+	}
+	if r.usage(listener).http {
+		r.http(listener)
+	} else if i := slices.IndexFunc(listener.Policies, applies); i >= 0 {
+		r.begin(messages.KindPolicy, listener.Policies[i].ID)
+		r.refuse("its listener does not speak HTTP")
+	}
+	if backend := r.backend(listener.PoolID, listener); backend != "" {
+		r.line("default_backend %s", backend)
+	}
+}
+
+// admit enforces the allowed ranges here too, because a neighbour can dial the proxy's own address.
+// It keeps the families apart, since HAProxy would take ::/0 to hold every IPv4 client.
+func (r *renderer) admit(listener messages.Listener, front messages.ProxyPort) {
+	name := family(front.Address.Addr())
+	arrived := fmt.Sprintf("{ so_name -m str %s }", name)
+	if len(listener.AllowedCIDRs) > 0 {
+		exception := ""
+		for _, allowed := range listener.AllowedCIDRs {
+			if family(allowed.Addr()) == name {
+				r.line("acl allowed_%s src %s", name, allowed.Masked())
+				exception = " !allowed_" + name
+			}
+		}
+		r.line("tcp-request connection reject if %s%s", arrived, exception)
+	}
+	// A PROXY header then names the address that the client dialled.
+	r.line("tcp-request connection set-dst %s(%s) if %s", family(front.VIP), front.VIP.WithZone(""), arrived)
+}
+
+func (r *renderer) http(listener messages.Listener) {
+	// Members that believe these headers may be reached through any listener. Many servers read _ as -.
+	if slices.ContainsFunc(r.proxy.Listeners, describesClients) {
+		r.line("http-request del-header %s -m reg", r.word("^x[-_]ssl[-_](client[-_]|issuer$)"))
+	}
+	r.policies(listener)
+	r.begin(messages.KindListener, listener.ID)
+	for _, header := range listener.Settings.Headers {
+		r.insert(header, listener)
+	}
+	if hsts := listener.Settings.HSTS; hsts.MaxAge != nil {
+		value := fmt.Sprint("max-age=", *hsts.MaxAge)
+		if hsts.Subdomains {
+			value += "; includeSubDomains"
+		}
+		if hsts.Preload {
+			value += "; preload"
+		}
+		r.line("http-after-response set-header Strict-Transport-Security %s", r.word(value))
+	}
+	if slices.ContainsFunc(listener.Policies, applies) {
+		r.line("use_backend %%[var(txn.backend)] if routed")
+	}
+}
+
+func describesClients(listener messages.Listener) bool {
+	return slices.ContainsFunc(listener.Settings.Headers, func(h string) bool { return strings.HasPrefix(h, "X-SSL-") })
+}
+
+// oneLine keeps a name in a client's certificate from starting a header of its own.
+const oneLine = ",regsub('[[:cntrl:]]','?',g)"
+
+// certificateHeaders has the expression for each header that is sent only if the client has a certificate.
+var certificateHeaders = map[string]string{
+	"X-SSL-Client-CN":         "ssl_c_s_dn(CN)" + oneLine,
+	"X-SSL-Client-DN":         "ssl_c_s_dn" + oneLine,
+	"X-SSL-Issuer":            "ssl_c_i_dn" + oneLine,
+	"X-SSL-Client-Not-After":  "ssl_c_notafter",
+	"X-SSL-Client-Not-Before": "ssl_c_notbefore",
+	"X-SSL-Client-SHA1":       "ssl_c_sha1,hex",
+	"X-SSL-Client-Verify":     "ssl_c_verify",
+}
+
+func (r *renderer) insert(header string, listener messages.Listener) {
+	switch header {
+	case "X-Forwarded-For":
+		r.line("option forwardfor")
+	case "X-Forwarded-Port":
+		r.line("http-request set-header %s %d", header, listener.Port)
+	case "X-Forwarded-Proto":
+		scheme := "http"
+		if listener.Settings.Application == messages.TerminatedHTTPS {
+			scheme = "https"
+		}
+		r.line("http-request set-header %s %s", header, scheme)
+	case "X-SSL-Client-Has-Cert":
+		r.line("http-request set-header %s false", header)
+		r.line("http-request set-header %s true if { ssl_c_used }", header)
+	default:
+		expression, known := certificateHeaders[header]
+		if !known {
+			r.refuse("this agent cannot insert the header %.80q", header)
+			return
+		}
+		r.line("http-request set-header %s %s if { ssl_c_used }", header, r.word("%["+expression+"]"))
+	}
+}

@@ -1,0 +1,182 @@
+// Package master asks a running HAProxy's master process about its workers, and gives them commands.
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ovnlb/host/haproxy"
+)
+
+const (
+	// Patience is how long HAProxy may take over an answer.
+	Patience = 2 * time.Second
+	// maxAnswer has room for the statistics of some 50,000 servers.
+	maxAnswer = 32 << 20
+)
+
+// Client talks to the HAProxy that runs in a directory, as a user.
+type Client struct {
+	Directory string
+	UID       uint32
+}
+
+// Processes lists the workers by their process ids, as HAProxy sees them.
+type Processes struct {
+	// Current is zero while there is none.
+	Current int
+	Old     []int
+	// Reloads counts the attempts, and Failed says whether the last one failed.
+	Reloads int
+	Failed  bool
+}
+
+func (c Client) Processes(ctx context.Context) (found Processes, err error) {
+	answer, err := c.ask(ctx, "show proc")
+	if err != nil {
+		return found, err
+	}
+	heading, whole := "", false
+	for line := range strings.Lines(answer) {
+		fields := strings.Fields(line)
+		if strings.HasPrefix(line, "#") {
+			heading = strings.TrimSpace(line)
+		}
+		if len(fields) < 3 {
+			continue
+		}
+		switch pid, _ := strconv.Atoi(fields[0]); {
+		case fields[1] == "master":
+			found.Reloads, _ = strconv.Atoi(fields[2])
+			found.Failed, whole = !strings.Contains(line, "[failed: 0]"), true
+		case fields[1] == "worker" && heading == "# workers":
+			found.Current = pid
+		case fields[1] == "worker" && len(found.Old) <= 2*haproxy.MaxOldWorkers:
+			found.Old = append(found.Old, pid)
+		}
+	}
+	if !whole {
+		return found, errors.New("the master's list of processes is cut short")
+	}
+	return found, nil
+}
+
+// Info is what a worker says about itself.
+type Info struct {
+	// Digest is that of its configuration.
+	Digest string
+	// Stopping means that it takes no new connections.
+	Stopping bool
+}
+
+func (c Client) Info(ctx context.Context, worker int) (info Info, err error) {
+	answer, err := c.ask(ctx, fmt.Sprintf("@!%d show info", worker))
+	for line := range strings.Lines(answer) {
+		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ": "); name {
+		case "description":
+			info.Digest = value
+		case "Stopping":
+			info.Stopping = value != "0"
+		}
+	}
+	if err == nil && info.Digest == "" {
+		err = fmt.Errorf("worker %d does not describe itself", worker)
+	}
+	return info, err
+}
+
+// SetHealth marks a server as up or down.
+func (c Client) SetHealth(ctx context.Context, worker int, backend, server string, up bool) error {
+	health := "down"
+	if up {
+		health = "up"
+	}
+	answer, err := c.ask(ctx, fmt.Sprintf("@!%d set server %s/%s health %s", worker, backend, server, health))
+	if answer = strings.TrimSpace(answer); err == nil && answer != "" {
+		return fmt.Errorf("setting the health of %s: %.200q", server, answer)
+	}
+	return err
+}
+
+// Hold keeps the current worker from exiting until the result is closed. A worker that has been told
+// to stop would otherwise leave with its last client, and take its last counts with it.
+func (c Client) Hold(ctx context.Context) (io.Closer, error) {
+	conn, err := c.dial(ctx, haproxy.WorkerSocket)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = io.WriteString(conn, "prompt\n"); err == nil {
+		_, err = conn.Read(make([]byte, 64))
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (c Client) ask(ctx context.Context, command string) (string, error) {
+	conn, err := c.dial(ctx, haproxy.MasterSocket)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if _, err := io.WriteString(conn, command+"\n"); err != nil {
+		return "", err
+	}
+	if err := conn.CloseWrite(); err != nil {
+		return "", err
+	}
+	var answer strings.Builder
+	_, err = io.CopyBuffer(&answer, io.LimitReader(conn, maxAnswer), make([]byte, 4096))
+	return answer.String(), err
+}
+
+// dial checks who listens, because HAProxy's user could put a link to any other socket in its directory.
+func (c Client) dial(ctx context.Context, socket string) (*net.UnixConn, error) {
+	directory, err := os.Open(c.Directory)
+	if err != nil {
+		return nil, err
+	}
+	defer directory.Close()
+	// The directory's own path may be longer than a socket's address can be.
+	path := filepath.Join("/proc/self/fd", strconv.Itoa(int(directory.Fd())), socket)
+	dialled, err := (&net.Dialer{}).DialContext(ctx, "unix", path)
+	if failure, is := errors.AsType[*net.OpError](err); is {
+		return nil, fmt.Errorf("%s: %w", socket, failure.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	conn := dialled.(*net.UnixConn)
+	if err := errors.Join(c.verify(conn), conn.SetDeadline(time.Now().Add(Patience))); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("%s: %w", socket, err)
+	}
+	return conn, nil
+}
+
+func (c Client) verify(conn *net.UnixConn) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var peer *unix.Ucred
+	controlErr := raw.Control(func(fd uintptr) {
+		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
+	if err = errors.Join(controlErr, err); err == nil && peer.Uid != c.UID {
+		return fmt.Errorf("it belongs to user %d, and not to the proxy", peer.Uid)
+	}
+	return err
+}

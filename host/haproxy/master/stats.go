@@ -1,0 +1,126 @@
+package master
+
+import (
+	"context"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ovnlb/messages"
+)
+
+// Stats are one worker's, since it started.
+type Stats struct {
+	Listeners map[string]Listener
+	// Servers are by backend and name.
+	Servers map[[2]string]Server
+}
+
+type Listener struct {
+	messages.Counters
+	Active uint64
+}
+
+type Server struct {
+	Down bool
+	// Outcome is that of its last check, and is empty before the first has ended.
+	Outcome messages.ProbeState
+	// Detail never holds text that the member sent.
+	Detail string
+}
+
+// Stats leaves the servers out unless they are asked for.
+func (c Client) Stats(ctx context.Context, worker int, servers bool) (Stats, error) {
+	const frontendRows, serverRows = 1, 4
+	rows := frontendRows
+	if servers {
+		rows |= serverRows
+	}
+	answer, err := c.ask(ctx, fmt.Sprintf("@!%d show stat -1 %d -1", worker, rows))
+	if err != nil {
+		return Stats{}, err
+	}
+	stats, err := parseStats(answer)
+	if err != nil {
+		return Stats{}, fmt.Errorf("reading the statistics of worker %d: %w", worker, err)
+	}
+	return stats, nil
+}
+
+func parseStats(answer string) (Stats, error) {
+	table, headed := strings.CutPrefix(answer, "# ")
+	if !headed || !strings.HasSuffix(table, "\n\n") {
+		return Stats{}, errors.New("they are missing or cut short")
+	}
+	reader := csv.NewReader(strings.NewReader(table))
+	reader.LazyQuotes, reader.FieldsPerRecord = true, -1
+	columns, err := reader.Read()
+	reader.ReuseRecord = true
+	stats := Stats{map[string]Listener{}, map[[2]string]Server{}}
+	for err == nil {
+		var row []string
+		if row, err = reader.Read(); err == nil {
+			stats.add(func(name string) string {
+				if i := slices.Index(columns, name); i >= 0 && i < len(row) {
+					return row[i]
+				}
+				return ""
+			})
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return stats, nil
+	}
+	return Stats{}, errors.New("they are malformed")
+}
+
+func (s Stats) add(field func(name string) string) {
+	number := func(name string) uint64 {
+		value, _ := strconv.ParseUint(field(name), 10, 64)
+		return value
+	}
+	switch section := field("pxname"); {
+	case field("type") == "0" && messages.ValidID(section):
+		s.Listeners[strings.Clone(section)] = Listener{messages.Counters{
+			BytesIn: number("bin"), BytesOut: number("bout"), Connections: number("stot"), RequestErrors: number("ereq"),
+		}, number("scur")}
+	case field("type") == "2":
+		server := Server{Down: strings.HasPrefix(field("status"), "DOWN")}
+		// A star marks a check that is under way. The rest is then the result of the one before.
+		status := strings.TrimPrefix(field("check_status"), "* ")
+		server.Outcome, server.Detail = outcome(status, number("check_code"), field("last_chk"))
+		s.Servers[[2]string{section, field("svname")}] = server
+	}
+}
+
+// outcome uses the same words as the agent's own probes.
+func outcome(status string, code uint64, explanation string) (messages.ProbeState, string) {
+	switch status {
+	case "L4OK":
+		return messages.ProbePassing, "connected"
+	case "L6OK":
+		return messages.ProbePassing, "TLS hello answered"
+	case "L7OK", "L7OKC":
+		return messages.ProbePassing, fmt.Sprint("HTTP ", code)
+	case "L7STS":
+		return messages.ProbeFailing, fmt.Sprint("HTTP ", code)
+	case "L4TOUT", "L6TOUT", "L7TOUT":
+		return messages.ProbeUnanswered, "timed out"
+	case "L4CON":
+		if strings.Contains(explanation, "No route") || strings.Contains(explanation, "unreachable") {
+			return messages.ProbeUnanswered, "host unreachable"
+		}
+		return messages.ProbeFailing, "connection refused"
+	case "L6RSP":
+		return messages.ProbeFailing, "TLS handshake failed"
+	case "L7RSP":
+		return messages.ProbeFailing, "malformed answer"
+	case "SOCKERR":
+		return messages.ProbeUnanswered, "cannot connect"
+	}
+	return "", ""
+}

@@ -1,0 +1,159 @@
+package haproxy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ovnlb/messages"
+)
+
+// Monitored is a member whose health is followed.
+type Monitored struct {
+	Monitor messages.Monitor
+	// Target is where it is probed.
+	Target netip.AddrPort
+	// Backends are those in which the member's server holds its state. HAProxy keeps that up to date
+	// itself, except under a PING monitor, where the agent must.
+	Backends []string
+
+	server server
+}
+
+func pinged(pool messages.Pool) bool {
+	return pool.Monitored() && pool.Monitor.Type == messages.MonitorPing
+}
+
+func checkBackend(pool messages.Pool) string { return pool.ID + "_checks" }
+
+func (r *renderer) follow(pool messages.Pool, s server, backend string) {
+	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), append(r.Monitored[s.ID].Backends, backend), s}
+}
+
+// monitor gives the checks a backend of their own, so that no listener's timeouts apply to them.
+func (r *renderer) monitor(pool messages.Pool, servers []server) {
+	monitor := pool.AgentMonitor()
+	r.begin(messages.KindMonitor, monitor.ID)
+	if pinged(pool) {
+		return
+	}
+	r.section("backend %s", checkBackend(pool))
+	r.line("timeout connect %s", seconds(max(monitor.Timeout, 1)))
+	r.line("timeout check %s", seconds(max(monitor.Timeout, 1)))
+	switch monitor.Type {
+	case messages.MonitorTCP:
+	case messages.MonitorTLSHello:
+		r.line("option ssl-hello-chk")
+	case messages.MonitorHTTP, messages.MonitorHTTPS:
+		r.httpCheck(monitor.Check)
+	default:
+		r.refuse("a proxy cannot carry out a monitor of the type %.80q", monitor.Type)
+	}
+	timing := fmt.Sprintf("inter %s rise %d fall %d",
+		seconds(max(monitor.Interval, 1)), max(monitor.Rise, 1), max(monitor.Fall, 1))
+	for _, s := range servers {
+		target := s.MonitorEndpoint()
+		r.line("server %s %s id %d weight 1 check %s%s", s.ID, endpoint(target.Addr(), target.Port()), s.number, timing,
+			r.checkTransport(pool, s.Member))
+		r.follow(pool, server{messages.Member{ID: s.ID, Address: target.Addr(), Port: target.Port()}, s.number, 1},
+			checkBackend(pool))
+	}
+}
+
+// checkTransport reaches a member's own port as its traffic does. A separate monitor port is spoken to
+// without the pool's PROXY header and TLS settings.
+func (r *renderer) checkTransport(pool messages.Pool, member messages.Member) (options string) {
+	monitor, settings := pool.AgentMonitor(), pool.Settings
+	if !member.ProbedElsewhere() {
+		options = r.proxyHeader(pool)
+	}
+	switch {
+	case settings.Encrypted && monitor.SpeaksHTTP() && !member.ProbedElsewhere():
+		options += r.serverTLS(settings)
+		if slices.Equal(settings.TLS.ALPN, []string{"h2"}) {
+			options += " check-alpn h2"
+		}
+	case monitor.Type == messages.MonitorHTTPS:
+		options += " ssl verify none"
+	default:
+		return options
+	}
+	if monitor.Domain != "" {
+		options += " check-sni " + r.word(percentEncoded(monitor.Domain))
+	}
+	return options
+}
+
+func (r *renderer) httpCheck(check messages.Check) {
+	method, version := cmp.Or(check.Method, "GET"), cmp.Or(check.Version, "1.0")
+	if !consistsOf(method, "") || version != "1.0" && version != "1.1" {
+		r.refuse("%.80q is not an HTTP method and version", method+" "+version)
+	}
+	path := r.word(percentEncoded(cmp.Or(check.Path, "/")))
+	request := fmt.Sprintf("meth %s uri %s ver HTTP/%s hdr User-Agent ovnlb", method, path, version)
+	if check.Domain != "" {
+		request += " hdr Host " + r.word(literal(percentEncoded(check.Domain)))
+	} else if version == "1.1" {
+		request += " hdr Host %[bc_dst]:%[bc_dst_port]"
+	}
+	r.line("option httpchk")
+	r.line("http-check send %s", request)
+	r.line("http-check expect status %s", r.expectedCodes(check))
+}
+
+// expectedCodes writes the codes anew, so none of the user's own text remains.
+func (r *renderer) expectedCodes(check messages.Check) string {
+	expects := func(status int) bool {
+		expected, err := check.Expects(status)
+		if err != nil {
+			r.refuse("%s", err)
+		}
+		return expected && status <= 999
+	}
+	var ranges []string
+	for status := 100; status <= 999; status++ {
+		if first := status; expects(status) {
+			for expects(status + 1) {
+				status++
+			}
+			ranges = append(ranges, strconv.Itoa(first)+"-"+strconv.Itoa(status))
+		}
+	}
+	if len(ranges) == 0 {
+		r.refuse("%.80q holds no HTTP status code", check.Codes)
+	}
+	return strings.Join(ranges, ",")
+}
+
+// States writes the file from which a new worker learns which members are up and which are down. A
+// member that is not in the map starts up, and its first failed check takes it down.
+//
+// HAProxy's own dump is not used, because it would bring back ports, weights and TLS settings too.
+func (c Config) States(up map[string]bool) string {
+	const stopped, running = 0, 2
+	text := []byte("1\n")
+	for _, id := range slices.Sorted(maps.Keys(c.Monitored)) {
+		m := c.Monitored[id]
+		isUp, known := up[id]
+		if !known {
+			continue
+		}
+		state, health, checking := stopped, 0, 6 // The check is configured and enabled.
+		if isUp {
+			state, health = running, max(m.Monitor.Rise, 1)+max(m.Monitor.Fall, 1)-1
+		}
+		if m.Monitor.Type == messages.MonitorPing {
+			checking = 0
+		}
+		for _, backend := range m.Backends {
+			// The fields are those of "show servers state". The check is marked as not yet run.
+			text = fmt.Appendf(text, "0 %s %d %s %s %d 0 %d %d 0 1 0 %d %d 0 0 1 - %d -\n", backend, m.server.number, id,
+				m.server.Address.WithZone(""), state, m.server.weight, m.server.weight, health, checking, m.server.Port)
+		}
+	}
+	return string(text)
+}

@@ -1,0 +1,123 @@
+package namespace
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Exit is a device with the router of its subnet, if there is one.
+type Exit struct {
+	Device
+	Gateway netip.Addr
+	// Front means that clients from anywhere arrive through it. There is at most one in each family.
+	Front bool
+}
+
+// frontTable is the routing table, and the priority of the rule, for replies from a front address.
+const frontTable = 100
+
+// PrepareForServer sets what a namespace with several ports and an unprivileged server needs.
+func (n *Namespace) PrepareForServer() error {
+	return n.inside(func() error {
+		return errors.Join(
+			sysctl("ipv4/ip_unprivileged_port_start", "0"), sysctl("ipv4/tcp_tw_reuse", "1"),
+			sysctl("ipv6/conf/all/forwarding", "0"),
+			// A client in a member's subnet arrives through the front port, which is not the way to that subnet.
+			sysctl("ipv4/conf/all/rp_filter", "0"), sysctl("ipv4/conf/default/rp_filter", "0"),
+			// Port security drops ARP packets in which one port speaks for another's address.
+			sysctl("ipv4/conf/all/arp_ignore", "1"), sysctl("ipv4/conf/all/arp_announce", "2"))
+	})
+}
+
+// Route makes the first gateway in each family the default. It also sends whatever comes from a front
+// address out of the front device. A reply to a client in a member's subnet would otherwise take that
+// subnet's device, where port security drops it.
+func (n *Namespace) Route(exits []Exit) error {
+	return n.inside(func() error {
+		return errors.Join(route(unix.AF_INET, exits), route(unix.AF_INET6, exits))
+	})
+}
+
+func route(family int, exits []Exit) error {
+	var routes []netlink.Route
+	var source *net.IPNet
+	hasDefault := false
+	for _, exit := range exits {
+		address := exit.Address.Addr()
+		if address.Is4() != (family == unix.AF_INET) {
+			continue
+		}
+		link, err := netlink.LinkByName(exit.InnerName)
+		if err != nil {
+			return err
+		}
+		direct := netlink.Route{LinkIndex: link.Attrs().Index, Dst: network(exit.Address.Masked()), Table: frontTable}
+		beyond := direct
+		beyond.Dst, beyond.Gw = network(netip.PrefixFrom(address, 0).Masked()), exit.Gateway.AsSlice()
+		beyond.Flags = unix.RTNH_F_ONLINK
+		if exit.Front {
+			source, routes = network(netip.PrefixFrom(address, address.BitLen())), append(routes, direct)
+		}
+		if exit.Front && exit.Gateway.IsValid() {
+			routes = append(routes, beyond)
+		}
+		if !hasDefault && exit.Gateway.IsValid() {
+			beyond.Table, hasDefault = unix.RT_TABLE_MAIN, true
+			routes = append(routes, beyond)
+		}
+	}
+	err := errors.Join(setRoutes(family, routes), setRule(family, source))
+	if len(routes) == 0 && errors.Is(err, unix.EAFNOSUPPORT) { // The host has IPv6 switched off.
+		return nil
+	}
+	return err
+}
+
+func network(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}
+
+// setRoutes replaces each route in one step, so that no packet finds it missing.
+func setRoutes(family int, wanted []netlink.Route) error {
+	present, err := netlink.RouteListFiltered(family, &netlink.Route{Protocol: unix.RTPROT_STATIC},
+		netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_TABLE)
+	for _, route := range wanted {
+		same := func(r netlink.Route) bool { return r.Table == route.Table && r.Dst.String() == route.Dst.String() }
+		i := slices.IndexFunc(present, same)
+		if i < 0 || present[i].LinkIndex != route.LinkIndex || !present[i].Gw.Equal(route.Gw) {
+			route.Protocol = unix.RTPROT_STATIC
+			err = errors.Join(err, netlink.RouteReplace(&route))
+		}
+		present = slices.DeleteFunc(present, same)
+	}
+	for _, route := range present {
+		route.Flags = 0 // A listed route has flags that a request may not.
+		err = errors.Join(err, netlink.RouteDel(&route))
+	}
+	return err
+}
+
+func setRule(family int, source *net.IPNet) error {
+	present, err := netlink.RuleList(family)
+	for _, rule := range present {
+		if rule.Table != frontTable {
+			continue
+		}
+		if source != nil && rule.Src.String() == source.String() {
+			source = nil
+		} else {
+			err = errors.Join(err, netlink.RuleDel(&rule))
+		}
+	}
+	if source == nil {
+		return err
+	}
+	rule := netlink.NewRule()
+	rule.Family, rule.Src, rule.Table, rule.Priority = family, source, frontTable, frontTable
+	return errors.Join(err, netlink.RuleAdd(rule))
+}

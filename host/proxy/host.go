@@ -1,0 +1,179 @@
+// Package proxy is the actor that runs one HAProxy for one load balancer, in a namespace with its
+// Neutron ports. All that it must remember is in a directory on a tmpfs, so a restarted agent carries on.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sys/unix"
+
+	"ovnlb/host/haproxy"
+	"ovnlb/host/jail"
+	"ovnlb/host/namespace"
+	"ovnlb/host/vswitch"
+	"ovnlb/messages"
+)
+
+// Config is the operator's.
+type Config struct {
+	// Program is HAProxy's name or path. If it is empty, the host takes no proxies.
+	Program string
+	// Directory holds one for each proxy. Agents of different hosts may share it.
+	Directory string
+	haproxy.Limits
+	MemoryMiB int
+}
+
+// Reports is where a proxy's actor leaves what the daemons are to hear. It passes on only changes.
+type Reports interface {
+	SetProxy(messages.ProxyState)
+	SetMember(messages.ProbeResult)
+	SetTraffic(messages.Traffic)
+	Members(proxyID string) []messages.ProbeResult
+}
+
+// Host is what the proxies of one agent share.
+type Host struct {
+	config  Config
+	name    string
+	vswitch *vswitch.Switch
+	reports Reports
+	metrics *Metrics
+
+	prlimit, version string
+	problem          error
+	// loading bounds how many HAProxies read a configuration at once, which takes a processor each.
+	loading *semaphore.Weighted
+}
+
+// NewHost finds out whether proxies can run here. If not, those that are left can still be removed.
+func NewHost(config Config, name string, vswitch *vswitch.Switch, reports Reports, metrics *Metrics) *Host {
+	h := &Host{config: config, name: name, vswitch: vswitch, reports: reports, metrics: metrics}
+	h.loading = semaphore.NewWeighted(int64(2 * runtime.GOMAXPROCS(0)))
+	h.problem = h.prepare()
+	return h
+}
+
+// Version is HAProxy's, or is empty if the host cannot run proxies.
+func (h *Host) Version() string { return h.version }
+
+// Problem says why it cannot.
+func (h *Host) Problem() error { return h.problem }
+
+func (h *Host) prepare() (err error) {
+	if h.config.Program == "" {
+		return errors.New("--haproxy is empty")
+	}
+	if h.config.Program, err = locate(h.config.Program); err != nil {
+		return err
+	}
+	if h.prlimit, err = locate("prlimit"); err != nil {
+		return err
+	}
+	var files unix.Rlimit
+	if err := errors.Join(jail.ForbidCoreDumps(), unix.Getrlimit(unix.RLIMIT_NOFILE, &files)); err != nil {
+		return err
+	}
+	if excess := h.config.Descriptors() - int(min(files.Max, 1<<30)); excess > 0 {
+		if h.config.Connections -= (excess + 1) / 2; h.config.Connections < 1 {
+			return fmt.Errorf("a limit of %d open files is too low", files.Max)
+		}
+	}
+	if err := keepInMemory(h.config.Directory); err != nil {
+		return err
+	}
+	h.version, err = h.askVersion()
+	return err
+}
+
+// Connections is how many a proxy takes. It is less than configured if the agent may not open enough files.
+func (h *Host) Connections() int { return h.config.Connections }
+
+func locate(program string) (string, error) {
+	path, err := exec.LookPath(program)
+	if err != nil && !strings.Contains(program, "/") { // A plain PATH lacks the system's programs.
+		path, err = exec.LookPath("/usr/sbin/" + program)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s is not installed: %w", program, err)
+	}
+	return filepath.Abs(path)
+}
+
+var versionLine = regexp.MustCompile(`version ((\d+)\.(\d+)\S*)`)
+
+// askVersion runs HAProxy in a jail, which also shows that the agent is able to make one.
+func (h *Host) askVersion() (string, error) {
+	output, _, err := h.run(context.Background(), firstUID-1, h.config.Directory, "-v")
+	if err != nil {
+		return "", err
+	}
+	found := versionLine.FindStringSubmatch(output)
+	if found == nil {
+		return "", fmt.Errorf("%s does not tell its version: %s", h.config.Program, haproxy.Alert(output))
+	}
+	major, _ := strconv.Atoi(found[2])
+	minor, _ := strconv.Atoi(found[3])
+	if slices.Compare([]int{major, minor}, []int{2, 6}) < 0 {
+		return "", fmt.Errorf("HAProxy %s is older than 2.6", found[1])
+	}
+	return found[1], nil
+}
+
+func (h *Host) jail(uid uint32, directory string) jail.Jail {
+	return jail.Jail{
+		UID: uid, Directory: directory, Prlimit: h.prlimit, Memory: h.config.MemoryMiB << 20,
+		Descriptors: h.config.Descriptors(), Tasks: (haproxy.MaxOldWorkers + 8) * h.config.Threads,
+	}
+}
+
+// loadPatience bounds how long HAProxy may take to read a configuration.
+const loadPatience = 30 * time.Second
+
+// run waits for an HAProxy that has no network, and returns what it printed.
+func (h *Host) run(ctx context.Context, uid uint32, directory string, arguments ...string) (string, bool, error) {
+	process, err := h.jail(uid, directory).Start(h.config.Program, arguments...)
+	if err != nil {
+		return "", false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, loadPatience)
+	defer cancel()
+	select {
+	case <-process.Ended():
+		return process.TakeOutput(), process.Succeeded(), nil
+	case <-ctx.Done():
+		return "", false, errors.Join(fmt.Errorf("waiting for HAProxy: %w", ctx.Err()), kill(process))
+	}
+}
+
+// Present lists the proxies of which this host has a directory or a namespace.
+func (h *Host) Present() ([]string, error) {
+	ids, err := namespace.List(h.namespaceName(""))
+	entries, readErr := os.ReadDir(h.config.Directory)
+	for _, entry := range entries {
+		if id, own := strings.CutPrefix(entry.Name(), h.directoryName("")); own {
+			ids = append(ids, id)
+		}
+	}
+	if !errors.Is(readErr, os.ErrNotExist) {
+		err = errors.Join(err, readErr)
+	}
+	return slices.DeleteFunc(ids, func(id string) bool { return !messages.ValidID(id) }), err
+}
+
+// Both names include the host, since agents in containers of one machine may share /run. The dot
+// tells a proxy's namespace from a prober's, because no port's id has one.
+func (h *Host) namespaceName(id string) string { return "ovnlb-" + h.name + "@proxy." + id }
+func (h *Host) directoryName(id string) string { return h.name + "@" + id }

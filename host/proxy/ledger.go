@@ -1,0 +1,95 @@
+package proxy
+
+import (
+	"maps"
+	"slices"
+
+	"ovnlb/host/haproxy/master"
+	"ovnlb/messages"
+)
+
+// ledger adds up what a proxy's workers have served. Each worker counts from zero, and takes its
+// counts with it when it exits, so the totals are kept here.
+type ledger struct {
+	Epoch string `json:"epoch"`
+	// Accounts are by listener.
+	Accounts map[string]account `json:"accounts"`
+	// Seen is what each worker last said of each listener. All of it is in the totals.
+	Seen map[int]map[string]master.Listener `json:"seen"`
+}
+
+type account struct {
+	Total   messages.Counters `json:"total"`
+	Counted messages.Counters `json:"counted"`
+}
+
+func newLedger(epoch string) ledger {
+	return ledger{epoch, map[string]account{}, map[int]map[string]master.Listener{}}
+}
+
+// add takes in a worker's counts, and reports whether they are news.
+func (l *ledger) add(worker int, listeners map[string]master.Listener) (changed bool) {
+	if l.Seen[worker] == nil {
+		l.Seen[worker] = map[string]master.Listener{}
+	}
+	for id, now := range listeners {
+		before, known := l.Seen[worker][id]
+		now.Counters = combine(before.Counters, now.Counters, higher)
+		growth := combine(now.Counters, before.Counters, func(a, b uint64) uint64 { return a - b })
+		entry := l.Accounts[id]
+		entry.Total = combine(entry.Total, growth, func(a, b uint64) uint64 { return a + b })
+		l.Accounts[id], l.Seen[worker][id] = entry, now
+		changed = changed || !known || now != before
+	}
+	return changed
+}
+
+// keepOnly forgets the workers that have exited, since a later one may get the same number.
+func (l *ledger) keepOnly(workers ...int) (changed bool) {
+	before := len(l.Seen)
+	maps.DeleteFunc(l.Seen, func(worker int, _ map[string]master.Listener) bool {
+		return !slices.Contains(workers, worker)
+	})
+	return len(l.Seen) != before
+}
+
+// active counts a worker's open connections.
+func (l *ledger) active(worker int) (count uint64) {
+	for _, listener := range l.Seen[worker] {
+		count += listener.Active
+	}
+	return count
+}
+
+// acknowledge never goes back, because receipts from two daemons can overtake each other.
+func (l *ledger) acknowledge(receipt messages.Receipt) (changed bool) {
+	entry, known := l.Accounts[receipt.ListenerID]
+	counted := combine(entry.Counted, receipt.Total, higher)
+	if !known || receipt.Epoch != l.Epoch || counted == entry.Counted {
+		return false
+	}
+	l.Accounts[receipt.ListenerID] = account{entry.Total, counted}
+	return true
+}
+
+func (l *ledger) traffic(proxyID string) (all []messages.Traffic) {
+	for id, entry := range l.Accounts {
+		traffic := messages.Traffic{
+			ProxyID: proxyID, ListenerID: id, Epoch: l.Epoch, Total: entry.Total, Counted: entry.Counted,
+		}
+		for _, listeners := range l.Seen {
+			traffic.Active += listeners[id].Active
+		}
+		all = append(all, traffic)
+	}
+	return all
+}
+
+func higher(a, b uint64) uint64 { return max(a, b) }
+
+func combine(a, b messages.Counters, with func(a, b uint64) uint64) messages.Counters {
+	return messages.Counters{
+		BytesIn: with(a.BytesIn, b.BytesIn), BytesOut: with(a.BytesOut, b.BytesOut),
+		Connections: with(a.Connections, b.Connections), RequestErrors: with(a.RequestErrors, b.RequestErrors),
+	}
+}

@@ -1,0 +1,27 @@
+package proxy
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Metrics count what happens to all the proxies of a host.
+type Metrics struct {
+	reloaded, reloadFailed, died, froze, rejected prometheus.Counter
+}
+
+func NewMetrics(with promauto.Factory) *Metrics {
+	reloads := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "proxy_reloads_total", Help: "Reloads of HAProxy, by result.",
+	}, []string{"result"})
+	failures := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "proxy_failures_total", Help: "HAProxies that had to be started again, by cause.",
+	}, []string{"cause"})
+	return &Metrics{
+		reloaded: reloads.WithLabelValues("ok"), reloadFailed: reloads.WithLabelValues("failed"),
+		died: failures.WithLabelValues("died"), froze: failures.WithLabelValues("froze"),
+		rejected: with.NewCounter(prometheus.CounterOpts{
+			Name: "proxy_rejections_total", Help: "Objects that a proxy could not serve as they were asked for.",
+		}),
+	}
+}

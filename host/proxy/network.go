@@ -1,0 +1,214 @@
+package proxy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"ovnlb/host/namespace"
+	"ovnlb/host/vswitch"
+	"ovnlb/messages"
+)
+
+const (
+	// auditInterval is how often devices and routes are checked when nothing has changed.
+	auditInterval = 30 * time.Second
+	// bindPatience is how long a new configuration waits for its ports to be bound.
+	bindPatience = 10 * time.Second
+	// warmUp is how long other chassis may take to learn of a new port. Silence does not count meanwhile.
+	warmUp = 5 * time.Second
+)
+
+// network is the part of the actor that keeps the namespace and its ports.
+type network struct {
+	space *namespace.Namespace
+	// wiredAt is zero when the ports must be looked at again.
+	wiredAt time.Time
+	wireErr error
+	// unboundSince has the ports, by id, that ovn-controller is known not to have bound.
+	unboundSince map[string]time.Time
+	// boundAt is when it last bound one.
+	boundAt time.Time
+	// spare means that a port is kept only for the workers that still use it.
+	spare bool
+}
+
+func (a *actor) deviceName(portID string) string {
+	return namespace.DeviceName(a.namespaceName(a.id) + "@" + portID)
+}
+
+func (a *actor) wire() {
+	due := auditInterval
+	if a.wireErr != nil || a.spare && a.settled() {
+		due = pollInterval / 2
+	}
+	if time.Since(a.wiredAt) >= due {
+		a.wiredAt, a.wireErr = time.Now(), a.rewire()
+	}
+}
+
+// rewire goes on past a port that fails, and returns the first failure.
+func (a *actor) rewire() error {
+	if err := a.openNamespace(); err != nil {
+		return err
+	}
+	// The order's copy may not show yet what the last round has plugged in.
+	plugged, switchErr := a.plugged()
+	err := a.dropUnwanted(plugged)
+	unbound := map[string]time.Time{}
+	var exits []namespace.Exit
+	for _, port := range a.record.Wanted.Ports {
+		device, bound, problem := a.attach(port, plugged, switchErr == nil)
+		since, wasUnbound := a.unboundSince[port.ID]
+		if problem != nil || !bound && (switchErr == nil || wasUnbound || a.record.Serving == nil) {
+			unbound[port.ID] = cmp.Or(since, time.Now())
+		} else if wasUnbound {
+			a.boundAt = time.Now()
+		}
+		if problem != nil {
+			err = cmp.Or(err, fmt.Errorf("port %s: %w", port.ID, problem))
+			continue
+		}
+		exits = append(exits, namespace.Exit{Device: device, Gateway: port.Gateway, Front: port.VIP.IsValid()})
+		// The proxy works without, up to the kernel's limit.
+		a.failed(a.space.SetNeighboursOn(device.InnerName, neighbours(*a.record.Wanted, port)))
+	}
+	a.unboundSince = unbound
+	return cmp.Or(err, a.space.Route(exits), switchErr)
+}
+
+func (a *actor) openNamespace() error {
+	if a.space != nil {
+		return nil
+	}
+	space, err := namespace.Open(a.namespaceName(a.id))
+	if err != nil {
+		return err
+	}
+	inode, err := space.Inode()
+	if err = cmp.Or(err, space.PrepareForServer()); err != nil {
+		space.Close()
+		return err
+	}
+	if a.process != nil && a.record.Namespace != inode {
+		a.self.Did("HAProxy runs in a namespace that has been deleted, and is replaced")
+		a.stop()
+	}
+	a.space, a.record.Namespace = space, inode
+	return a.saveRecord()
+}
+
+func (a *actor) plugged() (map[string]vswitch.Interface, error) {
+	all, err := a.vswitch.Interfaces()
+	maps.DeleteFunc(all, func(_ string, found vswitch.Interface) bool { return found.ProxyID != a.id })
+	return all, err
+}
+
+func (a *actor) attach(
+	port messages.ProxyPort, plugged map[string]vswitch.Interface, switchKnown bool,
+) (device namespace.Device, bound bool, err error) {
+	mac, err := net.ParseMAC(port.MAC)
+	if err != nil || !messages.ValidID(port.ID) || !port.Address.IsValid() {
+		return device, false, errors.New("its id, MAC address or IP address is malformed")
+	}
+	name := a.deviceName(port.ID)
+	device = namespace.Device{OuterName: name, InnerName: name, MAC: mac, Address: port.Address}
+	found, isPlugged := plugged[name]
+	made, err := a.space.Attach(device)
+	if made && isPlugged { // Open vSwitch may still hold the device that this one replaces.
+		err, isPlugged = errors.Join(err, a.vswitch.Unplug(name)), false
+	}
+	if err != nil || isPlugged || !switchKnown {
+		return device, found.Installed, err
+	}
+	if err = a.vswitch.Plug(name, port.MAC, vswitch.Interface{PortID: port.ID, ProxyID: a.id}); err == nil {
+		a.self.Did("plugged in port %s with %s", port.ID, port.Address)
+	}
+	return device, false, err
+}
+
+// dropUnwanted lets earlier workers finish with a port, unless it is dead or a new one needs its place.
+func (a *actor) dropUnwanted(plugged map[string]vswitch.Interface) error {
+	devices, err := a.space.Devices()
+	devices = slices.AppendSeq(devices, maps.Keys(plugged))
+	slices.Sort(devices)
+	wanted, fresh := map[string]bool{}, false
+	for _, port := range a.record.Wanted.Ports {
+		wanted[a.deviceName(port.ID)] = true
+		fresh = fresh || !slices.Contains(devices, a.deviceName(port.ID))
+	}
+	a.spare = false
+	for _, name := range slices.Compact(devices) {
+		switch {
+		case wanted[name]:
+		case plugged[name].Installed && !fresh && (a.stale || a.record.Next != nil || !a.settled()):
+			a.spare = true
+		default:
+			err = cmp.Or(err, errors.Join(a.vswitch.Unplug(name), namespace.RemoveDevice(name)))
+			a.self.Did("removed port %s", cmp.Or(plugged[name].PortID, name))
+		}
+	}
+	return err
+}
+
+func (a *actor) unwire() error {
+	plugged, err := a.plugged()
+	devices := slices.Collect(maps.Keys(plugged))
+	if present, _ := namespace.List(a.namespaceName(a.id)); slices.Contains(present, "") {
+		space, err := namespace.Open(a.namespaceName(a.id))
+		if err != nil {
+			return err
+		}
+		defer space.Close()
+		inside, err := space.Devices()
+		if err != nil {
+			return err
+		}
+		devices = append(devices, inside...)
+	}
+	for _, name := range devices {
+		err = errors.Join(err, a.vswitch.Unplug(name), namespace.RemoveDevice(name))
+	}
+	return errors.Join(err, namespace.Remove(a.namespaceName(a.id)))
+}
+
+// neighbours lists the addresses that the proxy itself dials through a port.
+func neighbours(proxy messages.Proxy, port messages.ProxyPort) []netip.Addr {
+	addresses := []netip.Addr{port.Gateway}
+	for _, peer := range proxy.Peers {
+		addresses = append(addresses, peer.Address)
+	}
+	for _, pool := range proxy.Pools {
+		for _, member := range pool.Members {
+			addresses = append(addresses, member.Address, member.MonitorAddress)
+		}
+	}
+	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !port.Address.Contains(address) })
+}
+
+// unbound returns the first port that keeps the proxy from serving, or only the first such front port.
+func (a *actor) unbound(frontOnly bool) (portID string, since time.Time) {
+	for _, port := range a.record.Wanted.Ports {
+		if since, is := a.unboundSince[port.ID]; is && (!frontOnly || port.VIP.IsValid()) {
+			return port.ID, since
+		}
+	}
+	return "", time.Time{}
+}
+
+// awaitingPorts holds a new configuration back, because its first checks would fail and take members down.
+func (a *actor) awaitingPorts() bool {
+	for _, since := range a.unboundSince {
+		if time.Since(since) < bindPatience {
+			return true
+		}
+	}
+	return a.space == nil
+}
+
+func (a *actor) warmingUp() bool { return time.Since(a.boundAt) < warmUp }

@@ -1,0 +1,364 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"syscall"
+	"time"
+
+	"ovnlb/host/haproxy"
+	"ovnlb/host/haproxy/master"
+	"ovnlb/host/jail"
+	"ovnlb/messages"
+)
+
+const (
+	// An HAProxy is replaced after this many polls in a row without an answer, over at least frozenLimit.
+	frozenPolls = 2
+	frozenLimit = 5 * time.Second
+	// stallLimit is how late the agent may be before a timeout counts as its own fault.
+	stallLimit = time.Second
+	// restartGap keeps an HAProxy that dies at once from being started again without a pause.
+	restartGap = time.Second
+)
+
+// runner is the part of the actor that keeps HAProxy running with the right configuration.
+type runner struct {
+	// process is the master, or nil.
+	process *jail.Process
+	workers master.Processes
+	// running is the digest of the current worker's configuration, or empty if that is not known.
+	running string
+	// draining means that the current worker has been told to stop.
+	draining bool
+	// held keeps workers that are stopping from exiting before their last counts are in.
+	held map[int]io.Closer
+	// answering is false from the first poll that fails, and before the first that succeeds.
+	answering bool
+	silence   silence
+	// oldSilence is that of each earlier worker.
+	oldSilence map[int]silence
+	// runErr is why the last start or reload failed, until the next attempt at retryAt.
+	runErr              error
+	retryAt             time.Time
+	startedAt, loadedAt time.Time
+}
+
+// silence counts the polls in a row that a process has not answered.
+type silence struct {
+	polls int
+	since time.Time
+}
+
+func (s silence) add(began time.Time) silence { return silence{s.polls + 1, cmp.Or(s.since, began)} }
+func (s silence) frozen() bool                { return s.polls >= frozenPolls && time.Since(s.since) >= frozenLimit }
+
+func (a *actor) client() master.Client {
+	return master.Client{Directory: a.directory.path, UID: a.directory.uid}
+}
+
+func (a *actor) adopt(uid uint32) error {
+	process, err := jail.Find(uid, 1)
+	if process != nil {
+		a.follow(process)
+		a.self.Did("picked up the running HAProxy")
+	}
+	return err
+}
+
+func (a *actor) follow(process *jail.Process) {
+	a.process, a.held, a.oldSilence = process, map[int]io.Closer{}, map[int]silence{}
+	self := a.self
+	go func() {
+		select {
+		case <-process.Ended():
+			self.Nudge(step{})
+		case <-self.Context().Done():
+		}
+	}()
+}
+
+func (a *actor) ended() bool {
+	select {
+	case <-a.process.Ended():
+		return true
+	default:
+		return false
+	}
+}
+
+func kill(process *jail.Process) error {
+	if err := process.Signal(syscall.SIGKILL); err != nil {
+		return err
+	}
+	select {
+	case <-process.Ended():
+		return nil
+	case <-time.After(10 * time.Second):
+		return errors.New("HAProxy does not end, though it has been killed")
+	}
+}
+
+// stop ends HAProxy at once. If that fails, the next poll finds it silent and tries again.
+func (a *actor) stop() {
+	if err := kill(a.process); err != nil {
+		a.failed(err)
+		return
+	}
+	a.release()
+	a.runner = runner{runErr: a.runErr, retryAt: a.retryAt, startedAt: a.startedAt}
+}
+
+func (a *actor) release() {
+	for _, hold := range a.held {
+		hold.Close()
+	}
+}
+
+func (a *actor) settled() bool { return a.process == nil || a.answering && len(a.workers.Old) == 0 }
+
+// observe asks HAProxy how it is, and ends one that has stopped answering.
+func (a *actor) observe() {
+	if a.process != nil && !a.ended() {
+		began := time.Now()
+		err := a.poll()
+		switch {
+		case err == nil:
+			a.answering, a.silence = true, silence{}
+		case time.Since(began) > 2*master.Patience+stallLimit || a.self.Context().Err() != nil || a.ended():
+		case a.silence.add(began).frozen():
+			a.metrics.froze.Inc()
+			a.self.Failed(fmt.Errorf("HAProxy is frozen, and is replaced: %w", err))
+			a.stop()
+		case !a.draining || a.record.Wanted.Retiring:
+			a.answering, a.silence = false, a.silence.add(began)
+		}
+	}
+	if a.process != nil && a.ended() {
+		if !a.draining {
+			a.metrics.died.Inc()
+			a.self.Failed(fmt.Errorf("HAProxy has exited: %s", haproxy.Alert(a.process.TakeOutput())))
+		}
+		a.stop()
+	}
+	if a.process == nil && a.ledger.keepOnly() {
+		a.unreported = true
+	}
+}
+
+func (a *actor) poll() error {
+	ctx, client := a.self.Context(), a.client()
+	workers, err := client.Processes(ctx)
+	if err != nil {
+		return err
+	}
+	if workers.Current != a.workers.Current || a.running == "" {
+		info, err := client.Info(ctx, workers.Current)
+		if err != nil {
+			return err
+		}
+		a.running, a.draining = info.Digest, info.Stopping
+	}
+	a.workers = workers
+	stats, err := client.Stats(ctx, workers.Current, len(a.monitored) > 0)
+	if err != nil {
+		return err
+	}
+	a.unreported = a.ledger.add(workers.Current, stats.Listeners) || a.unreported
+	a.readChecks(stats)
+	a.pollOldWorkers()
+	present := append(slices.Clone(workers.Old), workers.Current)
+	a.unreported = a.ledger.keepOnly(present...) || a.unreported
+	for worker, hold := range a.held {
+		if !slices.Contains(present, worker) || worker == workers.Current && !a.draining {
+			hold.Close()
+			delete(a.held, worker)
+		}
+	}
+	return nil
+}
+
+// pollOldWorkers stops at the first that is silent, so that they cannot hold up the actor for long.
+func (a *actor) pollOldWorkers() {
+	for _, worker := range a.workers.Old {
+		began := time.Now()
+		stats, err := a.client().Stats(a.self.Context(), worker, false)
+		if err == nil {
+			delete(a.oldSilence, worker)
+			a.unreported = a.ledger.add(worker, stats.Listeners) || a.unreported
+			a.letGoIfIdle(worker)
+		} else if time.Since(began) >= master.Patience { // One that has just exited fails at once.
+			if a.oldSilence[worker] = a.oldSilence[worker].add(began); a.oldSilence[worker].frozen() {
+				a.killWorker(worker)
+			}
+			return
+		}
+	}
+}
+
+// letGoIfIdle looks twice, because a worker may take one more connection before it hears that it is to stop.
+func (a *actor) letGoIfIdle(worker int) {
+	hold := a.held[worker]
+	if hold == nil || a.ledger.active(worker) > 0 {
+		return
+	}
+	if info, err := a.client().Info(a.self.Context(), worker); err != nil || !info.Stopping {
+		return
+	}
+	stats, err := a.client().Stats(a.self.Context(), worker, false)
+	a.unreported = a.ledger.add(worker, stats.Listeners) || a.unreported
+	if err == nil && a.ledger.active(worker) == 0 {
+		a.failed(a.reportTraffic())
+		hold.Close()
+		delete(a.held, worker)
+	}
+}
+
+func (a *actor) killWorker(worker int) {
+	process, err := jail.Find(a.directory.uid, worker)
+	if process != nil {
+		a.self.Did("an earlier worker is frozen, and is killed")
+		err = process.Signal(syscall.SIGKILL)
+	}
+	delete(a.oldSilence, worker)
+	a.failed(err)
+}
+
+// converge starts or reloads HAProxy, unless it runs the configuration that it should.
+func (a *actor) converge() {
+	plan := a.record.Next
+	// One that is not running starts with what it served before, if the next plan has failed or must wait.
+	if plan == nil || a.awaitingPorts() || a.process == nil && a.runErr != nil && a.record.Serving != nil {
+		plan = a.record.Serving
+	}
+	config, err := a.render(plan)
+	if plan == nil || a.process != nil && !a.answering {
+		return
+	}
+	if err == nil && (config.Digest != a.running || a.draining) {
+		if time.Now().Before(a.retryAt) || a.process == nil && a.awaitingPorts() {
+			return
+		}
+		err = a.load(config)
+	}
+	if err == nil && config.Digest == a.running {
+		a.monitor(config)
+		if plan == a.record.Next {
+			err = a.promote(config)
+		}
+	}
+	if a.runErr = err; err != nil {
+		a.retryAt = time.Now().Add(retryDelay)
+	}
+}
+
+func (a *actor) load(config haproxy.Config) error {
+	if a.process == nil {
+		a.report() // The daemons hear at once that it is down, however long the start takes.
+		if wait := restartGap - time.Since(a.startedAt); wait > 0 {
+			time.Sleep(wait)
+		}
+	}
+	if err := a.loading.Acquire(a.self.Context(), 1); err != nil {
+		return err
+	}
+	defer a.loading.Release(1)
+	// The ledger must not remember a worker whose number a new one could get.
+	if err := cmp.Or(a.reportTraffic(), a.install(config, haproxy.ConfigFile)); err != nil {
+		return err
+	}
+	if a.process == nil {
+		return a.start(config)
+	}
+	a.self.Enter("reloading")
+	err := a.signalAndHold(syscall.SIGUSR2)
+	if err = cmp.Or(err, a.awaitWorker(config)); err != nil {
+		a.metrics.reloadFailed.Inc()
+		return fmt.Errorf("reloading HAProxy: %w", err)
+	}
+	a.metrics.reloaded.Inc()
+	a.self.Did("reloaded HAProxy")
+	return nil
+}
+
+func (a *actor) start(config haproxy.Config) error {
+	a.self.Enter("starting")
+	cell := a.jail(a.directory.uid, a.directory.path)
+	cell.Network, a.startedAt = a.space, time.Now()
+	process, err := cell.Start(a.config.Program, haproxy.Arguments()...)
+	if err != nil {
+		return err
+	}
+	a.follow(process)
+	if err := a.awaitWorker(config); err != nil {
+		if a.self.Context().Err() == nil {
+			a.stop()
+		}
+		return fmt.Errorf("starting HAProxy: %w", err)
+	}
+	a.self.Did("started HAProxy as user %d", a.directory.uid)
+	return nil
+}
+
+// signalAndHold sends a signal that makes the current worker stop.
+func (a *actor) signalAndHold(signal syscall.Signal) error {
+	if !a.draining && a.held[a.workers.Current] == nil {
+		hold, err := a.client().Hold(a.self.Context())
+		if err == nil {
+			a.held[a.workers.Current] = hold
+		}
+		a.failed(err) // Without it, only the last second's counts can be lost.
+	}
+	a.process.TakeOutput()
+	return a.process.Signal(signal)
+}
+
+// awaitWorker waits until a new worker answers, or the master has given up.
+func (a *actor) awaitWorker(config haproxy.Config) error {
+	ctx, cancel := context.WithTimeout(a.self.Context(), loadPatience)
+	defer cancel()
+	before := a.workers
+	for pause := 10 * time.Millisecond; ; pause = min(pause+5*time.Millisecond, quickPoll) {
+		select {
+		case <-a.process.Ended():
+			return errors.New(haproxy.Alert(a.process.TakeOutput()))
+		case <-ctx.Done():
+			return errors.New("no new worker has answered")
+		case <-time.After(pause):
+		}
+		now, err := a.client().Processes(ctx)
+		if err == nil && now.Failed && now.Reloads > before.Reloads {
+			a.workers = now
+			return errors.New(cmp.Or(haproxy.Alert(a.process.TakeOutput()), "the master could not load it"))
+		}
+		if err != nil || now.Current == before.Current || now.Current == 0 {
+			continue
+		}
+		if info, err := a.client().Info(ctx, now.Current); err == nil && info.Digest == config.Digest {
+			a.workers, a.running, a.draining, a.answering, a.loadedAt = now, info.Digest, false, true, time.Now()
+			return nil
+		}
+	}
+}
+
+// retire lets HAProxy finish its connections, and starts none.
+func (a *actor) retire() {
+	since := time.Since(a.record.RetiringSince)
+	switch {
+	case a.process == nil || since < messages.RetireDelay:
+	case since > messages.RetireDelay+messages.RetireGrace:
+		a.self.Did("cut off the connections that outlasted the grace period")
+		a.stop()
+		a.observe()
+	case a.answering && !a.draining:
+		a.failed(a.signalAndHold(syscall.SIGUSR1))
+		a.draining, a.loadedAt = true, time.Now()
+		a.self.Did("told HAProxy to finish its connections")
+	case a.answering:
+		a.letGoIfIdle(a.workers.Current)
+	}
+}
