@@ -50,7 +50,7 @@ type Demand struct {
 // AgentDemand gives the same answer, in the same order, on every daemon.
 func (v View) AgentDemand() Demand {
 	var ids []string
-	for id, b := range v.north.balancers {
+	for id, b := range v.north.withAgents {
 		if b.stored.Intent.Provider == messages.ProviderOVNLB {
 			ids = append(ids, id)
 		}
@@ -90,25 +90,21 @@ func (v View) ProberPorts() []AgentPort {
 }
 
 func (v View) agentPorts(owner string, parse func(name string) (AgentPort, bool)) (ports []AgentPort) {
-	for label, named := range v.north.labelled {
-		for _, p := range named {
-			if p.owner != owner {
-				continue
-			}
-			port, ok := parse(label)
-			port.ID, port.ProjectID, port.NetworkID = p.id, p.projectID, lb.NetworkOf(p.switchName)
-			for _, text := range p.addresses {
-				if mac, _, found := strings.Cut(text, " "); found {
-					port.MAC = mac
-				}
-			}
-			for where := range p.locations {
-				port.Addresses = append(port.Addresses, where.address)
-			}
-			if ok {
-				ports = append(ports, port)
+	for p := range v.north.agentPorts {
+		port, ok := parse(p.label)
+		if !ok || p.owner != owner {
+			continue
+		}
+		port.ID, port.ProjectID, port.NetworkID = p.id, p.projectID, lb.NetworkOf(p.switchName)
+		for _, text := range p.addresses {
+			if mac, _, found := strings.Cut(text, " "); found {
+				port.MAC = mac
 			}
 		}
+		for where := range p.locations {
+			port.Addresses = append(port.Addresses, where.address)
+		}
+		ports = append(ports, port)
 	}
 	slices.SortFunc(ports, func(a, b AgentPort) int { return cmp.Compare(a.ID, b.ID) })
 	return ports

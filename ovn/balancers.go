@@ -149,6 +149,10 @@ func (u *update) settleBalancers() {
 			u.notice.NAT = true
 		}
 		u.wake(id, messages.CauseTopology)
+		delete(u.withAgents, id)
+		if intent := &b.stored.Intent; intent.Provider == messages.ProviderOVNLB || intent.ProxyDigest != "" {
+			u.withAgents[id] = b
+		}
 		if len(rows) == 0 {
 			delete(u.balancers, id)
 		}

@@ -58,6 +58,7 @@ type northbound struct {
 	checks      map[string]*lb.Check
 	checkedRow  index[string, string] // check to row
 	balancers   map[string]*balancer  // by name
+	withAgents  map[string]*balancer  // those of them that may need host agents
 	interested  sparseIndex[string]   // by lb.Interest
 	auxiliaryOf index[string, string] // rows, by load balancer
 	trials      map[*balancerRow]bool
@@ -68,12 +69,13 @@ type northbound struct {
 	holders   index[string, *datapath] // of a Load_Balancer row or an ACL
 	parents   map[rowID]*datapath      // of a switch port or a router port
 
-	ports     map[rowID]*port
-	portsByID map[string]*port
-	portsAt   sparseIndex[*port]   // by location
-	labelled  index[string, *port] // providers' ports, by their Neutron name
-	localnets map[rowID]bool
-	classes   map[portClass]*portClass
+	ports      map[rowID]*port
+	portsByID  map[string]*port
+	portsAt    sparseIndex[*port]   // by location
+	labelled   index[string, *port] // providers' ports, by their Neutron name
+	agentPorts map[*port]bool       // those of them with the owner of a host agent's
+	localnets  map[rowID]bool
+	classes    map[portClass]*portClass
 
 	routerPorts          map[string]*routerPort
 	routerPortsByName    map[string]string
@@ -91,8 +93,7 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
-		decode: lb.Decode,
-
+		decode: lb.Decode, withAgents: map[string]*balancer{}, agentPorts: map[*port]bool{},
 		rows: map[string]*balancerRow{}, checks: map[string]*lb.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{},

@@ -45,7 +45,7 @@ func (v View) ProxyPorts() []AgentPort {
 // ProxyDemand has an entry for each load balancer that needs proxies, or has one of these ports.
 func (v View) ProxyDemand(ports []AgentPort) map[string]lb.ProxyDemand {
 	demand := map[string]lb.ProxyDemand{}
-	for id, b := range v.north.balancers {
+	for id, b := range v.north.withAgents {
 		if b.stored.Intent.ProxyDigest != "" {
 			demand[id] = lb.DemandOf(b.stored, v)
 		}
