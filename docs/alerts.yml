@@ -96,6 +96,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not hear a host agent that has work. Run ovnlb agents there"
+      - alert: OvnlbListenersUnserved
+        expr: ovnlb_proxied_load_balancers{serving="none"} > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Some load balancers need proxies, and have none that serves. Run ovnlb agents
+      - alert: OvnlbProxyMissing
+        expr: ovnlb_proxied_load_balancers{serving="one"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some load balancers have only one proxy that serves. Run ovnlb agents
       - alert: OvnlbActorCrashed
         expr: increase(ovnlb_actor_restarts_total[1h]) > 0
         labels: {severity: warning}

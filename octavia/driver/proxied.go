@@ -125,6 +125,7 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 			listener.Port, useProxy)
 		object(!readsHTTP && len(listener.Policies) > 0,
 			"L7 policies need a listener of protocol HTTP or TERMINATED_HTTPS, which that on port %d is not", listener.Port)
+		object(proxied && slices.Contains(s.TLS.Versions, "SSLv3"), "HAProxy no longer speaks SSLv3, which port %d asks for", listener.Port)
 		object(len(listener.Policies) > models.MaxPolicies,
 			"the listener on port %d can have at most %d L7 policies", listener.Port, models.MaxPolicies)
 		if pool := balancer.Pool(listener.PoolID); pool != nil {
@@ -135,6 +136,7 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 	}
 	subnets := map[string]bool{}
 	for _, pool := range balancer.Pools {
+		object(slices.Contains(pool.Settings.TLS.Versions, "SSLv3"), "HAProxy no longer speaks SSLv3, which pool %s asks for", pool.ID)
 		for _, member := range pool.Members {
 			if pool.Proxied() {
 				subnets[member.SubnetID] = true

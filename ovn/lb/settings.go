@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -75,8 +76,8 @@ func (intent *Intent) settle() {
 		switch pool := &intent.Pools[i]; {
 		case !offered || !intent.WouldProxy(*pool):
 			pool.Settings = messages.PoolSettings{}
-		case !pool.Proxied():
-			pool.Settings.Application = messages.ProxiedTCP
+		default: // Octavia takes a timeout of persistence only for UDP and SCTP, and a proxy needs none.
+			pool.Settings.Application, pool.Persistence = cmp.Or(pool.Settings.Application, messages.ProxiedTCP), 0
 		}
 	}
 	intent.dropUnofferedChecks()
