@@ -79,7 +79,8 @@ func (d ProxyDemand) Find(proxyID string) (Proxy, bool) {
 // proxiedObjects returns what the proxies serve, in the order of the ids.
 func (intent Intent) proxiedObjects() (listeners []messages.Listener, pools []messages.Pool) {
 	for _, listener := range intent.Listeners {
-		if intent.Proxies(listener) && !listener.Disabled {
+		// OVN alone could not disable one, because a neighbour can dial a proxy's own address.
+		if intent.Proxies(listener) && !listener.Disabled && !intent.Disabled {
 			listeners = append(listeners, listener)
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"ovnlb/messages"
 )
 
-// stragglerTime is how long a change that one proxy has taken waits for the other, and how long a
-// removal waits at all.
+// stragglerTime is how long a change that one proxy has taken waits for the other. One that gives the
+// proxies nothing new to serve, such as a removal, waits no longer than this at all.
 const stragglerTime = 8 * time.Second
 
 // Rollout decides when a change that is in the rows may be reported. An object is ACTIVE only when a
@@ -37,22 +37,21 @@ func (r Rollout) Conclude(outcome Outcome) (done bool, failed map[messages.Objec
 	if r.Failover && r.Waited < r.Patience && slices.ContainsFunc(intent.Enlisted, old) {
 		return false, nil
 	}
-	if len(asked) == 0 && !r.FreesPorts {
-		return true, nil
-	}
+	// Only what the proxies must newly serve can fail for want of them.
+	strict := len(asked) > 0 && !removes
 	taken := slices.ContainsFunc(intent.Enlisted, func(p Proxy) bool { return r.hasTaken(p, asked) })
 	switch {
 	case taken && !r.straggles(asked):
-	case r.Waited < min(stragglerTime, r.Patience), !taken && !removes && r.Waited < r.Patience:
+	case r.Waited < min(stragglerTime, r.Patience), !taken && strict && r.Waited < r.Patience:
 		return false, nil
 	}
 	failed = map[messages.Object]string{}
 	lowest := lowestOf(asked)
 	for _, object := range asked {
 		switch reason := intent.rejection(object.ID); {
-		case reason != "":
+		case reason != "" && !r.hasRejectedRule(object):
 			failed[object] = "HAProxy has rejected it: " + reason
-		case !taken && !removes && slices.Contains(lowest, object), r.neverServed(object):
+		case !taken && strict && slices.Contains(lowest, object), r.neverServed(object):
 			failed[object] = "no proxy has taken it in time; `ovnlb agents` says why"
 		}
 	}
@@ -92,7 +91,7 @@ func (r Rollout) hasTaken(p Proxy, asked []messages.Object) bool {
 	}
 	return !slices.ContainsFunc(asked, func(object messages.Object) bool {
 		if listener := intent.Listener(object.ID); listener != nil && slices.Contains(p.Listeners, listener.ID) &&
-			!intent.Disabled && !p.serves(*listener, r.Stored.Health) {
+			!p.serves(*listener, r.Stored.Health) {
 			return true
 		}
 		return slices.Contains(p.Revision.Omitted, object.ID) || slices.Contains(p.Awaiting, object.ID)
@@ -116,10 +115,17 @@ func (r Rollout) straggles(asked []messages.Object) bool {
 	return serving < r.Deployment.Hosts
 }
 
+// hasRejectedRule spares a policy the blame. Octavia lets nobody mend the rules of one that is in ERROR.
+func (r Rollout) hasRejectedRule(object messages.Object) bool {
+	intent := r.Stored.Intent
+	return object.Kind == messages.KindPolicy &&
+		slices.ContainsFunc(intent.Family(object)[1:], func(rule messages.Object) bool { return intent.rejection(rule.ID) != "" })
+}
+
 // neverServed reports whether an object is an enabled listener that no proxy has in its configuration.
 func (r Rollout) neverServed(object messages.Object) bool {
 	listener := r.Stored.Intent.Listener(object.ID)
-	return listener != nil && !listener.Disabled &&
+	return listener != nil && !listener.Disabled && !r.Stored.Intent.Disabled &&
 		!slices.ContainsFunc(r.Stored.Intent.Enlisted, func(p Proxy) bool { return slices.Contains(p.Listeners, object.ID) })
 }
 

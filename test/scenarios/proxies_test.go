@@ -183,13 +183,16 @@ func TestARuleThatHAProxyRejectsIsInErrorUntilItIsMended(t *testing.T) {
 	s.create(lb)
 	s.shapeBoth(func(spec messages.Proxy, state *messages.ProxyState) {
 		if rules := spec.Listeners[0].Policies[0].Rules; len(rules) > 0 && rules[0].Value == "bad" {
-			state.Rejected = []messages.Rejection{{Object: messages.Object{Kind: messages.KindRule, ID: rules[0].ID}, Reason: "no regex"}}
+			for object := range spec.Listeners[0].Policies[0].All {
+				state.Rejected = append(state.Rejected, messages.Rejection{Object: object, Reason: "no regex"})
+			}
 		}
 	})
 
 	s.finish(lb, s.CreateRule(policy.ID, rule))
 
 	assert.Equal(t, messages.Failed, s.provisioning(rule.ID))
+	assert.Equal(t, messages.Active, s.provisioning(policy.ID), "in ERROR, its rules could not be changed")
 	assert.Equal(t, messages.Status{Provisioning: messages.Active, Operating: messages.Degraded}, s.Octavia.Status(lb.Listeners[0].ID))
 	s.finish(lb, s.Update(lb.Pools[0].Members[0].ID, cloud.Fields{"weight": 7}))
 	assert.Equal(t, messages.Active, s.provisioning(lb.Pools[0].Members[0].ID), "one bad object must block no other")
@@ -199,6 +202,19 @@ func TestARuleThatHAProxyRejectsIsInErrorUntilItIsMended(t *testing.T) {
 	s.finish(lb, s.Update(rule.ID, cloud.Fields{"value": "good"}))
 	assert.Equal(t, messages.Active, s.provisioning(rule.ID))
 	s.awaitOperating(lb.ID, messages.Online)
+}
+
+func TestDisablingALoadBalancerClosesItsProxiesOwnAddresses(t *testing.T) {
+	s := withProxies(t)
+	lb := s.create(s.overHTTP())
+
+	s.finish(lb, s.Update(lb.ID, cloud.Fields{"admin_state_up": false}))
+	assert.Empty(t, s.a.Proxies()[0].Listeners)
+	s.finish(lb, s.Update(lb.Listeners[0].ID, cloud.Fields{"name": "renamed"}))
+	assert.Equal(t, messages.Active, s.provisioning(lb.Listeners[0].ID))
+
+	s.finish(lb, s.Update(lb.ID, cloud.Fields{"admin_state_up": true}))
+	assert.ElementsMatch(t, fronts(s.a, s.b), s.listed(lb))
 }
 
 func TestAProxyThatItsPeerCannotReachLeavesButNeverTheLast(t *testing.T) {
