@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovnlb/host/haproxy"
+	"ovnlb/host/namespace"
 	"ovnlb/messages"
 	"ovnlb/test/ovsdbtest"
 	"ovnlb/test/pki"
@@ -66,12 +67,13 @@ func TestProxyIsConfinedAndLeavesNothingBehind(t *testing.T) {
 	n.assign(proxy, other)
 	n.await(other, isUp)
 	readAs := func(uid uint32) error {
-		cmd := exec.Command("cat", haproxy.ConfigFile)
+		cmd := exec.Command("cat", filepath.Join(n.directory(proxy), haproxy.ConfigFile))
 		cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
-		cmd.Args[1] = filepath.Join(n.directory(proxy), haproxy.ConfigFile)
 		return cmd.Run()
 	}
-	require.NoError(t, os.Chmod(filepath.Dir(n.settings.Config.Proxies.Directory), 0o711))
+	for _, above := range []string{n.settings.Config.Proxies.Directory, filepath.Dir(n.settings.Config.Proxies.Directory)} {
+		require.NoError(t, os.Chmod(above, 0o711))
+	}
 	require.NoError(t, readAs(uid))
 	require.Error(t, readAs(n.uid(other)))
 
@@ -120,18 +122,15 @@ func TestPortsComeAndGoAndRepliesLeaveByTheFront(t *testing.T) {
 	_, err := fetchWith(&http.Transport{DialContext: fromMembersSubnet.DialContext, DisableKeepAlives: true}, address(proxy))
 	require.NoError(t, err)
 
+	// The old port stays for the request that is still under way through it.
 	slow := s.startSlow(proxy, near)
-	proxy.Ports = append(proxy.Ports, s.port(extra, 10))
-	proxy.Pools[0].Members = []messages.Member{far.Member}
-	n.serve(proxy)
+	proxy.Ports[2], proxy.Pools[0].Members = s.port(extra, 10), []messages.Member{far.Member}
+	assert.False(t, n.serve(proxy).Settled)
 	assert.Equal(t, map[string]int{far.ID: 2}, s.answers(address(proxy), 2))
 	reserved, err := exec.Command("nsenter", "--net=/run/netns/ovnlb-"+n.name+"@proxy."+proxy.ID, "ip", "neigh").Output()
 	require.NoError(t, err)
 	assert.Regexp(t, far.Address.String()+" .* extern_learn", string(reserved))
 
-	// The port stays for the request that is still under way through it.
-	proxy.Ports = append(proxy.Ports[:2], proxy.Ports[3])
-	assert.False(t, n.serve(proxy).Settled)
 	close(near.release)
 	require.NoError(t, <-slow)
 	n.await(proxy, func(s messages.ProxyState) bool { return s.Settled })
@@ -139,6 +138,10 @@ func TestPortsComeAndGoAndRepliesLeaveByTheFront(t *testing.T) {
 		left, _ := interfaces(n.vswitch)
 		assert.Len(t, left, 3)
 	})
+	assert.Equal(t, map[string]int{far.ID: 2}, s.answers(address(proxy), 2))
+
+	proxy.Ports = []messages.ProxyPort{s.port(front, 11), s.port(extra, 11)}
+	n.serve(proxy)
 	assert.Equal(t, map[string]int{far.ID: 2}, s.answers(address(proxy), 2))
 }
 
@@ -403,8 +406,11 @@ func TestRetiringProxyFinishesItsRequests(t *testing.T) {
 	n, proxy := s.newNode("a").start(), s.proxy(10, m)
 	n.serve(proxy)
 	slow := s.startSlow(proxy, m)
+	proxy.Pools[0].Members[0].Weight++ // The request is then with an earlier worker, which outlasts the current one.
+	n.serve(proxy)
 	proxy.Retiring = true
 	n.assign(proxy)
+	s.eventually(func(t *assert.CollectT) { assert.Len(t, processes(n.uid(proxy)), 2) })
 	assert.False(t, n.await(proxy, func(s messages.ProxyState) bool { return !s.Up }).Finished)
 	n.awaitConnections(proxy, 1, 1)
 	close(m.release)
@@ -419,4 +425,43 @@ func TestRetiringProxyFinishesItsRequests(t *testing.T) {
 	proxy.Retiring = false
 	n.serve(proxy)
 	s.answers(address(proxy), 1)
+}
+
+func TestFailedReloadLeavesThePreviousRevisionServing(t *testing.T) {
+	s := newSite(t)
+	n, proxy := s.newNode("a").start(), s.proxy(10, s.member(back, 100))
+	revision := n.serve(proxy).Revision
+	space, err := namespace.Open("ovnlb-" + n.name + "@proxy." + proxy.ID)
+	require.NoError(t, err)
+	defer space.Close()
+	squatter, err := space.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+	require.NoError(t, err)
+	require.NoError(t, unix.Bind(int(squatter.Fd()), &unix.SockaddrInet4{Port: 81}))
+
+	proxy.Listeners = append(proxy.Listeners, messages.Listener{ID: "blocked", Port: 81, PoolID: "pool"})
+	next := n.assign(proxy)
+	state := n.await(proxy, func(s messages.ProxyState) bool { return s.Up && strings.Contains(s.Problem, "cannot bind") })
+	assert.Equal(t, revision, state.Revision)
+	s.answers(address(proxy), 1)
+	require.NoError(t, syscall.Kill(processes(n.uid(proxy))[0], syscall.SIGKILL))
+	s.eventually(func(t *assert.CollectT) {
+		assert.Contains(t, n.inspect("/metrics"), `ovnlb_agent_proxy_failures_total{cause="died"} 1`)
+		_, err := fetch(address(proxy))
+		assert.NoError(t, err)
+	})
+	squatter.Close()
+	state = n.await(proxy, func(s messages.ProxyState) bool { return s.Up && s.Revision.Digest == next.Digest })
+	assert.Empty(t, state.Problem)
+}
+
+func TestPersistenceSurvivesAReloadSoonAfterTheStart(t *testing.T) {
+	s := newSite(t)
+	n, proxy := s.newNode("a").start(), s.proxy(10, s.member(back, 100), s.member(back, 101))
+	proxy.Pools[0].Settings.Persistence, proxy.Pools[0].Members[0].Weight = messages.BySourceIP, 0
+	n.serve(proxy)
+	s.answers(address(proxy), 1)
+	proxy.Pools[0].Members[0].Weight, proxy.Pools[0].Members[1].Weight = 1, 0
+	n.serve(proxy)
+	n.await(proxy, func(s messages.ProxyState) bool { return s.Settled })
+	assert.Equal(t, map[string]int{"member-101": 2}, s.answers(address(proxy), 2))
 }

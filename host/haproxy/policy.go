@@ -97,7 +97,9 @@ func (r *renderer) rule(rule messages.Rule) string {
 		if err != nil {
 			r.refuse("%.80q is not the number of a verification result", rule.Value)
 		}
-		r.line("acl %s ssl_c_verify -m int eq %d", name, code)
+		// The variable stays unset for a client with no certificate, for which HAProxy would give 0: success.
+		r.line("http-request set-var(txn.verified) ssl_c_verify if { ssl_c_used }")
+		r.line("acl %s var(txn.verified) -m int eq %d", name, code)
 	default:
 		r.refuse("this agent does not know the type %.80q", rule.Type)
 	}

@@ -93,6 +93,9 @@ func (r *renderer) pool(pool messages.Pool) {
 				transport += r.alpn("alpn", pool.Settings.TLS.ALPN)
 			}
 		}
+		if len(servers) == 0 && pool.Settings.Encrypted { // HAProxy tries TLS settings only on a server.
+			r.line("server _none %s disabled%s", endpoint(r.fronts()[0].VIP, 1), transport)
+		}
 		for _, s := range servers {
 			r.line("server %s %s id %d weight %d%s%s",
 				s.ID, endpoint(s.Address, s.Port), s.number, s.weight, transport, r.serverOptions(pool, s, name, use))

@@ -43,18 +43,26 @@ func DeviceName(identity string) string {
 	return fmt.Sprintf("%s%x", devicePrefix, digest[:6])
 }
 
-// Devices returns the inner names that came from DeviceName.
-func (n *Namespace) Devices() (names []string, err error) {
-	err = n.inside(func() error {
-		links, err := netlink.LinkList()
+// Devices returns the address of each device whose inner name came from DeviceName.
+func (n *Namespace) Devices() (map[string]netip.Prefix, error) {
+	found := map[string]netip.Prefix{}
+	return found, n.inside(func() error {
+		links, linksErr := netlink.LinkList()
+		addresses, addressesErr := netlink.AddrList(nil, netlink.FAMILY_ALL)
 		for _, link := range links {
-			if name := link.Attrs().Name; strings.HasPrefix(name, devicePrefix) {
-				names = append(names, name)
+			name := link.Attrs().Name
+			if !strings.HasPrefix(name, devicePrefix) {
+				continue
+			}
+			found[name] = netip.Prefix{}
+			for _, address := range addresses {
+				if address.LinkIndex == link.Attrs().Index && !address.IP.IsLinkLocalUnicast() {
+					found[name], _ = netip.ParsePrefix(address.IPNet.String())
+				}
 			}
 		}
-		return err
+		return errors.Join(linksErr, addressesErr)
 	})
-	return names, err
 }
 
 // Attach makes the device, unless it is there already. It reports whether it had to.

@@ -33,7 +33,7 @@ type Order struct {
 	// Proxy is nil while no daemon says what the proxy should be. It then goes on as it was.
 	Proxy  *messages.Proxy
 	Remove bool
-	// Plugged has the proxy's interfaces in Open vSwitch by device, if SwitchKnown is set.
+	// Plugged has the proxy's interfaces by device, if SwitchKnown is set. A change in them so makes a new order.
 	Plugged     map[string]vswitch.Interface
 	SwitchKnown bool
 }
@@ -52,7 +52,7 @@ type record struct {
 }
 
 // actor runs one proxy. Nobody waits for it, so it may block on HAProxy and on Open vSwitch. Whatever
-// wakes it, it takes the same steps: plan, wire, look at HAProxy, start or reload that, and report.
+// wakes it, it takes the same steps: look at HAProxy, wire, plan, start or reload, and report.
 type actor struct {
 	*Host
 	self *supervisor.Ref
@@ -164,13 +164,14 @@ func (a *actor) step() {
 		return
 	}
 	a.observe()
-	a.wire()
-	if a.record.Wanted.Retiring {
-		a.retire()
-	} else {
+	if !a.record.Wanted.Retiring {
+		a.wire()
 		a.askForSecrets()
 		a.plan()
 		a.converge()
+	} else if a.process != nil {
+		a.wire()
+		a.retire()
 	}
 	a.survey()
 	if a.self.Context().Err() != nil { // What failed just now failed because the agent is stopping.
@@ -193,7 +194,9 @@ func (a *actor) nextStep(began time.Time) time.Time {
 
 // takeOrder loads what an earlier run has left, and saves a new specification.
 func (a *actor) takeOrder() error {
-	if a.problem != nil {
+	if a.problem != nil && a.order.Proxy == nil {
+		return nil
+	} else if a.problem != nil {
 		return fmt.Errorf("this host cannot run proxies: %w", a.problem)
 	}
 	if a.directory == nil {

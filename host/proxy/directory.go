@@ -22,21 +22,21 @@ const firstUID, uidCount = 0x7000_0001, 1 << 24
 
 // keepInMemory makes sure that nothing in the directory reaches a disk.
 func keepInMemory(path string) error {
-	if err := os.MkdirAll(path, 0o711); err != nil {
+	if err := os.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
 	return locked(path, func() error {
 		var mounted unix.Statfs_t
 		if err := unix.Statfs(path, &mounted); err != nil || mounted.Type == unix.TMPFS_MAGIC {
-			return cmp.Or(err, os.Chmod(path, 0o711))
+			return err
 		}
 		if entries, err := os.ReadDir(path); err != nil || len(entries) > 0 {
 			return cmp.Or(err, fmt.Errorf("%s is not on a tmpfs, and is not empty", path))
 		}
 		const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
-		err := unix.Mount("tmpfs", path, "tmpfs", flags, "mode=711,noswap")
+		err := unix.Mount("tmpfs", path, "tmpfs", flags, "mode=700,noswap")
 		if errors.Is(err, unix.EINVAL) { // Linux knows noswap since 6.4.
-			err = unix.Mount("tmpfs", path, "tmpfs", flags, "mode=711")
+			err = unix.Mount("tmpfs", path, "tmpfs", flags, "mode=700")
 		}
 		if err != nil {
 			return fmt.Errorf("%s is not on a tmpfs, and mounting one failed: %w", path, err)

@@ -3,6 +3,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,7 +117,12 @@ var versionLine = regexp.MustCompile(`version ((\d+)\.(\d+)\S*)`)
 
 // askVersion runs HAProxy in a jail, which also shows that the agent is able to make one.
 func (h *Host) askVersion() (string, error) {
-	output, _, err := h.run(context.Background(), firstUID-1, h.config.Directory, "-v")
+	empty := filepath.Join(h.config.Directory, h.name+".empty")
+	defer os.Remove(empty)
+	if err := cmp.Or(os.MkdirAll(empty, 0o700), os.Chmod(empty, 0o711)); err != nil {
+		return "", err
+	}
+	output, _, err := h.run(context.Background(), firstUID-1, empty, "-v")
 	if err != nil {
 		return "", err
 	}

@@ -59,13 +59,16 @@ func (a *actor) rewire() error {
 	}
 	// The order's copy may not show yet what the last round has plugged in.
 	plugged, switchErr := a.plugged()
-	err := a.dropUnwanted(plugged)
+	err := switchErr
+	if switchErr == nil {
+		err = a.dropUnwanted(plugged)
+	}
 	unbound := map[string]time.Time{}
 	var exits []namespace.Exit
 	for _, port := range a.record.Wanted.Ports {
 		device, bound, problem := a.attach(port, plugged, switchErr == nil)
 		since, wasUnbound := a.unboundSince[port.ID]
-		if problem != nil || !bound && (switchErr == nil || wasUnbound || a.record.Serving == nil) {
+		if problem != nil || !bound {
 			unbound[port.ID] = cmp.Or(since, time.Now())
 		} else if wasUnbound {
 			a.boundAt = time.Now()
@@ -79,7 +82,7 @@ func (a *actor) rewire() error {
 		a.failed(a.space.SetNeighboursOn(device.InnerName, neighbours(*a.record.Wanted, port)))
 	}
 	a.unboundSince = unbound
-	return cmp.Or(err, a.space.Route(exits), switchErr)
+	return cmp.Or(err, a.space.Route(exits))
 }
 
 func (a *actor) openNamespace() error {
@@ -123,7 +126,11 @@ func (a *actor) attach(
 	if made && isPlugged { // Open vSwitch may still hold the device that this one replaces.
 		err, isPlugged = errors.Join(err, a.vswitch.Unplug(name)), false
 	}
-	if err != nil || isPlugged || !switchKnown {
+	if !switchKnown { // The port stays as it was. If that is wrong, its gateway does not answer.
+		_, wasUnbound := a.unboundSince[port.ID]
+		return device, !made && !wasUnbound, err
+	}
+	if err != nil || isPlugged {
 		return device, found.Installed, err
 	}
 	if err = a.vswitch.Plug(name, port.MAC, vswitch.Interface{PortID: port.ID, ProxyID: a.id}); err == nil {
@@ -132,24 +139,29 @@ func (a *actor) attach(
 	return device, false, err
 }
 
-// dropUnwanted lets earlier workers finish with a port, unless it is dead or a new one needs its place.
+// dropUnwanted lets earlier configurations finish with a port, unless it is dead or another takes its subnet.
 func (a *actor) dropUnwanted(plugged map[string]vswitch.Interface) error {
 	devices, err := a.space.Devices()
-	devices = slices.AppendSeq(devices, maps.Keys(plugged))
-	slices.Sort(devices)
-	wanted, fresh := map[string]bool{}, false
+	if err != nil {
+		return err
+	}
+	for name := range plugged {
+		if _, present := devices[name]; !present { // An interface may have lost its device.
+			devices[name] = netip.Prefix{}
+		}
+	}
 	for _, port := range a.record.Wanted.Ports {
-		wanted[a.deviceName(port.ID)] = true
-		fresh = fresh || !slices.Contains(devices, a.deviceName(port.ID))
+		delete(devices, a.deviceName(port.ID))
 	}
 	a.spare = false
-	for _, name := range slices.Compact(devices) {
-		switch {
-		case wanted[name]:
-		case plugged[name].Installed && !fresh && (a.stale || a.record.Next != nil || !a.settled()):
+	for name, address := range devices {
+		replaces := func(port messages.ProxyPort) bool { return port.Address.Overlaps(address) }
+		inUse := a.process != nil && (a.stale || a.record.Next != nil || !a.settled())
+		if inUse && plugged[name].Installed && !slices.ContainsFunc(a.record.Wanted.Ports, replaces) {
 			a.spare = true
-		default:
-			err = cmp.Or(err, errors.Join(a.vswitch.Unplug(name), namespace.RemoveDevice(name)))
+		} else if problem := errors.Join(a.vswitch.Unplug(name), namespace.RemoveDevice(name)); problem != nil {
+			err = cmp.Or(err, problem)
+		} else {
 			a.self.Did("removed port %s", cmp.Or(plugged[name].PortID, name))
 		}
 	}
@@ -169,7 +181,7 @@ func (a *actor) unwire() error {
 		if err != nil {
 			return err
 		}
-		devices = append(devices, inside...)
+		devices = slices.AppendSeq(devices, maps.Keys(inside))
 	}
 	for _, name := range devices {
 		err = errors.Join(err, a.vswitch.Unplug(name), namespace.RemoveDevice(name))
@@ -208,7 +220,7 @@ func (a *actor) awaitingPorts() bool {
 			return true
 		}
 	}
-	return a.space == nil
+	return false
 }
 
 func (a *actor) warmingUp() bool { return time.Since(a.boundAt) < warmUp }

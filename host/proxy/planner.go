@@ -42,7 +42,7 @@ func (a *actor) takeSpecification(wanted messages.Proxy) error {
 		return nil
 	}
 	before := a.record
-	a.record.Wanted, a.stale, a.planAt, a.retryAt = &wanted, true, time.Time{}, time.Time{}
+	a.record.Wanted, a.stale, a.planAt = &wanted, true, time.Time{}
 	a.record.RetiringSince = cmp.Or(a.record.RetiringSince, time.Now())
 	if !wanted.Retiring {
 		a.record.RetiringSince = time.Time{}

@@ -23,7 +23,10 @@ const (
 	// stallLimit is how late the agent may be before a timeout counts as its own fault.
 	stallLimit = time.Second
 	// restartGap keeps an HAProxy that dies at once from being started again without a pause.
-	restartGap = time.Second
+	restartGap    = time.Second
+	maxRetryDelay = 30 * time.Second
+	// learnLimit is a little more than a worker waits for its predecessor's tables, and then for a peer's.
+	learnLimit = 12 * time.Second
 )
 
 // runner is the part of the actor that keeps HAProxy running with the right configuration.
@@ -41,11 +44,17 @@ type runner struct {
 	answering bool
 	silence   silence
 	// oldSilence is that of each earlier worker.
-	oldSilence map[int]silence
-	// runErr is why the last start or reload failed, until the next attempt at retryAt.
-	runErr              error
-	retryAt             time.Time
+	oldSilence          map[int]silence
+	failure             failure
 	startedAt, loadedAt time.Time
+}
+
+// failure is the last start or reload that failed, until all is well again.
+type failure struct {
+	plan    *haproxy.Plan
+	err     error
+	delay   time.Duration
+	retryAt time.Time
 }
 
 // silence counts the polls in a row that a process has not answered.
@@ -110,7 +119,7 @@ func (a *actor) stop() {
 		return
 	}
 	a.release()
-	a.runner = runner{runErr: a.runErr, retryAt: a.retryAt, startedAt: a.startedAt}
+	a.runner = runner{failure: a.failure, startedAt: a.startedAt}
 }
 
 func (a *actor) release() {
@@ -134,7 +143,7 @@ func (a *actor) observe() {
 			a.metrics.froze.Inc()
 			a.self.Failed(fmt.Errorf("HAProxy is frozen, and is replaced: %w", err))
 			a.stop()
-		case !a.draining || a.record.Wanted.Retiring:
+		default:
 			a.answering, a.silence = false, a.silence.add(began)
 		}
 	}
@@ -151,25 +160,16 @@ func (a *actor) observe() {
 }
 
 func (a *actor) poll() error {
-	ctx, client := a.self.Context(), a.client()
-	workers, err := client.Processes(ctx)
+	workers, err := a.client().Processes(a.self.Context())
 	if err != nil {
 		return err
 	}
-	if workers.Current != a.workers.Current || a.running == "" {
-		info, err := client.Info(ctx, workers.Current)
-		if err != nil {
-			return err
-		}
-		a.running, a.draining = info.Digest, info.Stopping
+	if workers.Current == 0 && (a.draining || a.record.Wanted.Retiring) { // Only earlier workers are left.
+		a.draining = true
+	} else if err := a.pollWorker(workers.Current); err != nil {
+		return err
 	}
 	a.workers = workers
-	stats, err := client.Stats(ctx, workers.Current, len(a.monitored) > 0)
-	if err != nil {
-		return err
-	}
-	a.unreported = a.ledger.add(workers.Current, stats.Listeners) || a.unreported
-	a.readChecks(stats)
 	a.pollOldWorkers()
 	present := append(slices.Clone(workers.Old), workers.Current)
 	a.unreported = a.ledger.keepOnly(present...) || a.unreported
@@ -180,6 +180,22 @@ func (a *actor) poll() error {
 		}
 	}
 	return nil
+}
+
+func (a *actor) pollWorker(worker int) error {
+	if worker != a.workers.Current || a.running == "" {
+		info, err := a.client().Info(a.self.Context(), worker)
+		if err != nil {
+			return err
+		}
+		a.workers.Current, a.running, a.draining = worker, info.Digest, info.Stopping
+	}
+	stats, err := a.client().Stats(a.self.Context(), worker, len(a.monitored) > 0)
+	if err == nil {
+		a.unreported = a.ledger.add(worker, stats.Listeners) || a.unreported
+		a.readChecks(stats)
+	}
+	return err
 }
 
 // pollOldWorkers stops at the first that is silent, so that they cannot hold up the actor for long.
@@ -231,8 +247,8 @@ func (a *actor) killWorker(worker int) {
 // converge starts or reloads HAProxy, unless it runs the configuration that it should.
 func (a *actor) converge() {
 	plan := a.record.Next
-	// One that is not running starts with what it served before, if the next plan has failed or must wait.
-	if plan == nil || a.awaitingPorts() || a.process == nil && a.runErr != nil && a.record.Serving != nil {
+	// An HAProxy that is not running starts with what it served before, if the next plan has just failed.
+	if plan == nil || a.awaitingPorts() || a.process == nil && a.failure.plan == plan && a.record.Serving != nil {
 		plan = a.record.Serving
 	}
 	config, err := a.render(plan)
@@ -240,7 +256,7 @@ func (a *actor) converge() {
 		return
 	}
 	if err == nil && (config.Digest != a.running || a.draining) {
-		if time.Now().Before(a.retryAt) || a.process == nil && a.awaitingPorts() {
+		if a.failure.plan == plan && time.Now().Before(a.failure.retryAt) || a.space == nil || a.learning() {
 			return
 		}
 		err = a.load(config)
@@ -251,17 +267,31 @@ func (a *actor) converge() {
 			err = a.promote(config)
 		}
 	}
-	if a.runErr = err; err != nil {
-		a.retryAt = time.Now().Add(retryDelay)
+	if err != nil {
+		delay := retryDelay
+		if a.process != nil && a.failure.plan == plan { // Each attempt pauses the worker that is serving.
+			delay = min(2*a.failure.delay, maxRetryDelay)
+		}
+		a.failure = failure{plan, err, delay, time.Now().Add(delay)}
+	} else if a.record.Next == nil {
+		a.failure = failure{}
 	}
+}
+
+// learning holds a reload back for the few seconds in which it would lose the clients' persistence.
+func (a *actor) learning() bool {
+	if a.process == nil || a.draining || time.Since(a.loadedAt) > learnLimit {
+		return false
+	}
+	wouldForget, err := a.client().WouldForget(a.self.Context(), a.workers.Current)
+	a.failed(err)
+	return wouldForget
 }
 
 func (a *actor) load(config haproxy.Config) error {
 	if a.process == nil {
 		a.report() // The daemons hear at once that it is down, however long the start takes.
-		if wait := restartGap - time.Since(a.startedAt); wait > 0 {
-			time.Sleep(wait)
-		}
+		time.Sleep(restartGap - time.Since(a.startedAt))
 	}
 	if err := a.loading.Acquire(a.self.Context(), 1); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -106,6 +107,28 @@ func (c Client) SetHealth(ctx context.Context, worker int, backend, server strin
 		return fmt.Errorf("setting the health of %s: %.200q", server, answer)
 	}
 	return err
+}
+
+var (
+	filledTable = regexp.MustCompile(`(?m)^# table: .* used:[1-9]`)
+	peersFlags  = regexp.MustCompile(`id=proxies .*?flags=0x([0-9a-f]+)`)
+)
+
+// WouldForget reports whether a reload now would lose what a worker knows of persistence. A worker
+// hands its tables on only once it has learned its predecessor's and its peers', or has given up on them.
+func (c Client) WouldForget(ctx context.Context, worker int) (bool, error) {
+	tables, err := c.ask(ctx, fmt.Sprintf("@!%d show table", worker))
+	if err != nil || !filledTable.MatchString(tables) {
+		return false, err
+	}
+	peers, err := c.ask(ctx, fmt.Sprintf("@!%d show peers", worker))
+	found := peersFlags.FindStringSubmatch(peers)
+	if found == nil {
+		return false, err
+	}
+	const learnedFromBoth = 3
+	flags, err := strconv.ParseUint(found[1], 16, 64)
+	return err == nil && flags&learnedFromBoth != learnedFromBoth, err
 }
 
 // Hold keeps the current worker from exiting until the result is closed. A worker that has been told
