@@ -82,8 +82,8 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 	for _, state := range []messages.ProbeState{
 		messages.ProbePending, messages.ProbePassing, messages.ProbeFailing, messages.ProbeUnanswered,
 	} {
-		gauge("members", "Members that the agent or its proxies probe, by state.", prometheus.Labels{"state": string(state)},
-			func() int { return a.results.count(state) })
+		gauge("members", "Members that the agent or a proxy probes, by state.",
+			prometheus.Labels{"state": string(state)}, func() int { return a.results.count(state) })
 		if state != messages.ProbePending {
 			m.probes.WithLabelValues(string(state)) // Prometheus only sees the first increase of a series that exists.
 		}

@@ -36,7 +36,8 @@ func TestMain(m *testing.M) {
 	default:
 		loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}
 		// These tests mostly wait.
-		err = cmp.Or(unix.Mount("tmpfs", "/run", "tmpfs", 0, ""), netlink.LinkSetUp(loopback), flag.Set("test.parallel", "4"))
+		err = cmp.Or(unix.Mount("tmpfs", "/run", "tmpfs", 0, ""), netlink.LinkSetUp(loopback),
+			flag.Set("test.parallel", "4"))
 		if err == nil {
 			os.Exit(m.Run())
 		}
@@ -55,7 +56,8 @@ func isolate() error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command("unshare", "--net", "--pid", "--mount-proc", "--kill-child", "bash", "-c", `"$@"; exit`, "-", self)
+	cmd := exec.Command("unshare", "--net", "--pid", "--mount-proc", "--kill-child",
+		"bash", "-c", `"$@"; exit`, "-", self)
 	cmd.Args, cmd.Env = append(cmd.Args, os.Args[1:]...), append(os.Environ(), isolatedVariable+"=1")
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd.Run()

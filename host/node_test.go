@@ -258,6 +258,10 @@ func (n *node) directory(proxy messages.Proxy) string {
 	return filepath.Join(n.settings.Config.Proxies.Directory, n.name+"@"+proxy.ID)
 }
 
+func (n *node) namespace(proxy messages.Proxy) string {
+	return "ovnlb-" + n.name + "@proxy." + proxy.ID
+}
+
 func (n *node) uid(proxy messages.Proxy) uint32 {
 	status, err := os.Stat(n.directory(proxy))
 	require.NoError(n.t, err)

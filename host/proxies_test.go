@@ -33,8 +33,9 @@ func TestProxyIsConfinedAndLeavesNothingBehind(t *testing.T) {
 	s := newSite(t)
 	n, proxy := s.newNode("a"), s.proxy(10, s.member(back, 100))
 	// This directory is on a disk, if the temporary one is.
-	n.settings.Config.Proxies.Directory = filepath.Join(ovsdbtest.Dir(t), "state")
-	t.Cleanup(func() { _ = unix.Unmount(n.settings.Config.Proxies.Directory, unix.MNT_DETACH) })
+	root := filepath.Join(ovsdbtest.Dir(t), "state")
+	n.settings.Config.Proxies.Directory = root
+	t.Cleanup(func() { _ = unix.Unmount(root, unix.MNT_DETACH) })
 	state := n.start().serve(proxy)
 	assert.Equal(t, []string{"web"}, state.Listeners)
 	assert.Regexp(t, `^\d\.\d`, look(n, func() string { return n.first.HAProxy }))
@@ -53,7 +54,8 @@ func TestProxyIsConfinedAndLeavesNothingBehind(t *testing.T) {
 			require.NoError(t, err)
 			return string(text)
 		}
-		assert.Regexp(t, `(?s)Groups:\s*\n.*CapInh:\s0+\nCapPrm:\s0+\nCapEff:\s0+\nCapBnd:\s0+\n.*NoNewPrivs:\s1`, read("status"))
+		assert.Regexp(t, `(?s)Groups:\s*\n.*CapInh:\s0+\nCapPrm:\s0+\nCapEff:\s0+\nCapBnd:\s0+\n.*NoNewPrivs:\s1`,
+			read("status"))
 		assert.Regexp(t, `(?s)data size +536870912 +536870912.*core file size +[01] +[01] `, read("limits"))
 		assert.NotContains(t, read("net/dev"), "site")
 		assert.DirExists(t, fmt.Sprintf("/proc/%d/root/proxy/sockets", pid))
@@ -71,7 +73,7 @@ func TestProxyIsConfinedAndLeavesNothingBehind(t *testing.T) {
 		cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
 		return cmd.Run()
 	}
-	for _, above := range []string{n.settings.Config.Proxies.Directory, filepath.Dir(n.settings.Config.Proxies.Directory)} {
+	for _, above := range []string{root, filepath.Dir(root)} {
 		require.NoError(t, os.Chmod(above, 0o711))
 	}
 	require.NoError(t, readAs(uid))
@@ -89,7 +91,7 @@ func TestProxyIsConfinedAndLeavesNothingBehind(t *testing.T) {
 		left, err := interfaces(n.vswitch)
 		assert.NoError(t, err)
 		namespaces, _ := filepath.Glob("/run/netns/ovnlb-" + n.name + "@*")
-		files, _ := filepath.Glob(n.settings.Config.Proxies.Directory + "/*")
+		files, _ := filepath.Glob(root + "/*")
 		assert.Empty(t, left)
 		assert.Empty(t, append(namespaces, files...))
 		assert.Empty(t, append(processes(uid), processes(otherUID)...))
@@ -119,7 +121,8 @@ func TestPortsComeAndGoAndRepliesLeaveByTheFront(t *testing.T) {
 	n.serve(proxy)
 	assert.Equal(t, map[string]int{near.ID: 1}, s.answers("http://["+proxy.Ports[1].Address.Addr().String()+"]", 1))
 	fromMembersSubnet := &net.Dialer{LocalAddr: &net.TCPAddr{IP: near.Address.AsSlice()}}
-	_, err := fetchWith(&http.Transport{DialContext: fromMembersSubnet.DialContext, DisableKeepAlives: true}, address(proxy))
+	transport := &http.Transport{DialContext: fromMembersSubnet.DialContext, DisableKeepAlives: true}
+	_, err := fetchWith(transport, address(proxy))
 	require.NoError(t, err)
 
 	// The old port stays for the request that is still under way through it.
@@ -127,7 +130,7 @@ func TestPortsComeAndGoAndRepliesLeaveByTheFront(t *testing.T) {
 	proxy.Ports[2], proxy.Pools[0].Members = s.port(extra, 10), []messages.Member{far.Member}
 	assert.False(t, n.serve(proxy).Settled)
 	assert.Equal(t, map[string]int{far.ID: 2}, s.answers(address(proxy), 2))
-	reserved, err := exec.Command("nsenter", "--net=/run/netns/ovnlb-"+n.name+"@proxy."+proxy.ID, "ip", "neigh").Output()
+	reserved, err := exec.Command("ip", "-n", n.namespace(proxy), "neigh").Output()
 	require.NoError(t, err)
 	assert.Regexp(t, far.Address.String()+" .* extern_learn", string(reserved))
 
@@ -224,7 +227,7 @@ func TestProxyOutlivesItsAgentAndNeedsNoDaemon(t *testing.T) {
 
 	// Nothing can reach an HAProxy whose namespace has been deleted, however well it answers the agent.
 	n.kill()
-	require.NoError(t, exec.Command("ip", "netns", "delete", "ovnlb-"+n.name+"@proxy."+proxy.ID).Run())
+	require.NoError(t, exec.Command("ip", "netns", "delete", n.namespace(proxy)).Run())
 	n.start().await(proxy, isUp)
 	s.answers(address(proxy), 1)
 }
@@ -368,7 +371,9 @@ func TestPingMonitor(t *testing.T) {
 	}
 	n.serve(proxy)
 	n.awaitMember(proxy, steady.ID, messages.ProbePassing, "echo reply")
-	s.eventually(func(t *assert.CollectT) { assert.Equal(t, map[string]int{steady.ID: 4}, s.answers(address(proxy), 4)) })
+	s.eventually(func(t *assert.CollectT) {
+		assert.Equal(t, map[string]int{steady.ID: 4}, s.answers(address(proxy), 4))
+	})
 	proxy.Pools[0].Members[1].Weight++
 	n.serve(proxy)
 	assert.Equal(t, map[string]int{steady.ID: 4}, s.answers(address(proxy), 4))
@@ -430,19 +435,30 @@ func TestRetiringProxyFinishesItsRequests(t *testing.T) {
 func TestFailedReloadLeavesThePreviousRevisionServing(t *testing.T) {
 	s := newSite(t)
 	n, proxy := s.newNode("a").start(), s.proxy(10, s.member(back, 100))
-	revision := n.serve(proxy).Revision
-	space, err := namespace.Open("ovnlb-" + n.name + "@proxy." + proxy.ID)
+	n.serve(proxy)
+	space, err := namespace.Open(n.namespace(proxy))
 	require.NoError(t, err)
 	defer space.Close()
 	squatter, err := space.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 	require.NoError(t, err)
 	require.NoError(t, unix.Bind(int(squatter.Fd()), &unix.SockaddrInet4{Port: 81}))
 
+	// The agent does not try the health port first, so this reload fails in HAProxy itself.
+	moved := proxy
+	moved.HealthPort = 81
+	n.assign(moved)
+	n.await(proxy, func(s messages.ProxyState) bool { return strings.Contains(s.Problem, "reloading HAProxy") })
+	s.answers(address(proxy), 1)
+	revision := n.serve(proxy).Revision
+
 	proxy.Listeners = append(proxy.Listeners, messages.Listener{ID: "blocked", Port: 81, PoolID: "pool"})
 	next := n.assign(proxy)
-	state := n.await(proxy, func(s messages.ProxyState) bool { return s.Up && strings.Contains(s.Problem, "cannot bind") })
+	state := n.await(proxy, func(state messages.ProxyState) bool {
+		_, err := fetch(address(proxy))
+		assert.NoError(t, err)
+		return state.Up && strings.Contains(state.Problem, "cannot bind")
+	})
 	assert.Equal(t, revision, state.Revision)
-	s.answers(address(proxy), 1)
 	require.NoError(t, syscall.Kill(processes(n.uid(proxy))[0], syscall.SIGKILL))
 	s.eventually(func(t *assert.CollectT) {
 		assert.Contains(t, n.inspect("/metrics"), `ovnlb_agent_proxy_failures_total{cause="died"} 1`)

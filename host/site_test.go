@@ -83,7 +83,8 @@ func (s *site) own(subnet int, host byte, answering bool) {
 
 func (s *site) port(subnet int, host byte) messages.ProxyPort {
 	port := messages.ProxyPort{
-		ID: fmt.Sprintf("port-%d-%d", subnet, host), MAC: net.HardwareAddr{2, 0, 0, s.number, byte(subnet), host}.String(),
+		ID:      fmt.Sprintf("port-%d-%d", subnet, host),
+		MAC:     net.HardwareAddr{2, 0, 0, s.number, byte(subnet), host}.String(),
 		Address: s.address(subnet, host), Gateway: s.address(subnet, 1).Addr(),
 	}
 	if subnet == front || subnet == front6 {
@@ -124,7 +125,9 @@ type member struct {
 func (s *site) member(subnet int, host byte) *member {
 	s.own(subnet, host, true)
 	m := &member{release: make(chan struct{})}
-	m.Member = messages.Member{ID: fmt.Sprint("member-", host), Address: s.address(subnet, host).Addr(), Port: 8080, Weight: 1}
+	m.Member = messages.Member{
+		ID: fmt.Sprint("member-", host), Address: s.address(subnet, host).Addr(), Port: 8080, Weight: 1,
+	}
 	listener, err := net.Listen("tcp", m.Endpoint().String())
 	require.NoError(s.t, err)
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -169,7 +172,9 @@ func interfaces(client *ovsdb.Client, conditions ...ovsdb.Condition) (map[string
 // newSwitch starts a database, and binds each port that is plugged into it.
 func (s *site) newSwitch() (endpoint string, client *ovsdb.Client) {
 	endpoint = ovsdbtest.Switch(s.t).Endpoint
-	client = ovsdbtest.Connect(s.t, ovsdb.Config{Database: "Open_vSwitch", Endpoints: []string{endpoint}, Timeout: patience})
+	client = ovsdbtest.Connect(s.t, ovsdb.Config{
+		Database: "Open_vSwitch", Endpoints: []string{endpoint}, Timeout: patience,
+	})
 	installed := ovsdb.Map{"ovn-installed": "true"}
 	go func() {
 		for ctx := s.t.Context(); ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {

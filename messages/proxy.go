@@ -5,12 +5,8 @@ import (
 	"time"
 )
 
-// A retiring proxy goes on taking connections for RetireDelay, while the last chassis learn that it is
-// out. Its connections then have RetireGrace in which to end.
-const (
-	RetireDelay = 3 * time.Second
-	RetireGrace = time.Minute
-)
+// RetireGrace is how long a retiring proxy's connections have in which to end.
+const RetireGrace = time.Minute
 
 // Proxy is all that a host agent needs to run one HAProxy for one load balancer.
 type Proxy struct {

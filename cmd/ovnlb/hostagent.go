@@ -30,7 +30,8 @@ func newHostAgent() *cobra.Command {
 		Example: "  ovnlb host-agent --daemon controller1:9444,controller2:9444",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := cmp.Or(checkAgentAddresses(config.Daemons, listen), checkProxyLimits(config.Proxies)); err != nil {
+			err := cmp.Or(checkAgentAddresses(config.Daemons, listen), checkProxyLimits(config.Proxies))
+			if err != nil {
 				return err
 			}
 			agent, err := host.Start(config, zerolog.New(cmd.ErrOrStderr()).With().Timestamp().Logger())

@@ -32,7 +32,7 @@ const (
 	lingerLimit = time.Hour
 	// MaxOldWorkers is how many reloads a worker may outlive. It bounds the memory of a proxy that changes often.
 	MaxOldWorkers = 64
-	// ownConnections are kept beyond the limit for the health port and the peers, so a full proxy is not taken for dead.
+	// ownConnections are for the health port and the peers, which one full listener must not shut out.
 	ownConnections = 200
 	// spareDescriptors are for the listening sockets, and for a check of each member.
 	spareDescriptors = 5600

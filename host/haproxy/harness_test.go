@@ -74,7 +74,9 @@ func newProxy(members ...messages.Member) messages.Proxy {
 }
 
 func newListener(id string, port uint16, application messages.Application) messages.Listener {
-	return messages.Listener{ID: id, Port: port, PoolID: "pool", Settings: messages.ListenerSettings{Application: application}}
+	return messages.Listener{
+		ID: id, Port: port, PoolID: "pool", Settings: messages.ListenerSettings{Application: application},
+	}
 }
 
 func newPool(id string, members ...messages.Member) messages.Pool {
@@ -250,14 +252,17 @@ func (h *instance) try(c call) (answer, error) {
 
 // exchange writes the request itself, because Go's client would tidy it up.
 func exchange(conn net.Conn, c call) (a answer, err error) {
-	lines := append([]string{"GET " + cmp.Or(c.target, "/") + " HTTP/1.1", "Host: " + cmp.Or(c.host, "lb")}, c.headers...)
+	lines := []string{"GET " + cmp.Or(c.target, "/") + " HTTP/1.1", "Host: " + cmp.Or(c.host, "lb")}
+	lines = append(lines, c.headers...)
 	if _, err := io.WriteString(conn, strings.Join(lines, "\r\n")+"\r\n\r\n"); err != nil {
 		return a, err
 	}
-	if a.Response, err = http.ReadResponse(bufio.NewReader(conn), nil); err != nil {
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
 		return a, err
 	}
-	defer a.Body.Close()
+	defer response.Body.Close()
+	a.Response = response
 	body, err := io.ReadAll(a.Body)
 	if a.member = a.Header.Get("Member"); a.member != "" && err == nil {
 		a.seen, err = http.ReadRequest(bufio.NewReader(bytes.NewReader(body)))

@@ -25,7 +25,8 @@ func TestForwardedHeadersAndStatistics(t *testing.T) {
 	t.Parallel()
 	proxy, client := newProxy(members(t, "a")...), loopback()
 	proxy.Listeners[0].Settings.Headers = []string{"X-Forwarded-For", "X-Forwarded-Port", "X-Forwarded-Proto"}
-	proxy.Listeners = append(proxy.Listeners, newListener("bare", 18081, messages.HTTP), newListener("lost", 18082, messages.HTTP))
+	proxy.Listeners = append(proxy.Listeners, newListener("bare", 18081, messages.HTTP),
+		newListener("lost", 18082, messages.HTTP))
 	proxy.Listeners[2].PoolID = ""
 	h := start(t, proxy)
 	forged := []string{"X-Forwarded-For: 192.0.2.1", "X-Forwarded-Port: 1", "X-Forwarded-Proto: https"}
@@ -158,7 +159,8 @@ func (l proxied) Accept() (net.Conn, error) {
 	if start, err := c.rest.Peek(16); err == nil && start[0] == '\r' {
 		header := make([]byte, 16+binary.BigEndian.Uint16(start[14:]))
 		if n, _ := io.ReadFull(c.rest, header); n >= 28 {
-			c.header = fmt.Sprint("v2 ", net.IP(header[16:20]), net.IP(header[20:24]), binary.BigEndian.Uint16(header[26:]))
+			c.header = fmt.Sprint("v2 ", net.IP(header[16:20]), net.IP(header[20:24]),
+				binary.BigEndian.Uint16(header[26:]))
 		}
 	} else {
 		line, _ := c.rest.ReadString('\n')

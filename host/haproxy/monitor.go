@@ -31,7 +31,8 @@ func pinged(pool messages.Pool) bool {
 func checkBackend(pool messages.Pool) string { return pool.ID + "_checks" }
 
 func (r *renderer) follow(pool messages.Pool, s server, backend string) {
-	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), append(r.Monitored[s.ID].Backends, backend), s}
+	backends := append(r.Monitored[s.ID].Backends, backend)
+	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), backends, s}
 }
 
 // monitor gives the checks a backend of their own, so that no listener's timeouts apply to them.
@@ -137,7 +138,7 @@ func (c Config) States(up map[string]bool) string {
 	const stopped, running = 0, 2
 	text := []byte("1\n")
 	for _, id := range slices.Sorted(maps.Keys(c.Monitored)) {
-		m := c.Monitored[id]
+		m, s := c.Monitored[id], c.Monitored[id].server
 		isUp, known := up[id]
 		if !known {
 			continue
@@ -151,8 +152,8 @@ func (c Config) States(up map[string]bool) string {
 		}
 		for _, backend := range m.Backends {
 			// The fields are those of "show servers state". The check is marked as not yet run.
-			text = fmt.Appendf(text, "0 %s %d %s %s %d 0 %d %d 0 1 0 %d %d 0 0 1 - %d -\n", backend, m.server.number, id,
-				m.server.Address.WithZone(""), state, m.server.weight, m.server.weight, health, checking, m.server.Port)
+			text = fmt.Appendf(text, "0 %s %d %s %s %d 0 %d %d 0 1 0 %d %d 0 0 1 - %d -\n",
+				backend, s.number, id, s.Address.WithZone(""), state, s.weight, s.weight, health, checking, s.Port)
 		}
 	}
 	return string(text)

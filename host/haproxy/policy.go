@@ -10,7 +10,8 @@ import (
 )
 
 func applies(policy messages.Policy) bool {
-	return !policy.Disabled && slices.ContainsFunc(policy.Rules, func(rule messages.Rule) bool { return !rule.Disabled })
+	enabled := func(rule messages.Rule) bool { return !rule.Disabled }
+	return !policy.Disabled && slices.ContainsFunc(policy.Rules, enabled)
 }
 
 // policies lets the first match win. HAProxy by itself would try every rejection and redirection
@@ -24,14 +25,14 @@ func (r *renderer) policies(listener messages.Listener) {
 		if !applies(policy) {
 			continue
 		}
-		condition := "!routed"
+		conditions := []string{"!routed"}
 		for _, rule := range policy.Rules {
 			if !rule.Disabled {
-				condition += " " + r.rule(rule)
+				conditions = append(conditions, r.rule(rule))
 			}
 		}
 		r.begin(messages.KindPolicy, policy.ID)
-		r.line("http-request %s if %s", r.action(policy, listener), condition)
+		r.line("http-request %s if %s", r.action(policy, listener), strings.Join(conditions, " "))
 	}
 }
 

@@ -49,7 +49,8 @@ func TestFirstMatchingPolicyWins(t *testing.T) {
 	inverted, disabled := has("y"), has("never")
 	inverted.Invert, disabled.Disabled = true, true
 	proxy := newProxy(members(t, "default")...)
-	proxy.Pools = append(proxy.Pools, newPool("first", members(t, "first")...), newPool("last", members(t, "last")...), newPool("off"))
+	proxy.Pools = append(proxy.Pools, newPool("first", members(t, "first")...),
+		newPool("last", members(t, "last")...), newPool("off"))
 	proxy.Pools[3].Disabled = true
 	policies := []messages.Policy{
 		policy("disabled", messages.Reject, has("/")),
@@ -68,7 +69,8 @@ func TestFirstMatchingPolicyWins(t *testing.T) {
 	h := start(t, proxy)
 	for path, outcome := range map[string]string{
 		"/": "200 default", "/abcdef": "200 first", "/bcdef": "302 https://url.test", "/cdef": "403",
-		"/def?q=1": "308 https://prefix.test/def?q=1", "/ef": "200 last", "/f": "503", "/x": "403", "/xy": "200 default",
+		"/def?q=1": "308 https://prefix.test/def?q=1", "/ef": "200 last", "/f": "503", "/x": "403",
+		"/xy": "200 default",
 	} {
 		assert.Equal(t, outcome, h.get(call{target: path}).outcome(), path)
 	}
@@ -83,7 +85,8 @@ type matcher struct {
 func newMatcher(t tester, rules []messages.Rule, url func(int) string) matcher {
 	proxy := newProxy()
 	for i, tested := range rules {
-		p := policy(fmt.Sprint("p", i), messages.RedirectToURL, rule("HEADER", "EQUAL_TO", "Which-Rule", fmt.Sprint(i)), tested)
+		p := policy(fmt.Sprint("p", i), messages.RedirectToURL,
+			rule("HEADER", "EQUAL_TO", "Which-Rule", fmt.Sprint(i)), tested)
 		p.URL = url(i)
 		proxy.Listeners[0].Policies = append(proxy.Listeners[0].Policies, p)
 	}
@@ -131,12 +134,18 @@ func TestMeaningOfEachRuleType(t *testing.T) {
 		{rule("HOST_NAME", "EQUAL_TO", "", "a.test"), host, "a.test|A.Test|a.test:8080", "ba.test|a.test.b"},
 		{rule("HOST_NAME", "EQUAL_TO", "", "a.test:81"), host, "a.test:81", "a.test|a.test:82"},
 		{rule("HOST_NAME", "ENDS_WITH", "", ".a.test"), host, "b.a.test|b.a.test:81", "a.test"},
-		{rule("FILE_TYPE", "EQUAL_TO", "", "jpg"), path, "/a.jpg|/a.b/c.d.jpg?e.png", "/jpg|/ajpg|/a.jpg/b|/a.jpg.png|/a.JPG"},
+		{
+			rule("FILE_TYPE", "EQUAL_TO", "", "jpg"), path, "/a.jpg|/a.b/c.d.jpg?e.png",
+			"/jpg|/ajpg|/a.jpg/b|/a.jpg.png|/a.JPG",
+		},
 		{rule("FILE_TYPE", "EQUAL_TO", "", ".jpg"), path, "/a.jpg", "/jpg"},
 		{rule("FILE_TYPE", "REGEX", "", `^(png|gif)$`), path, "/a.png|/a.gif", "/png|/a.pngx"},
 		{rule("FILE_TYPE", "REGEX", "", `.*\.png$`), path, "/a.png", "/apng"},
 		{rule("HEADER", "EQUAL_TO", "X-A", "b,c"), header, "x-a: b,c|X-A: b,c\nX-A: d", "X-A: b|X-A: B,C|X-B: b,c"},
-		{rule("COOKIE", "EQUAL_TO", "a", "b"), header, "Cookie: a=b|Cookie: c=d; a=b; e=f", "Cookie: A=b|Cookie: aa=b|A: b"},
+		{
+			rule("COOKIE", "EQUAL_TO", "a", "b"), header, "Cookie: a=b|Cookie: c=d; a=b; e=f",
+			"Cookie: A=b|Cookie: aa=b|A: b",
+		},
 	}
 	var rules []messages.Rule
 	for _, c := range cases {
@@ -155,9 +164,9 @@ func TestMeaningOfEachRuleType(t *testing.T) {
 // typed draws text that is rich in what means something to HAProxy, and has none of these characters.
 func typed(without string) *rapid.Generator[string] {
 	traps := rapid.SampledFrom([]string{
-		"-f", "-m", "-i", "--", "-u", "'", `"`, `\`, `\x41`, `\n`, "#", "$", "${PATH}", "$HAPROXY_CFGFILES", "%", "%[src]",
-		"%ci", "%%", "{", "}", "(", ")", ",", " ", "\t", "\n", "\r\n", "\n    http-request deny\n", "!", "||", " or ", " if ",
-		"é", "\xff", ".*", "[", "a", "B", "[haproxy.cfg:1]",
+		"-f", "-m", "-i", "--", "-u", "'", `"`, `\`, `\x41`, `\n`, "#", "$", "${PATH}", "$HAPROXY_CFGFILES", "%",
+		"%[src]", "%ci", "%%", "{", "}", "(", ")", ",", " ", "\t", "\n", "\r\n", "\n    http-request deny\n", "!",
+		"||", " or ", " if ", "é", "\xff", ".*", "[", "a", "B", "[haproxy.cfg:1]",
 	})
 	piece := rapid.OneOf(traps, traps, rapid.StringN(1, 3, -1), rapid.StringMatching(`[ -~]{1,3}`))
 	return rapid.Custom(func(t *rapid.T) string {
@@ -262,7 +271,9 @@ func TestNoTextEscapesItsField(t *testing.T) {
 		}
 		pool := newPool("typed", base.Pools[0].Members...)
 		pool.Settings.Persistence, pool.Settings.Cookie = messages.ByAppCookie, next("name")
-		pool.Settings.Encrypted, pool.Settings.TLS = true, messages.TLS{Ciphers: next("HIGH"), ALPN: []string{next("http/1.1")}}
+		pool.Settings.Encrypted, pool.Settings.TLS = true, messages.TLS{
+			Ciphers: next("HIGH"), ALPN: []string{next("http/1.1")},
+		}
 		pool.Monitor = monitor(messages.Check{
 			Type: messages.MonitorHTTPS, Method: next("GET"), Path: next("/"), Domain: next("a"), Codes: next("200"),
 		})

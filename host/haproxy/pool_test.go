@@ -101,14 +101,19 @@ func TestInsertedCookieHoldsAtBothProxies(t *testing.T) {
 	t.Parallel()
 	proxy := newProxy(members(t, "a", "b", "c")...)
 	proxy.Pools = append(proxy.Pools, newPool("api", members(t, "d", "e")...))
-	proxy.Pools[0].Settings.Persistence, proxy.Pools[1].Settings.Persistence = messages.ByHTTPCookie, messages.ByHTTPCookie
-	proxy.Listeners[0].Policies = []messages.Policy{policy("api", messages.RedirectToPool, rule("PATH", "EQUAL_TO", "", "/api"))}
+	proxy.Pools[0].Settings.Persistence = messages.ByHTTPCookie
+	proxy.Pools[1].Settings.Persistence = messages.ByHTTPCookie
+	proxy.Listeners[0].Policies = []messages.Policy{
+		policy("api", messages.RedirectToPool, rule("PATH", "EQUAL_TO", "", "/api")),
+	}
 	// A TCP listener takes its clients for HTTP ones if its pool is an HTTP pool.
 	proxy.Listeners = append(proxy.Listeners, newListener("tcp", 18081, ""))
 	a, b, _ := twins(t, proxy)
 	page, api := a.get(call{}), a.get(call{target: "/api"})
 	assert.NotEqual(t, page.Cookies()[0].Name, api.Cookies()[0].Name)
-	jar := []string{fmt.Sprintf("Cookie: SRV=%s; %s=%s", page.Cookies()[0].Value, api.Cookies()[0].Name, api.Cookies()[0].Value)}
+	jar := []string{
+		fmt.Sprintf("Cookie: SRV=%s; %s=%s", page.Cookies()[0].Value, api.Cookies()[0].Name, api.Cookies()[0].Value),
+	}
 	assert.Equal(t, map[string]int{page.member: 4}, b.spread(call{headers: jar}, 4))
 	assert.Equal(t, map[string]int{page.member: 4}, b.spread(call{headers: jar, port: 18081}, 4))
 	assert.Equal(t, map[string]int{api.member: 4}, b.spread(call{headers: jar, target: "/api"}, 4))
@@ -189,7 +194,9 @@ func TestPeerPortAdmitsOnlyHoldersOfTheKey(t *testing.T) {
 	_, foreign := identityFrom("00fe")
 	h := start(t, proxy)
 	for i, identity := range [][]tls.Certificate{own, foreign, nil} {
-		conn, err := h.dial(call{port: proxy.PeerPort, tls: &tls.Config{InsecureSkipVerify: true, Certificates: identity}})
+		conn, err := h.dial(call{
+			port: proxy.PeerPort, tls: &tls.Config{InsecureSkipVerify: true, Certificates: identity},
+		})
 		require.NoError(t, err)
 		fmt.Fprint(conn, "hello\n")
 		status, _ := bufio.NewReader(conn).ReadString('\n')
@@ -237,13 +244,21 @@ func TestMonitors(t *testing.T) {
 		{messages.Check{Type: overHTTP, Version: "1.1"}, plain, failing, "HTTP 201"},
 		{messages.Check{Type: overHTTP, Version: "1.1", Codes: "404, 201"}, plain, passing, "HTTP 201"},
 		{messages.Check{
-			Type: overHTTP, Method: "HEAD", Path: "/a'$X#b?%41=\r\n", Version: "1.1", Domain: "site.test", Codes: "200-204",
+			Type: overHTTP, Method: "HEAD", Path: "/a'$X#b?%41=\r\n", Version: "1.1", Domain: "site.test",
+			Codes: "200-204",
 		}, plain, passing, "HTTP 202"},
-		{messages.Check{Type: messages.MonitorHTTPS, Version: "1.1", Domain: "site.test", Codes: "203"}, secured, passing, "HTTP 203"},
+		{
+			messages.Check{
+				Type: messages.MonitorHTTPS, Version: "1.1", Domain: "site.test", Codes: "203",
+			}, secured, passing, "HTTP 203",
+		},
 		{messages.Check{Type: messages.MonitorHTTPS}, plain, failing, "TLS handshake failed"},
 		{messages.Check{Type: messages.MonitorTLSHello}, secured, passing, "TLS hello answered"},
 		{messages.Check{Type: messages.MonitorTLSHello}, plain, failing, "TLS handshake failed"},
-		{messages.Check{Type: overHTTP}, messages.Member{Address: at.Addr(), Port: at.Port()}, messages.ProbeUnanswered, "timed out"},
+		{
+			messages.Check{Type: overHTTP}, messages.Member{Address: at.Addr(), Port: at.Port()},
+			messages.ProbeUnanswered, "timed out",
+		},
 	}
 	proxy := newProxy()
 	for i, c := range cases {

@@ -72,7 +72,7 @@ type settlement struct {
 func (s *settlement) try(judge Judge) (err error) {
 	Secrets(s.Proxy, func(id messages.SecretID, user messages.Object) {
 		if err == nil && !judge.Has(id) {
-			err = &Fault{messages.Rejection{Object: user, Reason: "the agent lacks one of its secrets", AwaitsSecret: true}}
+			err = &Fault{messages.Rejection{Object: user, Reason: "the agent lacks a secret of it", AwaitsSecret: true}}
 		}
 	})
 	if err != nil {
@@ -103,14 +103,12 @@ func (s *settlement) rejectHeldBack(wanted messages.Proxy) {
 		s.reject(messages.Rejection{Object: messages.Object{Kind: kind, ID: id}, Reason: reason})
 	}
 	for _, listener := range wanted.Listeners {
-		if find(s.Proxy.Listeners, listener.ID, listenerID) == nil {
+		serving := find(s.Proxy.Listeners, listener.ID, listenerID)
+		if serving == nil {
 			continue
 		}
 		for _, policy := range listener.Policies {
-			served, bare := messages.Policy{}, policy
-			if found := find(find(s.Proxy.Listeners, listener.ID, listenerID).Policies, policy.ID, policyID); found != nil {
-				served = *found
-			}
+			served, bare := orZero(serving.Policies, policy.ID, policyID), policy
 			for _, rule := range policy.Rules {
 				if !slices.Contains(served.Rules, rule) {
 					held(messages.KindRule, rule.ID)

@@ -20,7 +20,9 @@ func TestOnlyTheObjectAtFaultIsHeldBack(t *testing.T) {
 	good := newProxy(messages.Member{ID: "a", Address: loopback(), Port: 80, Weight: 1})
 	secure(&good, 18443, authority)
 	good.Pools[0].Monitor = monitor(messages.Check{Type: messages.MonitorHTTP})
-	good.Listeners[0].Policies = []messages.Policy{policy("p", messages.RedirectToURL, rule("PATH", "REGEX", "", "^/a"))}
+	good.Listeners[0].Policies = []messages.Policy{
+		policy("p", messages.RedirectToURL, rule("PATH", "REGEX", "", "^/a")),
+	}
 	key := authority.Issue("other").Private()
 	mismatched, garbage := keep(good, authority.Public()+key), keep(good, "-----BEGIN CERTIFICATE-----\n"+key)
 	// Python, which Octavia checks expressions with, takes this one.
@@ -35,16 +37,22 @@ func TestOnlyTheObjectAtFaultIsHeldBack(t *testing.T) {
 		"ciphers": {func(p proxy) {
 			p.Listeners[1].Settings.TLS.Ciphers, p.Listeners[1].PoolID = "NONSENSE", ""
 		}, func(p proxy) { p.Listeners[1].PoolID = "" }, "tls-18443"},
-		"suites":     {func(p proxy) { p.Listeners[1].Settings.TLS.Ciphers = "TLS_NONSENSE" }, unchanged, "tls-18443"},
-		"wrong key":  {func(p proxy) { p.Listeners[1].Settings.SNI = []messages.SecretID{mismatched} }, unchanged, "tls-18443"},
-		"missing CA": {func(p proxy) { p.Listeners[1].Settings.ClientAuthentication = "MANDATORY" }, unchanged, "tls-18443"},
+		"suites": {func(p proxy) { p.Listeners[1].Settings.TLS.Ciphers = "TLS_NONSENSE" }, unchanged, "tls-18443"},
+		"wrong key": {
+			func(p proxy) { p.Listeners[1].Settings.SNI = []messages.SecretID{mismatched} }, unchanged, "tls-18443",
+		},
+		"missing CA": {
+			func(p proxy) { p.Listeners[1].Settings.ClientAuthentication = "MANDATORY" }, unchanged, "tls-18443",
+		},
 		"new listener with a bad CA": {func(p proxy) {
 			added := p.Listeners[1]
-			added.ID, added.Port, added.Settings.ClientAuthentication, added.Settings.ClientCA = "new", 1, "MANDATORY", garbage
+			added.ID, added.Port = "new", 1
+			added.Settings.ClientAuthentication, added.Settings.ClientCA = "MANDATORY", garbage
 			p.Listeners = append(p.Listeners, added)
 		}, unchanged, "new"},
 		"pool": {func(p proxy) {
-			p.Pools[0].Settings.Encrypted, p.Pools[0].Settings.TLS.Ciphers, p.Pools[0].Members[0].Weight = true, "NONSENSE", 2
+			p.Pools[0].Settings.Encrypted, p.Pools[0].Settings.TLS.Ciphers = true, "NONSENSE"
+			p.Pools[0].Members[0].Weight = 2
 		}, func(p proxy) { p.Pools[0].Members[0].Weight = 2 }, "pool"},
 		"new pool": {func(p proxy) {
 			added := newPool("new")
@@ -62,7 +70,8 @@ func TestOnlyTheObjectAtFaultIsHeldBack(t *testing.T) {
 		}, unchanged, "new"},
 		"replaced rule": {func(p proxy) { p.Listeners[0].Policies[0].Rules[0] = unusable }, unchanged, "new"},
 		"new policy": {func(p proxy) {
-			p.Listeners[0].Policies = append(p.Listeners[0].Policies, policy("q", messages.Reject, rule("PATH", "CONTAINS", "", "/"), unusable))
+			p.Listeners[0].Policies = append(p.Listeners[0].Policies,
+				policy("q", messages.Reject, rule("PATH", "CONTAINS", "", "/"), unusable))
 		}, unchanged, "q-1 q-0 q"},
 		"two faults": {func(p proxy) {
 			p.Listeners[0].Policies[0].Rules[0].Value, p.Listeners[1].Settings.TLS.Ciphers = "(", "NONSENSE"
@@ -97,7 +106,9 @@ func changed(t *testing.T, original messages.Proxy, change func(*messages.Proxy)
 
 func TestNoObjectIsBlamedForTheHostsFault(t *testing.T) {
 	for _, fault := range []error{haproxy.Refusal("[ALERT] (1) : out of memory"), errors.New("cannot fork")} {
-		_, err := haproxy.Settle(newProxy(), messages.Proxy{}, haproxy.Judge{Check: func(haproxy.Config) error { return fault }})
+		_, err := haproxy.Settle(newProxy(), messages.Proxy{}, haproxy.Judge{
+			Check: func(haproxy.Config) error { return fault },
+		})
 		assert.Equal(t, fault, err)
 	}
 }

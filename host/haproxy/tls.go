@@ -14,13 +14,13 @@ const tls12, tls13 = 2, 3
 
 // bindTLS returns a listener's options, and the versions within their range that it does not allow.
 func (r *renderer) bindTLS(settings messages.ListenerSettings) (options string, skipped []string) {
-	list := r.secret(settings.Certificate) + "\n" // The first is for clients that name no other.
+	list := []string{r.secret(settings.Certificate)} // The first is for clients that name no other.
 	for _, id := range settings.SNI {
 		if id != settings.Certificate {
-			list += r.secret(id) + "\n"
+			list = append(list, r.secret(id))
 		}
 	}
-	options = " ssl crt-list " + r.file(messages.Secret(list), ".list")
+	options = " ssl crt-list " + r.file(messages.Secret(strings.Join(list, "\n")+"\n"), ".list")
 	switch settings.ClientAuthentication {
 	case "":
 	case "OPTIONAL":

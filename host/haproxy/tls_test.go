@@ -64,13 +64,16 @@ func TestServerNamesHTTP2AndHSTS(t *testing.T) {
 		assert.Equal(t, served, state.PeerCertificates[0].Subject.CommonName)
 	}
 	for _, path := range []string{"/", "/no"} {
-		hsts := h.get(call{port: 18443, tls: trusting(authority, nil), target: path}).Header.Get("Strict-Transport-Security")
-		assert.Equal(t, "max-age=600; includeSubDomains; preload", hsts)
+		a := h.get(call{port: 18443, tls: trusting(authority, nil), target: path})
+		assert.Equal(t, "max-age=600; includeSubDomains; preload", a.Header.Get("Strict-Transport-Security"))
 	}
-	assert.Equal(t, "https", h.get(call{port: 18443, tls: trusting(authority, nil)}).seen.Header.Get("X-Forwarded-Proto"))
-	assert.Equal(t, "max-age=0", h.get(call{port: 18444, tls: trusting(authority, nil)}).Header.Get("Strict-Transport-Security"))
+	anyone := trusting(authority, nil)
+	assert.Equal(t, "https", h.get(call{port: 18443, tls: anyone}).seen.Header.Get("X-Forwarded-Proto"))
+	assert.Equal(t, "max-age=0", h.get(call{port: 18444, tls: anyone}).Header.Get("Strict-Transport-Security"))
 	for port, protocol := range map[int]string{18443: "HTTP/2.0", 18444: "HTTP/1.1"} {
-		client := http.Client{Transport: &http.Transport{TLSClientConfig: trusting(authority, nil), ForceAttemptHTTP2: true}}
+		client := http.Client{
+			Transport: &http.Transport{TLSClientConfig: trusting(authority, nil), ForceAttemptHTTP2: true},
+		}
 		response, err := client.Get(fmt.Sprintf("https://%s:%d/", h.address, port))
 		require.NoError(t, err)
 		response.Body.Close()
@@ -108,7 +111,8 @@ func TestVersionsAndCiphers(t *testing.T) {
 			state, err := h.handshake(uint16(18443+i), config)
 			cipher, accepted := c.accepted[version]
 			assert.Equal(t, accepted, err == nil, "%v with %s: %v", c.TLS, tls.VersionName(version), err)
-			assert.True(t, cipher == 0 || cipher == state.CipherSuite, "%v: %s", c.TLS, tls.CipherSuiteName(state.CipherSuite))
+			assert.True(t, cipher == 0 || cipher == state.CipherSuite, "%v: %s", c.TLS,
+				tls.CipherSuiteName(state.CipherSuite))
 		}
 	}
 }
@@ -145,7 +149,8 @@ func TestClientCertificates(t *testing.T) {
 	assert.Equal(t, http.Header{"X-Ssl-Client-Has-Cert": {"false"}},
 		h.get(call{port: optional, tls: trusting(authority, nil), headers: forged}).seen.Header)
 	assert.Empty(t, h.get(call{headers: forged}).seen.Header, "the plain listener leads to the same members")
-	assert.Equal(t, "bob??Admin: yes", h.get(call{port: optional, tls: trusting(authority, twoLines)}).seen.Header.Get("X-SSL-Client-CN"))
+	seen := h.get(call{port: optional, tls: trusting(authority, twoLines)}).seen
+	assert.Equal(t, "bob??Admin: yes", seen.Header.Get("X-SSL-Client-CN"))
 
 	for _, refused := range []struct {
 		port   uint16
@@ -156,7 +161,7 @@ func TestClientCertificates(t *testing.T) {
 	}
 	matched := func(client *pki.Identity) (paths []string) {
 		for _, path := range []string{"/cert", "/valid", "/expired", "/name", "/unit"} {
-			if h.get(call{port: optional, tls: trusting(authority, client), target: path}).StatusCode == http.StatusForbidden {
+			if h.get(call{port: optional, tls: trusting(authority, client), target: path}).outcome() == "403" {
 				paths = append(paths, path)
 			}
 		}
@@ -178,7 +183,8 @@ func TestTLSToMembers(t *testing.T) {
 		})
 	}
 	member := serve(t, "a", secured, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("How", fmt.Sprint(r.Proto, " ", tls.VersionName(r.TLS.Version), " ", len(r.TLS.PeerCertificates)))
+		w.Header().Set("How", fmt.Sprint(r.Proto, " ", tls.VersionName(r.TLS.Version), " ",
+			len(r.TLS.PeerCertificates)))
 	})
 	proxy := newProxy()
 	trusted := keep(proxy, authority.Public())
@@ -187,7 +193,11 @@ func TestTLSToMembers(t *testing.T) {
 		how string
 	}{
 		{messages.PoolSettings{}, "HTTP/1.1 TLS 1.3 0"},
-		{messages.PoolSettings{CA: trusted, Certificate: keep(proxy, authority.Issue("lb").Bundle())}, "HTTP/1.1 TLS 1.3 1"},
+		{
+			messages.PoolSettings{
+				CA: trusted, Certificate: keep(proxy, authority.Issue("lb").Bundle()),
+			}, "HTTP/1.1 TLS 1.3 1",
+		},
 		{messages.PoolSettings{TLS: messages.TLS{ALPN: []string{"h2"}}}, "HTTP/2.0 TLS 1.3 0"},
 		{messages.PoolSettings{TLS: messages.TLS{Versions: []string{"TLSv1", "TLSv1.2"}}}, "HTTP/1.1 TLS 1.2 0"},
 		{messages.PoolSettings{TLS: messages.TLS{Versions: []string{"TLSv1.2"}, Ciphers: "ECDHE-RSA-AES128-SHA"}}, ""},
@@ -196,7 +206,8 @@ func TestTLSToMembers(t *testing.T) {
 	}
 	for i, c := range cases {
 		member.ID = fmt.Sprint("member-", i)
-		pool, listener := newPool(fmt.Sprint("pool-", i), member), newListener(fmt.Sprint("to-", i), uint16(18100+i), messages.HTTP)
+		pool := newPool(fmt.Sprint("pool-", i), member)
+		listener := newListener(fmt.Sprint("to-", i), uint16(18100+i), messages.HTTP)
 		pool.Settings, listener.PoolID = c.PoolSettings, pool.ID
 		pool.Settings.Application, pool.Settings.Encrypted = messages.HTTP, true
 		pool.Monitor = monitor(messages.Check{Type: messages.MonitorHTTP, Version: "1.1"})

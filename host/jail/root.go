@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,7 +42,7 @@ func changeRoot(directory string, programs ...string) error {
 	if err := bind(".", root+workingDirectory, 0); err != nil {
 		return err
 	}
-	for _, path := range append(visible[:len(visible):len(visible)], programs...) {
+	for _, path := range slices.Concat(visible, programs) {
 		if _, err := os.Stat(root + path); err == nil {
 			continue
 		}

@@ -131,7 +131,8 @@ func (d Device) configure() error {
 	}
 	// The kernel reports an unreachable neighbour to a socket through the loopback device.
 	loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}
-	if err := errors.Join(stopOffloading(d.InnerName), netlink.LinkSetUp(link), netlink.LinkSetUp(loopback)); err != nil {
+	err = errors.Join(stopOffloading(d.InnerName), netlink.LinkSetUp(link), netlink.LinkSetUp(loopback))
+	if err != nil {
 		return err
 	}
 	return netlink.AddrAdd(link, &netlink.Addr{IPNet: network(d.Address), Flags: unix.IFA_F_NODAD})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -123,6 +124,22 @@ func (n *Namespace) Socket(family, kind, protocol int) (socket *os.File, err err
 		return os.NewSyscallError("socket", err)
 	})
 	return socket, err
+}
+
+// InUse reports whether a server is known to be unable to listen at a TCP address.
+func (n *Namespace) InUse(at netip.AddrPort) bool {
+	family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())})
+	if at.Addr().Is4() {
+		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
+	}
+	socket, err := n.Socket(family, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	defer socket.Close()
+	return errors.Is(withDescriptor(socket, func(fd int) error {
+		return errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, address))
+	}), unix.EADDRINUSE)
 }
 
 func (n *Namespace) inside(work func() error) error {

@@ -154,7 +154,8 @@ func (d *directory) load(name string, value any) error {
 func (d *directory) prune(keep map[string]bool) error {
 	entries, err := os.ReadDir(d.path)
 	for _, entry := range entries {
-		if extension := filepath.Ext(entry.Name()); !keep[entry.Name()] && (extension == ".pem" || extension == ".list") {
+		extension := filepath.Ext(entry.Name())
+		if !keep[entry.Name()] && (extension == ".pem" || extension == ".list") {
 			err = errors.Join(err, os.Remove(filepath.Join(d.path, entry.Name())))
 		}
 	}

@@ -37,7 +37,8 @@ type survey struct {
 }
 
 func ask(
-	ctx context.Context, space *namespace.Namespace, kind messages.MonitorType, to netip.AddrPort, timeout time.Duration,
+	ctx context.Context, space *namespace.Namespace, kind messages.MonitorType, to netip.AddrPort,
+	timeout time.Duration,
 ) probe.Outcome {
 	if space == nil {
 		return probe.Outcome{}
@@ -71,7 +72,8 @@ func (a *actor) survey() {
 		}
 		for _, port := range proxy.Ports {
 			if port.VIP.IsValid() && port.Gateway.IsValid() && s.gateways == messages.ProbePassing {
-				s.gateways = ask(ctx, space, messages.MonitorPing, netip.AddrPortFrom(port.Gateway, 0), surveyTimeout).State
+				to := netip.AddrPortFrom(port.Gateway, 0)
+				s.gateways = ask(ctx, space, messages.MonitorPing, to, surveyTimeout).State
 			}
 		}
 		asking.Wait()

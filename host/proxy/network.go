@@ -203,6 +203,28 @@ func neighbours(proxy messages.Proxy, port messages.ProxyPort) []netip.Addr {
 	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !port.Address.Contains(address) })
 }
 
+// checkListeningPorts finds a new listener's port that a connection to a member happens to use. An
+// HAProxy that cannot bind a port refuses the clients of all its listeners while it tries again.
+func (a *actor) checkListeningPorts() error {
+	if a.record.Next == nil || a.record.Serving == nil {
+		return nil
+	}
+	for _, listener := range a.record.Next.Proxy.Listeners {
+		same := func(l messages.Listener) bool { return l.Port == listener.Port }
+		for _, port := range a.record.Next.Proxy.Ports {
+			at := netip.AddrPortFrom(port.Address.Addr(), listener.Port)
+			if !port.VIP.IsValid() || slices.ContainsFunc(a.record.Serving.Proxy.Listeners, same) || !a.space.InUse(at) {
+				continue
+			}
+			// If something listens there, it is a worker whose start an earlier run did not get to record.
+			if ask(a.self.Context(), a.space, messages.MonitorTCP, at, time.Second).State != messages.ProbePassing {
+				return fmt.Errorf("HAProxy cannot bind %s yet, because a connection uses that port", at)
+			}
+		}
+	}
+	return nil
+}
+
 // unbound returns the first port that keeps the proxy from serving, or only the first such front port.
 func (a *actor) unbound(frontOnly bool) (portID string, since time.Time) {
 	for _, port := range a.record.Wanted.Ports {

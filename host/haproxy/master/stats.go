@@ -86,7 +86,8 @@ func (s Stats) add(field func(name string) string) {
 	switch section := field("pxname"); {
 	case field("type") == "0" && messages.ValidID(section):
 		s.Listeners[strings.Clone(section)] = Listener{messages.Counters{
-			BytesIn: number("bin"), BytesOut: number("bout"), Connections: number("stot"), RequestErrors: number("ereq"),
+			BytesIn: number("bin"), BytesOut: number("bout"), Connections: number("stot"),
+			RequestErrors: number("ereq"),
 		}, number("scur")}
 	case field("type") == "2":
 		server := Server{Down: strings.HasPrefix(field("status"), "DOWN")}
