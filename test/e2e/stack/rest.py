@@ -5,6 +5,10 @@ import os
 
 import requests
 
+# Octavia reads a load balancer before it locks it. If any provider's report of health comes in
+# between, MariaDB 11.8 rolls the request back, and Octavia leaves it to the client to try again.
+_COLLISION = "Record has changed since last read"
+
 
 class Refused(Exception):
     """Reads "STATUS for METHOD URL: BODY"."""
@@ -34,14 +38,17 @@ class Api:
         return Api(self._url, name)
 
     def request(self, method, path, body=None, **query):
-        reply = requests.request(
-            method,
-            f"{self._url}/{path}",
-            json=body,
-            params=query,
-            headers={"X-Auth-Token": _token(self._user)},
-            timeout=120,
-        )
+        for _ in range(3):
+            reply = requests.request(
+                method,
+                f"{self._url}/{path}",
+                json=body,
+                params=query,
+                headers={"X-Auth-Token": _token(self._user)},
+                timeout=120,
+            )
+            if reply.status_code != 500 or _COLLISION not in reply.text:
+                break
         if not reply.ok:
             raise Refused(f"{reply.status_code} for {method} {reply.url}: {reply.text}")
         content = reply.json() if reply.content else {}
