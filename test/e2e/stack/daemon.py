@@ -22,12 +22,16 @@ def configure(**changes):
 def restart(**changes):
     configure(**changes)
     lab.control("restart", "driver-agent")
+    await_ready()
+
+
+def await_ready():
     eventually(_is_ready, True)
 
 
-def switch(provider):
+def switch(provider, **environment):
     """Restart all of Octavia with ovnlb ("checkout") or the incumbent ("installed")."""
-    lab.control("switch", provider)
+    lab.control("switch", provider, **environment)
     eventually(_is_ready, provider == "checkout")
 
 

@@ -7,7 +7,7 @@ from .balancer import Balancer, monitor
 from .rest import id_of
 
 
-def every_verb(network, first, second, kind_of_balancer=Balancer):
+def every_verb(network, first, second, kind_of_balancer=Balancer, after=lambda *_: None):
     """Return how long each verb took to end ACTIVE or DELETED, given two members."""
     seconds = {}
 
@@ -16,6 +16,7 @@ def every_verb(network, first, second, kind_of_balancer=Balancer):
         started = time.monotonic()
         yield
         seconds[verb] = time.monotonic() - started
+        after(verb, balancer)
 
     with timed("load balancer create"):
         balancer = kind_of_balancer.request(network)
