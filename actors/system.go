@@ -18,6 +18,7 @@ import (
 
 	"ovnlb/actors/agents"
 	"ovnlb/actors/balancer"
+	"ovnlb/actors/commits"
 	"ovnlb/actors/housekeeping"
 	"ovnlb/actors/journal"
 	"ovnlb/actors/ports"
@@ -45,7 +46,8 @@ const reporterPrefix = "reporter:"
 
 // System is the running actors.
 type System struct {
-	Agents *agents.Agents
+	Agents  *agents.Agents
+	Commits commits.Book
 
 	config   Config
 	services Services
@@ -54,6 +56,7 @@ type System struct {
 
 	supervisor                    *supervisor.Supervisor
 	balancers, reporters          *supervisor.Directory
+	gatherer                      *reporter.Gatherer
 	watchers                      map[messages.Cause]*watcher.Inbox
 	sweeper, janitor, maintenance *supervisor.Ref
 	lockKeeper                    *supervisor.Ref
@@ -95,13 +98,18 @@ func (s *System) startBalancers(timing protocol.Config, collector *ports.Collect
 	env := &balancer.Environment{
 		Protocol: timing, Features: s.config.Features,
 		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Journal: services.Journal,
-		Ports: collector, Removals: &s.removals, Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
+		Commits: &s.Commits, Ports: collector,
+		Removals: &s.removals, Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
 	}
 	s.balancers = s.supervisor.NewDirectory("balancer", "", func(id string) supervisor.Producer {
 		return balancer.Producer(env, id)
 	})
+	s.gatherer = reporter.NewGatherer(services.Agent, func(id string) bool { return len(s.unfinished.Of(id)) > 0 })
+	reporters := &reporter.Environment{
+		Agent: services.Agent, Cache: services.OVN, Gatherer: s.gatherer, Committed: s.latestCommitted,
+	}
 	s.reporters = s.supervisor.NewDirectory("reporter", reporterPrefix, func(id string) supervisor.Producer {
-		return reporter.Producer(id, services.Agent, services.OVN)
+		return reporter.Producer(reporters, id)
 	})
 	env.Balancers, env.Reporters = s.balancers, s.reporters
 }

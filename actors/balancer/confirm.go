@@ -15,6 +15,9 @@ const confirmTimeout = 3 * time.Second
 // confirm keeps a request that Octavia has rolled back from removing anything. If the API cannot
 // say, the request stands: it is a user's word of a moment ago, and must not depend on the API.
 func (t *task) confirm(ctx context.Context, j *job) (protocol.Result, error) {
+	if t.env.Commits.Committed(ctx, j.Sequence) {
+		return protocol.Done{}, nil
+	}
 	barrier := protocol.BarrierStatus(t.self(), t.stored().Tree()[t.self()])
 	if err := t.env.Agent.Report(ctx, barrier); err != nil {
 		return nil, fmt.Errorf("waiting for Octavia to commit: %w", err)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"ovnlb/actors/commits"
 	"ovnlb/actors/journal"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
@@ -27,6 +28,7 @@ type Environment struct {
 	API     API
 	Journal Journal
 
+	Commits              *commits.Book
 	Ports                *ports.Collector
 	Removals             *removals.Limit
 	Unfinished           *journal.Unfinished
@@ -45,7 +47,8 @@ func NewLimiters() map[protocol.Slot]*supervisor.Limiter {
 		// The driver agent forks at most 50 processes for statuses.
 		protocol.ConfirmSlot:      supervisor.NewLimiter(8),
 		protocol.UrgentReportSlot: supervisor.NewLimiter(32),
-		protocol.ReportSlot:       supervisor.NewLimiter(8),
+		// Reports of health share a few exchanges, which this many can fill.
+		protocol.ReportSlot: supervisor.NewLimiter(256),
 	}
 }
 

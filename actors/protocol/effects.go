@@ -122,6 +122,8 @@ type (
 		Statuses messages.Statuses
 		// Refresh asks for the operating statuses that the rows hold at the moment of sending.
 		Refresh bool
+		// Barrier means that they only wait for the API's transaction, and need not be sent if that has ended.
+		Barrier bool
 	}
 	// Forget takes a request out of the journal.
 	Forget struct {

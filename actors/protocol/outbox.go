@@ -90,7 +90,7 @@ func (m *Machine) advanceOutbox() {
 	}
 	o.sending = true
 	if r := o.reports[0]; r.barrier {
-		m.emit(Deliver{Statuses: BarrierStatus(m.self(), r.statuses[m.self()].Operating)})
+		m.emit(Deliver{Statuses: BarrierStatus(m.self(), r.statuses[m.self()].Operating), Barrier: true})
 	} else {
 		m.emit(Deliver{Statuses: r.statuses, Refresh: r.refresh})
 	}

@@ -37,15 +37,23 @@ type Delivered struct {
 	Outcome protocol.Outcome
 }
 
-type reporter struct {
-	self           *supervisor.Ref
-	loadBalancerID string
-	agent          Agent
-	cache          Cache
+// Environment is what all reporters use.
+type Environment struct {
+	Agent    Agent
+	Cache    Cache
+	Gatherer *Gatherer
+	// Committed reports whether Octavia is known to have committed a load balancer's latest request.
+	Committed func(ctx context.Context, loadBalancerID string) bool
 }
 
-func Producer(loadBalancerID string, agent Agent, cache Cache) supervisor.Producer {
-	return func(self *supervisor.Ref) supervisor.Actor { return reporter{self, loadBalancerID, agent, cache} }
+type reporter struct {
+	*Environment
+	self           *supervisor.Ref
+	loadBalancerID string
+}
+
+func Producer(env *Environment, loadBalancerID string) supervisor.Producer {
+	return func(self *supervisor.Ref) supervisor.Actor { return reporter{env, self, loadBalancerID} }
 }
 
 func (r reporter) Receive(message any) {
@@ -57,7 +65,6 @@ func (r reporter) Receive(message any) {
 	case Deliver:
 		outcome := protocol.Unknown // stands if the exchange panics
 		defer func() { message.ReplyTo.Send(Delivered{message.Number, outcome}) }()
-		r.self.Enter("reporting")
 		err := r.deliver(message.Deliver)
 		if err != nil && r.self.Context().Err() == nil {
 			r.self.Failed(err)
@@ -67,19 +74,51 @@ func (r reporter) Receive(message any) {
 }
 
 func (r reporter) deliver(d protocol.Deliver) error {
-	statuses := d.Statuses
-	if d.Refresh {
-		if nb := r.cache.Status().Northbound; !nb.Connected {
-			return fmt.Errorf("status %w, because the rows may have changed unseen: %s", messages.ErrNotSent, nb.Problem)
+	current := func() (messages.Statuses, error) { return r.current(d) }
+	if !provisions(d.Statuses) && d.Refresh {
+		r.self.Enter(supervisor.Queueing)
+		err := r.Gatherer.send(r.self.Context(), &parcel{
+			loadBalancerID: r.loadBalancerID, size: len(d.Statuses), current: current,
+		})
+		if crash, ok := errors.AsType[crashed](err); ok {
+			panic(crash.Panic)
 		}
-		var stored lb.Stored
-		r.cache.Read(func(view ovn.View) { stored = view.Stored(r.loadBalancerID) })
-		statuses = lb.Refresh(statuses, stored.Tree())
+		if !errors.Is(err, errAlone) {
+			return err
+		}
 	}
-	if len(statuses) == 0 {
+	statuses, err := current()
+	if err != nil || len(statuses) == 0 {
+		return err
+	}
+	if d.Barrier && r.Committed(r.self.Context(), r.loadBalancerID) {
 		return nil
 	}
-	return r.agent.Report(r.self.Context(), statuses)
+	return r.Agent.Report(r.self.Context(), statuses)
+}
+
+// provisions reports whether the statuses end an operation. Such a report is never late or repeated.
+func provisions(statuses messages.Statuses) bool {
+	for _, status := range statuses {
+		if status.Provisioning != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// current is called at the moment of sending.
+func (r reporter) current(d protocol.Deliver) (messages.Statuses, error) {
+	r.self.Enter("reporting")
+	if !d.Refresh {
+		return d.Statuses, nil
+	}
+	if nb := r.Cache.Status().Northbound; !nb.Connected {
+		return nil, fmt.Errorf("status %w, because the rows may have changed unseen: %s", messages.ErrNotSent, nb.Problem)
+	}
+	var stored lb.Stored
+	r.Cache.Read(func(view ovn.View) { stored = view.Stored(r.loadBalancerID) })
+	return lb.Refresh(d.Statuses, stored.Tree()), nil
 }
 
 func outcomeOf(err error) protocol.Outcome {

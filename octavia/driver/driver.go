@@ -21,7 +21,7 @@ import (
 
 // Queue takes responsibility for a request: once Submit returns nil, it will be carried out.
 type Queue interface {
-	Submit(messages.Operation) error
+	Submit(transaction string, operation messages.Operation) error
 }
 
 // Cache answers from OVN's rows.
@@ -67,6 +67,8 @@ type Driver struct {
 
 	// provider is the name that the call being served was made under.
 	provider messages.Provider
+	// transaction is the name that the shim has given to Octavia's, if it will say how that ends.
+	transaction string
 }
 
 func (d Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -80,6 +82,7 @@ func (d Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	err := httpjson.Read(w, r, &body)
 	if err == nil {
 		d.provider, d.Features = body.Provider, body.Provider.Features(d.Features)
+		d.transaction = r.URL.Query().Get("transaction")
 		result, err = d.call(r.Context(), method, body.Args)
 	}
 	if err != nil {
@@ -102,7 +105,7 @@ func (d Driver) call(ctx context.Context, method string, args arguments) (any, e
 		err = d.admitResult(ctx, request)
 	}
 	if err == nil {
-		err = d.Queue.Submit(request)
+		err = d.Queue.Submit(d.transaction, request)
 	}
 	if err != nil && method == "loadbalancer_create" {
 		d.abandonVIPPorts(ctx, args)

@@ -31,20 +31,11 @@ func TestRequestThatWaitsForNeutronDoesNotHoldUpHealth(t *testing.T) {
 }
 
 func TestFailoverDoesNotQueueBehindOthersHealthReports(t *testing.T) {
-	const others = 8 // as many as may report health at once
 	s := running(t, cloud.Settings{"ovnlb.features": "failover"})
 	own := s.home.LoadBalancer()
 	own.Serve("TCP", 80, s.servers[2].Member(backendPort))
 	s.create(monitored(own))
-	for range others {
-		s.create(monitored(s.web()))
-	}
-	s.converge()
-	ofOthers := func(call cloud.Call) bool { return isStatus(call) && !about(own)(call) }
-	s.holding(ofOthers)
-	held := s.record(ofOthers)
-	s.probe(s.servers[0], "tcp", "offline")
-	s.until(func() bool { return len(held()) == others }, "the others do not report")
+	s.fillHealthLanes()
 	s.probe(s.servers[2], "tcp", "offline")
 	s.until(func() bool { return s.actor("reporter:"+own.ID).State == "queueing" }, "its own report does not queue")
 

@@ -106,6 +106,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 		Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log,
 		Ports: databases, Agents: system.Agents, Timeouts: cfg.Timeouts, Calls: driver.NewCallCounter(registry),
 	})
+	private.Handle("POST /v1/transactions/{name}", &system.Commits)
 	private.Handle("GET /v1/checks", checks)
 	private.Handle("POST /v1/reload", reloads)
 

@@ -6,6 +6,7 @@ of the CPU time of one.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import socket
 import time
@@ -43,6 +44,14 @@ def call(address: str, path: str, body: Any) -> Any:
         raise _no_answer(address, problem) from problem
 
 
+def tell(address: str, path: str, body: Any) -> None:
+    """Post if that can be done at once, without waiting for the reply and without ever failing."""
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as peer:
+        peer.setblocking(False)
+        peer.connect(address)
+        peer.send(_request(path, body))
+
+
 def stream(address: str, path: str, body: Any) -> Iterator[Any]:
     """Like call, for a reply with one JSON value on each line."""
     try:
@@ -75,15 +84,19 @@ def _plain(value: object) -> object:
 _encode = json.JSONEncoder(default=_plain, separators=(",", ":"), check_circular=False).encode
 
 
-def _post(address: str, path: str, body: Any, timeout: float) -> socket.socket:
+def _request(path: str, body: Any) -> bytes:
     content = _encode(body)  # ASCII, so its length counts bytes
-    request = (
+    return (
         f"POST {path} HTTP/1.0\r\nHost: ovnlb\r\nContent-Type: application/json\r\n"
         f"Content-Length: {len(content)}\r\n\r\n{content}"
-    )
+    ).encode()
+
+
+def _post(address: str, path: str, body: Any, timeout: float) -> socket.socket:
+    request = _request(path, body)
     connection = _connect(address, timeout)
     try:
-        connection.sendall(request.encode())
+        connection.sendall(request)
     except ConnectionError:
         pass  # the daemon stops reading a body that is too large, and its reply says so
     except BaseException:

@@ -16,7 +16,7 @@ from octavia_lib.api.drivers.data_models import (
 )
 from oslo_config import cfg
 
-from . import client, settings, sync
+from . import client, settings, sync, transaction
 
 
 class OvnProviderDriver(provider_base.ProviderDriver):
@@ -105,7 +105,10 @@ class OvnProviderDriver(provider_base.ProviderDriver):
                 str(problem),
             ) from problem
         body: dict[str, object] = {"args": args, **self._envelope}
-        return client.call(address, f"/v1/driver/{method}", body).get("result")
+        path = f"/v1/driver/{method}"
+        if method.endswith(("_update", "_delete")) and (name := transaction.promise_word(address)):
+            path += f"?transaction={name}"
+        return client.call(address, path, body).get("result")
 
 
 class OvnlbProviderDriver(OvnProviderDriver):

@@ -1,3 +1,4 @@
+import contextlib
 import http.server
 import json
 import socketserver
@@ -33,7 +34,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if self.server.reads_body:
             body = self.rfile.read(int(self.headers["Content-Length"]))
             self.server.requests.append((self.path, json.loads(body)))
-        self.wfile.write(self.server.reply.encode())
+        with contextlib.suppress(ConnectionError):  # Not every caller waits for the reply.
+            self.wfile.write(self.server.reply.encode())
 
 
 @pytest.fixture
