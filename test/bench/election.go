@@ -22,8 +22,7 @@ type handover struct {
 
 // election has Northbound's leader step down, as it does before each snapshot, while a user makes requests.
 func (b *bench) election() []row {
-	s := b.newSite(siteKind{size: b.large, raft: true})
-	defer s.close()
+	s := b.clustered(b.large)
 	runs := takeTurns(b, s, s.changeLeader)
 	stall := func(h handover) float64 { return milliseconds(h.stall) }
 	slowest := func(h handover) float64 { return milliseconds(h.slowest) }

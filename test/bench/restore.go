@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/ovn/ovsdb"
-	"ovnlb/test/ovsdbtest"
 )
 
 // sweepInterval is the daemon's default.
@@ -38,7 +37,7 @@ func (b *bench) timeRestore(size int) time.Duration {
 	took := timed(func() {
 		restore()
 		require.Eventually(s, func() bool { return maps.Equal(want, s.vips()) },
-			10*ovsdbtest.Patience, time.Duration(size)*time.Millisecond/2, "the rows stay wrong")
+			patience, time.Duration(size)*time.Millisecond/2, "the rows stay wrong")
 	})
 	progress("  right again after %.1f s", took.Seconds())
 	return took

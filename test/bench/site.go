@@ -29,6 +29,8 @@ const (
 	memberPort      = 8080
 	// settleTime is the daemon's default: the quiet after which it compares with Octavia.
 	settleTime = 3 * time.Second
+	// patience bounds each wait for the daemon, even in the largest cloud.
+	patience = 10 * time.Minute
 )
 
 type siteKind struct {
@@ -54,8 +56,11 @@ type site struct {
 }
 
 // standalone returns a site that measurements share. Each leaves it as it found it.
-func (b *bench) standalone(size int) *site {
-	kind := siteKind{size: size}
+func (b *bench) standalone(size int) *site { return b.shared(siteKind{size: size}) }
+
+func (b *bench) clustered(size int) *site { return b.shared(siteKind{size: size, raft: true}) }
+
+func (b *bench) shared(kind siteKind) *site {
 	if b.sites[kind] == nil {
 		b.sites[kind] = b.newSite(kind)
 	}
@@ -118,7 +123,7 @@ func membersOn(servers []cloud.Port) (members []*cloud.Member) {
 func (s *site) startDaemon() time.Duration {
 	return timed(func() {
 		s.daemon = s.host.Serve(s.program, s.log)
-		s.host.AwaitReady()
+		require.Eventually(s, s.host.Ready, patience, 5*time.Millisecond, "the daemon is not ready")
 	})
 }
 
@@ -133,7 +138,7 @@ func (s *site) awaitIdle() {
 			Total int `json:"total"`
 		}
 		return s.host.Get("/v1/actors?kind=balancer&state=idle&limit=1", &idle) == nil && idle.Total == s.size
-	}, ovsdbtest.Patience, 200*time.Millisecond, "the daemon's actors did not come to rest")
+	}, patience, 200*time.Millisecond, "the daemon's actors did not come to rest")
 }
 
 // awaitQuiet waits for the comparisons with Octavia that follow a burst of requests.
@@ -144,7 +149,7 @@ func (s *site) awaitQuiet() {
 			calls, since = now, time.Now()
 		}
 		return time.Since(since) > settleTime+settleTime/10
-	}, 5*ovsdbtest.Patience, 50*time.Millisecond, "the daemon keeps calling other services")
+	}, patience, 50*time.Millisecond, "the daemon keeps calling other services")
 }
 
 func (s *site) outsideCalls() int {
@@ -178,7 +183,7 @@ func (s *site) complete(lb *cloud.LoadBalancer, refusal error) {
 }
 
 func (s *site) await(lb *cloud.LoadBalancer, test func(*cloud.LoadBalancer) bool) {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), ovsdbtest.Patience, errNoStatus)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), patience, errNoStatus)
 	defer cancel()
 	require.NoError(s, s.Octavia.Await(ctx, lb.ID, test))
 }

@@ -13,13 +13,8 @@ func (b *bench) standaloneUpdates() []row {
 	return append(b.updateRates(b.standalone(b.small)), b.updateRates(b.standalone(b.large))...)
 }
 
-func (b *bench) raftUpdates() (rows []row) {
-	for _, size := range []int{b.small, b.large} {
-		s := b.newSite(siteKind{size: size, raft: true})
-		rows = append(rows, b.updateRates(s)...)
-		s.close()
-	}
-	return rows
+func (b *bench) raftUpdates() []row {
+	return append(b.updateRates(b.clustered(b.small)), b.updateRates(b.clustered(b.large))...)
 }
 
 // burst is one run of updates: their rate, and the microseconds of CPU time that each took.
