@@ -60,7 +60,8 @@ const drawProblems = (problems) => draw("problems", problems, () => problems.map
 function drawPage(page, fleet, shared) {
   const none = view.search || view.status ? "No load balancer matches." : "There are no load balancers yet.";
   drawProblems([...problemsOf(page), ...agentProblems(fleet)]);
-  const agents = fleet.agents.map(({ host, presence, ports, problem }) => ({ host, presence, ports, problem }));
+  const agents = fleet.agents.map(({ host, presence, ports, problem, proxies, drained }) =>
+    ({ host, presence, ports, problem, proxies, drained }));
   draw("databases", [page.ovn, agents], () => [...Object.entries(page.ovn).map(database), ...agents.map(agentBadge)]);
   draw("statuses", [page.counts, view.status],
     () => [statusButton(""), ...STATUSES.map((status) => statusButton(status, page.counts?.[status] ?? 0))]);
