@@ -43,6 +43,10 @@ func (d *dispatcher) Receive(message any) {
 			}
 		}
 		return
+	case supervisor.Started:
+		if !message.Restarted { // The first attempt to reach Open vSwitch asks for a round.
+			return
+		}
 	case forgotten:
 		delete(d.told, string(message))
 	}

@@ -39,6 +39,7 @@ type node struct {
 	*site
 	name     string
 	settings agentSettings
+	database *ovsdbtest.Server
 	vswitch  *ovsdb.Client
 	agent    *exec.Cmd
 	log      string
@@ -78,7 +79,8 @@ func (s *site) newNode(name string) *node {
 			Limits: haproxy.Limits{Connections: 1000, Threads: 1},
 		},
 	}}
-	n.settings.Config.OVSDB, n.vswitch = s.newSwitch()
+	n.database, n.vswitch = s.newSwitch()
+	n.settings.Config.OVSDB = n.database.Endpoint
 	go func() {
 		for raw, err := listener.Accept(); err == nil; raw, err = listener.Accept() {
 			if conn, err := channel.Accept(t.Context(), raw, identity); err == nil {

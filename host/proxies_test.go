@@ -220,7 +220,10 @@ func TestProxyOutlivesItsAgentAndNeedsNoDaemon(t *testing.T) {
 	n.kill()
 	require.NoError(t, syscall.Kill(before[0], syscall.SIGKILL))
 	s.eventually(func(t *assert.CollectT) { assert.Empty(t, processes(uid)) })
-	assert.Equal(t, revision, n.start().await(proxy, isUp).Revision)
+	n.database.Kill()
+	state := n.start().await(proxy, isUp)
+	assert.Equal(t, revision, state.Revision)
+	assert.Contains(t, state.Problem, "cannot reach Open vSwitch")
 	n.assign(messages.Proxy{ID: proxy.ID, Keep: true})
 	s.answers(address(proxy), 1)
 	n.awaitConnections(proxy, 6, 0)
@@ -228,7 +231,9 @@ func TestProxyOutlivesItsAgentAndNeedsNoDaemon(t *testing.T) {
 	// Nothing can reach an HAProxy whose namespace has been deleted, however well it answers the agent.
 	n.kill()
 	require.NoError(t, exec.Command("ip", "netns", "delete", n.namespace(proxy)).Run())
-	n.start().await(proxy, isUp)
+	n.start().await(proxy, func(s messages.ProxyState) bool { return !s.Up })
+	n.database.Start()
+	n.await(proxy, isUp)
 	s.answers(address(proxy), 1)
 }
 

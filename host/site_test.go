@@ -170,10 +170,11 @@ func interfaces(client *ovsdb.Client, conditions ...ovsdb.Condition) (map[string
 }
 
 // newSwitch starts a database, and binds each port that is plugged into it.
-func (s *site) newSwitch() (endpoint string, client *ovsdb.Client) {
-	endpoint = ovsdbtest.Switch(s.t).Endpoint
-	client = ovsdbtest.Connect(s.t, ovsdb.Config{
-		Database: "Open_vSwitch", Endpoints: []string{endpoint}, Timeout: patience,
+func (s *site) newSwitch() (*ovsdbtest.Server, *ovsdb.Client) {
+	server := ovsdbtest.Switch(s.t)
+	client := ovsdbtest.Connect(s.t, ovsdb.Config{
+		Database: "Open_vSwitch", Endpoints: []string{server.Endpoint},
+		Timeout: patience, RetryMaxInterval: time.Second,
 	})
 	installed := ovsdb.Map{"ovn-installed": "true"}
 	go func() {
@@ -191,7 +192,7 @@ func (s *site) newSwitch() (endpoint string, client *ovsdb.Client) {
 			}
 		}
 	}()
-	return endpoint, client
+	return server, client
 }
 
 func (s *site) eventually(condition func(*assert.CollectT)) {

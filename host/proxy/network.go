@@ -58,15 +58,15 @@ func (a *actor) rewire() error {
 		return err
 	}
 	// The order's copy may not show yet what the last round has plugged in.
-	plugged, switchErr := a.plugged()
-	err := switchErr
-	if switchErr == nil {
-		err = a.dropUnwanted(plugged)
+	plugged, err := a.plugged()
+	if err != nil {
+		return errors.Join(err, a.noteMissingDevices())
 	}
+	err = a.dropUnwanted(plugged)
 	unbound := map[string]time.Time{}
 	var exits []namespace.Exit
 	for _, port := range a.record.Wanted.Ports {
-		device, bound, problem := a.attach(port, plugged, switchErr == nil)
+		device, bound, problem := a.attach(port, plugged)
 		since, wasUnbound := a.unboundSince[port.ID]
 		if problem != nil || !bound {
 			unbound[port.ID] = cmp.Or(since, time.Now())
@@ -83,6 +83,21 @@ func (a *actor) rewire() error {
 	}
 	a.unboundSince = unbound
 	return cmp.Or(err, a.space.Route(exits))
+}
+
+// noteMissingDevices is all that can be done while Open vSwitch's database is out of reach. The
+// other ports stay as they were. If that is wrong, their gateway does not answer.
+func (a *actor) noteMissingDevices() error {
+	devices, err := a.space.Devices()
+	if a.unboundSince == nil {
+		a.unboundSince = map[string]time.Time{}
+	}
+	for _, port := range a.record.Wanted.Ports {
+		if _, present := devices[a.deviceName(port.ID)]; !present && err == nil {
+			a.unboundSince[port.ID] = cmp.Or(a.unboundSince[port.ID], time.Now())
+		}
+	}
+	return err
 }
 
 func (a *actor) openNamespace() error {
@@ -113,7 +128,7 @@ func (a *actor) plugged() (map[string]vswitch.Interface, error) {
 }
 
 func (a *actor) attach(
-	port messages.ProxyPort, plugged map[string]vswitch.Interface, switchKnown bool,
+	port messages.ProxyPort, plugged map[string]vswitch.Interface,
 ) (device namespace.Device, bound bool, err error) {
 	mac, err := net.ParseMAC(port.MAC)
 	if err != nil || !messages.ValidID(port.ID) || !port.Address.IsValid() {
@@ -125,10 +140,6 @@ func (a *actor) attach(
 	made, err := a.space.Attach(device)
 	if made && isPlugged { // Open vSwitch may still hold the device that this one replaces.
 		err, isPlugged = errors.Join(err, a.vswitch.Unplug(name)), false
-	}
-	if !switchKnown { // The port stays as it was. If that is wrong, its gateway does not answer.
-		_, wasUnbound := a.unboundSince[port.ID]
-		return device, !made && !wasUnbound, err
 	}
 	if err != nil || isPlugged {
 		return device, found.Installed, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"syscall"
 	"time"
 
@@ -221,7 +222,7 @@ func (a *actor) signalAndHold(signal syscall.Signal) error {
 	return a.process.Signal(signal)
 }
 
-// awaitWorker waits until a new worker answers, or the master has given up.
+// awaitWorker waits until a new worker has taken over, or the master has given up.
 func (a *actor) awaitWorker(config haproxy.Config) error {
 	ctx, cancel := context.WithTimeout(a.self.Context(), loadPatience)
 	defer cancel()
@@ -241,6 +242,11 @@ func (a *actor) awaitWorker(config haproxy.Config) error {
 		}
 		if err != nil || now.Current == before.Current || now.Current == 0 {
 			continue
+		}
+		if slices.Contains(now.Old, before.Current) { // Until it stops, it takes new connections too.
+			if info, err := a.client().Info(ctx, before.Current); err == nil && !info.Stopping {
+				continue
+			}
 		}
 		if info, err := a.client().Info(ctx, now.Current); err == nil && info.Digest == config.Digest {
 			a.workers, a.running, a.draining, a.answering, a.loadedAt = now, info.Digest, false, true, time.Now()
