@@ -31,8 +31,8 @@ func pinged(pool messages.Pool) bool {
 func checkBackend(pool messages.Pool) string { return pool.ID + "_checks" }
 
 func (r *renderer) follow(pool messages.Pool, s server, backend string) {
-	backends := append(r.Monitored[s.ID].Backends, backend)
-	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), backends, s}
+	earlier := r.Monitored[s.ID].Backends
+	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), append(earlier, backend), s}
 }
 
 // monitor gives the checks a backend of their own, so that no listener's timeouts apply to them.

@@ -220,11 +220,12 @@ func (a *actor) checkListeningPorts() error {
 	if a.record.Next == nil || a.record.Serving == nil {
 		return nil
 	}
-	for _, listener := range a.record.Next.Proxy.Listeners {
+	next, serving := a.record.Next.Proxy, a.record.Serving.Proxy
+	for _, listener := range next.Listeners {
 		same := func(l messages.Listener) bool { return l.Port == listener.Port }
-		for _, port := range a.record.Next.Proxy.Ports {
+		for _, port := range next.Ports {
 			at := netip.AddrPortFrom(port.Address.Addr(), listener.Port)
-			if !port.VIP.IsValid() || slices.ContainsFunc(a.record.Serving.Proxy.Listeners, same) || !a.space.InUse(at) {
+			if !port.VIP.IsValid() || slices.ContainsFunc(serving.Listeners, same) || !a.space.InUse(at) {
 				continue
 			}
 			// If something listens there, it is a worker whose start an earlier run did not get to record.
