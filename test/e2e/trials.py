@@ -1,17 +1,20 @@
 """Trials that take too long for every run. `make trials` runs them, and prints their figures."""
 
+import contextlib
 import os
 import random
 import re
 import shutil
+import signal
 import time
 from ipaddress import ip_network
 from pathlib import Path
 
 import pytest
-from stack import daemon, hazards, lab, ovn, probing
+from stack import agents, daemon, hazards, lab, ovn, probing, proxies, web
 from stack.balancer import listener
 from stack.machine import SILENCE
+from stack.shop import Shop
 from stack.waiting import eventually, served_by
 
 TRIALS = 30
@@ -108,3 +111,67 @@ def test_largest_filter(cloud, make, version):
     served_by("web1", cloud.near, balancer.vip)
     assert cloud.near.ask(balancer.vip, 81) == SILENCE
     assert cloud.far.ask(balancer.vip, 80) == SILENCE
+
+
+@pytest.fixture
+def shop(host_agents, cloud, make):
+    made = Shop(cloud, make)
+    with made.statistics_never_fall():
+        yield made
+
+
+def test_proxies_through_fifty_changes_restarts_and_a_drain(shop):
+    with shop.load() as outcomes:
+        shop.change(rounds=10)
+        shop.restart_agents_and_daemon()
+        with proxies.third_agent():
+            shop.drain("compute1", "compute2", "gateway")
+            daemon.command("agents", "undrain", "compute1")
+            shop.drain("compute2", *agents.HOSTS)
+            daemon.command("agents", "undrain", "compute2")
+    print(dict(outcomes))
+    assert set(outcomes) == {"web2", "web3"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_proxy_fails(shop, number):
+    for proxy in shop.proxies():
+        pids = proxy.signal(number)
+        took = web.seconds_of_failure(shop.ways, 80, time.monotonic(), watch=25)
+        print(f"on {proxy.host}, the last connection that failed began after {took:.1f} s")
+        assert took < 10
+        shop.await_restart(proxy, pids)
+
+
+@contextlib.contextmanager
+def frozen_agent(host):
+    """Its connection stays open, as it would after a power cut."""
+    pid = int((lab.DIRECTORY / f"run/lab/host-agent@{host}.pid").read_text())
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("agent", ["runs", "is silent"])
+def test_proxys_host_dies(shop, agent):
+    with proxies.third_agent():
+        with contextlib.ExitStack() as faults:
+            began = time.monotonic()
+            if agent == "is silent":
+                faults.enter_context(frozen_agent("compute1"))
+            faults.enter_context(hazards.dead_host("compute1"))
+            took = web.seconds_of_failure(shop.ways, 80, began, watch=30)
+            print(f"the last connection that failed began after {took:.1f} s")
+            assert took < 10
+            with shop.load() as outcomes:
+                proxies.await_hosts(shop.balancer, shop.network, "compute2", "gateway", timeout=180)
+                print(f"replaced after {time.monotonic() - began:.0f} s")
+                for way in shop.at_each_proxy():
+                    way.served_by("web2 web3", 443, tls=shop.tls)
+            assert set(outcomes) == {"web2", "web3"}, outcomes
+        agents.await_live("compute1", "compute2", "gateway")
+        shop.await_service()
+        shop.drain("compute2", *agents.HOSTS)
+        daemon.command("agents", "undrain", "compute2")

@@ -19,6 +19,11 @@ _UNSETTLED = """
             on m.pool_id = p.id where p.load_balancer_id = %(id)s
         union all select 'monitor', h.provisioning_status from health_monitor h join pool p
             on h.pool_id = p.id where p.load_balancer_id = %(id)s
+        union all select 'policy', y.provisioning_status from l7policy y join listener l
+            on y.listener_id = l.id where l.load_balancer_id = %(id)s
+        union all select 'rule', r.provisioning_status from l7rule r join l7policy y
+            on r.l7policy_id = y.id join listener l on y.listener_id = l.id
+            where l.load_balancer_id = %(id)s
     ) objects where status not in ('ACTIVE', 'DELETED')
 """
 
@@ -81,7 +86,7 @@ class Balancer:
         return query(_UNSETTLED, id=self.id)
 
     def settle(self):
-        eventually(self.unsettled, [], interval=0.02)
+        eventually(self.unsettled, [], timeout=90, interval=0.02)
 
     def add(self, collection, **fields):
         """Create a child, and return its path."""
@@ -112,10 +117,10 @@ class Balancer:
     def delete(self):
         self.remove(self.path, cascade=True)
 
-    def listener(self, port, protocol="TCP"):
+    def listener(self, port, protocol=None):
         return f"listeners/{self._listener(port, protocol)['id']}"
 
-    def pool(self, port, protocol="TCP"):
+    def pool(self, port, protocol=None):
         return f"pools/{self._listener(port, protocol)['default_pool_id']}"
 
     def member(self, port, name):
@@ -137,7 +142,8 @@ class Balancer:
         return {"pool": members[0][2]} | {name: status for name, status, _ in members}
 
     def _listener(self, port, protocol):
-        (found,) = self.api.get(
-            "listeners", load_balancer_id=self.id, protocol_port=port, protocol=protocol
-        )
-        return found
+        """Without a protocol, it is the one that runs over TCP."""
+        found = self.api.get("listeners", load_balancer_id=self.id, protocol_port=port)
+        wanted = [protocol] if protocol else ["TCP", "HTTP", "HTTPS", "TERMINATED_HTTPS"]
+        (one,) = [each for each in found if each["protocol"] in wanted]
+        return one

@@ -21,6 +21,15 @@ def configure(**changes):
 
 def restart(**changes):
     configure(**changes)
+    restart_unchanged()
+
+
+def restart_with_defaults():
+    lab.configure()
+    restart_unchanged()
+
+
+def restart_unchanged():
     lab.control("restart", "driver-agent")
     await_ready()
 
@@ -44,6 +53,14 @@ def command(*arguments, status=0):
     return lab.run("ovnlb", *arguments, *lab.OCTAVIA_CONF, status=status)
 
 
+def get(route):
+    return _curl(route, seconds=60, check=True).stdout
+
+
 def _is_ready():
-    curl = ["curl", "-fsm5", "--unix-socket", "/run/octavia/ovnlb.sock", "http://ovnlb/readyz"]
-    return subprocess.run(curl, capture_output=True).returncode == 0
+    return _curl("readyz", seconds=5, check=False).returncode == 0
+
+
+def _curl(route, seconds, check):
+    curl = ["curl", f"-fsm{seconds}", "--unix-socket", "/run/octavia/ovnlb.sock"]
+    return subprocess.run([*curl, f"http://ovnlb/{route}"], capture_output=True, check=check)

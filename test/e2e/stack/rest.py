@@ -72,7 +72,8 @@ def id_of(path):
 
 
 def _envelope(collection, fields):
-    return {collection.rpartition("/")[2].removesuffix("s").replace("-", "_"): fields}
+    plural = collection.rpartition("/")[2].replace("-", "_")
+    return {plural.replace("policies", "policy").removesuffix("s"): fields}
 
 
 keystone = Api(os.environ["OS_AUTH_URL"])
