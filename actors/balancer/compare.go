@@ -101,7 +101,7 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	octavia, rebuild := c.octavia, e.Goal == protocol.Rebuild
 	var outcome lb.Outcome
 	d.intent, outcome = lb.Recover(d.stored.Intent, octavia.copy, octavia.Statuses, rebuild)
-	if octavia.withheld && changesSettings(octavia.Statuses) {
+	if octavia.incomplete {
 		return errSecretMissing
 	}
 	// New proxies could not get a deleted secret.
@@ -148,19 +148,6 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	}
 	c.repair.draft, c.repair.plan, c.repair.statuses = d, lb.Diff(d.state, d.goal), statuses
 	return nil
-}
-
-// changesSettings reports whether something below the load balancer is being made or changed. The
-// parents of what is being deleted are pending too, but do not change.
-func changesSettings(statuses messages.Statuses) bool {
-	changes := false
-	for object, provisioning := range lb.Pending(statuses) {
-		if provisioning == messages.PendingDelete {
-			return false
-		}
-		changes = changes || object.Kind != messages.KindLoadBalancer
-	}
-	return changes
 }
 
 // weighLoss notes whether Octavia's copy takes something from the rows unasked, and may keep that.

@@ -25,6 +25,8 @@ type octaviaView struct {
 	assumed bool
 	// withheld means that the get socket gives no copy, and that the rows stand in for it.
 	withheld bool
+	// incomplete means that they lack something that is pending, so that it cannot be finished.
+	incomplete bool
 }
 
 // read looks at the rows, unless it is a second reading, and then at Octavia.
@@ -77,8 +79,8 @@ func (t *task) readOctavia(ctx context.Context, stored lb.Stored, assume protoco
 		return v, apiErr
 	}
 	v.copy, err = t.env.Agent.LoadBalancer(ctx, t.id)
-	if apiErr == nil && stored.Origin == lb.Stamped && t.isWithheld(ctx, v.Provider, err) {
-		v.copy, v.withheld = stored.Intent.LoadBalancer, true
+	if apiErr == nil && t.isWithheld(ctx, v.Provider, err) {
+		v.standIn(stored, own)
 		return v, nil
 	}
 	v.copy.Provider = v.Provider // The get socket does not tell it.
@@ -111,6 +113,34 @@ func (t *task) isWithheld(ctx context.Context, provider messages.Provider, err e
 	}
 	_, err = t.env.Agent.LoadBalancer(ctx, t.id)
 	return errors.Is(err, io.EOF)
+}
+
+// standIn makes a copy from the rows, and from this daemon's own request if that is what is pending.
+// A deletion needs no more than the statuses.
+func (v *octaviaView) standIn(stored lb.Stored, own []messages.Operation) {
+	intent, pending := stored.Intent, lb.Pending(v.Statuses)
+	v.withheld, v.incomplete = true, stored.Origin != lb.Stamped || changesSettings(pending)
+	if last := len(own) - 1; last >= 0 && v.incomplete && stored.Origin == lb.Stamped {
+		applied := lb.Apply(intent, own[last])
+		if lb.MatchOf(own[last], applied.LoadBalancer, pending) == messages.ExactMatch && !applied.HasUnreadSecret() {
+			intent, v.incomplete = applied, false
+		}
+	}
+	v.incomplete = v.incomplete && v.Status().Provisioning != messages.PendingDelete
+	v.copy = intent.LoadBalancer
+	v.copy.Provider = v.Provider
+}
+
+// changesSettings reports whether something below the load balancer is being made or changed. The
+// parents of what is being deleted are pending too, but do not change.
+func changesSettings(pending map[messages.Object]messages.Provisioning) (changes bool) {
+	for object, provisioning := range pending {
+		if provisioning == messages.PendingDelete {
+			return false
+		}
+		changes = changes || object.Kind != messages.KindLoadBalancer
+	}
+	return changes
 }
 
 // consistent reports whether the API and the get socket show the same objects.

@@ -17,6 +17,9 @@ func Recover(stored Intent, octavia messages.LoadBalancer, statuses messages.Sta
 		case provisioning == messages.PendingDelete:
 			outcome.Mark(messages.Deleted, object)
 			outcome.Mark(messages.Deleted, octavia.Family(object)...)
+			if object.Kind == messages.KindLoadBalancer { // The copy may be only what the rows still have.
+				outcome.Mark(messages.Deleted, slices.Collect(maps.Keys(statuses))...)
+			}
 		case provisioning.Pending() || provisioning == messages.Failed && retry:
 			outcome.Mark(messages.Active, object)
 		}

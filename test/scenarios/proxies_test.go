@@ -408,6 +408,35 @@ func TestADeletedSecretLeavesNothingPendingAndStopsNothing(t *testing.T) {
 	assert.Equal(t, messages.Status{Provisioning: messages.Active, Operating: messages.Online}, s.Octavia.Status(lb.ID))
 }
 
+func TestADeletedSecretKeepsNoRequestOfOurOwnFromFinishing(t *testing.T) {
+	s := withProxies(t, verifying)
+	lb := s.create(s.overTLS())
+	member := lb.Pools[0].Members[0]
+	s.Octavia.DeleteSecret("first")
+	// A status of unknown fate leaves the request to a comparison.
+	loseStatusOnce := func() {
+		var lost atomic.Bool
+		s.Intercept(func(call cloud.Call, serve func()) error {
+			records := call.Report()[messages.KindLoadBalancer]
+			if len(records) > 0 && records[0].Provisioning != "" && !lost.Swap(true) {
+				return cloud.ErrHangUp
+			}
+			serve()
+			return nil
+		})
+	}
+
+	loseStatusOnce()
+	s.finish(lb, s.Update(member.ID, cloud.Fields{"weight": 9}))
+	assert.Equal(t, messages.Active, s.provisioning(member.ID))
+	assert.Equal(t, 9, s.a.Proxies()[0].Pools[0].Members[0].Weight)
+
+	loseStatusOnce()
+	s.finish(lb, s.Delete(lb.ID))
+	assert.Equal(t, messages.Deleted, s.provisioning(lb.ID))
+	assert.Zero(t, s.Octavia.Status(member.ID), "its quota would stay in use")
+}
+
 func TestProxiesOutliveTheLossOfTheirRowsButNotTheirLoadBalancer(t *testing.T) {
 	s := withProxies(t, verifying)
 	lb := s.create(s.overHTTP())
