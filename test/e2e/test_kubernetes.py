@@ -8,7 +8,7 @@ import contextlib
 from typing import Any
 
 from conftest import Cloud, Owner
-from stack import ovn
+from stack import agents, ovn
 from stack.agents import HealthPort
 from stack.balancer import Balancer
 from stack.machine import SILENCE, Backend
@@ -42,6 +42,7 @@ def service_port(protocol: str, members: list[Any], monitor: dict[str, str], sou
 
 
 def create(cloud: Cloud, make: Owner, *ports: Any) -> tuple[Balancer, str]:
+    agents.await_live(*agents.HOSTS)  # An earlier test may just have restarted the daemon.
     balancer = make.balancer(cloud.front, *ports, provider="ovnlb", tags=["kube_service"])
     return balancer, cloud.tenant.floating_ip(balancer.vip_port)["floating_ip_address"]
 

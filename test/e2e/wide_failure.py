@@ -70,9 +70,9 @@ def main():
         backend.start()
     graph = listener(80, [backend.member() for backend in backends], monitored=True)
     for _ in range(args.load_balancers):
-        Balancer.request(network, graph).settle()
-    online = {backend.machine.address(): "online" for backend in backends}
-    eventually(lambda: ovn.probed(8080), online, timeout=120)
+        Balancer.request(network, graph)
+    await_all("ONLINE", args.load_balancers, tenant)
+    ovn.wait_for_probes(backends)
 
     for _ in range(args.rounds):
         for binary, seconds in runs.items():
