@@ -63,14 +63,15 @@ def main():
     run_daemon(own)
     tenant = Tenant(public_network())
     neutron.request("PUT", f"quotas/{tenant.id}", {"quota": {"port": -1}})
-    network = tenant.network("10.0.0.0/20")
-    tenant.router(network)
-    backends = [Backend(network.machine(name), 8080) for name in ("web1", "web2")]
+    # Each of the lab's subnets has fewer than 200 addresses.
+    networks = [tenant.network(f"10.0.{i}.0/24") for i in range(1 + args.load_balancers // 150)]
+    tenant.router(*networks)
+    backends = [Backend(networks[0].machine(name), 8080) for name in ("web1", "web2")]
     for backend in backends:
         backend.start()
     graph = listener(80, [backend.member() for backend in backends], monitored=True)
-    for _ in range(args.load_balancers):
-        Balancer.request(network, graph)
+    for i in range(args.load_balancers):
+        Balancer.request(networks[i % len(networks)], graph)
     await_all("ONLINE", args.load_balancers, tenant)
     ovn.wait_for_probes(backends)
 
