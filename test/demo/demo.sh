@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds a load balancer with the openstack client and sends it requests. Runs inside a lab.
+# Builds load balancers with the openstack client and sends them requests. Runs inside a lab.
 set -euo pipefail
 
 as_admin() { OS_USERNAME=admin OS_PROJECT_NAME=admin "$@"; }
@@ -34,8 +34,8 @@ machine() { # NAME ADDRESS CHASSIS
 
 declare -A servers
 start_server() { # MACHINE
-    mkdir -p "$TMPDIR/$1"
-    echo "$1" >"$TMPDIR/$1/index.html"
+    mkdir -p "$TMPDIR/$1/api"
+    echo "$1" | tee "$TMPDIR/$1/index.html" >"$TMPDIR/$1/api/index.html"
     ip netns exec "$1" python3 -c "
 import http.server, os, socketserver
 os.chdir('$TMPDIR/$1')
@@ -73,6 +73,27 @@ show_members() { # POOL_STATUS
     wait_until "the pool is $1" pool_is "$1"
     echo "Octavia says that the pool is $1:"
     openstack loadbalancer member list web -c name -c address -c operating_status
+}
+
+# Octavia would find it in Barbican. The lab's Octavia reads a directory.
+make_certificate() { # REF NAME
+    openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj "/CN=$2" \
+        -addext "subjectAltName=DNS:$2" -out "$LAB_DIR/certs/$1.crt" \
+        -keyout "$LAB_DIR/certs/$1.key" 2>/dev/null
+}
+
+shop_answers() { # CLIENT ADDRESS PATH MACHINE
+    answer=$(ip netns exec "$1" curl -fsm2 --cacert "$LAB_DIR/certs/shop.crt" \
+        --resolve "shop.example:443:$2" -w 'over HTTP/%{http_version}' "https://shop.example$3" | xargs)
+    [[ $answer == "$4 "* ]]
+}
+
+show_shop_from() { # CLIENT ADDRESS
+    local route
+    for route in /=web1 /api/=web2; do
+        wait_until "${route#*=} answers $1" shop_answers "$@" "${route%=*}" "${route#*=}"
+        echo "curl https://shop.example${route%=*} at $2 from $1, answered by $answer"
+    done
 }
 
 step "The admin makes the public network, which leads to the machine \"outside\""
@@ -124,4 +145,27 @@ step "The load balancer's actor"
 id=$(value id loadbalancer show demo)
 echo "\$ ovnlb status $id"
 ovnlb status "$id"
+
+step "A second load balancer terminates TLS and routes by path, with no virtual machine"
+make_certificate shop shop.example
+os loadbalancer create --name shop --provider ovnlb --vip-subnet-id demo --vip-address 10.0.1.101 \
+    --wait
+os loadbalancer pool create --name pages --loadbalancer shop --protocol HTTP \
+    --lb-algorithm ROUND_ROBIN --wait
+os loadbalancer member create pages --address 10.0.1.11 --protocol-port 8080 --wait
+os loadbalancer pool create --name api --loadbalancer shop --protocol HTTP \
+    --lb-algorithm ROUND_ROBIN --wait
+os loadbalancer member create api --address 10.0.1.12 --protocol-port 8080 --wait
+os loadbalancer listener create shop --name shop --protocol TERMINATED_HTTPS --protocol-port 443 \
+    --default-tls-container-ref shop --default-pool pages --wait
+os loadbalancer l7policy create shop --name api --action REDIRECT_TO_POOL --redirect-pool api --wait
+os loadbalancer l7rule create api --type PATH --compare-type STARTS_WITH --value /api/ --wait
+floating_ip=$(value floating_ip_address floating ip create public \
+    --port "$(value vip_port_id loadbalancer show shop)")
+show_shop_from client 10.0.1.101
+show_shop_from outside "$floating_ip"
+
+step "Its two proxies run on host agents"
+echo "\$ ovnlb agents"
+ovnlb agents
 echo
