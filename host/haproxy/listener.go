@@ -44,7 +44,7 @@ func (r *renderer) listener(listener messages.Listener) {
 	}
 	if r.usage(listener).http {
 		r.http(listener)
-	} else if i := slices.IndexFunc(listener.Policies, applies); i >= 0 {
+	} else if i := slices.IndexFunc(listener.Policies, messages.Policy.InForce); i >= 0 {
 		r.begin(messages.KindPolicy, listener.Policies[i].ID)
 		r.refuse("its listener does not speak HTTP")
 	}
@@ -92,7 +92,7 @@ func (r *renderer) http(listener messages.Listener) {
 		}
 		r.line("http-after-response set-header Strict-Transport-Security %s", r.word(value))
 	}
-	if slices.ContainsFunc(listener.Policies, applies) {
+	if slices.ContainsFunc(listener.Policies, messages.Policy.InForce) {
 		r.line("use_backend %%[var(txn.backend)] if routed")
 	}
 }

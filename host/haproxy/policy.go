@@ -9,20 +9,15 @@ import (
 	"ovnlb/messages"
 )
 
-func applies(policy messages.Policy) bool {
-	enabled := func(rule messages.Rule) bool { return !rule.Disabled }
-	return !policy.Disabled && slices.ContainsFunc(policy.Rules, enabled)
-}
-
 // policies lets the first match win. HAProxy by itself would try every rejection and redirection
 // before any choice of a pool, so that choice is noted in a variable which silences the later policies.
 func (r *renderer) policies(listener messages.Listener) {
-	if !slices.ContainsFunc(listener.Policies, applies) {
+	if !slices.ContainsFunc(listener.Policies, messages.Policy.InForce) {
 		return
 	}
 	r.line("acl routed var(txn.backend) -m found")
 	for _, policy := range listener.Policies {
-		if !applies(policy) {
+		if !policy.InForce() {
 			continue
 		}
 		conditions := []string{"!routed"}

@@ -38,7 +38,7 @@ func (r *renderer) enabledPool(id string) *messages.Pool {
 }
 
 func (r *renderer) usages(poolID string) (all []usage) {
-	leadsHere := func(p messages.Policy) bool { return p.PoolID == poolID && applies(p) }
+	leadsHere := func(p messages.Policy) bool { return p.PoolID == poolID && p.InForce() }
 	for _, listener := range r.proxy.Listeners {
 		uses := listener.PoolID == poolID || slices.ContainsFunc(listener.Policies, leadsHere)
 		if uses && !slices.Contains(all, r.usage(listener)) {
