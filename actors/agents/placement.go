@@ -10,8 +10,8 @@ import (
 	"ovnlb/ovn"
 )
 
-// Copies is how many agents probe each subnet.
-const Copies = 2
+// ProbersPerSubnet is how many agents probe each subnet.
+const ProbersPerSubnet = 2
 
 // Presence says whether a daemon hears from an agent.
 type Presence string
@@ -53,9 +53,9 @@ func place(demand ovn.Demand, ports []ovn.AgentPort, presence map[string]Presenc
 	live = slices.DeleteFunc(live, func(host string) bool { return presence[host] != Live })
 	for _, subnetID := range slices.Sorted(maps.Keys(demand.Subnets)) {
 		var working, others []ovn.AgentPort
-		missing := Copies
+		missing := ProbersPerSubnet
 		for _, port := range usable[subnetID] {
-			if presence[port.Host] == Live && len(working) < Copies {
+			if presence[port.Host] == Live && len(working) < ProbersPerSubnet {
 				working = append(working, port)
 			} else {
 				others = append(others, port)
@@ -64,7 +64,7 @@ func place(demand ovn.Demand, ports []ovn.AgentPort, presence map[string]Presenc
 				missing--
 			}
 		}
-		if len(working) == Copies {
+		if len(working) == ProbersPerSubnet {
 			p.remove = append(p.remove, others...)
 			continue
 		}

@@ -89,6 +89,6 @@ func TestPlacementComesToRestFromAnyStart(t *testing.T) {
 		}
 		require.Zero(t, place(demand, ports, presence), "seed %d", seed)
 		working := slices.DeleteFunc(ports, func(port ovn.AgentPort) bool { return presence[port.Host] != Live })
-		require.Len(t, working, 3*min(live, Copies), "seed %d", seed)
+		require.Len(t, working, 3*min(live, ProbersPerSubnet), "seed %d", seed)
 	}
 }

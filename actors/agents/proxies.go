@@ -232,7 +232,7 @@ func (f *fleet) publishDeployments(loadBalancerIDs []string) {
 		for _, id := range loadBalancerIDs {
 			var now lb.Deployment
 			if len(f.proxies.demand[id].Subnets) > 0 {
-				now.Hosts = min(hosts, lb.Copies)
+				now.Hosts = min(hosts, lb.ProxyCount)
 			}
 			for _, p := range f.proxies.of[id] {
 				now.Proxies = append(now.Proxies, lb.Placed{

@@ -82,7 +82,7 @@ func placeProxies(demand map[string]lb.ProxyDemand, ports []ovn.AgentPort, agent
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(demand)) {
-		due, missing := demand[id], lb.Copies
+		due, missing := demand[id], lb.ProxyCount
 		if due.Rowless {
 			plan.rowless = append(plan.rowless, id)
 		}

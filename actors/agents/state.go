@@ -108,7 +108,7 @@ func (f *fleet) describe() *State {
 			}
 		}
 		state.Proxied++
-		if serving < lb.Copies {
+		if serving < lb.ProxyCount {
 			state.Short++
 		}
 		if serving == 0 {

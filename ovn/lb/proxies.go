@@ -13,8 +13,8 @@ import (
 // The rows remember which proxies are in service, and the last word about each. So traffic stays as it
 // is while host agents are silent, and every daemon renders the same vips.
 
-// Copies is how many proxies a load balancer has.
-const Copies = 2
+// ProxyCount is how many proxies a load balancer has.
+const ProxyCount = 2
 
 const keyProxies = "ovnlb:proxies"
 
@@ -50,7 +50,7 @@ type FrontPort struct {
 
 // Deployment is what a daemon knows about a load balancer's proxies from Neutron's ports and the agents.
 type Deployment struct {
-	// Hosts counts the live agents that may take a proxy, up to Copies.
+	// Hosts counts the live agents that may take a proxy, up to ProxyCount.
 	Hosts   int
 	Proxies []Placed
 }
@@ -201,7 +201,7 @@ func retire(proxies []Proxy, intent Intent, deployment Deployment, facts Facts) 
 				successors++
 			}
 		}
-		enough := Copies
+		enough := ProxyCount
 		if leaving(old) {
 			enough = max(1, deployment.Hosts)
 		}

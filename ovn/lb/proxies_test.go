@@ -20,7 +20,7 @@ func overHTTP() *rig {
 	operation.Provider = messages.ProviderOVNLB
 	r := &rig{cloud: newCloud()}
 	r.apply(operation)
-	r.deployment.Hosts = Copies
+	r.deployment.Hosts = ProxyCount
 	r.place("x", 13)
 	r.place("y", 14)
 	r.wake()
@@ -113,7 +113,7 @@ func TestARetiredProxyKeepsItsConnectionsAndNeverReturns(t *testing.T) {
 	r := overHTTP()
 	r.deployment.Hosts, r.deployment.Proxies[0].Drained = 1, true
 	r.wake()
-	r.deployment.Hosts, r.deployment.Proxies[0].Drained = Copies, false
+	r.deployment.Hosts, r.deployment.Proxies[0].Drained = ProxyCount, false
 	r.wake()
 
 	assert.Equal(t, viaY, r.proxyBackends())

@@ -63,7 +63,7 @@ func judgeAgents(state agents.State) (findings []Finding) {
 	for _, problem := range state.Problems {
 		warn("remove that cause, and the daemon tries again", "%s", problem)
 	}
-	if len(live) < agents.Copies {
+	if len(live) < agents.ProbersPerSubnet {
 		warn("run `ovnlb host-agent` on two or more hosts; `ovnlb agents` shows the last connection that was refused",
 			"only %d connected, so HTTP monitors may go unchecked", len(live))
 	}

@@ -17,6 +17,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
+	"ovnlb/test/ovsdbtest"
 )
 
 const (
@@ -25,17 +26,6 @@ const (
 	directory = "/run"
 	endpoint  = "unix:" + directory + "/db.sock"
 )
-
-// schema is the part of Open vSwitch's that an agent uses.
-const schema = `{"name": "Open_vSwitch", "version": "1.0.0", "tables": {
-	"Open_vSwitch": {"isRoot": true, "columns": {` + externalIDs + `}},
-	"Bridge": {"isRoot": true, "columns": {"name": {"type": "string"},
-		"ports": {"type": {"key": {"type": "uuid", "refTable": "Port"}, "min": 0, "max": "unlimited"}}}},
-	"Port": {"columns": {"name": {"type": "string"}, ` + externalIDs + `,
-		"interfaces": {"type": {"key": {"type": "uuid", "refTable": "Interface"}, "max": "unlimited"}}}},
-	"Interface": {"columns": {"name": {"type": "string"}, ` + externalIDs + `}}}}`
-
-const externalIDs = `"external_ids": {"type": {"key": "string", "value": "string", "min": 0, "max": "unlimited"}}`
 
 func address(subnet, host int) netip.Addr {
 	return netip.AddrFrom4([4]byte{10, byte(subnet >> 8), byte(subnet), byte(host)})
@@ -78,7 +68,7 @@ func newSite(ctx context.Context, fail func(error)) (*site, error) {
 	}
 	err := cmp.Or(
 		netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}),
-		os.WriteFile(file+".schema", []byte(schema), 0o600),
+		os.WriteFile(file+".schema", []byte(ovsdbtest.SwitchSchema), 0o600),
 		exec.Command("ovsdb-tool", "create", file, file+".schema").Run(),
 		exec.Command("ovsdb-tool", "transact", file,
 			`["Open_vSwitch", {"op": "insert", "table": "Bridge", "row": {"name": "br-int"}}]`).Run(),
