@@ -1,41 +1,14 @@
 """The commands of docs/tenants.md, run as they are printed, by an ordinary tenant."""
 
-import re
-from pathlib import Path
-
-from stack import lab, ovn
+from stack import ovn
 from stack.machine import SILENCE, Backend, Machine
-from stack.rest import keystone
-from stack.tenant import Tenant
+from stack.manual import Reader
 from stack.waiting import served_by
-
-PAGE = Path(__file__).parents[2] / "docs/tenants.md"
-
-
-def example_project(public: str) -> tuple[Tenant, list[Backend]]:
-    """Make what the page assumes."""
-    tenant = Tenant(public)
-    network = tenant.network("10.0.0.0/24")
-    tenant.router(network)
-    tenant.neutron.update(f"subnets/{network.subnets[4]['id']}", name="private-subnet")
-    group = tenant.create("security-groups", name="web")["id"]
-    backends = []
-    for name, address in (("shop1", "10.0.0.11"), ("shop2", "10.0.0.12")):
-        fixed_ips = [{"ip_address": address}]
-        machine = network.machine(name, security_groups=[group], fixed_ips=fixed_ips)
-        backends.append(Backend(machine, 8080))
-        backends[-1].start()
-    return tenant, backends
 
 
 def test_the_tenants_commands(cloud) -> None:
-    tenant, backends = example_project(cloud.public)
-    user = keystone.get(f"projects/{tenant.id}")["name"]
-    blocks = iter(re.findall(r"^```sh\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE))
-    outside = Machine("outside")
-
-    def run_next() -> str:
-        return lab.run("bash", "-euc", next(blocks), OS_USERNAME=user, OS_PROJECT_NAME=user)
+    reader = Reader("tenants.md", cloud.public, Backend)
+    tenant, run_next, outside = reader.tenant, reader.run_next, Machine("outside")
 
     run_next()  # creates the load balancer
     run_next()  # gives it a floating IP
@@ -52,6 +25,4 @@ def test_the_tenants_commands(cloud) -> None:
 
     run_next()  # deletes everything
     assert tenant.octavia.get("loadbalancers") + tenant.neutron.get("floatingips") == []
-    assert list(blocks) == [], "the page has commands that this test does not run"
-    for backend in backends:
-        backend.kill()
+    reader.finish()
