@@ -1,7 +1,4 @@
-"""How soon a member leaves a pool that host agents probe. This needs an idle machine.
-
-Runs inside a lab: test/lab/lab.sh run python3 -m pytest -s test/e2e/agent_trials.py
-"""
+"""How soon a member leaves a pool that host agents probe. `make trials` runs these."""
 
 import itertools
 import time

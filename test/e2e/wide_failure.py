@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Times how long a member that many load balancers share takes to show as failed in all of them.
 
-Runs inside a lab: test/lab/lab.sh run test/e2e/wide_failure.py [BINARY...]
+Runs inside a lab: see `make wide-failure`.
 """
 
 import argparse
