@@ -12,8 +12,9 @@ _post = client.call
 
 
 def _record_and_post(address, path, body):
+    method = path.removeprefix("/v1/driver/").partition("?")[0]
     with open(os.environ["LAB_DIR"] + "/tmp/calls.jsonl", "a") as calls:
-        print(client._encode({"method": path.removeprefix("/v1/driver/")} | body), file=calls)
+        print(client._encode({"method": method} | body), file=calls)
     return _post(address, path, body)
 
 
