@@ -41,12 +41,18 @@ def complaints() -> set[str]:
     return {line[6:].partition(":")[0] for line in lines if line.startswith("warn")}
 
 
+def daemon_process() -> str:
+    """The lab has its own PID namespace, but the host agents in it run the same program."""
+    (process,) = lab.run("pgrep", "-f", "^[^ ]*ovnlb serve").split()
+    return process
+
+
 def test_a_renewed_password_needs_only_sighup(cloud, user, taken_port, make) -> None:
     write_configuration(user, "first", taken_port)
     lab.control("restart", "driver-agent")
     eventually(complaints, {"web page"})
     assert "address already in use" in daemon.command("doctor", "--strict", status=1)
-    process = lab.run("pgrep", "-x", "ovnlb").strip()  # The lab has its own PID namespace.
+    process = daemon_process()
 
     keystone.request("PATCH", f"users/{user['id']}", {"user": {"password": "second"}})
     write_configuration(user, "second", taken_port)
@@ -63,4 +69,4 @@ def test_a_renewed_password_needs_only_sighup(cloud, user, taken_port, make) -> 
     eventually(complaints, {"web page"})
     members = [backend.member() for backend in make.backends(cloud.web1)]
     served_by("web1", cloud.near, make.balancer(cloud.front, listener(80, members)).vip)
-    assert lab.run("pgrep", "-x", "ovnlb").strip() == process
+    assert daemon_process() == process
