@@ -79,7 +79,7 @@ func (f *fleet) Receive(message any) {
 	case counted:
 		f.acknowledge(message)
 	case reported:
-		message.taken <- struct{}{}
+		close(message.taken)
 		f.hear(message.session, message.report)
 	case closed:
 		if h := f.hosts[message.session.host]; h != nil && h.session == message.session {

@@ -32,7 +32,7 @@ type (
 	reported struct {
 		session *session
 		report  messages.AgentReport
-		// taken lets the connection read on, so an agent cannot fill the mailbox.
+		// taken is closed to let the connection read on, so an agent cannot fill the mailbox.
 		taken chan<- struct{}
 	}
 	closed struct {
@@ -158,17 +158,22 @@ func (a *Agents) serve(ctx context.Context, conn *channel.Conn) {
 		defer cancel()
 		s.send(ctx, conn)
 	})
-	taken := make(chan struct{}, 1)
+	a.fleet.Send(closed{s, a.receive(ctx, s, conn)})
+}
+
+// receive passes reports to the fleet, one at a time, and returns why the connection has ended.
+func (a *Agents) receive(ctx context.Context, s *session, conn *channel.Conn) error {
 	for {
 		var report messages.AgentReport
 		if err := conn.Receive(&report); err != nil {
-			a.fleet.Send(closed{s, err})
-			return
+			return err
 		}
+		taken := make(chan struct{})
 		a.fleet.Send(reported{s, report, taken})
 		select {
 		case <-taken:
 		case <-ctx.Done():
+			return net.ErrClosed
 		}
 	}
 }

@@ -115,6 +115,17 @@ func (a *HostAgent) Restart() {
 	}
 }
 
+// Babble replaces the agent's connection with one that sends reports faster than the daemon reads them.
+// It returns when the agent has dialled again, and so has replaced that one in turn.
+func (a *HostAgent) Babble() {
+	conn, err := channel.Dial(a.fleet.cloud.alive, a.fleet.daemons[0], a.identity)
+	require.NoError(a.fleet.cloud.t, err)
+	defer conn.Close()
+	for report := (messages.AgentReport{Version: "model"}); err == nil; report.Version = "" {
+		err = conn.Send(report)
+	}
+}
+
 func (a *HostAgent) talk(ctx context.Context, conn *channel.Conn) {
 	defer conn.Close()
 	go func() {

@@ -121,6 +121,19 @@ func TestALostAgentIsReplaced(t *testing.T) {
 	assert.Len(t, s.ports(proberPorts), 2)
 }
 
+func TestAConnectionThatEndsWithReportsUnreadHoldsUpNoOtherAgent(t *testing.T) {
+	s, fleet := withFleet(t)
+	a := fleet.Add("a")
+	s.awaitLive("a")
+
+	for range 10 {
+		a.Babble()
+	}
+
+	fleet.Add("b")
+	s.awaitLive("a", "b")
+}
+
 func TestAMonitorThatNeedsAgentsIsRefusedWithoutThem(t *testing.T) {
 	s := running(t)
 	assert.ErrorContains(t, s.CreateLoadBalancer(s.checkedOverHTTP()), `with the provider "ovnlb"`)
