@@ -159,7 +159,8 @@ os loadbalancer member create api --address 10.0.1.12 --protocol-port 8080 --wai
 os loadbalancer listener create shop --name shop --protocol TERMINATED_HTTPS --protocol-port 443 \
     --default-tls-container-ref shop --default-pool pages --wait
 os loadbalancer l7policy create shop --name api --action REDIRECT_TO_POOL --redirect-pool api --wait
-os loadbalancer l7rule create api --type PATH --compare-type STARTS_WITH --value /api/ --wait
+# With --wait, the client makes the rule and then fails, because it looks for it under the wrong id.
+os loadbalancer l7rule create api --type PATH --compare-type STARTS_WITH --value /api/
 floating_ip=$(value floating_ip_address floating ip create public \
     --port "$(value vip_port_id loadbalancer show shop)")
 show_shop_from client 10.0.1.101
