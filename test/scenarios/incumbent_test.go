@@ -121,10 +121,16 @@ func TestFirstStartWritesNothingAndLaterOnesCallNobody(t *testing.T) {
 	s.awaitSweeps()
 	s.stop()
 	s.Configure(unaided)
-	writes, calls, commits := witness.Writes(), s.record(func(cloud.Call) bool { return true }), s.count(steps.Commit)
-	s.start()
-	s.awaitRest(plain.ID, checked.ID, quirky.ID, own.ID)
-	s.stop()
+	writes, commits := witness.Writes(), s.count(steps.Commit)
+	runUntilAtRest := func() {
+		s.start()
+		s.awaitRest(plain.ID, checked.ID, quirky.ID, own.ID)
+		s.stop()
+	}
+	// The last call of the daemon that swept may arrive after it has stopped, and so during this run.
+	runUntilAtRest()
+	calls := s.record(func(cloud.Call) bool { return true })
+	runUntilAtRest()
 
 	assert.Empty(t, calls())
 	assert.Zero(t, commits())
