@@ -9,7 +9,7 @@ import (
 
 const (
 	minHeadroom        = 16 << 20
-	minHeadroomPercent = 45
+	minHeadroomPercent = 33
 )
 
 // paceCollector sets the heap's room for garbage after each collection, unless GOGC does. Go's
