@@ -125,8 +125,10 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 		return err
 	}
 	if d.rendered && d.intent.NeedsProxies() {
-		var asked time.Time // Unless a user waits, there is no time to give.
-		if octavia.Status().Provisioning.Pending() {
+		// Unless a user waits, there is no time to give. An object that Octavia left out of its call is
+		// still pending when the load balancer no longer is.
+		var asked time.Time
+		if len(lb.Pending(octavia.Statuses)) > 0 {
 			asked = slices.MaxFunc([]time.Time{c.accepted, time.UnixMilli(d.goal.Generation())}, time.Time.Compare)
 		}
 		if outcome, err = t.conclude(d.goal, outcome, asked, failover); err != nil {

@@ -390,6 +390,28 @@ func TestACertificateThatTheCallOnlyNamesIsReadFromOctavia(t *testing.T) {
 	assert.Contains(t, string(proxy.Secrets[proxy.Listeners[0].Settings.Certificate]), "second")
 }
 
+// Octavia 19 leaves the L7 policies out of the call that creates a whole load balancer.
+func TestPoliciesThatTheCallOmitsGetTimeToReachTheProxies(t *testing.T) {
+	s := withProxies(t, verifying)
+	lb, rule := s.overHTTP(), &cloud.Rule{Value: "/admin"}
+	lb.Listeners[0].Policies = []*cloud.Policy{{Rules: []*cloud.Rule{rule}}}
+	api := s.API
+	api.Driver = func(method string, result any, args ...any) error {
+		if whole, ok := args[0].(*cloud.LoadBalancer); ok {
+			partial, listener := *whole, *whole.Listeners[0]
+			listener.Policies, partial.Listeners = nil, []*cloud.Listener{&listener}
+			args[0] = &partial
+		}
+		return s.Driver(method, result, args...)
+	}
+
+	require.NoError(t, api.CreateLoadBalancer(lb))
+
+	s.until(func() bool { return !s.Octavia.Status(rule.ID).Provisioning.Pending() }, "the rule stays pending")
+	assert.Equal(t, messages.Active, s.Octavia.Status(rule.ID).Provisioning)
+	assert.Len(t, s.a.Proxies()[0].Listeners[0].Policies, 1)
+}
+
 func TestADeletedSecretLeavesNothingPendingAndStopsNothing(t *testing.T) {
 	s := withProxies(t, sweeping, impatient)
 	lb := s.create(s.overTLS())
