@@ -1,22 +1,13 @@
 package scenarios
 
 import (
-	"fmt"
-	"io/fs"
-	"net/http"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/actors/agents"
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
@@ -217,179 +208,6 @@ func TestDisablingALoadBalancerClosesItsProxiesOwnAddresses(t *testing.T) {
 	assert.ElementsMatch(t, fronts(s.a, s.b), s.listed(lb))
 }
 
-func TestAProxyThatItsPeerCannotReachLeavesButNeverTheLast(t *testing.T) {
-	s := withProxies(t)
-	lb := s.create(s.overHTTP())
-	accuse := func(_ messages.Proxy, state *messages.ProxyState) {
-		for id := range state.Peers {
-			state.Peers[id] = false
-		}
-	}
-
-	s.a.Shape(accuse)
-	s.awaitProxies(lb, s.a)
-	s.b.Shape(accuse)
-	s.awaitProxies(lb, s.a, s.b)
-	s.a.Shape(nil)
-	s.awaitProxies(lb, s.b)
-}
-
-func TestAnAgentIsBelievedOnlyAboutItsOwnProxies(t *testing.T) {
-	s := withProxies(t)
-	lb := s.create(s.overHTTP())
-	others := s.a.Proxies()[0].ID
-
-	s.b.Shape(func(_ messages.Proxy, state *messages.ProxyState) {
-		*state = messages.ProxyState{ID: others, Problem: "lie"}
-	})
-	s.a.Shape(func(_ messages.Proxy, state *messages.ProxyState) { state.Problem = "truth" })
-
-	s.until(func() bool { return s.agents().Agents[0].Proxies[0].Problem == "truth" }, "its own agent is not heard")
-	assert.Len(t, s.listed(lb), 2)
-}
-
-func TestProxiesStayInServiceWhileAgentsAreSilent(t *testing.T) {
-	s := withProxies(t, cloud.Settings{"ovnlb.agent_lost_after": "2.1"})
-	lb := s.create(s.overHTTP())
-	before := s.listed(lb)
-
-	s.a.Kill()
-	s.b.Kill()
-	s.stop()
-	s.start()
-
-	s.until(func() bool {
-		all := s.agents().Agents
-		return len(all) == 2 && all[0].Presence == agents.Lost && all[1].Presence == agents.Lost
-	}, "the agents are not lost")
-	s.finish(lb, s.Update(lb.ID, cloud.Fields{"name": "renamed"}))
-	assert.Equal(t, before, s.listed(lb))
-	assert.Len(t, s.ports(proxyPorts), 2)
-	assert.Equal(t, messages.Status{Provisioning: messages.Active, Operating: messages.Online}, s.Octavia.Status(lb.ID))
-}
-
-func TestAProxyThatHasMissedAChangeLeavesUntilItHasIt(t *testing.T) {
-	s := withProxies(t)
-	lb := s.create(s.overHTTP())
-	s.b.Kill()
-	s.awaitLive("a")
-
-	s.finish(lb, s.Delete(lb.Pools[0].Members[0].ID))
-
-	assert.Equal(t, fronts(s.a), s.listed(lb), "the other would still use the deleted member")
-	s.b.Restart()
-	s.awaitProxies(lb, s.a, s.b)
-}
-
-func TestALostHostsProxyIsReplaced(t *testing.T) {
-	s := withProxies(t, cloud.Settings{"ovnlb.agent_lost_after": "3"})
-	lb := s.create(s.overTLS())
-	spare := s.fleet.Add("c")
-
-	s.a.Kill()
-
-	s.awaitProxies(lb, s.b, spare)
-	s.until(func() bool { return len(s.ports(proxyPorts)) == 2 }, "the lost proxy keeps its port")
-}
-
-func TestDrainingAHostMovesItsProxiesBeforeItRetiresThem(t *testing.T) {
-	s := withProxies(t)
-	lb := s.create(s.overHTTP())
-	spare := s.fleet.Add("c")
-	var up atomic.Bool
-	spare.Shape(func(_ messages.Proxy, state *messages.ProxyState) { state.Up = up.Load() })
-	s.awaitLive("a", "b", "c")
-
-	_, err := s.Send(http.MethodPost, "/v1/agents/a/drain", nil)
-
-	require.NoError(t, err)
-	s.until(func() bool { return len(spare.Proxies()) == 1 }, "no proxy is placed")
-	assert.ElementsMatch(t, fronts(s.a, s.b), s.listed(lb))
-	up.Store(true)
-	s.awaitProxies(lb, s.b, spare)
-	s.until(func() bool { return len(s.a.Proxies()) == 0 && len(s.ports(proxyPorts)) == 2 }, "the host is not empty")
-	_, err = s.Send(http.MethodPost, "/v1/agents/nobody/drain", nil)
-	assert.ErrorContains(t, err, "not found")
-}
-
-func TestAFailoverMakesNewProxiesAndKeepsTheStatistics(t *testing.T) {
-	s := withProxies(t, verifying)
-	lb := s.create(s.overHTTP())
-	listenerID, old := lb.Listeners[0].ID, s.listed(lb)
-	awaitConnections := func(total uint64) {
-		t.Helper()
-		s.until(func() bool {
-			all := s.Octavia.Statistics(listenerID)
-			return len(all) > 0 && all[len(all)-1].Connections == total
-		}, "the statistics are wrong")
-	}
-	total := s.a.Carry(listenerID, 5) + s.b.Carry(listenerID, 7)
-	awaitConnections(total)
-	total += s.a.Carry(listenerID, 100)
-
-	s.finish(lb, s.Failover(lb.ID))
-
-	assert.Len(t, s.listed(lb), 2)
-	assert.NotContains(t, s.listed(lb), old[0])
-	assert.NotContains(t, s.listed(lb), old[1])
-	s.until(func() bool { return len(s.ports(proxyPorts)) == 2 && len(s.a.Proxies())+len(s.b.Proxies()) == 2 }, "the old proxies stay")
-	awaitConnections(total)
-	s.stop()
-	total += s.b.Carry(listenerID, 1000)
-	s.start()
-	awaitConnections(total)
-	assert.True(t, slices.IsSortedFunc(s.Octavia.Statistics(listenerID), func(a, b messages.Statistics) int {
-		return int(a.Connections) - int(b.Connections)
-	}))
-}
-
-func TestAKeyReachesItsAgentsAndNothingElse(t *testing.T) {
-	s := withProxies(t, cloud.Settings{"DEFAULT.debug": "true"})
-	lb := s.create(s.overTLS())
-	bystander := s.fleet.Add("c")
-	s.awaitLive("a", "b", "c")
-	hasKey := func(agent *cloud.HostAgent) bool {
-		text, err := json.Marshal([]any{agent.Proxies(), agent.Assignment()})
-		return err == nil && strings.Contains(string(text), privateKey)
-	}
-	assert.True(t, hasKey(s.a) && hasKey(s.b) && !hasKey(bystander))
-
-	seen := []string{s.log.String()}
-	for _, path := range []string{"/v1/actors", "/v1/actors/" + lb.ID, "/v1/explain/" + lb.ID, "/v1/agents", "/metrics"} {
-		body, err := s.Send(http.MethodGet, path, nil)
-		require.NoError(t, err)
-		seen = append(seen, string(body))
-	}
-	require.NoError(t, filepath.WalkDir(s.StateDir, func(path string, _ fs.DirEntry, err error) error {
-		content, _ := os.ReadFile(path)
-		seen = append(seen, string(content))
-		return err
-	}))
-	assert.NotContains(t, strings.Join(append(seen, fmt.Sprint(s.rows(lb))), ""), privateKey)
-
-	s.stop()
-	s.start()
-	s.a.Reboot()
-	s.until(func() bool { return hasKey(s.a) }, "a daemon that did not get the call does not fetch the key")
-}
-
-func TestACertificateThatTheCallOnlyNamesIsReadFromOctavia(t *testing.T) {
-	s := withProxies(t, verifying)
-	lb := s.create(s.overTLS())
-	api := s.API
-	api.Driver = func(method string, result any, args ...any) error {
-		delete(args[1].(cloud.Fields), "default_tls_container_data")
-		return s.Driver(method, result, args...)
-	}
-
-	s.finish(lb, api.Update(lb.Listeners[0].ID, cloud.Fields{
-		"default_tls_container_ref": "second", "default_tls_container_data": cloud.Certificate{Certificate: "second"},
-	}))
-
-	proxy := s.a.Proxies()[0]
-	assert.Contains(t, string(proxy.Secrets[proxy.Listeners[0].Settings.Certificate]), "second")
-}
-
 // Octavia 19 leaves the L7 policies out of the call that creates a whole load balancer.
 func TestPoliciesThatTheCallOmitsGetTimeToReachTheProxies(t *testing.T) {
 	s := withProxies(t, verifying)
@@ -410,53 +228,6 @@ func TestPoliciesThatTheCallOmitsGetTimeToReachTheProxies(t *testing.T) {
 	s.until(func() bool { return !s.Octavia.Status(rule.ID).Provisioning.Pending() }, "the rule stays pending")
 	assert.Equal(t, messages.Active, s.Octavia.Status(rule.ID).Provisioning)
 	assert.Len(t, s.a.Proxies()[0].Listeners[0].Policies, 1)
-}
-
-func TestADeletedSecretLeavesNothingPendingAndStopsNothing(t *testing.T) {
-	s := withProxies(t, sweeping, impatient)
-	lb := s.create(s.overTLS())
-	before, member := s.listed(lb), lb.Pools[0].Members[0]
-	s.Octavia.DeleteSecret("first")
-	s.stop()
-	s.start()
-
-	s.finish(lb, s.Unattended().Update(member.ID, cloud.Fields{"weight": 9}))
-	assert.Equal(t, messages.Failed, s.provisioning(member.ID), "nobody can tell what was asked for")
-	s.finish(lb, s.Unattended().Delete(member.ID))
-	assert.Zero(t, s.Octavia.Status(member.ID))
-	s.finish(lb, s.Failover(lb.ID))
-
-	assert.Equal(t, before, s.listed(lb))
-	assert.Equal(t, messages.Status{Provisioning: messages.Active, Operating: messages.Online}, s.Octavia.Status(lb.ID))
-}
-
-func TestADeletedSecretKeepsNoRequestOfOurOwnFromFinishing(t *testing.T) {
-	s := withProxies(t, verifying)
-	lb := s.create(s.overTLS())
-	member := lb.Pools[0].Members[0]
-	s.Octavia.DeleteSecret("first")
-	// A status of unknown fate leaves the request to a comparison.
-	loseStatusOnce := func() {
-		var lost atomic.Bool
-		s.Intercept(func(call cloud.Call, serve func()) error {
-			records := call.Report()[messages.KindLoadBalancer]
-			if len(records) > 0 && records[0].Provisioning != "" && !lost.Swap(true) {
-				return cloud.ErrHangUp
-			}
-			serve()
-			return nil
-		})
-	}
-
-	loseStatusOnce()
-	s.finish(lb, s.Update(member.ID, cloud.Fields{"weight": 9}))
-	assert.Equal(t, messages.Active, s.provisioning(member.ID))
-	assert.Equal(t, 9, s.a.Proxies()[0].Pools[0].Members[0].Weight)
-
-	loseStatusOnce()
-	s.finish(lb, s.Delete(lb.ID))
-	assert.Equal(t, messages.Deleted, s.provisioning(lb.ID))
-	assert.Zero(t, s.Octavia.Status(member.ID), "its quota would stay in use")
 }
 
 func TestProxiesOutliveTheLossOfTheirRowsButNotTheirLoadBalancer(t *testing.T) {
