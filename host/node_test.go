@@ -203,18 +203,18 @@ func (n *node) assign(proxies ...messages.Proxy) messages.Revision {
 	for i := range assignment.Proxies {
 		assignment.Proxies[i].Revision = revision
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.assignment = assignment
+	n.order(assignment)
 	return revision
 }
 
-// fallSilent makes the daemon one that does not hold the lock.
-func (n *node) fallSilent() {
+func (n *node) order(assignment *messages.Assignment) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.assignment = nil
+	n.assignment = assignment
 }
+
+// fallSilent makes the daemon one that does not hold the lock.
+func (n *node) fallSilent() { n.order(nil) }
 
 // serve assigns a proxy, and waits until it is up with that revision.
 func (n *node) serve(proxy messages.Proxy) messages.ProxyState {

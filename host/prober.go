@@ -15,8 +15,6 @@ import (
 
 const (
 	kindProber = "prober"
-	// warmUp is how long other chassis may take to learn of a new port. Silence does not count meanwhile.
-	warmUp = 5 * time.Second
 	// maxSpread bounds the random delay of a member's first probe, which keeps probes from coming in bursts.
 	maxSpread = 5 * time.Second
 	// slot gathers the starts of probes, since waking the process costs more than a probe does.
@@ -147,8 +145,8 @@ func (p *prober) start(member *probedMember) {
 
 func (p *prober) finish(a *attempt) {
 	member, outcome := a.member, a.outcome
-	if outcome.State == messages.ProbeUnanswered && a.began.Sub(p.order.boundAt) < warmUp {
-		outcome.State = ""
+	if outcome.State == messages.ProbeUnanswered && a.began.Sub(p.order.boundAt) < namespace.WarmUp {
+		outcome.State = "" // The member's chassis may not have known of the new port yet.
 	}
 	p.metrics.count(outcome.State)
 	was := member.tally.State()

@@ -42,8 +42,13 @@ type wiredPort struct {
 	checked time.Time
 	// unboundSince is zero once ovn-controller has bound the port.
 	unboundSince time.Time
+	announcedAt  time.Time
 	// probing is what the port's prober was last told.
 	probing probeThrough
+}
+
+func (p *wiredPort) warmingUp() bool {
+	return p != nil && time.Since(p.probing.boundAt) < namespace.WarmUp
 }
 
 func (a *Agent) newWiring(self *supervisor.Ref) supervisor.Actor {
@@ -82,7 +87,7 @@ func (w *wiring) round(due []messages.AgentPort, interfaces map[string]vswitch.I
 		if problem := w.wire(port, isPlugged, plugged.Installed); problem != nil {
 			err = cmp.Or(err, fmt.Errorf("port %s: %w", port.ID, problem))
 		}
-		waiting = waiting || !plugged.Installed
+		waiting = waiting || !plugged.Installed || w.ports[port.ID].warmingUp()
 	}
 	made, listErr := namespace.List(w.namespaceName(""))
 	for _, plugged := range interfaces {
@@ -118,8 +123,8 @@ func (w *wiring) wire(due messages.AgentPort, plugged, installed bool) error {
 		port = &wiredPort{space: space}
 		w.ports[due.ID] = port
 	}
+	device := namespace.Device{OuterName: w.deviceName(due.ID), MAC: mac, Address: due.Address}
 	if port.MAC != due.MAC || port.Address != due.Address || time.Since(port.checked) >= auditInterval {
-		device := namespace.Device{OuterName: w.deviceName(due.ID), MAC: mac, Address: due.Address}
 		made, err := port.space.Attach(device)
 		if made && plugged { // Open vSwitch may still hold the device that this one replaces.
 			err, plugged = errors.Join(err, w.vswitch.Unplug(device.OuterName)), false
@@ -132,8 +137,7 @@ func (w *wiring) wire(due messages.AgentPort, plugged, installed bool) error {
 	}
 	port.AgentPort = due
 	if plugged && installed {
-		w.probe(port)
-		return nil
+		return w.probe(port, device)
 	}
 	w.tell(port, probeThrough{})
 	port.unboundSince = cmp.Or(port.unboundSince, time.Now())
@@ -155,12 +159,16 @@ func (w *wiring) plug(port messages.AgentPort) error {
 	return err
 }
 
-func (w *wiring) probe(port *wiredPort) {
+func (w *wiring) probe(port *wiredPort, device namespace.Device) (err error) {
 	order := probeThrough{space: port.space, port: port.AgentPort, boundAt: port.probing.boundAt}
 	if !port.unboundSince.IsZero() {
 		order.boundAt, port.unboundSince = time.Now(), time.Time{}
 	}
+	if namespace.AnnouncementDue(time.Now(), order.boundAt, port.announcedAt) {
+		err, port.announcedAt = port.space.Announce(device), time.Now()
+	}
 	w.tell(port, order)
+	return err
 }
 
 // tell also repeats the order to a prober that has crashed, and so has forgotten it.

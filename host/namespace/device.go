@@ -35,6 +35,8 @@ type Device struct {
 	Address   netip.Prefix
 }
 
+func (d Device) innerName() string { return cmp.Or(d.InnerName, soleDevice) }
+
 const devicePrefix = "olb"
 
 // DeviceName is a digest of what identifies the device, because Linux allows only 15 characters.
@@ -67,7 +69,7 @@ func (n *Namespace) Devices() (map[string]netip.Prefix, error) {
 
 // Attach makes the device, unless it is there already. It reports whether it had to.
 func (n *Namespace) Attach(device Device) (made bool, err error) {
-	device.InnerName = cmp.Or(device.InnerName, soleDevice)
+	device.InnerName = device.innerName()
 	if _, err := netlink.LinkByName(device.OuterName); err == nil && n.inside(device.verify) == nil {
 		return false, nil
 	}

@@ -20,8 +20,8 @@ const (
 	auditInterval = 30 * time.Second
 	// bindPatience is how long a new configuration waits for its ports to be bound.
 	bindPatience = 10 * time.Second
-	// warmUp is how long other chassis may take to learn of a new port. Silence does not count meanwhile.
-	warmUp = 5 * time.Second
+	// Silence does not count during warmUp.
+	warmUp = namespace.WarmUp
 )
 
 // network is the part of the actor that keeps the namespace and its ports.
@@ -32,8 +32,10 @@ type network struct {
 	wireErr error
 	// unboundSince has the ports, by id, that ovn-controller is known not to have bound.
 	unboundSince map[string]time.Time
-	// boundAt is when it last bound one.
-	boundAt time.Time
+	// bound has the devices of the others, and boundAt is when it last bound one.
+	bound       []namespace.Device
+	boundAt     time.Time
+	announcedAt time.Time
 	// spare means that a port is kept only for the workers that still use it.
 	spare bool
 }
@@ -50,6 +52,12 @@ func (a *actor) wire() {
 	if time.Since(a.wiredAt) >= due {
 		a.wiredAt, a.wireErr = time.Now(), a.rewire()
 	}
+	if len(a.bound) > 0 && namespace.AnnouncementDue(time.Now(), a.boundAt, a.announcedAt) {
+		for _, device := range a.bound {
+			a.failed(a.space.Announce(device))
+		}
+		a.announcedAt = time.Now()
+	}
 }
 
 // rewire goes on past a port that fails, and returns the first failure.
@@ -65,6 +73,7 @@ func (a *actor) rewire() error {
 	err = a.dropUnwanted(plugged)
 	unbound := map[string]time.Time{}
 	var exits []namespace.Exit
+	a.bound = nil
 	for _, port := range a.record.Wanted.Ports {
 		device, bound, problem := a.attach(port, plugged)
 		since, wasUnbound := a.unboundSince[port.ID]
@@ -76,6 +85,9 @@ func (a *actor) rewire() error {
 		if problem != nil {
 			err = cmp.Or(err, fmt.Errorf("port %s: %w", port.ID, problem))
 			continue
+		}
+		if bound {
+			a.bound = append(a.bound, device)
 		}
 		exits = append(exits, namespace.Exit{Device: device, Gateway: port.Gateway, Front: port.VIP.IsValid()})
 		// The proxy works without, up to the kernel's limit.
