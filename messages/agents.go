@@ -76,6 +76,8 @@ type ProbeResult struct {
 type AgentResult struct {
 	Host   string     `json:"host"`
 	Source netip.Addr `json:"source"`
+	// ProberID is that of the agent's port, or of the proxy, since a host can have two proxies of one load balancer.
+	ProberID string `json:"-"`
 	// State is empty while the agent is silent, or is not probing the member.
 	State  ProbeState `json:"state,omitzero"`
 	Detail string     `json:"detail,omitzero"`

@@ -116,7 +116,8 @@ func (f *fleet) resultsOf(memberID string) (results []messages.AgentResult) {
 		return nil
 	}
 	for _, prober := range duty.probers {
-		h, result := f.hosts[prober.host], messages.AgentResult{Host: prober.host, Source: prober.source}
+		h := f.hosts[prober.host]
+		result := messages.AgentResult{Host: prober.host, Source: prober.source, ProberID: prober.portID}
 		if h.Presence == Live {
 			own := h.results[resultKey{prober.portID, memberID}]
 			result.State, result.Detail = own.State, own.Detail

@@ -32,6 +32,8 @@ func (e *explainer) proxies(member messages.Member, port Port) {
 	var serving, troubled []string
 	omitted := true
 	for _, p := range intent.Enlisted {
+		e.note(p.Isolated, "the proxy on %s reaches no member of some pool, so it gets connections only while "+
+			"no other is healthy", p.Host)
 		if !slices.ContainsFunc(listeners, func(l messages.Listener) bool { return p.serves(l, e.stored.Health) }) {
 			troubled = append(troubled, p.Host)
 			continue

@@ -37,6 +37,8 @@ type Proxy struct {
 	Unreachable bool `json:"unreachable,omitzero"`
 	// Outdated means that its agent is silent, and has missed a change that another proxy has taken.
 	Outdated bool `json:"outdated,omitzero"`
+	// Isolated means that it reaches no member of some pool, while another proxy does.
+	Isolated bool `json:"isolated,omitzero"`
 	// Retiring is never taken back, so daemons that hear different agents cannot undo each other.
 	Retiring bool `json:"retiring,omitzero"`
 }
@@ -86,6 +88,7 @@ const (
 	Stopped     Condition = "down"
 	Unreachable Condition = "unreachable"
 	Outdated    Condition = "outdated"
+	Isolated    Condition = "isolated"
 	Retiring    Condition = "retiring"
 )
 
@@ -99,12 +102,14 @@ func (p Proxy) Condition() Condition {
 		return Unreachable
 	case p.Outdated:
 		return Outdated
+	case p.Isolated:
+		return Isolated
 	}
 	return Serving
 }
 
 // suspect proxies get connections only while no other is healthy.
-func (p Proxy) suspect() bool { return p.Down || p.Unreachable || p.Outdated }
+func (p Proxy) suspect() bool { return p.Down || p.Unreachable || p.Outdated || p.Isolated }
 
 // enlist brings the proxies in service up to date. Silence changes nothing.
 func enlist(intent Intent, facts Facts) Intent {
@@ -118,7 +123,9 @@ func enlist(intent Intent, facts Facts) Intent {
 	for _, placed := range deployment.Proxies {
 		known := slices.ContainsFunc(proxies, func(p Proxy) bool { return p.ID == placed.ID() })
 		if !known && placed.State != nil && placed.State.Up && len(placed.Ports) > 0 {
-			proxies = append(proxies, Proxy{ID: placed.ID(), Host: placed.Host, Rebuild: placed.Rebuild, Ports: placed.Ports})
+			proxies = append(proxies, Proxy{
+				ID: placed.ID(), Host: placed.Host, Rebuild: placed.Rebuild, Ports: placed.Ports, Isolated: true,
+			})
 		}
 	}
 	proxies = slices.DeleteFunc(proxies, func(p Proxy) bool {
@@ -132,6 +139,9 @@ func enlist(intent Intent, facts Facts) Intent {
 	}
 	for i := range proxies {
 		proxies[i].weigh(proxies, deployment, intent.ProxyDigest)
+	}
+	for i, p := range proxies {
+		proxies[i].Isolated = !p.Retiring && p.isolated(proxies, intent, deployment, facts)
 	}
 	retire(proxies, intent, deployment, facts)
 	intent.Enlisted = proxies

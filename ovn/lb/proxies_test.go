@@ -12,8 +12,9 @@ import (
 )
 
 // overHTTP returns a rig whose listener is served by proxies on the hosts x and y, at .13 and .14.
-func overHTTP() *rig {
-	lb := web(member("m1", "a", 11), member("m2", "b", 11))
+func overHTTP() *rig { return proxying(web(member("m1", "a", 11), member("m2", "b", 11))) }
+
+func proxying(lb messages.LoadBalancer) *rig {
 	lb.Listeners[0].Settings.Application, lb.Pools[0].Settings.Application = messages.HTTP, messages.HTTP
 	lb.Pools[0].Algorithm, lb.Pools[0].Persistence = messages.SourceIP, 60
 	operation := creation(lb)
