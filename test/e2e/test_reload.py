@@ -1,6 +1,7 @@
 """A renewed password and a taken web port, with the real Keystone and Octavia."""
 
 import socket
+import time
 import uuid
 from collections.abc import Iterator
 
@@ -55,6 +56,9 @@ def test_a_renewed_password_needs_only_sighup(cloud, user, taken_port, make) -> 
     process = daemon_process()
 
     keystone.request("PATCH", f"users/{user['id']}", {"user": {"password": "second"}})
+    # Keystone counts in seconds, so it also revokes the tokens from the rest of this one.
+    changed = int(time.time())
+    eventually(lambda: int(time.time()) > changed, True)
     write_configuration(user, "second", taken_port)
     assert "daemon's configuration" in complaints()
     lab.control("restart", "neutron")  # It would trust the revoked token for five more minutes.
