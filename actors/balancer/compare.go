@@ -125,8 +125,8 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 		return err
 	}
 	if d.rendered && d.intent.NeedsProxies() {
-		// Unless a user waits, there is no time to give. An object that Octavia left out of its call is
-		// still pending when the load balancer no longer is.
+		// Unless a user waits, there is no time to give. An object can still be pending when the
+		// load balancer no longer is.
 		var asked time.Time
 		if len(lb.Pending(octavia.Statuses)) > 0 {
 			asked = slices.MaxFunc([]time.Time{c.accepted, time.UnixMilli(d.goal.Generation())}, time.Time.Compare)

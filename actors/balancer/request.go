@@ -53,6 +53,9 @@ func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Re
 // fulfil repeats its attempt while the proxies catch up, since what they report changes the rows too. At
 // the deadline the request is obsolete, and a comparison takes over the waiting.
 func (t *task) fulfil(ctx context.Context, j *job, deadline time.Time) (goal lb.Goal, outcome lb.Outcome, err error) {
+	if err := t.checkForOmissions(ctx, j.Operation); err != nil {
+		return goal, nil, err
+	}
 	for {
 		err = t.replanning(func() (err error) {
 			goal, err = t.attempt(ctx, j, deadline)

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from stack import ovn, proxies
@@ -189,3 +190,19 @@ def test_allowed_cidrs_hold_at_the_vip_and_at_each_proxy(cloud, balancer, ways):
     assert not admitted(ways["outside"])
     assert not admitted(Way(cloud.near, addresses[1]))
     Way(cloud.web3, balancer.vip).served_by("web1 web2", 84)
+
+
+def test_what_a_policy_rejects_is_never_served_during_the_creation(cloud, make, sites):
+    """Octavia 19 does not tell a driver of the policies in a call that creates everything."""
+    guarded = http(80, pool("web", sites), l7policies=[{"action": "REJECT", "rules": [under("/")]}])
+    way, outcomes = Way(cloud.far, cloud.front.unused_address()), []
+
+    def ask():
+        outcomes.append(way.get(80, timeout=0.2).outcome)
+        return outcomes[-1]
+
+    with ThreadPoolExecutor(1) as background:
+        asking = background.submit(eventually, ask, 403, timeout=90, interval=0.02)
+        make.balancer(cloud.front, guarded, provider="ovnlb", vip_address=way.address)
+        asking.result()
+    assert not DEFAULT & set(outcomes)

@@ -209,7 +209,7 @@ func TestDisablingALoadBalancerClosesItsProxiesOwnAddresses(t *testing.T) {
 }
 
 // Octavia 19 leaves the L7 policies out of the call that creates a whole load balancer.
-func TestPoliciesThatTheCallOmitsGetTimeToReachTheProxies(t *testing.T) {
+func TestAListenerNeverServesWithoutThePoliciesThatTheCallOmits(t *testing.T) {
 	s := withProxies(t, verifying)
 	lb, rule := s.overHTTP(), &cloud.Rule{Value: "/admin"}
 	lb.Listeners[0].Policies = []*cloud.Policy{{Rules: []*cloud.Rule{rule}}}
@@ -225,7 +225,14 @@ func TestPoliciesThatTheCallOmitsGetTimeToReachTheProxies(t *testing.T) {
 
 	require.NoError(t, api.CreateLoadBalancer(lb))
 
-	s.until(func() bool { return !s.Octavia.Status(rule.ID).Provisioning.Pending() }, "the rule stays pending")
+	unguarded := false
+	s.until(func() bool {
+		for _, proxy := range s.a.Proxies() {
+			unguarded = unguarded || len(proxy.Listeners) > 0 && len(proxy.Listeners[0].Policies) == 0
+		}
+		return !s.Octavia.Status(rule.ID).Provisioning.Pending()
+	}, "the rule stays pending")
+	assert.False(t, unguarded, "a proxy was told to serve the listener without its policy")
 	assert.Equal(t, messages.Active, s.Octavia.Status(rule.ID).Provisioning)
 	assert.Len(t, s.a.Proxies()[0].Listeners[0].Policies, 1)
 }

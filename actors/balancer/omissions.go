@@ -1,0 +1,47 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"ovnlb/messages"
+)
+
+// commitPoll is how often Octavia is asked for a load balancer that it has yet to commit.
+const commitPoll = 100 * time.Millisecond
+
+// checkForOmissions leaves a creation to a comparison if Octavia has more than it sent. In the call that creates
+// a whole load balancer, Octavia 11 omits SNI certificates and Octavia 19 omits L7 policies, and a listener that
+// served without them would let in the requests that a policy is there to reject.
+func (t *task) checkForOmissions(ctx context.Context, operation messages.Operation) error {
+	o, ok := operation.(messages.LoadBalancerOperation)
+	speaksHTTP := func(l messages.Listener) bool { return l.Settings.Application != "" }
+	if !ok || o.Verb != messages.Create || !slices.ContainsFunc(o.LoadBalancer.Listeners, speaksHTTP) {
+		return nil
+	}
+	t.enter("asking Octavia")
+	for began := time.Now(); time.Since(began) < confirmTimeout; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(commitPoll):
+		}
+		whole, err := t.env.Agent.LoadBalancer(ctx, t.id)
+		switch {
+		case errors.Is(err, messages.ErrNotFound):
+		case err == nil && omits(o.LoadBalancer, whole):
+			return errObsolete
+		default:
+			return err
+		}
+	}
+	return errObsolete
+}
+
+func omits(sent, whole messages.LoadBalancer) bool {
+	return !includes(sent.Objects(), whole.Objects()) || slices.ContainsFunc(whole.Listeners, func(l messages.Listener) bool {
+		return len(sent.Listener(l.ID).Settings.SNI) < len(l.Settings.SNI)
+	})
+}
