@@ -130,7 +130,9 @@ func (m *Machine) consider(now Reading) {
 	r.reading, r.keep = now, now.Octavia.Assumed
 	// Before the barrier, an unconfirmed request's own transaction may be open, and nothing pending yet.
 	comparable := r.pastBarrier && (r.requests == 0 || first.Pending != "")
-	if comparable && (first.Gone != now.Octavia.Gone || first.Pending != now.Octavia.Pending) {
+	// No such transaction makes a load balancer vanish, and a removal must not rest on one reading.
+	vanished := r.pastBarrier && now.Octavia.Gone && !first.Gone
+	if vanished || comparable && (first.Gone != now.Octavia.Gone || first.Pending != now.Octavia.Pending) {
 		m.postpone(OctaviaChanged)
 		return
 	}

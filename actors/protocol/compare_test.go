@@ -115,6 +115,18 @@ func TestOldOperationIsWatchedFirstIfTheRowsCountATakeover(t *testing.T) {
 	assert.Less(t, s.now.Sub(epoch), defaults.FreshFor())
 }
 
+func TestOneReadingDoesNotMakeALoadBalancerGone(t *testing.T) {
+	s, gone := newStory(t), Reading{Rows: settled.Rows, Octavia: OctaviaView{Gone: true}}
+	s.send(Resumed{[]Request{s.request(messages.Update, messages.KindPool)}})
+	finish[Read](s, settled)
+	finish[Barrier](s, Done{})
+
+	finish[Read](s, gone)
+
+	assert.Empty(t, emitted[Plan](s))
+	assert.Equal(t, OctaviaChanged, s.m.comparison.postponed)
+}
+
 func TestReasonsToPostponeAComparison(t *testing.T) {
 	ours := func(s *story) { s.send(Resumed{[]Request{s.request(messages.Create, messages.KindLoadBalancer)}}) }
 	for want, tell := range map[Reason]func(s *story){
