@@ -267,7 +267,7 @@ func (t *task) repair(ctx context.Context, c *comparison, e protocol.Repair) (pr
 		t.trace.Did("recovered from Octavia: %s, %d statuses", r.plan.Summary(), len(r.statuses))
 		t.env.Metrics.Recovered.Inc()
 	}
-	return protocol.Repaired{Statuses: r.statuses}, nil
+	return protocol.Repaired{Statuses: r.statuses, Rows: t.committedRows()}, nil
 }
 
 func (t *task) write(ctx context.Context, r repair) error {

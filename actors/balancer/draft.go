@@ -181,7 +181,19 @@ func (t *task) remember(d *draft) {
 
 // rows describes a draft's state to the protocol.
 func (d *draft) rows() protocol.Rows {
-	return protocol.Rows{Exist: len(d.state.Rows) > 0, Generation: d.state.Generation()}
+	return protocol.Rows{Exist: len(d.state.Rows) > 0, Generation: d.state.Generation(), Takeovers: d.state.Takeovers()}
+}
+
+// committedRows describes what the task's last commit left. A row that it removed may have held the
+// count of takeovers, and a late look at that row must not pass for a new takeover.
+func (t *task) committedRows() protocol.Rows {
+	d := t.committed
+	if d == nil {
+		return protocol.Rows{}
+	}
+	return protocol.Rows{
+		Exist: len(d.goal.Rows) > 0, Generation: d.goal.Generation(), Takeovers: max(d.state.Takeovers(), d.goal.Takeovers()),
+	}
 }
 
 // flag makes sure that a restarted daemon compares this load balancer with Octavia.

@@ -40,7 +40,7 @@ func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Re
 	switch {
 	case err == nil:
 		t.trace.Did("%s %s", h.Name(), h.Target.ID)
-		return protocol.Applied{Statuses: outcome.Report(goal.Tree, t.takeUnreported()), Stamps: goal.Stamps()}, nil
+		return protocol.Applied{Statuses: outcome.Report(goal.Tree, t.takeUnreported()), Stamps: goal.Stamps(), Rows: t.committedRows()}, nil
 	case errors.Is(err, messages.ErrRefused):
 		t.trace.Failed(fmt.Errorf("%s %s failed: %w", h.Name(), h.Target.ID, err))
 		stored := t.stored()

@@ -94,7 +94,7 @@ func (m *Machine) compared(result Result) {
 	case Repaired:
 		m.wrote(m.comparison.run.fingerprint)
 		m.noteClaim(m.comparison.run.reading)
-		m.finishCompare(true, result.Statuses)
+		m.finishCompare(true, result)
 	default:
 		m.comparison.run.pastBarrier = true
 		m.read()
@@ -112,7 +112,7 @@ func (m *Machine) compareFailed(failure Failure) {
 		m.plan()
 	case failure == RemovalsHeld && r.reading.Octavia.Gone:
 		r.held = true
-		m.finishCompare(false, nil)
+		m.finishCompare(false, Repaired{})
 	case failure == RemovalsHeld:
 		r.keep, r.held = true, true
 		m.plan()
@@ -172,7 +172,7 @@ func (m *Machine) planned(plan Planned) {
 	}
 	switch {
 	case !plan.Changes || r.sync.DryRun || spared || !m.mayWrite(r.fingerprint):
-		m.finishCompare(false, nil)
+		m.finishCompare(false, Repaired{})
 	case !r.pastBarrier:
 		m.passBarrier()
 	default:

@@ -34,7 +34,7 @@ func TestRestart(t *testing.T) {
 	s.send(Resumed{[]Request{s.request(messages.Create, messages.KindMember)}})
 	s.readTwice(pending(epoch, messages.ExactMatch))
 	finish[Plan](s, Planned{Changes: true})
-	finish[Repair](s, Repaired{released})
+	finish[Repair](s, Repaired{Statuses: released})
 	s.send(Delivered{Acknowledged})
 }
 
@@ -228,7 +228,7 @@ func TestSync(t *testing.T) {
 	s.send(Sync{ID: 3})
 	s.send(SyncAbandoned{3})
 	s.compareUpToRepair(settled, Planned{})
-	finish[Repair](s, Repaired{released})
+	finish[Repair](s, Repaired{Statuses: released})
 	s.send(Delivered{Acknowledged})
 
 	s.say("It tries three times before it says that the load balancer is busy.")

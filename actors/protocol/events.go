@@ -127,6 +127,8 @@ type (
 		Rejected bool
 		// Stamps identifies the intent that it left in the rows.
 		Stamps string
+		// Rows is how it left them, or zero if it committed nothing.
+		Rows Rows
 	}
 	// Followed says what a look at the changed facts found.
 	Followed struct {
@@ -159,7 +161,11 @@ type (
 		Fingerprint uint64
 	}
 	// Repaired holds the statuses that Octavia has wrong, or is waiting for.
-	Repaired struct{ Statuses messages.Statuses }
+	Repaired struct {
+		Statuses messages.Statuses
+		// Rows is how it left them, or zero if it committed nothing.
+		Rows Rows
+	}
 )
 
 func (Failure) isResult()  {}

@@ -67,6 +67,7 @@ func (m *Machine) followed(result Result) {
 	found := result.(Followed)
 	m.noteLocks(found)
 	m.noteGeneration(found)
+	m.noteSuperseded(found.Rows)
 	if wrote {
 		m.wrote(found.Fingerprint)
 	}

@@ -32,6 +32,10 @@ type report struct {
 	// upTo is the last request that it takes into account. Once Octavia has admitted a later one, it
 	// is no longer waiting for this report, which has then expired too.
 	upTo uint64
+	// rows is how the work that it reports left them. It is superseded, which also makes it expire,
+	// once they show that another daemon has taken the operation over or carried out a later one.
+	rows       Rows
+	superseded bool
 	// sync, if not zero, is answered when the report has left the outbox.
 	sync     uint64
 	refusals int
@@ -74,7 +78,22 @@ func (m *Machine) post(r report) {
 }
 
 func (m *Machine) expired(r report) bool {
-	return !r.healthOnly() && (m.now.After(r.expires) || m.requests.latest > r.upTo)
+	return !r.healthOnly() && (m.now.After(r.expires) || m.requests.latest > r.upTo || r.superseded)
+}
+
+// noteSuperseded learns from the rows what a report that is waiting has missed on other hosts.
+func (m *Machine) noteSuperseded(now Rows) {
+	for i := range m.outbox.reports {
+		r := &m.outbox.reports[i]
+		if !r.rows.Exist {
+			continue
+		}
+		takenOver := now.Takeovers > r.rows.Takeovers
+		r.superseded = r.superseded || takenOver || !now.Exist || now.Generation > r.rows.Generation
+		for j := range r.requests { // The daemon that took over sends the same status.
+			r.requests[j].maybeDelivered = r.requests[j].maybeDelivered || takenOver
+		}
+	}
 }
 
 func (m *Machine) advanceOutbox() {

@@ -142,7 +142,7 @@ func (m *Machine) postApplied(applied Applied) {
 	}
 	m.post(report{
 		statuses: applied.Statuses, refresh: m.following.overlapped, requests: []request{r}, ending: ending,
-		barrier: needsBarrier(r.Request) && !pastBarrier, expires: m.deadline(r), upTo: r.Sequence,
+		barrier: needsBarrier(r.Request) && !pastBarrier, expires: m.deadline(r), upTo: r.Sequence, rows: applied.Rows,
 	})
 }
 

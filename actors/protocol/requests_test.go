@@ -67,7 +67,7 @@ func TestOutage(t *testing.T) {
 	finish[PlanFollow](s, Followed{})
 	s.readTwice(pending(epoch, messages.ExactMatch))
 	finish[Plan](s, Planned{Changes: true})
-	finish[Repair](s, Repaired{released})
+	finish[Repair](s, Repaired{Statuses: released})
 	s.send(Delivered{Acknowledged})
 }
 
@@ -160,6 +160,63 @@ func TestExpiry(t *testing.T) {
 	s.send(Delivered{NotSent})
 }
 
+func TestAWaitingStatusIsDroppedOnceTheRowsShowThatAnotherDaemonWentOn(t *testing.T) {
+	left := Rows{Exist: true, Generation: 5, Takeovers: 1}
+	senders := map[string]func(*story){
+		"a request": func(s *story) {
+			s.accept(messages.Update, messages.KindLoadBalancer)
+			finish[Apply](s, Applied{Statuses: released, Rows: left})
+		},
+		"a takeover": func(s *story) {
+			s.send(Resumed{[]Request{s.request(messages.Create, messages.KindPool)}})
+			s.readTwice(pending(epoch, messages.ExactMatch))
+			finish[Plan](s, Planned{Changes: true})
+			finish[Repair](s, Repaired{released, left})
+		},
+	}
+	for name, c := range map[string]struct {
+		found  Rows
+		resent bool
+	}{
+		"nothing new":     {left, true},
+		"an earlier look": {Rows{Exist: true, Generation: 4}, true},
+		"a takeover":      {Rows{Exist: true, Generation: 5, Takeovers: 2}, false},
+		"a later request": {Rows{Exist: true, Generation: 6, Takeovers: 1}, false},
+		"a deletion":      {Rows{}, false},
+	} {
+		for sender, send := range senders {
+			t.Run(sender+", then "+name, func(t *testing.T) {
+				s := newStory(t)
+				send(s)
+				s.send(Delivered{NotSent})
+
+				s.send(FactsChanged{})
+				finish[PlanFollow](s, Followed{Rows: c.found})
+
+				assert.Equal(t, !c.resent, len(emitted[Read](s)) > 0, "a comparison must end the request instead")
+				s.wait(time.Second)
+				assert.Equal(t, c.resent, len(emitted[Deliver](s)) > 0)
+			})
+		}
+	}
+}
+
+func TestAnUpdateThatWasTakenOverIsNotMistakenForTheNext(t *testing.T) {
+	s := newStory(t)
+	s.accept(messages.Update, messages.KindLoadBalancer)
+	finish[Apply](s, Applied{Statuses: released, Stamps: "ours", Rows: Rows{Exist: true}})
+	s.send(Delivered{NotSent})
+	s.send(FactsChanged{})
+	finish[PlanFollow](s, Followed{Rows: Rows{Exist: true, Takeovers: 1}})
+
+	next := pending(epoch, messages.ExactMatch)
+	next.Rows.Stamps, next.Rows.Takeovers = "theirs", 1
+	s.readTwice(next)
+
+	assert.Empty(t, emitted[Plan](s))
+	assert.Len(t, emitted[Forget](s), 1)
+}
+
 func TestRefusals(t *testing.T) {
 	s := transcribe(t)
 	refuse := func() {
@@ -179,7 +236,7 @@ func TestRefusals(t *testing.T) {
 	reading := pending(epoch, messages.ExactMatch)
 	s.readTwice(reading)
 	finish[Plan](s, Planned{Changes: true})
-	finish[Repair](s, Repaired{released})
+	finish[Repair](s, Repaired{Statuses: released})
 	refuse()
 	s.showStatus()
 
@@ -188,6 +245,6 @@ func TestRefusals(t *testing.T) {
 	reading.Rows.Takeovers++
 	s.readTwice(reading)
 	finish[Plan](s, Planned{Changes: true})
-	finish[Repair](s, Repaired{released})
+	finish[Repair](s, Repaired{Statuses: released})
 	s.send(Delivered{Acknowledged})
 }

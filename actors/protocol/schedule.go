@@ -179,7 +179,7 @@ func (m *Machine) failCompare(failure Failure) {
 
 // finishCompare ends a comparison that has reached its conclusion, with the statuses that it owes.
 // If it changed or ended anything, one more follows: it may have raced with another daemon.
-func (m *Machine) finishCompare(acted bool, statuses messages.Statuses) {
+func (m *Machine) finishCompare(acted bool, repaired Repaired) {
 	c := &m.comparison
 	ended := m.takeUnconfirmed()
 	r := m.endRun()
@@ -197,10 +197,10 @@ func (m *Machine) finishCompare(acted bool, statuses messages.Statuses) {
 		m.emit(AnswerSync{ID: r.sync.ID, Failed: true})
 		r.sync.ID = 0
 	}
-	if len(statuses) > 0 {
+	if len(repaired.Statuses) > 0 {
 		m.post(report{
-			statuses: statuses, refresh: m.following.overlapped, requests: ended, ending: EndedRecovered,
-			expires: m.now.Add(m.config.repairFreshFor()), upTo: r.upTo, sync: r.sync.ID,
+			statuses: repaired.Statuses, refresh: m.following.overlapped, requests: ended, ending: EndedRecovered,
+			expires: m.now.Add(m.config.repairFreshFor()), upTo: r.upTo, rows: repaired.Rows, sync: r.sync.ID,
 		})
 		return
 	}

@@ -151,7 +151,7 @@ func (s *search) events(m *Machine, in input) []Event {
 	case comparisonPlanned:
 		result = Planned{Changes: in.changes}
 	case comparisonRepaired:
-		result = Repaired{s.script.statuses(in.octavia.pending)}
+		result = Repaired{Statuses: s.script.statuses(in.octavia.pending)}
 	case timerChecked:
 		if !m.timer.IsZero() && !m.timer.After(present) {
 			return []Event{Tick{}}

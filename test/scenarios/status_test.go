@@ -205,6 +205,31 @@ func TestOnlyOneOfTwoControllersTakesAnOperationOver(t *testing.T) {
 	s.converge()
 }
 
+func TestAStatusThatWaitedForTheDriverAgentIsDroppedAfterATakeover(t *testing.T) {
+	s := running(t, cloud.Settings{"ovnlb.pending_grace": "86400"}) // so that the status cannot expire by age
+	lb := s.create(s.web())
+	other := s.addController(verifying)
+	other.start()
+	waitsFor := func(work string) func() bool {
+		return func() bool { return strings.HasPrefix(s.actor(lb.ID).Postponed, work) }
+	}
+	startAgent := s.StopDriverAgent()
+	require.NoError(t, s.Update(lb.Pools[0].ID, cloud.Fields{"name": "applied, and not reported"}))
+	s.until(waitsFor("a status"), "the request is not applied")
+
+	s.Octavia.Age(lb.ID, longAgo)
+	s.until(func() bool { // a daemon that has just started takes nothing over
+		_, err := other.Sync(nil)
+		return err == nil && s.provisioning(lb.ID) == messages.Active
+	}, "the other daemon does not take over")
+	s.until(waitsFor("the comparison"), "the first daemon keeps its status")
+	require.NoError(t, s.Unattended().CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
+	startAgent()
+
+	s.awaitIdle(lb)
+	assert.Equal(t, messages.PendingUpdate, s.provisioning(lb.ID), "the next operation is not done")
+}
+
 func TestDeletingAPoolReportsActiveOnceAtTheEnd(t *testing.T) {
 	s := running(t)
 	lb := s.create(monitored(s.web()))
