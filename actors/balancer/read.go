@@ -45,13 +45,12 @@ func (t *task) read(ctx context.Context, c *comparison, e protocol.Read, own []m
 	if c.octavia, err = t.readOctavia(ctx, c.rows.stored, e.Assume, own); err != nil {
 		return nil, err
 	}
-	state, pending := c.rows.state, lb.Pending(c.octavia.Statuses)
+	rows, pending := c.rows.rows(), lb.Pending(c.octavia.Statuses)
+	rows.Created, rows.Stamps = time.Unix(c.rows.intent.Created, 0), c.rows.state.Stamps()
+	rows.DeletedHere = c.octavia.gone && t.env.Journal.Generation(t.id) < 0
+	rows.ConnectedSince = t.env.OVN.Status().Northbound.Since
 	reading := protocol.Reading{
-		Rows: protocol.Rows{
-			Exist: len(state.Rows) > 0, Created: time.Unix(c.rows.intent.Created, 0),
-			Stamps: state.Stamps(), Takeovers: state.Takeovers(), Generation: state.Generation(),
-			DeletedHere: c.octavia.gone && t.env.Journal.Generation(t.id) < 0, ConnectedSince: t.env.OVN.Status().Northbound.Since,
-		},
+		Rows: rows,
 		Octavia: protocol.OctaviaView{
 			Gone: c.octavia.gone, Assumed: c.octavia.assumed, Locked: c.octavia.Status().Provisioning.Pending(),
 			ChangedAt: c.octavia.ChangedAt, Operating: c.octavia.Status().Operating,

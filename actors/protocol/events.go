@@ -127,7 +127,7 @@ type (
 		Rejected bool
 		// Stamps identifies the intent that it left in the rows.
 		Stamps string
-		// Rows is how it left them, or zero if it committed nothing.
+		// Rows describes what it committed, and is zero if it committed nothing.
 		Rows Rows
 	}
 	// Followed says what a look at the changed facts found.
@@ -163,7 +163,7 @@ type (
 	// Repaired holds the statuses that Octavia has wrong, or is waiting for.
 	Repaired struct {
 		Statuses messages.Statuses
-		// Rows is how it left them, or zero if it committed nothing.
+		// Rows describes what it committed, and is zero if it committed nothing.
 		Rows Rows
 	}
 )

@@ -32,8 +32,8 @@ type report struct {
 	// upTo is the last request that it takes into account. Once Octavia has admitted a later one, it
 	// is no longer waiting for this report, which has then expired too.
 	upTo uint64
-	// rows is how the work that it reports left them. It is superseded, which also makes it expire,
-	// once they show that another daemon has taken the operation over or carried out a later one.
+	// rows describes what the reported work committed. The report is superseded, and so expires, once
+	// later rows show that another daemon has taken the operation over or carried out a later one.
 	rows       Rows
 	superseded bool
 	// sync, if not zero, is answered when the report has left the outbox.
