@@ -1,0 +1,130 @@
+package neutron
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+
+	"ovnlb/messages"
+)
+
+// These name the security groups of all prober ports and of all proxy ports. One group for each load
+// balancer would soon reach the project's quota.
+var groupNames = map[string]string{messages.ProberOwner: "ovnlb-probers", messages.ProxyOwner: "ovnlb-proxies"}
+
+// group is a security group. The library's own type cannot tell a stateless one from a Neutron that
+// lacks the field.
+type group struct {
+	ID        string               `json:"id"`
+	ProjectID string               `json:"project_id"`
+	Stateful  *bool                `json:"stateful"`
+	Rules     []rules.SecGroupRule `json:"security_group_rules"`
+}
+
+// stateless groups make OVN skip connection tracking, so a proxy's replies would not get the VIP's address back.
+func (g group) stateless() bool { return g.Stateful != nil && !*g.Stateful }
+
+// EnsureGroup returns the id of the security group for the ports of one device owner. It makes or mends the
+// group as needed, because operators decide which rules a new group has, and whether it is stateful.
+func (c *Client) EnsureGroup(ctx context.Context, owner string) (id string, err error) {
+	found, err := c.groups(ctx, owner)
+	if err != nil {
+		return "", err
+	}
+	var kept group
+	if i := slices.IndexFunc(found, func(g group) bool { return !g.stateless() }); i >= 0 {
+		kept = found[i]
+	} else if kept, err = c.createGroup(ctx, groupNames[owner]); err != nil {
+		return "", err
+	}
+	for _, rule := range missingRules(owner, kept.Rules) {
+		rule.SecGroupID = kept.ID
+		err := c.call(ctx, "adding a rule to security group "+groupNames[owner], func(client *gophercloud.ServiceClient) error {
+			return rules.Create(ctx, client, rule).Err
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	for _, other := range found {
+		if other.ID != kept.ID { // Neutron does not make a group stateful while ports have it.
+			err = cmp.Or(err, c.replaceGroup(ctx, owner, other.ID, kept.ID))
+		}
+	}
+	return kept.ID, err
+}
+
+func (c *Client) createGroup(ctx context.Context, name string) (made group, err error) {
+	err = c.call(ctx, "creating security group "+name, func(client *gophercloud.ServiceClient) error {
+		options := groups.CreateOpts{Name: name, Description: "For the ports of ovnlb's host agents"}
+		if err := groups.Create(ctx, client, options).ExtractIntoStructPtr(&made, "security_group"); err != nil || !made.stateless() {
+			return err
+		}
+		// Naming this field in the first call would fail where Neutron offers no stateless groups.
+		return groups.Update(ctx, client, made.ID, groups.UpdateOpts{Stateful: new(true)}).Err
+	})
+	return made, err
+}
+
+// replaceGroup moves our ports from one group to another, and deletes the first.
+func (c *Client) replaceGroup(ctx context.Context, owner, oldID, newID string) error {
+	err := c.call(ctx, "moving ports out of security group "+oldID, func(client *gophercloud.ServiceClient) error {
+		pages, err := ports.List(client, ports.ListOpts{DeviceOwner: owner, SecurityGroups: []string{oldID}}).AllPages(ctx)
+		if err != nil {
+			return err
+		}
+		listed, err := ports.ExtractPorts(pages)
+		for _, port := range listed {
+			if err == nil && slices.Contains(port.SecurityGroups, oldID) {
+				err = ports.Update(ctx, client, port.ID, ports.UpdateOpts{SecurityGroups: &[]string{newID}}).Err
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.deleteUnusedGroup(ctx, oldID)
+}
+
+// DeleteGroup removes the security group of one device owner. Neutron keeps it while any port has it.
+func (c *Client) DeleteGroup(ctx context.Context, owner string) error {
+	found, err := c.groups(ctx, owner)
+	for _, g := range found {
+		err = errors.Join(err, c.deleteUnusedGroup(ctx, g.ID))
+	}
+	return err
+}
+
+func (c *Client) deleteUnusedGroup(ctx context.Context, id string) error {
+	err := unlessGone(c.call(ctx, "deleting security group "+id, func(client *gophercloud.ServiceClient) error {
+		return groups.Delete(ctx, client, id).Err
+	}))
+	if errors.Is(err, messages.ErrConflict) {
+		return nil
+	}
+	return err
+}
+
+// groups returns the lowest id first, so that two daemons which have each made one keep the same.
+func (c *Client) groups(ctx context.Context, owner string) (found []group, err error) {
+	projectID, err := c.Project(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = c.call(ctx, "listing security groups", func(client *gophercloud.ServiceClient) error {
+		pages, err := groups.List(client, groups.ListOpts{Name: groupNames[owner], ProjectID: projectID}).AllPages(ctx)
+		if err != nil {
+			return err
+		}
+		return pages.(groups.SecGroupPage).ExtractIntoSlicePtr(&found, "security_groups")
+	})
+	slices.SortFunc(found, func(a, b group) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.DeleteFunc(found, func(g group) bool { return g.ProjectID != projectID }), err
+}
