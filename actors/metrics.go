@@ -68,7 +68,7 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 			Name: "requests_refused_total", Help: "Valid requests refused for overload, shutdown or a failed journal write.",
 		}),
 		restarts: counters("actor_restarts_total", "Actors restarted after a crash.", "kind",
-			"balancer", "reporter", "watcher", "janitor", "sweeper", "maintenance", "lock-keeper", "fleet", "placer"),
+			"balancer", "reporter", "watcher", "janitor", "sweeper", "auditor", "maintenance", "lock-keeper", "fleet", "placer"),
 		sweepsDone: sweeps.WithLabelValues("done"), sweepsFailed: sweeps.WithLabelValues("failed"),
 	}
 }

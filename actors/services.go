@@ -8,8 +8,10 @@ import (
 	"ovnlb/actors/balancer"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/removals"
+	"ovnlb/actors/rights"
 	"ovnlb/messages"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
 )
 
 // Services is everything outside that the actors touch. Each actor names the part that it uses.
@@ -25,6 +27,7 @@ type OVN interface {
 	balancer.OVN
 	agents.OVN
 	removals.OVN
+	SetRights(map[string]lb.Rights)
 	Locks() (north, south ovn.Lock)
 }
 
@@ -32,6 +35,7 @@ type Neutron interface {
 	balancer.Neutron
 	ports.Neutron
 	agents.Neutron
+	rights.Neutron
 	SetPortDevice(ctx context.Context, id, owner, deviceID string) error
 	RecomputeFloatingIP(ctx context.Context, id string) error
 }

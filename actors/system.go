@@ -5,7 +5,7 @@
 //	├─ reporter      one for each load balancer that has statuses to send
 //	├─ watcher       health, topology, floating IPs
 //	├─ fleet, placer, proxy-placer, secrets, statistics: the daemon's side of the host agents
-//	└─ sweeper, janitor, maintenance, lock keeper
+//	└─ sweeper, auditor, janitor, maintenance, lock keeper
 package actors
 
 import (
@@ -25,6 +25,7 @@ import (
 	"ovnlb/actors/protocol"
 	"ovnlb/actors/removals"
 	"ovnlb/actors/reporter"
+	"ovnlb/actors/rights"
 	"ovnlb/actors/supervisor"
 	"ovnlb/actors/watcher"
 	"ovnlb/messages"
@@ -39,7 +40,9 @@ type Config struct {
 	// SettleTime is the quiet that precedes a comparison with Octavia.
 	SettleTime         time.Duration
 	MaxPendingRequests int
-	Agents             agents.Config
+	// AnyNetwork lets every project use every network.
+	AnyNetwork bool
+	Agents     agents.Config
 }
 
 const reporterPrefix = "reporter:"
@@ -48,6 +51,7 @@ const reporterPrefix = "reporter:"
 type System struct {
 	Agents  *agents.Agents
 	Commits commits.Book
+	Rights  rights.Checker
 
 	config   Config
 	services Services
@@ -59,7 +63,7 @@ type System struct {
 	gatherer                      *reporter.Gatherer
 	watchers                      map[messages.Cause]*watcher.Inbox
 	sweeper, janitor, maintenance *supervisor.Ref
-	lockKeeper                    *supervisor.Ref
+	auditor, lockKeeper           *supervisor.Ref
 
 	removals   removals.Limit
 	unfit      atomic.Pointer[messages.Unfit]
@@ -73,6 +77,9 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	agent := &watchedAgent{Agent: services.Agent}
 	services.Agent = agent
 	s := &System{config: config, services: services, started: time.Now(), removals: removals.Limit{OVN: services.OVN}}
+	s.Rights = rights.Checker{
+		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, AnyNetwork: config.AnyNetwork,
+	}
 	s.unfit.Store(new(messages.Unfit))
 	s.metrics = newMetrics(s, registry)
 	s.supervisor = supervisor.New(log, func(kind string) { s.metrics.restarts.WithLabelValues(kind).Inc() })
@@ -81,7 +88,7 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	s.startBalancers(timing, collector)
 	s.startWatchers()
 	s.Agents = agents.Start(s.supervisor, config.Agents, agents.Services{
-		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API,
+		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Rights: s.Rights,
 	})
 	registry.MustRegister(s.Agents)
 	s.startHousekeeping(timing, collector, backlog.Lost)
@@ -98,7 +105,7 @@ func (s *System) startBalancers(timing protocol.Config, collector *ports.Collect
 	env := &balancer.Environment{
 		Protocol: timing, Features: s.config.Features,
 		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Journal: services.Journal,
-		Commits: &s.Commits, Ports: collector,
+		Commits: &s.Commits, Ports: collector, Rights: s.Rights,
 		Removals: &s.removals, Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
 	}
 	s.balancers = s.supervisor.NewDirectory("balancer", "", func(id string) supervisor.Producer {
@@ -132,6 +139,9 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 		OVN: services.OVN, API: services.API, Agent: services.Agent, Balancers: s.balancers, Ports: collector,
 		Removals: &s.removals, Done: s.metrics.sweepsDone, Failed: s.metrics.sweepsFailed,
 	}.Produce)
+	s.auditor = s.supervisor.Spawn("auditor", "auditor", housekeeping.Auditor{
+		Interval: s.config.SweepInterval, OVN: services.OVN, Rights: s.Rights,
+	}.Produce)
 	s.janitor = s.supervisor.Spawn("janitor", "janitor", housekeeping.Janitor{
 		OVN: services.OVN, Neutron: services.Neutron, Ports: collector,
 	}.Produce)
@@ -141,7 +151,7 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 }
 
 func (s *System) housekeepers() []*supervisor.Ref {
-	return []*supervisor.Ref{s.sweeper, s.janitor, s.maintenance, s.lockKeeper}
+	return []*supervisor.Ref{s.sweeper, s.auditor, s.janitor, s.maintenance, s.lockKeeper}
 }
 
 func (s *System) resume(backlog journal.Backlog) {

@@ -84,6 +84,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not run with what its configuration files say. Run ovnlb doctor there"
+      - alert: OvnlbDeadHostsUnnoticed
+        expr: ovnlb_hosts_muted == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Members on a dead host would stay ONLINE. Remove enable_chassis_nb_cfg_update=false from NB_Global
       - alert: OvnlbMembersUnprobed
         expr: ovnlb_host_agent_unprobed_members > 0
         for: 1m

@@ -39,6 +39,8 @@ type LoadBalancer struct {
 	Name     string   `json:"name,omitzero"`
 	Provider Provider `json:"provider,omitzero"`
 	Disabled bool     `json:"disabled,omitzero"`
+	// ProjectID is known only for one that has come from Octavia, and not from the rows.
+	ProjectID string `json:"project_id,omitzero"`
 	// ProxyTCP is the flavor that has proxies serve plain TCP too.
 	ProxyTCP  bool       `json:"proxy_tcp,omitzero"`
 	VIPs      []VIP      `json:"vips,omitempty"` // the main one first

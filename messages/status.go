@@ -46,6 +46,7 @@ type Tree map[Object]Operating
 // StatusSnapshot is what Octavia's REST API says about one load balancer.
 type StatusSnapshot struct {
 	ID        string
+	ProjectID string
 	Provider  Provider
 	ChangedAt time.Time
 	// Statuses holds every object, or in a listing the load balancer alone.

@@ -7,20 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 	"golang.org/x/sync/singleflight"
 
 	"ovnlb/messages"
 )
-
-// maxSubnets bounds the cache of subnets, which is emptied when it is full.
-const maxSubnets = 10_000
 
 // Session gives an authenticated client of the network service.
 type Session interface {
@@ -32,11 +27,11 @@ type Client struct {
 	probePorts singleflight.Group
 
 	mu      sync.Mutex
-	subnets map[string]messages.Subnet
+	subnets map[string]subnet
 }
 
 func New(session Session) *Client {
-	return &Client{session: session, subnets: map[string]messages.Subnet{}}
+	return &Client{session: session, subnets: map[string]subnet{}}
 }
 
 // call makes one request, and sorts its failure into the errors of package messages.
@@ -90,35 +85,6 @@ func (a *answer) Unwrap() []error { return a.kinds }
 // ForTenant returns what Neutron would have told a tenant who made the same mistake, or "" if the
 // fault may lie with our rights or with Neutron.
 func (a *answer) ForTenant() string { return a.forTenant }
-
-// Subnet asks Neutron once, since a subnet's network and prefix never change.
-func (c *Client) Subnet(ctx context.Context, id string) (messages.Subnet, error) {
-	c.mu.Lock()
-	subnet, known := c.subnets[id]
-	c.mu.Unlock()
-	if known {
-		return subnet, nil
-	}
-	err := c.call(ctx, "reading subnet "+id, func(client *gophercloud.ServiceClient) error {
-		found, err := subnets.Get(ctx, client, id).Extract()
-		if err != nil {
-			return err
-		}
-		subnet.NetworkID = found.NetworkID
-		subnet.Prefix, err = netip.ParsePrefix(found.CIDR)
-		return err
-	})
-	if err != nil {
-		return messages.Subnet{}, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.subnets) >= maxSubnets {
-		clear(c.subnets)
-	}
-	c.subnets[id] = subnet
-	return subnet, nil
-}
 
 // RecomputeFloatingIP makes Neutron write a floating IP's NAT row afresh. It rewrites the
 // description unchanged, because an empty update would disassociate the address.

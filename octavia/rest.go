@@ -58,7 +58,7 @@ type resource struct {
 }
 
 func (r resource) snapshot() messages.StatusSnapshot {
-	snapshot := messages.StatusSnapshot{ID: r.ID, Provider: r.Provider, Statuses: messages.Statuses{}}
+	snapshot := messages.StatusSnapshot{ID: r.ID, ProjectID: r.ProjectID, Provider: r.Provider, Statuses: messages.Statuses{}}
 	snapshot.ChangedAt, _ = time.Parse("2006-01-02T15:04:05", strings.TrimSuffix(cmp.Or(r.UpdatedAt, r.CreatedAt), "Z"))
 	r.addTo(snapshot.Statuses, messages.KindLoadBalancer)
 	return snapshot

@@ -47,6 +47,14 @@ type Demand struct {
 	Uncertain bool
 }
 
+// UsersOf lists the load balancers that have members probed from a subnet.
+func (d Demand) UsersOf(subnetID string) (loadBalancerIDs []string) {
+	for _, pool := range d.Subnets[subnetID].Pools {
+		loadBalancerIDs = append(loadBalancerIDs, d.Owners[pool.Monitor.ID])
+	}
+	return slices.Compact(loadBalancerIDs)
+}
+
 // AgentDemand gives the same answer, in the same order, on every daemon.
 func (v View) AgentDemand() Demand {
 	var ids []string
@@ -59,7 +67,7 @@ func (v View) AgentDemand() Demand {
 	demand := Demand{Subnets: map[string]lb.SubnetProbes{}, Owners: map[string]string{}}
 	for _, id := range ids {
 		stored := v.Stored(id)
-		demand.Uncertain = demand.Uncertain || stored.Problem != nil || stored.Unreadable
+		demand.Uncertain = demand.Uncertain || stored.Origin != lb.Stamped
 		for subnetID, own := range lb.AgentProbes(stored.Intent, v) {
 			for _, pool := range own.Pools {
 				demand.Owners[pool.Monitor.ID] = id

@@ -1,6 +1,7 @@
 package ovn
 
 import (
+	"strings"
 	"time"
 
 	"ovnlb/messages"
@@ -16,6 +17,7 @@ type hosts struct {
 	// sequence is nb_cfg, and risen the uptime at which it last changed.
 	sequence int
 	risen    time.Duration
+	options  map[string]string
 	// edited means that the hosts' states may be out of date.
 	edited bool
 
@@ -48,10 +50,27 @@ func newHosts() hosts {
 
 func (h *hosts) global(c *ovsdb.Change) {
 	h.northd, h.edited = !c.Deleted, true
-	for range c.Columns {
-		h.sequence, h.risen = c.Int(), uptime()
+	if c.Deleted {
+		h.options = nil
+	}
+	for column := range c.Columns {
+		switch column {
+		case "nb_cfg":
+			h.sequence, h.risen = c.Int(), uptime()
+		case "options":
+			h.options = c.PatchMap(h.options)
+		}
 	}
 }
+
+// muted reports whether the operator has told the chassis not to confirm nb_cfg. Only those of OVN 26.03 and
+// later obey, so a chassis that stays behind while others answer is then no more likely to be dead.
+func (h *hosts) muted() bool {
+	return strings.EqualFold(h.options["enable_chassis_nb_cfg_update"], "false")
+}
+
+// HostsMuted reports whether OVN's settings keep a dead host from being noticed.
+func (v View) HostsMuted() bool { return v.south.muted() }
 
 func (h *hosts) host(c *ovsdb.Change) {
 	row := entry(h.rows, c.UUID)
@@ -122,7 +141,11 @@ func (h *hosts) review(now, patience time.Duration) (portIDs []string) {
 			continue
 		}
 		h.byChassis[row.chassis] = row
-		if row.advance(h.sequence, credible, now, patience) {
+		due := h.sequence
+		if h.muted() {
+			due = row.sequence
+		}
+		if row.advance(due, credible, now, patience) {
 			changed[row.chassis] = true
 		}
 	}

@@ -35,3 +35,16 @@ func TestAHostIsSilentOnlyWhileAnotherAnswers(t *testing.T) {
 	a.sequence, b.sequence = 2, 2
 	assert.Equal(t, []string{"on-b"}, h.review(8*patience, patience))
 }
+
+func TestNoHostIsBlamedWhileOVNTellsThemNotToAnswer(t *testing.T) {
+	const patience = time.Minute
+	h := newHosts()
+	h.rows["old"] = &host{Host: lb.Host{Name: "old"}, chassis: "old", sequence: 1}
+	h.rows["obedient"] = &host{Host: lb.Host{Name: "obedient"}, chassis: "obedient"}
+	h.sequence, h.options = 1, map[string]string{"enable_chassis_nb_cfg_update": "false"}
+
+	h.review(time.Second, patience)
+	h.review(5*patience, patience)
+
+	assert.Equal(t, lb.HostAnswering, h.rows["obedient"].State)
+}

@@ -64,6 +64,7 @@ type Databases struct {
 	south       *southbound
 	agents      map[string][]messages.AgentResult
 	deployments map[string]lb.Deployment
+	rights      map[string]lb.Rights
 	revision    uint64
 }
 
@@ -139,7 +140,7 @@ func (d *Databases) Locks() (north, south Lock) { return d.nb, d.sb }
 func (d *Databases) Read(read func(View)) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	read(View{d.north, d.south, d.agents, d.deployments, d.revision})
+	read(View{d.north, d.south, d.agents, d.deployments, d.rights, d.revision})
 }
 
 // Refresh returns once the cache holds everything that the Northbound database held at the call.

@@ -22,7 +22,7 @@ var southboundTables = []ovsdb.Table{
 		Name: tableMonitor, Columns: []string{"logical_port", "ip", "port", "protocol", "status"},
 		Optional: []string{"type"},
 	},
-	{Name: tableSouthGlobal, Columns: []string{"nb_cfg"}},
+	{Name: tableSouthGlobal, Columns: []string{"nb_cfg", "options"}},
 	{Name: tableHost, Columns: []string{"name", "chassis", "nb_cfg"}},
 	{
 		Name: tableBinding, Columns: []string{"logical_port", "chassis"},

@@ -56,7 +56,7 @@ func (d *Databases) askHosts(ctx context.Context) {
 		d.Read(func(view View) {
 			sequence, considered = view.south.sequence, view.south.risen
 			if uptime()-considered >= d.HostCheckInterval {
-				considered, due = uptime(), len(view.south.byChassis) > 0 && view.north.monitorsMembers()
+				considered, due = uptime(), len(view.south.byChassis) > 0 && !view.HostsMuted() && view.north.monitorsMembers()
 			}
 		})
 		if due {

@@ -18,6 +18,7 @@ type View struct {
 	south       *southbound
 	agents      map[string][]messages.AgentResult
 	deployments map[string]lb.Deployment
+	rights      map[string]lb.Rights
 	revision    uint64
 }
 

@@ -52,12 +52,18 @@ type API interface {
 	Statistics(ctx context.Context, listenerID string) (messages.Counters, error)
 }
 
+// Rights says what a load balancer's project could do itself.
+type Rights interface {
+	RequirePort(ctx context.Context, intent lb.Intent, subnetID string) error
+}
+
 // Services is everything outside that these actors touch.
 type Services struct {
 	OVN     OVN
 	Neutron Neutron
 	Agent   DriverAgent
 	API     API
+	Rights  Rights
 }
 
 type Config struct {
@@ -78,6 +84,7 @@ type Agents struct {
 	neutron  Neutron
 	octavia  DriverAgent
 	api      API
+	rights   Rights
 	started  time.Time
 	sessions sessions
 	vault    vault
@@ -99,7 +106,7 @@ type Agents struct {
 func Start(s *supervisor.Supervisor, config Config, services Services) *Agents {
 	a := &Agents{
 		config: config, ovn: services.OVN, neutron: services.Neutron, octavia: services.Agent, api: services.API,
-		started: time.Now(),
+		rights: services.Rights, started: time.Now(),
 	}
 	a.state.Store(&State{})
 	a.trouble.Store(&trouble{})

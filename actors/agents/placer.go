@@ -10,6 +10,7 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
 )
 
 const (
@@ -30,6 +31,7 @@ type placer struct {
 	retry time.Duration
 	// grouped means that the ports' security group may exist.
 	grouped bool
+	mended  time.Time
 	// refused holds when Neutron last refused each port, so that a full subnet holds up no other.
 	refused map[site]refusal
 }
@@ -55,7 +57,9 @@ func (p *placer) Receive(message any) {
 	p.self.Rest(err)
 	setProblem(&p.placeProblem, err)
 	if err == nil {
-		p.retry = 0
+		if p.retry = 0; p.grouped {
+			p.self.SetTimer(time.Now().Add(mendInterval))
+		}
 		return
 	}
 	p.retry = min(max(2*p.retry, firstRetry), longestRetry)
@@ -92,7 +96,7 @@ func (p *placer) round(ctx context.Context) error {
 	for _, agent := range p.state.Load().Agents {
 		presence[agent.Host] = agent.Presence
 	}
-	return p.carryOut(ctx, place(demand, ports, presence), demand)
+	return cmp.Or(p.carryOut(ctx, place(demand, ports, presence), demand), p.mendGroup(ctx, messages.ProberOwner, &p.mended))
 }
 
 func (p *placer) carryOut(ctx context.Context, plan placement, demand ovn.Demand) (problem error) {
@@ -109,7 +113,7 @@ func (p *placer) carryOut(ctx context.Context, plan placement, demand ovn.Demand
 	for _, at := range plan.create {
 		last, known := p.refused[at]
 		if (!known || time.Since(last.at) >= p.retry) && !outOfTime() {
-			last = refusal{p.createPort(ctx, groupID, messages.AgentPortRequest{
+			last = refusal{p.createPort(ctx, groupID, demand.UsersOf(at.subnetID), messages.AgentPortRequest{
 				Name: messages.ProberPortName(at.subnetID, at.host), Owner: messages.ProberOwner, Host: at.host,
 				NetworkID: demand.Subnets[at.subnetID].NetworkID, SubnetID: at.subnetID,
 			}), time.Now()}
@@ -136,7 +140,20 @@ func (p *placer) carryOut(ctx context.Context, plan placement, demand ovn.Demand
 	return problem
 }
 
-func (a *Agents) createPort(ctx context.Context, groupID func() (string, error), port messages.AgentPortRequest) (err error) {
+// createPort makes one only if the project of one of these load balancers could do so at this moment.
+func (a *Agents) createPort(
+	ctx context.Context, groupID func() (string, error), loadBalancerIDs []string, port messages.AgentPortRequest,
+) (err error) {
+	for _, id := range loadBalancerIDs {
+		var intent lb.Intent
+		a.ovn.Read(func(view ovn.View) { intent = view.Stored(id).Intent })
+		if err = a.rights.RequirePort(ctx, intent, port.SubnetID); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
 	if port.GroupID, err = groupID(); err != nil {
 		return err
 	}

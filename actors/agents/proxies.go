@@ -22,6 +22,8 @@ const (
 	withdrawalTime = 3 * time.Second
 	// retirementTime bounds how long a proxy may keep its ports while it finishes its connections.
 	retirementTime = 10 * time.Minute
+	// longestPatience bounds how long a new proxy gets to start, in units of agent_lost_after.
+	longestPatience = 30
 )
 
 // proxyRoster says which proxies there are.
@@ -30,6 +32,8 @@ type proxyRoster struct {
 	ports  []ovn.AgentPort
 	// byID has every proxy that has ports and is, or may be, needed.
 	byID map[string]*placed
+	// shortSince is when each load balancer that has a proxy in trouble last had none.
+	shortSince map[string]time.Time
 	// of is by load balancer, and on by host. Both are in a fixed order.
 	of, on map[string][]*placed
 }
@@ -48,7 +52,7 @@ func (f *fleet) replanProxies(demand map[string]lb.ProxyDemand, ports []ovn.Agen
 	if reflect.DeepEqual(demand, old.demand) && reflect.DeepEqual(ports, old.ports) {
 		return false
 	}
-	r := proxyRoster{demand, ports, map[string]*placed{}, map[string][]*placed{}, map[string][]*placed{}}
+	r := proxyRoster{demand, ports, map[string]*placed{}, old.shortSince, map[string][]*placed{}, map[string][]*placed{}}
 	grouped := groupProxies(ports)
 	for _, id := range slices.Sorted(maps.Keys(grouped)) {
 		if due := demand[id]; due.Known && len(due.Subnets) == 0 {
@@ -157,12 +161,20 @@ func (f *fleet) stateOf(p *placed) *messages.ProxyState {
 // reviewProxies follows the clock. It reports whether a proxy has become lost, or has ended.
 func (f *fleet) reviewProxies(now time.Time) bool {
 	t, wanted := trouble{map[string]bool{}, map[string]bool{}}, map[messages.SecretID]messages.Object{}
+	short := map[string]time.Time{}
 	for id, p := range f.proxies.byID {
-		enlisted, _ := f.proxies.demand[p.LoadBalancerID].Find(id)
+		enlisted, inRows := f.proxies.demand[p.LoadBalancerID].Find(id)
 		state, h := f.stateOf(p), f.hosts[p.Host]
 		p.troubledSince = since(p.troubledSince, now, state == nil || !state.Up || enlisted.Unreachable)
 		p.retiredSince = since(p.retiredSince, now, enlisted.Retiring)
-		if past(p.troubledSince, now, f.config.LostAfter) {
+		limit := f.config.LostAfter
+		if !p.troubledSince.IsZero() {
+			short[p.LoadBalancerID] = cmp.Or(f.proxies.shortSince[p.LoadBalancerID], now)
+			if !inRows && h.Presence == Live {
+				limit = patience(limit, p.troubledSince.Sub(short[p.LoadBalancerID]))
+			}
+		}
+		if past(p.troubledSince, now, limit) {
 			t.lost[id] = true
 		}
 		withdrawn := past(p.retiredSince, now, withdrawalTime)
@@ -176,11 +188,18 @@ func (f *fleet) reviewProxies(now time.Time) bool {
 			maps.Copy(wanted, p.wants(state))
 		}
 	}
+	f.proxies.shortSince = short
 	if !maps.Equal(wanted, f.wanted) {
 		f.wanted = wanted
 		f.fetcher.Send(secretsWanted(wanted))
 	}
 	return !reflect.DeepEqual(f.trouble.Swap(&t), &t)
+}
+
+// patience returns how long a new proxy gets to start, given how long its predecessors have tried. On slow
+// hosts each replacement would otherwise be thrown away just like the last, and add to their load.
+func patience(lostAfter, tried time.Duration) time.Duration {
+	return min(max(lostAfter, 2*tried), longestPatience*lostAfter)
 }
 
 // since returns when a condition began to hold, or zero if it does not.

@@ -89,9 +89,15 @@ func placeProxies(demand map[string]lb.ProxyDemand, ports []ovn.AgentPort, agent
 		if !due.Known {
 			continue
 		}
+		occupied := func(host string) bool {
+			return slices.ContainsFunc(proxies[id], func(p proxy) bool { return p.Host == host && p.Rebuild >= due.Rebuild })
+		}
+		elsewhere := slices.ContainsFunc(hosts, func(host string) bool { return !occupied(host) })
 		for _, p := range proxies[id] {
 			enlisted, inRows := due.Find(p.ID())
-			wanted := !enlisted.Retiring && !t.lost[p.ID()] && !byHost[p.Host].Drained && p.Rebuild >= due.Rebuild
+			// Starting afresh on the same host would only undo the progress of one that is slow to start.
+			lost := t.lost[p.ID()] && (inRows || elsewhere || byHost[p.Host].Presence != Live)
+			wanted := !enlisted.Retiring && !lost && !byHost[p.Host].Drained && p.Rebuild >= due.Rebuild
 			if len(due.Subnets) == 0 || enlisted.Retiring && t.ended[p.ID()] || !inRows && !wanted {
 				plan.remove = append(plan.remove, p.ports...)
 				continue
@@ -105,8 +111,7 @@ func placeProxies(demand map[string]lb.ProxyDemand, ports []ovn.AgentPort, agent
 		}
 		slices.SortFunc(hosts, func(a, b string) int { return cmp.Or(load[a]-load[b], cmp.Compare(a, b)) })
 		for _, host := range hosts {
-			there := func(p proxy) bool { return p.Host == host && p.Rebuild >= due.Rebuild }
-			if missing > 0 && len(due.Subnets) > 0 && !slices.ContainsFunc(proxies[id], there) {
+			if missing > 0 && len(due.Subnets) > 0 && !occupied(host) {
 				plan.complete(proxy{ProxySite: messages.ProxySite{LoadBalancerID: id, Rebuild: due.Rebuild, Host: host}}, due)
 				load[host]++
 				missing--

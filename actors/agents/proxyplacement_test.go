@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -54,19 +55,20 @@ func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
 		trouble               trouble
 		create, remove, spare []string
 	}{
-		"new":                    {demand: needing(), agents: all, create: []string{"a", "b"}},
-		"one host":               {demand: needing(), agents: liveAgents("a"), create: []string{"a"}},
-		"no HAProxy":             {demand: needing(), agents: []Agent{{Host: "a", Presence: Live}}},
-		"silent hosts":           {demand: needing(a, b), ports: proxyPortsOn("a", "b"), agents: liveAgents("c")},
-		"lost, in service":       {needing(a, b), proxyPortsOn("a", "b"), all, trouble{lost: onA}, []string{"c"}, nil, nil},
-		"lost, never in service": {needing(b), proxyPortsOn("a", "b"), all, trouble{lost: onA}, []string{"c"}, []string{"a0"}, nil},
-		"retiring":               {needing(retired, b), proxyPortsOn("a", "b", "c"), all, trouble{}, nil, nil, nil},
-		"retired":                {needing(retired, b), proxyPortsOn("a", "b", "c"), all, trouble{ended: onA}, nil, []string{"a0"}, nil},
-		"failover":               {rebuilt, proxyPortsOn("a", "b"), liveAgents("a", "b"), trouble{}, []string{"a", "b"}, nil, nil},
-		"made twice":             {needing(a, b), proxyPortsOn("a", "a", "b"), all, trouble{}, nil, nil, []string{"a1"}},
-		"no longer needed":       {lb.ProxyDemand{Known: true}, proxyPortsOn("a"), all, trouble{}, nil, []string{"a0"}, nil},
-		"damaged rows":           {ports: proxyPortsOn("a"), agents: all},
-		"no rows":                {demand: lb.ProxyDemand{Rowless: true}, ports: proxyPortsOn("a"), agents: all},
+		"new":                               {demand: needing(), agents: all, create: []string{"a", "b"}},
+		"one host":                          {demand: needing(), agents: liveAgents("a"), create: []string{"a"}},
+		"no HAProxy":                        {demand: needing(), agents: []Agent{{Host: "a", Presence: Live}}},
+		"silent hosts":                      {demand: needing(a, b), ports: proxyPortsOn("a", "b"), agents: liveAgents("c")},
+		"lost, in service":                  {needing(a, b), proxyPortsOn("a", "b"), all, trouble{lost: onA}, []string{"c"}, nil, nil},
+		"lost, never in service":            {needing(b), proxyPortsOn("a", "b"), all, trouble{lost: onA}, []string{"c"}, []string{"a0"}, nil},
+		"slow to start, with no other host": {needing(b), proxyPortsOn("a", "b"), liveAgents("a", "b"), trouble{lost: onA}, nil, nil, nil},
+		"retiring":                          {needing(retired, b), proxyPortsOn("a", "b", "c"), all, trouble{}, nil, nil, nil},
+		"retired":                           {needing(retired, b), proxyPortsOn("a", "b", "c"), all, trouble{ended: onA}, nil, []string{"a0"}, nil},
+		"failover":                          {rebuilt, proxyPortsOn("a", "b"), liveAgents("a", "b"), trouble{}, []string{"a", "b"}, nil, nil},
+		"made twice":                        {needing(a, b), proxyPortsOn("a", "a", "b"), all, trouble{}, nil, nil, []string{"a1"}},
+		"no longer needed":                  {lb.ProxyDemand{Known: true}, proxyPortsOn("a"), all, trouble{}, nil, []string{"a0"}, nil},
+		"damaged rows":                      {ports: proxyPortsOn("a"), agents: all},
+		"no rows":                           {demand: lb.ProxyDemand{Rowless: true}, ports: proxyPortsOn("a"), agents: all},
 	} {
 		plan := placeProxies(map[string]lb.ProxyDemand{"lb": c.demand}, c.ports, c.agents, c.trouble)
 		var created []string
@@ -98,4 +100,22 @@ func TestAProxysOwnPortsAvoidTheListeners(t *testing.T) {
 	demand := lb.ProxyDemand{Subnets: []lb.ProxySubnet{frontSubnet}, Listeners: []messages.Listener{{Port: 65534}, {Port: 65532}}}
 	spec := specify(proxy{siteOn("a"), proxyPortsOn("a")}, nil, demand)
 	assert.Equal(t, []uint16{65533, 65531}, []uint16{spec.HealthPort, spec.PeerPort})
+}
+
+func TestProxiesThatNeverStartAreReplacedEverMoreSlowly(t *testing.T) {
+	f := &fleet{Agents: &Agents{config: Config{LostAfter: time.Minute}}, hosts: map[string]*host{}}
+	f.trouble.Store(&trouble{})
+	demand := map[string]lb.ProxyDemand{"lb": {Known: true, Subnets: []lb.ProxySubnet{frontSubnet}}}
+	var lives []time.Duration
+	now := time.Unix(1, 0)
+	for _, name := range []string{"a", "b", "a", "b", "a", "b"} {
+		f.replanProxies(demand, proxyPortsOn(name))
+		f.hosts[name].Presence = Live
+		born := now
+		for f.reviewProxies(now); !f.trouble.Load().lost[siteOn(name).ID()]; f.reviewProxies(now) {
+			now = now.Add(time.Minute)
+		}
+		lives = append(lives, now.Sub(born)/time.Minute)
+	}
+	assert.Equal(t, []time.Duration{1, 2, 6, 18, 30, 30}, lives, "in minutes")
 }

@@ -35,6 +35,7 @@ type proxyPlacer struct {
 	retry time.Duration
 	// grouped means that the ports' security group may exist.
 	grouped bool
+	mended  time.Time
 	// refused holds when Neutron last refused each port, so that a full subnet holds up no other.
 	refused map[proxyPort]refusal
 	// spareSince is by port id.
@@ -63,6 +64,9 @@ func (p *proxyPlacer) Receive(message any) {
 	case waiting:
 		p.retry = 0
 		p.self.SetTimer(time.Now().Add(recheckTime))
+	case p.grouped:
+		p.retry = 0
+		p.self.SetTimer(time.Now().Add(mendInterval))
 	default:
 		p.retry = 0
 	}
@@ -99,7 +103,7 @@ func (p *proxyPlacer) round(ctx context.Context) (waiting bool, err error) {
 	plan := placeProxies(demand, ports, p.state.Load().Agents, *p.trouble.Load())
 	orphans, err := p.orphans(ctx, plan.rowless, ports)
 	err = cmp.Or(p.create(ctx, plan.create), p.remove(ctx, slices.Concat(plan.remove, orphans, p.overdue(plan.spare))), err)
-	return len(plan.spare)+len(plan.rowless) > 0, err
+	return len(plan.spare)+len(plan.rowless) > 0, cmp.Or(err, p.mendGroup(ctx, messages.ProxyOwner, &p.mended))
 }
 
 // orphans returns the ports of those load balancers that Octavia does not know either.
@@ -137,7 +141,7 @@ func (p *proxyPlacer) create(ctx context.Context, due []proxyPort) (problem erro
 		if results[i] = p.refused[at]; time.Since(results[i].at) < p.retry {
 			return
 		}
-		results[i] = refusal{p.createPort(ctx, groupID, messages.AgentPortRequest{
+		results[i] = refusal{p.createPort(ctx, groupID, []string{at.LoadBalancerID}, messages.AgentPortRequest{
 			Name: at.PortName(), Owner: messages.ProxyOwner, Host: at.Host, NetworkID: at.subnet.NetworkID, SubnetID: at.subnet.ID,
 		}), time.Now()}
 		if results[i].err == nil {

@@ -138,6 +138,9 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 			}
 			return nil
 		}
+		if len(lb.Pending(octavia.Statuses)) == 0 {
+			outcome.Mark(messages.Active, lb.ServedAfterAll(d.goal, octavia.Statuses)...)
+		}
 	}
 	if octavia.Status().Provisioning.Pending() && !e.DryRun && !e.Claimed {
 		d.goal = lb.TakeOver(d.state, d.goal)
@@ -158,7 +161,7 @@ func (c *comparison) weighLoss(d *draft, outcome lb.Outcome, keep bool) {
 		return outcome[object] != "" || !c.octavia.assumed && slices.Contains(c.asked, object)
 	}
 	var kept lb.Intent
-	kept, c.repair.loses = lb.Keep(d.stored.Intent, d.intent, asked)
+	kept, c.repair.loses = lb.Keep(d.stored.Dependable(d.state), d.intent, asked)
 	if keep {
 		d.intent = kept
 	}

@@ -88,7 +88,23 @@ func (t *task) learnSubnets(ctx context.Context, d *draft) error {
 		}
 	}
 	t.locate(d)
-	return nil
+	return t.forbid(ctx, d)
+}
+
+// forbid marks the objects that the draft adds beyond the project's rights. The auditor looks after the rest.
+func (t *task) forbid(ctx context.Context, d *draft) error {
+	var checked lb.Intent
+	if d.stored.Origin == lb.Stamped {
+		checked = d.stored.Intent
+	}
+	rights, _, err := t.env.Rights.Review(ctx, checked, d.intent)
+	if err == nil {
+		t.env.OVN.Read(func(view ovn.View) { d.intent = lb.Forbid(d.intent, rights, view) })
+	}
+	if len(d.intent.Forbidden)+len(d.stored.Intent.Forbidden) > 0 { // The proxies' fronts depend on what is forbidden.
+		t.locate(d)
+	}
+	return err
 }
 
 // locate finds the members that are outside the subnet named for them, since probe ports go where they are.

@@ -11,6 +11,7 @@ import (
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
 	"ovnlb/actors/removals"
+	"ovnlb/actors/rights"
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -30,6 +31,7 @@ type Environment struct {
 
 	Commits              *commits.Book
 	Ports                *ports.Collector
+	Rights               rights.Checker
 	Removals             *removals.Limit
 	Unfinished           *journal.Unfinished
 	Balancers, Reporters *supervisor.Directory
@@ -68,7 +70,7 @@ type OVN interface {
 type Neutron interface {
 	Subnet(ctx context.Context, id string) (messages.Subnet, error)
 	Port(ctx context.Context, id string) (messages.Port, error)
-	EnsureProbePort(ctx context.Context, subnetID, networkID, projectID string) (netip.Addr, error)
+	EnsureProbePort(ctx context.Context, subnetID string) (netip.Addr, error)
 }
 
 // Agent is octavia-driver-agent: its status and get sockets.

@@ -126,7 +126,7 @@ func (t *task) follow(f follower) (protocol.Result, error) {
 	if p.found.Write {
 		t.trace.Did("followed a change: %s", cmp.Or(lb.DescribeHealth(p.stored, p.goal.Tree), p.plan.Summary()))
 		t.env.Metrics.Followed.Inc()
-		p.found.Write, p.found.Suspect = false, p.found.Suspect || p.plan.ChangesSettings()
+		p.found.Write, p.found.Suspect = false, p.found.Suspect || p.plan.ChangesSettings() || t.servedLate(p.draft)
 	}
 	t.followed = &follower{topology: p.topology}
 	return p.found, nil

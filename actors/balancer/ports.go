@@ -17,14 +17,16 @@ func (t *task) missingProbePorts(d *draft) (subnetIDs []string) {
 	return subnetIDs
 }
 
-// ensureProbePorts returns the subnets in which Neutron refused one.
+// ensureProbePorts returns the subnets in which one was refused.
 func (t *task) ensureProbePorts(ctx context.Context, d *draft) (refused []string, err error) {
 	d.sources = map[string]netip.Addr{}
 	for _, id := range t.missingProbePorts(d) {
 		t.enter(askingNeutron)
-		var projectID string
-		t.env.OVN.Read(func(view ovn.View) { projectID = lb.ProbeProject(d.intent, id, view) })
-		switch source, err := t.env.Neutron.EnsureProbePort(ctx, id, d.intent.Subnets[id].NetworkID, projectID); {
+		var source netip.Addr
+		if err = t.env.Rights.RequirePort(ctx, d.intent, id); err == nil {
+			source, err = t.env.Neutron.EnsureProbePort(ctx, id)
+		}
+		switch {
 		case errors.Is(err, messages.ErrRefused):
 			t.trace.Failed(err)
 			refused = append(refused, id)

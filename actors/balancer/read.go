@@ -127,7 +127,7 @@ func (v *octaviaView) standIn(stored lb.Stored, own []messages.Operation) {
 	}
 	v.incomplete = v.incomplete && v.Status().Provisioning != messages.PendingDelete
 	v.copy = intent.LoadBalancer
-	v.copy.Provider = v.Provider
+	v.copy.Provider, v.copy.ProjectID = v.Provider, v.ProjectID
 }
 
 // changesSettings reports whether something below the load balancer is being made or changed. The

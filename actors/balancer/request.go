@@ -171,7 +171,7 @@ func (t *task) adopt(ctx context.Context, d *draft, operation messages.Operation
 		return err
 	}
 	// The get socket alone is no reason to remove anything. The comparison that follows may.
-	d.intent, _ = lb.KeepObjects(d.stored.Intent, lb.Adopt(d.stored, octavia, h), func(messages.Object) bool { return false })
+	d.intent, _ = lb.KeepObjects(d.stored.Dependable(d.state), lb.Adopt(d.stored, octavia, h), func(messages.Object) bool { return false })
 	if err := t.learnSubnets(ctx, d); err != nil {
 		return err
 	}

@@ -45,6 +45,12 @@ func (t *task) conclude(goal lb.Goal, outcome lb.Outcome, asked time.Time, failo
 	return outcome, nil
 }
 
+// servedLate reports whether the proxies have taken something only after its request may have given up on them.
+func (t *task) servedLate(d *draft) bool {
+	waited := time.Since(time.UnixMilli(d.state.Generation()))
+	return waited >= min(lb.StragglerTime, t.env.Protocol.PendingGrace) && lb.ServesMore(d.stored, d.goal)
+}
+
 // awaitFacts returns when the cache's facts are newer than a draft's, or when a short time has passed.
 func (t *task) awaitFacts(ctx context.Context, seen uint64) error {
 	t.enter("waiting for the proxies")

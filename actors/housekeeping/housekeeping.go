@@ -1,6 +1,6 @@
 // Package housekeeping holds the actors that look after what no single load balancer owns: the lock
-// keeper, and on the holder of the Northbound lock the sweeper, the janitor and maintenance. Nobody
-// waits for them, so they may block.
+// keeper, and on the holder of the Northbound lock the sweeper, the auditor, the janitor and maintenance.
+// Nobody waits for them, so they may block.
 package housekeeping
 
 import (
@@ -37,6 +37,14 @@ func (s *schedule) runIfDue(interval time.Duration, activity string, work func(c
 	s.self.SetTimer(s.next)
 	if due {
 		run(s.self, activity, work)
+	}
+}
+
+// runWithin brings the next run forward.
+func (s *schedule) runWithin(delay time.Duration) {
+	if soon := time.Now().Add(delay); soon.Before(s.next) {
+		s.next = soon
+		s.self.SetTimer(soon)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
 )
 
@@ -109,6 +110,13 @@ func TestEachOutageFiresAnAlertAndFailsAStrictDoctor(t *testing.T) {
 		"driver not enabled": {
 			func(s *site, _ *cloud.Process) { s.Octavia.HideProvider() },
 			"warn  Octavia's API: it does not offer the provider ovn", 0, []string{"OvnlbProviderNotEnabled"},
+		},
+		"hosts told not to answer": {
+			func(s *site, _ *cloud.Process) {
+				s.SB.Commit(ovsdb.Insert("SB_Global", "", ovsdb.Row{"options": ovsdb.Map{"enable_chassis_nb_cfg_update": "false"}}))
+				s.until(func() bool { return scrapeOf(s.Host, "one")[`ovnlb_hosts_muted{job="ovnlb",instance="one"}`] == "1" })
+			},
+			"warn  dead hosts: .*enable_chassis_nb_cfg_update=false", 0, []string{"OvnlbDeadHostsUnnoticed"},
 		},
 		"Neutron down": {
 			func(s *site, _ *cloud.Process) { s.Break(cloud.NeutronAPI, cloud.ErrHangUp) },

@@ -33,6 +33,7 @@ type Config struct {
 	DriverOmitted           bool   // enabled_provider_drivers is set, and lacks ovn
 	StatusSocket, GetSocket string // Octavia's
 	StatsSocket             string
+	AnyNetwork              bool // allow_invisible_resource_usage
 	// Timeouts are those of a listener whose user names none.
 	Timeouts         messages.Timeouts
 	Socket           string // ours
@@ -95,6 +96,7 @@ func Load(sources []Source) (*Config, error) {
 		GetSocket:          readPath(agent, "get_socket_path"),
 		StatsSocket:        agent.Text("stats_socket_path"),
 		Timeouts:           readTimeouts(conf.Declare("haproxy_amphora", timeoutOptions...)),
+		AnyNetwork:         conf.Declare("networking", networkingOptions...).Bool("allow_invisible_resource_usage"),
 		Neutron:            readNeutron(neutron, serviceAuth, conf),
 		StateDir:           readPath(own, "state_dir"),
 		Features:           readFeatures(own),

@@ -13,6 +13,8 @@ var generalOptions = []oslo.Option{
 
 var apiOptions = []oslo.Option{{Name: "enabled_provider_drivers"}}
 
+var networkingOptions = []oslo.Option{{Name: "allow_invisible_resource_usage", Default: "false"}}
+
 var agentOptions = []oslo.Option{
 	{Name: "status_socket_path", Default: "/var/run/octavia/status.sock"},
 	{Name: "get_socket_path", Default: "/var/run/octavia/get.sock"},

@@ -47,6 +47,7 @@ type Neutron interface {
 	PortsNamed(ctx context.Context, names ...string) ([]messages.Port, error)
 	CreatePort(context.Context, messages.Port) (messages.Port, error)
 	DeletePort(ctx context.Context, id string) error
+	Allocates(ctx context.Context, subnetID string, address netip.Addr) (bool, error)
 }
 
 // Driver serves POST /v1/driver/{method}, whose body holds the arguments of the octavia-lib
@@ -56,6 +57,7 @@ type Driver struct {
 	Cache    Cache
 	Ports    Ports
 	Neutron  Neutron
+	Rights   Rights
 	Agent    octavia.Agent
 	Features messages.Features
 	Log      zerolog.Logger
@@ -101,6 +103,9 @@ func (d Driver) call(ctx context.Context, method string, args arguments) (any, e
 		return d.createVIPPorts(ctx, args)
 	}
 	request, err := d.translate(ctx, method, args)
+	if err == nil {
+		err = d.admitRights(ctx, request, args)
+	}
 	if err == nil {
 		err = d.admitResult(ctx, request)
 	}

@@ -43,6 +43,11 @@ func (d Driver) createVIPPorts(ctx context.Context, args arguments) (any, error)
 	if err != nil {
 		return nil, err
 	}
+	for _, vip := range vips {
+		if err := d.admitVIPAddress(ctx, projectID, vip); err != nil {
+			return nil, err
+		}
+	}
 	if err := d.allocate(ctx, id, projectID, vips); err != nil {
 		return nil, err
 	}
@@ -92,7 +97,10 @@ func (d Driver) allocateOne(ctx context.Context, id string, port messages.Port, 
 	})
 	switch {
 	case vip.PortID != "": // a user's port is only read
-		port, err = d.Neutron.Port(ctx, vip.PortID)
+		projectID := port.ProjectID
+		if port, err = d.Neutron.Port(ctx, vip.PortID); err == nil {
+			err = admitVIPPort(projectID, port)
+		}
 	case earlier >= 0:
 		port = existing[earlier]
 	default:

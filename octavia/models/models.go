@@ -30,6 +30,7 @@ const (
 type LoadBalancer struct {
 	ID             string     `json:"loadbalancer_id"`
 	Name           string     `json:"name"`
+	ProjectID      string     `json:"project_id"`
 	AdminStateUp   *bool      `json:"admin_state_up"`
 	VIPAddress     string     `json:"vip_address"`
 	VIPPortID      string     `json:"vip_port_id"`
@@ -125,7 +126,7 @@ type Monitor struct {
 
 func (m LoadBalancer) Convert() (messages.LoadBalancer, error) {
 	lb := messages.LoadBalancer{ID: m.ID, Name: Clip(m.Name), Disabled: disabled(m.AdminStateUp)}
-	lb.ProxyTCP = m.Flavor.ProxyTCP
+	lb.ProjectID, lb.ProxyTCP = m.ProjectID, m.Flavor.ProxyTCP
 	if err := cmp.Or(CheckID("loadbalancer_id", m.ID), AtMost("additional_vips", len(m.AdditionalVIPs), messages.MaxAdditionalVIPs)); err != nil {
 		return lb, err
 	}

@@ -61,9 +61,9 @@ func (w witnesses) judgeByAgents(was verdict) verdict {
 	return verdict{false, reasonUnprobed}
 }
 
-// probeSubnet returns the subnet from which agents probe a member. Octavia has checked that the tenant
-// may use the subnet named for the member. An agent's port is inside its subnet, where security groups
-// often admit everything, so any other address must belong to a port of the load balancer's project.
+// probeSubnet returns the subnet from which agents probe a member. An agent's port is inside its subnet,
+// where security groups often admit everything. So an address outside the subnet that was named for the member
+// must belong to a port of the load balancer's project.
 func (intent Intent) probeSubnet(member messages.Member, facts Facts) (string, messages.Subnet, bool) {
 	address, named := member.MonitorEndpoint().Addr(), intent.Subnets[member.SubnetID]
 	if !messages.Probeable(address) || len(intent.VIPs) == 0 {
@@ -92,7 +92,7 @@ type SubnetProbes struct {
 
 // AgentProbes returns what agents must probe for a load balancer, by subnet.
 func AgentProbes(intent Intent, facts Facts) (due map[string]SubnetProbes) {
-	for _, pool := range intent.Pools {
+	for _, pool := range intent.permitted().Pools {
 		if !pool.ProbedByAgents() || pool.Proxied() || switchedOff(intent.LoadBalancer, pool) {
 			continue
 		}

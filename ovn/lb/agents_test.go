@@ -81,7 +81,7 @@ func TestADaemonThatDoesNotJudgeKeepsTheAgentsVerdict(t *testing.T) {
 	assert.Empty(t, Diff(r.state, goal).Describe())
 }
 
-func TestChecksAreStoredOutsideWhatTheFirstReleaseRewrites(t *testing.T) {
+func TestChecksAreStoredOnlyForTheProviderOVNLB(t *testing.T) {
 	m := member("m", "a", 11)
 	ordinary := create(monitored(m), plain).row().ExternalIDs
 	m.MonitorAddress, m.MonitorPort = host("b", 12), 9000
@@ -89,8 +89,6 @@ func TestChecksAreStoredOutsideWhatTheFirstReleaseRewrites(t *testing.T) {
 	r := create(lb, plain)
 	assert.Equal(t, lb, r.stored().Intent.LoadBalancer)
 	assert.Equal(t, Stamped, r.stored().Origin)
-	assert.Equal(t, ordinary[keyRecord], r.row().ExternalIDs[keyRecord])
-	assert.Equal(t, ordinary[keyStamp], r.row().ExternalIDs[keyStamp])
 	assert.NotContains(t, ordinary, keyProvider)
 }
 

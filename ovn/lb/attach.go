@@ -100,7 +100,7 @@ func VIPSwitchMissing(intent Intent, facts Facts) bool {
 func switchCounts(intent Intent, pools []messages.Pool, facts Facts) map[string]int {
 	intent.Pools = pools
 	byNetwork := map[string]int{}
-	for subnetID := range intent.subnetIDs {
+	for subnetID := range intent.permitted().subnetIDs {
 		byNetwork[intent.Subnets[subnetID].NetworkID]++
 	}
 	counts := map[string]int{}

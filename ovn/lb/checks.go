@@ -10,8 +10,7 @@ import (
 	"ovnlb/messages"
 )
 
-// These keys hold the intent that only the provider ovnlb has. The stamp leaves them out, because
-// the first release, which keeps them without knowing them, must arrive at the same stamp.
+// These keys hold the intent that only the provider ovnlb has. The seal covers them.
 const (
 	keyProvider = "ovnlb:provider"
 	keyChecks   = "ovnlb:checks"

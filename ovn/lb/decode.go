@@ -48,9 +48,11 @@ type Stored struct {
 
 	// extended means that a record has a later version, or fields that this release does not know.
 	extended bool
-	reasons  map[string]reason
-	closed   bool
-	checked  map[string]bool // the monitors that unsound rows have checks for
+	// These mean that some row lacks a readable record, or has a broken seal.
+	recordLost, settingsLost bool
+	reasons                  map[string]reason
+	closed                   bool
+	checked                  map[string]bool // the monitors that unsound rows have checks for
 }
 
 // Tree returns the statuses that were derived when the rows were written.
@@ -62,7 +64,7 @@ func (s Stored) Tree() messages.Tree {
 }
 
 func (s Stored) tree(health map[string]messages.Operating) messages.Tree {
-	tree := deriveTree(s.Intent.LoadBalancer, health, s.closed)
+	tree := deriveTree(s.Intent, health, s.closed)
 	if self := (messages.Object{Kind: messages.KindLoadBalancer, ID: s.Intent.ID}); s.Misfiled && !s.Intent.Disabled {
 		tree[self] = messages.Down
 	}
@@ -76,7 +78,7 @@ func Decode(id string, rows []Row) Stored {
 	stamps, sound := 0, 0
 	for i, row := range rows {
 		d.Misfiled = d.Misfiled || slices.ContainsFunc(rows[:i], func(other Row) bool { return other.Protocol == row.Protocol })
-		if row.ExternalIDs[keyStamp] != "" || row.ExternalIDs[keyRecord] != "" {
+		if row.ExternalIDs[keyStamp] != "" || row.ExternalIDs[keyRecord] != "" || row.ExternalIDs[keyProvider] != "" {
 			stamps++
 		}
 		if d.row(row, len(rows)) {
@@ -124,6 +126,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 		maps.Copy(d.Health, health)
 	}
 	own := d.record(keys[keyRecord])
+	d.recordLost = d.recordLost || own.Version < recordVersion
 	sound := own.Version >= recordVersion && len(own.Protocols) == siblings &&
 		keys[keyStamp] == stamp(row.Protocol, keys, health)
 
@@ -133,6 +136,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 	d.Exposed = d.Exposed || len(row.FloatingIPs()) > 0 || d.Intent.hasUncountedVIP(keys[keySwitches])
 	d.readReasons(keys[keyDown])
 	d.readFound(keys[keyFound])
+	d.readForbidden(keys[keyForbidden])
 
 	protocol := cmp.Or(row.Protocol, messages.TCP) // OVN's default
 	firstListener, firstPool := len(d.Intent.Listeners), len(d.Intent.Pools)
@@ -148,7 +152,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 		d.infer(row, d.Intent.Pools[firstPool:])
 	}
 	d.readChecks(keys, d.Intent.Pools[firstPool:])
-	d.readSettings(keys[keySettings], d.Intent.Listeners[firstListener:], d.Intent.Pools[firstPool:])
+	d.checkSeal(keys, own, d.readSettings(keys[keySettings], d.Intent.Listeners[firstListener:], d.Intent.Pools[firstPool:]))
 	d.readProxies(keys[keyProxies])
 	return sound
 }

@@ -78,6 +78,7 @@ func (d ProxyDemand) Find(proxyID string) (Proxy, bool) {
 
 // proxiedObjects returns what the proxies serve, in the order of the ids.
 func (intent Intent) proxiedObjects() (listeners []messages.Listener, pools []messages.Pool) {
+	intent = intent.permitted()
 	for _, listener := range intent.Listeners {
 		// OVN alone could not disable one, because a neighbour can dial a proxy's own address.
 		if intent.Proxies(listener) && !listener.Disabled && !intent.Disabled {

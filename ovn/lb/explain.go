@@ -52,6 +52,10 @@ func Explain(state State, stored Stored, world World, evidence Evidence) (explan
 		e := newExplainer(state, stored, pool, world, evidence)
 		for i, member := range pool.Members {
 			e.Explanation = Explanation{MemberID: member.ID, PoolID: pool.ID, Endpoint: member.Endpoint().String()}
+			if e.forbidden(member) {
+				explanations = append(explanations, e.Explanation)
+				continue
+			}
 			port := MemberPort(state, stored, member, world)
 			e.configuration(member)
 			e.backup(member, i)
@@ -255,7 +259,9 @@ func (e *explainer) healthy(v verdict, w witnesses, member messages.Member) {
 	if w.port.Link == LinkUp {
 		e.checked("its port")
 	}
-	if w.host.Name != "" && w.host.State == HostAnswering {
+	if e.world.HostsMuted() {
+		e.note(w.host.Name != "", "its host %s could be dead unnoticed, because OVN has enable_chassis_nb_cfg_update=false", w.host.Name)
+	} else if w.host.Name != "" && w.host.State == HostAnswering {
 		e.checked("its host")
 	}
 	switch {

@@ -23,17 +23,17 @@ func (r renderer) formatRecord(own record, old string) string {
 	own.Version = max(own.Version, before.Version)
 	// An object that has the defaults is left out, unless there is something to keep for it.
 	for id := range before.Listeners {
-		if _, has := own.Listeners[id]; !has && r.intent.Has(messages.Object{Kind: messages.KindListener, ID: id}) {
+		if _, has := own.Listeners[id]; !has && r.asked.Has(messages.Object{Kind: messages.KindListener, ID: id}) {
 			own.Listeners[id] = listenerRecord{}
 		}
 	}
 	for id := range before.Pools {
-		if _, has := own.Pools[id]; !has && r.intent.Pool(id) != nil {
+		if _, has := own.Pools[id]; !has && r.asked.Pool(id) != nil {
 			own.Pools[id] = defaultPool
 		}
 	}
 	for id := range before.Members {
-		if _, has := own.Members[id]; !has && r.intent.Has(messages.Object{Kind: messages.KindMember, ID: id}) {
+		if _, has := own.Members[id]; !has && r.asked.Has(messages.Object{Kind: messages.KindMember, ID: id}) {
 			own.Members[id] = defaultMember
 		}
 	}

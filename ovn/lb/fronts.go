@@ -63,10 +63,9 @@ func (intent Intent) subnetsBehind(vip messages.VIP, facts Facts) map[string]mes
 	return behind
 }
 
-// proxiedSubnets lists those that were named for the members of proxied pools. Octavia has checked that the
-// tenant may use them, which is not so for the one in which a member was found.
+// proxiedSubnets lists those that were named for the permitted members of proxied pools.
 func (intent Intent) proxiedSubnets() (subnetIDs []string) {
-	for _, pool := range intent.Pools {
+	for _, pool := range intent.permitted().Pools {
 		for _, member := range pool.Members {
 			if pool.Proxied() && !slices.Contains(subnetIDs, member.SubnetID) {
 				subnetIDs = append(subnetIDs, member.SubnetID)

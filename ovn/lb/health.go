@@ -119,28 +119,13 @@ func MissingProbePorts(intent Intent, world World) (subnetIDs []string) {
 	return sorted(subnetIDs)
 }
 
-// ProbeProject returns the project whose quota a subnet's probe port counts against: that of a
-// member in the subnet, or else the VIP's.
-func ProbeProject(intent Intent, subnetID string, facts Facts) string {
-	for _, pool := range intent.Pools {
-		for _, member := range pool.Members {
-			port, _ := facts.PortAt(intent.Subnets[subnetID].NetworkID, member.Address)
-			if intent.subnetOf(member) == subnetID && port.ProjectID != "" {
-				return port.ProjectID
-			}
-		}
-	}
-	port, _ := facts.Port(intent.VIPs[0].PortID)
-	return port.ProjectID
-}
-
 // ProbedSubnets lists the subnets that have a member or a proxy which OVN probes.
 func (intent Intent) ProbedSubnets() (subnetIDs []string) {
 	// The probe port is made ahead of the proxies, which then need not wait for it.
 	for _, front := range intent.Fronts {
 		subnetIDs = append(subnetIDs, front.SubnetID)
 	}
-	for _, pool := range intent.Pools {
+	for _, pool := range intent.permitted().Pools {
 		if !pool.Monitored() || pool.ProbedByAgents() {
 			continue
 		}

@@ -69,7 +69,7 @@ func isIntentKey(key string) bool {
 func isKnownKey(key string) bool {
 	switch key {
 	case keyVIPFloatingIP, keyAdditionalFIPs, keyMemberStatus, keySwitches, keyRouters, keyStamp, keyReach,
-		keyDown, keyFound, keyAuxiliary, keyProxies:
+		keyDown, keyFound, keyAuxiliary, keyProxies, keyForbidden:
 		return true
 	}
 	return isIntentKey(key)

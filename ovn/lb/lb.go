@@ -25,6 +25,8 @@ type Intent struct {
 
 	// Rebuild is when the user last asked for new proxies, in Unix milliseconds.
 	Rebuild int64
+	// Forbidden has the ids of the objects that go beyond the rights of the load balancer's project.
+	Forbidden map[string]bool
 	// These three are derived, and are empty unless some listener is proxied.
 	Fronts      []Front
 	Enlisted    []Proxy
@@ -93,8 +95,12 @@ type Facts interface {
 	// AgentResults has an entry for each host agent that should probe a member.
 	AgentResults(memberID string) []messages.AgentResult
 	Deployment(loadBalancerID string) Deployment
+	// Rights is zero unless Neutron has lately been asked, and has forbidden something or allowed it again.
+	Rights(loadBalancerID string) Rights
 	// Host returns the chassis that a port is bound to.
 	Host(portID string) Host
+	// HostsMuted reports whether OVN's settings keep a dead host from being noticed.
+	HostsMuted() bool
 	// DistributedNATs returns the NAT rows of a port's floating IPs that are not centralised.
 	DistributedNATs(portID string) []string
 	// HashesIPv6 reports whether selection_fields may name IPv6 addresses, as it may from OVN 25.03.

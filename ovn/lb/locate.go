@@ -30,9 +30,17 @@ func (intent Intent) networkOf(member messages.Member) string {
 	return intent.Subnets[intent.subnetOf(member)].NetworkID
 }
 
-// Locate finds the proxies, and the members whose address is outside the subnet that was named for them.
+// Locate finds the members and the proxies, and takes in any news about what the project may use.
 func Locate(intent Intent, facts Facts) Intent {
-	intent = enlist(locateFronts(intent, facts), facts)
+	intent = LocateMembers(locateFronts(intent, facts), facts)
+	if rights := facts.Rights(intent.ID); rights.ProjectID != "" {
+		intent = locateFronts(Forbid(intent, rights, facts), facts)
+	}
+	return enlist(intent, facts)
+}
+
+// LocateMembers finds those whose address is outside the subnet that was named for them.
+func LocateMembers(intent Intent, facts Facts) Intent {
 	var routers []string
 	earlier, searched := intent.Found, false
 	intent.Found = nil

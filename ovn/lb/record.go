@@ -23,6 +23,7 @@ type record struct {
 	VIPSubnets []string                   `json:"vip_subnets"`
 	Subnets    map[string]messages.Subnet `json:"subnets,omitempty"`
 	Inherited  []string                   `json:"inherited,omitempty"`
+	Seal       string                     `json:"seal,omitzero"`
 	// The rest is by id, and leaves out objects that have the defaults.
 	Listeners map[string]listenerRecord `json:"listeners,omitempty"`
 	Pools     map[string]poolRecord     `json:"pools,omitempty"`
@@ -152,7 +153,7 @@ func protocolsOf(lb messages.LoadBalancer) (protocols []messages.Protocol) {
 func (s State) Stamps() string {
 	var stamps []string
 	for _, row := range s.Rows {
-		stamps = append(stamps, row.ExternalIDs[keyStamp]+row.ExternalIDs[keyChecks]+row.ExternalIDs[keySettings])
+		stamps = append(stamps, row.ExternalIDs[keyStamp])
 	}
 	return strings.Join(sorted(stamps), "")
 }

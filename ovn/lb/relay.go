@@ -17,7 +17,7 @@ var proxyMonitor = messages.Monitor{ID: "proxies", Interval: 2, Timeout: 1, Rise
 
 // relayed returns the intent that OVN carries out. The proxied pools stay, with no listener.
 func (intent Intent) relayed() Intent {
-	if !intent.NeedsProxies() {
+	if intent = intent.permitted(); !intent.NeedsProxies() {
 		return intent
 	}
 	listeners, pools := slices.Clone(intent.Listeners), slices.Clone(intent.Pools)

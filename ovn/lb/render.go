@@ -32,7 +32,7 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 	if len(intent.UnknownSubnets()) > 0 { // any present attachment may be there for such a subnet
 		kept = Inheritance(state, intent, world)
 	}
-	r.attachments = attachmentsOf(intent.sites(), intent.VIPs, world).withInherited(kept, state.Rows)
+	r.attachments = attachmentsOf(intent.permittedSites(), intent.VIPs, world).withInherited(kept, state.Rows)
 	r.rivals = rivalsAmong(r.attachments.routers, intent.VIPs, r.floating, world)
 
 	goal := Goal{State: State{ID: intent.ID}}
@@ -47,9 +47,9 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 	}
 	goal.Auxiliary = identify(goal.Auxiliary, state.Auxiliary, world)
 	if len(r.floating.all()) > 0 || intent.hasProviderVIP(world) {
-		goal.Centralise = distributedNATs(intent.memberSites(), world)
+		goal.Centralise = distributedNATs(intent.permitted().memberSites(), world)
 	}
-	goal.Tree = deriveTree(intent.LoadBalancer, health, r.closed)
+	goal.Tree = deriveTree(intent, health, r.closed)
 	return goal
 }
 
@@ -73,7 +73,8 @@ func reuse(rows []Row, protocols []messages.Protocol) []Row {
 
 // renderer holds what all the rows of a load balancer share.
 type renderer struct {
-	// asked is what the keys store, and intent what OVN carries out. They differ in proxied listeners.
+	// asked is what the keys store, and intent what OVN carries out. They differ in proxied listeners,
+	// and in what is forbidden.
 	asked, intent    Intent
 	world            World
 	stored           Stored
@@ -112,12 +113,16 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, []Row, map[stri
 	row.Checks, row.VIPs = checks(r.frontendIPs, listeners, assessed, old.Checks), r.vips(listeners, assessed)
 	row.Options = options(row, old, affinity)
 	auxiliary := r.auxiliaries(row, assessed)
-	if protocol == messages.TCP && r.asked.NeedsProxies() {
+	if r.asked.NeedsProxies() || len(r.asked.Forbidden) > 0 {
 		listeners, pools = r.asked.ofProtocol(protocol)
+		r.asked.noteForbidden(pools, health)
+	}
+	if protocol == messages.TCP {
 		r.asked.noteUnserved(health)
 	}
 	row.ExternalIDs = r.keys(old.ExternalIDs, listeners, pools, health)
 	setKey(row.ExternalIDs, keyProxies, formatProxies(r.asked, protocol))
+	setKey(row.ExternalIDs, keyForbidden, formatForbidden(r.asked, listeners, pools))
 	setKey(row.ExternalIDs, keyDown, formatReasons(overlookedReasons(assessed)))
 	setKey(row.ExternalIDs, keyAuxiliary, formatRoles(auxiliary))
 	row.ExternalIDs[keyStamp] = stamp(protocol, row.ExternalIDs, health)
@@ -215,6 +220,8 @@ func (r renderer) keys(old map[string]string, listeners []messages.Listener, poo
 	storeChecks(keys, r.intent.Provider, pools)
 	storeSettings(keys, r.asked, listeners, pools)
 	keys[keyReach] = r.attachmentDigest
-	keys[keyRecord] = r.formatRecord(newRecord(r.intent, listeners, pools, r.closed), old[keyRecord])
+	own := newRecord(r.asked, listeners, pools, r.closed)
+	own.Seal = seal(keys)
+	keys[keyRecord] = r.formatRecord(own, old[keyRecord])
 	return keys
 }

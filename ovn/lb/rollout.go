@@ -7,9 +7,9 @@ import (
 	"ovnlb/messages"
 )
 
-// stragglerTime is how long a change that one proxy has taken waits for the other. One that gives the
+// StragglerTime is how long a change that one proxy has taken waits for the other. One that gives the
 // proxies nothing new to serve, such as a removal, waits no longer than this at all.
-const stragglerTime = 8 * time.Second
+const StragglerTime = 8 * time.Second
 
 // Rollout decides when a change that is in the rows may be reported. An object is ACTIVE only when a
 // proxy serves it.
@@ -42,7 +42,7 @@ func (r Rollout) Conclude(outcome Outcome) (done bool, failed map[messages.Objec
 	taken := slices.ContainsFunc(intent.Enlisted, func(p Proxy) bool { return r.hasTaken(p, asked) })
 	switch {
 	case taken && !r.straggles(asked):
-	case r.Waited < min(stragglerTime, r.Patience), !taken && strict && r.Waited < r.Patience:
+	case r.Waited < min(StragglerTime, r.Patience), !taken && strict && r.Waited < r.Patience:
 		return false, nil
 	}
 	failed = map[messages.Object]string{}
@@ -60,7 +60,7 @@ func (r Rollout) Conclude(outcome Outcome) (done bool, failed map[messages.Objec
 
 // proxied lists the objects of an outcome that the proxies must serve. It also reports whether something is removed.
 func (r Rollout) proxied(outcome Outcome) (asked []messages.Object, removes bool) {
-	intent := r.Stored.Intent
+	intent := r.Stored.Intent.permitted()
 	note := func(object messages.Object) bool {
 		if outcome[object] == messages.Active {
 			asked = append(asked, object)

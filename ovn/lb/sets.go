@@ -2,8 +2,6 @@ package lb
 
 import (
 	"slices"
-
-	"ovnlb/messages"
 )
 
 // sorted returns the distinct items in order.
@@ -23,10 +21,10 @@ func without(items, others []string) (rest []string) {
 	return rest
 }
 
-func setOf(objects []messages.Object) map[messages.Object]bool {
-	set := make(map[messages.Object]bool, len(objects))
-	for _, object := range objects {
-		set[object] = true
+func setOf[T comparable](items []T) map[T]bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
 	}
 	return set
 }

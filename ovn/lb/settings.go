@@ -10,7 +10,7 @@ import (
 	"ovnlb/messages"
 )
 
-// keySettings holds the intent that only proxies carry out. Like ovnlb:checks, it is outside the stamp.
+// keySettings holds the intent that only proxies carry out. The seal covers it.
 const keySettings = "ovnlb:settings"
 
 // storedSettings is the value of ovnlb:settings. Of a certificate or a key it has only a digest.
@@ -42,10 +42,10 @@ func storeSettings(keys map[string]string, intent Intent, listeners []messages.L
 	setKey(keys, keySettings, formatJSON("", own))
 }
 
-// readSettings completes the listeners and pools of one row.
-func (d *decoder) readSettings(text string, listeners []messages.Listener, pools []messages.Pool) {
+// readSettings completes the listeners and pools of one row, and counts the listeners that it has nothing for.
+func (d *decoder) readSettings(text string, listeners []messages.Listener, pools []messages.Pool) (missing int) {
 	if text == "" {
-		return
+		return len(listeners)
 	}
 	var own storedSettings
 	if err := json.Unmarshal([]byte(text), &own); err != nil {
@@ -53,11 +53,15 @@ func (d *decoder) readSettings(text string, listeners []messages.Listener, pools
 	}
 	d.Intent.ProxyTCP, d.Intent.Rebuild = own.ProxyTCP, own.Rebuild
 	for i, listener := range listeners {
-		listeners[i].Settings, listeners[i].Policies = own.Listeners[listener.ID].ListenerSettings, own.Listeners[listener.ID].Policies
+		stored, has := own.Listeners[listener.ID]
+		if listeners[i].Settings, listeners[i].Policies = stored.ListenerSettings, stored.Policies; !has {
+			missing++
+		}
 	}
 	for i, pool := range pools {
 		pools[i].Settings = own.Pools[pool.ID]
 	}
+	return missing
 }
 
 // settle applies the flavor, and drops the settings that nothing could carry out. A listener of the

@@ -5,7 +5,8 @@ import "ovnlb/messages"
 // deriveTree derives every operating status from the members' health, over all protocols.
 // Health also has ERROR for any other object that the proxies do not serve as it was asked for.
 // With closed, listeners that have allowed_cidrs are withdrawn.
-func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, closed bool) messages.Tree {
+func deriveTree(intent Intent, health map[string]messages.Operating, closed bool) messages.Tree {
+	lb := intent.LoadBalancer
 	tree := make(messages.Tree, 1+len(lb.Listeners)+2*len(lb.Pools)+len(health))
 	listened := map[string]bool{}
 	for _, listener := range lb.Listeners {
@@ -20,6 +21,9 @@ func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, 
 			status := memberStatus(pool, member, health[member.ID])
 			if off && pool.Monitored() && health[member.ID] == messages.NoMonitor {
 				status = messages.Offline
+			}
+			if intent.forbids(member.ID) {
+				status = unless(member.Disabled, messages.Down)
 			}
 			tree[messages.Object{Kind: messages.KindMember, ID: member.ID}] = status
 			if status == messages.Down {
@@ -41,10 +45,13 @@ func deriveTree(lb messages.LoadBalancer, health map[string]messages.Operating, 
 	}
 
 	overall := messages.Online
+	if intent.Forbidden[lb.ID] {
+		overall = messages.Down
+	}
 	for _, listener := range lb.Listeners {
 		status := worse(messages.Online, tree[messages.Object{Kind: messages.KindPool, ID: listener.PoolID}])
 		status = worse(worse(status, derivePolicies(listener, health, tree)), health[listener.ID])
-		if closed && len(listener.AllowedCIDRs) > 0 {
+		if closed && len(listener.AllowedCIDRs) > 0 || intent.forbids(listener.ID) {
 			status = messages.Down
 		}
 		status = unless(listener.Disabled, status)

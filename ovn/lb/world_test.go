@@ -19,8 +19,10 @@ type cloud struct {
 	hosts       map[string]Host // by port id
 	agents      map[string][]messages.AgentResult
 	deployment  Deployment
+	rights      Rights
 	hashesIPv6  bool
 	rollingBack bool
+	hostsMuted  bool
 	ownersWork  bool
 }
 
@@ -115,6 +117,8 @@ func (c *cloud) ProbeSource(id string, _ messages.Subnet) (netip.Addr, bool) {
 func (c *cloud) AgentResults(id string) []messages.AgentResult { return c.agents[id] }
 
 func (c *cloud) Deployment(string) Deployment       { return c.deployment }
+func (c *cloud) Rights(string) Rights               { return c.rights }
+func (c *cloud) HostsMuted() bool                   { return c.hostsMuted }
 func (c *cloud) Host(id string) Host                { return c.hosts[id] }
 func (c *cloud) RollingBack() bool                  { return c.rollingBack }
 func (c *cloud) OwnedVIPPortsWork() bool            { return c.ownersWork }

@@ -61,17 +61,20 @@ func (s Subnet) Port(name, owner, deviceID string) Port {
 type Neutron struct {
 	t ovsdbtest.T
 
-	mu          sync.Mutex
-	ml2         *ml2
-	subnets     map[string]*subnet
-	ports       map[string]*Port
-	named       map[string][]*Port
-	floatingIPs map[string]*FloatingIP // by id
-	floatingOn  map[string]*FloatingIP // by port id
-	groups      map[string]Fields
-	macs        int
-	oneProject  bool
-	portQuota   int // for each project; zero is none
+	mu            sync.Mutex
+	ml2           *ml2
+	subnets       map[string]*subnet
+	ports         map[string]*Port
+	named         map[string][]*Port
+	floatingIPs   map[string]*FloatingIP // by id
+	floatingOn    map[string]*FloatingIP // by port id
+	groups        map[string]Group
+	groupTemplate Group
+	owners        map[string]string // by network id
+	policies      []rbacPolicy
+	macs          int
+	oneProject    bool
+	portQuota     int // for each project; zero is none
 }
 
 type subnet struct {
@@ -106,7 +109,8 @@ func notFound(kind, id string) error {
 func newNeutron(t ovsdbtest.T, nb *Database, old bool) *Neutron {
 	n := &Neutron{
 		t: t, subnets: map[string]*subnet{}, ports: map[string]*Port{}, named: map[string][]*Port{},
-		floatingIPs: map[string]*FloatingIP{}, floatingOn: map[string]*FloatingIP{}, groups: map[string]Fields{},
+		floatingIPs: map[string]*FloatingIP{}, floatingOn: map[string]*FloatingIP{}, groups: map[string]Group{},
+		owners: map[string]string{},
 	}
 	n.ml2 = &ml2{nb: nb, old: old, subnets: n.subnets, uuids: map[string]string{}}
 	return n

@@ -31,11 +31,14 @@ func (n *Neutron) routes(pageSize int) routes {
 		"PUT /v2.0/ports/{id}":       locked(n.withPort(n.putPort)),
 		"DELETE /v2.0/ports/{id}":    locked(n.withPort(n.removePort)),
 		"GET /v2.0/subnets/{id}":     locked(n.showSubnet),
+		"GET /v2.0/networks/{id}":    locked(n.showNetwork),
+		"GET /v2.0/rbac-policies":    locked(n.listPolicies),
 		"GET /v2.0/floatingips/{id}": locked(n.floatingIPResource),
 		"PUT /v2.0/floatingips/{id}": locked(n.floatingIPResource),
 
 		"GET /v2.0/security-groups":         locked(n.listGroups),
 		"POST /v2.0/security-groups":        locked(n.postGroup),
+		"PUT /v2.0/security-groups/{id}":    locked(n.putGroup),
 		"POST /v2.0/security-group-rules":   locked(n.postRule),
 		"DELETE /v2.0/security-groups/{id}": locked(n.removeGroup),
 	}
@@ -138,9 +141,14 @@ func (n *Neutron) showSubnet(r request) (reply, error) {
 	if s == nil || n.oneProject {
 		return reply{}, notFound("Subnet", r.PathValue("id"))
 	}
+	lastAllocated := s.CIDR.Addr()
+	for range 200 { // The pool that it shows ends here, although the model goes on allocating.
+		lastAllocated = lastAllocated.Next()
+	}
 	version := map[bool]int{true: 4, false: 6}[s.CIDR.Addr().Is4()]
 	return reply{http.StatusOK, Fields{"subnet": Fields{
-		"id": s.ID, "network_id": s.NetworkID, "cidr": s.CIDR, "ip_version": version, "project_id": Tenant,
+		"id": s.ID, "network_id": s.NetworkID, "cidr": s.CIDR, "ip_version": version, "project_id": n.ownerOf(s.NetworkID),
+		"allocation_pools": []Fields{{"start": s.CIDR.Addr().Next(), "end": lastAllocated}},
 	}}}, nil
 }
 

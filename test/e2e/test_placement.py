@@ -55,8 +55,8 @@ def test_provider_vip_reaches_a_member_that_has_a_floating_ip(cloud, make):
     cloud.tenant.floating_ip(machine.port["id"])
     members = [backend.member() for backend in make.backends(cloud.web1, machine)]
     (subnet,) = neutron.get("subnets", network_id=cloud.public)
-    # Neutron 21 shows that subnet only to an admin.
+    # Neutron 21 shows that subnet only to an admin, who therefore acts for the tenant.
     public = SimpleNamespace(subnets={4: subnet}, tenant=SimpleNamespace(octavia=octavia))
-    balancer = make.balancer(public, listener(80, members))
+    balancer = make.balancer(public, listener(80, members), project_id=cloud.tenant.id)
 
     served_by("web1 floater", cloud.outside, balancer.vip)

@@ -121,13 +121,15 @@ func TestVIPPortLosesItsOwnerWhenThatStopsBeingSafe(t *testing.T) {
 	}
 }
 
-func TestProbePortCountsAgainstTheMembersProject(t *testing.T) {
+func TestProbePortCountsAgainstTheSubnetsOwner(t *testing.T) {
 	s := running(t)
 	s.Neutron.LimitPorts(2)
 	for i := range 3 {
 		subnet := s.Neutron.AddNetwork(fmt.Sprintf("10.9.%d.0/24", i))
 		server := subnet.Port("", "compute:nova", cloud.NewID())
 		server.ProjectID = fmt.Sprint("project", i)
+		s.Neutron.Give(subnet, server.ProjectID)
+		s.Neutron.Share(subnet, cloud.AsShared, "*")
 		lb := s.home.LoadBalancer()
 		lb.ProjectID = fmt.Sprint("owner", i)
 		lb.Serve("TCP", 80, s.Neutron.AddPort(server).Member(backendPort))

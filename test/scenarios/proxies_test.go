@@ -97,7 +97,7 @@ func TestAListenerIsActiveOnlyWhenItsProxiesServeIt(t *testing.T) {
 	s.until(func() bool { return s.Neutron.SecurityGroups()+len(s.a.Proxies())+len(s.b.Proxies()) == 0 }, "something is left")
 }
 
-func TestAListenerThatNoProxyTakesEndsInErrorAndServesLater(t *testing.T) {
+func TestAListenerThatNoProxyTakesEndsInErrorAndIsActiveOnceItIsServed(t *testing.T) {
 	s := withProxies(t, impatient, verifying)
 	s.shapeBoth(func(_ messages.Proxy, state *messages.ProxyState) { state.Up = false })
 	lb := s.overHTTP()
@@ -109,6 +109,11 @@ func TestAListenerThatNoProxyTakesEndsInErrorAndServesLater(t *testing.T) {
 	s.shapeBoth(nil)
 	s.awaitProxies(lb, s.a, s.b)
 	s.awaitOperating(lb.ID, messages.Online)
+	s.eventually(func(t *assert.CollectT) {
+		for _, id := range []string{lb.Listeners[0].ID, lb.Pools[0].Members[0].ID} {
+			assert.Equal(t, messages.Active, s.provisioning(id))
+		}
+	})
 }
 
 func TestARestartedDaemonAlsoWaitsForTheProxies(t *testing.T) {

@@ -31,6 +31,8 @@ type Checks struct {
 	OVN      ovn.Status `json:"ovn"`
 	// Services says by name what keeps the daemon from using each service, or "" if nothing does.
 	Services map[string]string `json:"services"`
+	// HostsMuted means that OVN's settings keep the daemon from noticing a dead host.
+	HostsMuted bool `json:"hosts_muted,omitzero"`
 	// ProviderEnabled is what Octavia's API says, and is missing if it did not answer.
 	ProviderEnabled *bool `json:"provider_enabled,omitzero"`
 	Web             Web   `json:"web"`
@@ -95,6 +97,7 @@ func textOf(err error) string {
 func (c *checker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	checks, _ := c.tried.Renew(r.Context()) // The problems are in the answer.
 	checks.OVN, checks.Web = c.ovn.Status(), c.reloader.web.state()
+	c.ovn.Read(func(view ovn.View) { checks.HostsMuted = view.HostsMuted() })
 	httpjson.Write(w, http.StatusOK, checks)
 }
 
@@ -105,12 +108,14 @@ var (
 		"Whether Octavia's API offers the provider ovn.", nil, nil)
 	configurationCurrent = prometheus.NewDesc("ovnlb_configuration_current",
 		"Whether the configuration files are valid and say what this daemon runs with.", nil, nil)
+	hostsMuted = prometheus.NewDesc("ovnlb_hosts_muted",
+		"Whether OVN's enable_chassis_nb_cfg_update=false keeps dead hosts from being noticed.", nil, nil)
 	featureEnabled = prometheus.NewDesc("ovnlb_feature_enabled",
 		"Whether this daemon has the feature.", []string{"feature"}, nil)
 )
 
 func (c *checker) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{serviceUp, providerEnabled, configurationCurrent, featureEnabled} {
+	for _, description := range []*prometheus.Desc{serviceUp, providerEnabled, configurationCurrent, hostsMuted, featureEnabled} {
 		descriptions <- description
 	}
 }
@@ -123,6 +128,9 @@ func (c *checker) Collect(metrics chan<- prometheus.Metric) {
 	for name, on := range c.reloader.started.Features.ByName() {
 		flag(featureEnabled, on, name)
 	}
+	var muted bool
+	c.ovn.Read(func(view ovn.View) { muted = view.HostsMuted() })
+	flag(hostsMuted, muted)
 	checks, err := c.tried.Get(context.Background(), forScrapes)
 	if err != nil {
 		return // The first attempt is slow, and the next scrape will have its result.

@@ -80,7 +80,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	system := actors.Start(actors.Config{
 		Features: cfg.Features, SweepInterval: cfg.SweepInterval, PendingGrace: cfg.PendingGrace,
 		SettleTime: cfg.SettleTime, MaxPendingRequests: cfg.MaxPendingRequests,
-		Agents: agents.Config(cfg.HostAgents),
+		AnyNetwork: cfg.AnyNetwork, Agents: agents.Config(cfg.HostAgents),
 	}, services, backlog, log, registry)
 
 	var running sync.WaitGroup
@@ -104,7 +104,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	registry.MustRegister(checks, routes.StatusCounts())
 	private := routes.Private(driver.Driver{
 		Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log,
-		Ports: databases, Agents: system.Agents, Timeouts: cfg.Timeouts, Calls: driver.NewCallCounter(registry),
+		Rights: system.Rights, Ports: databases, Agents: system.Agents, Timeouts: cfg.Timeouts, Calls: driver.NewCallCounter(registry),
 	})
 	private.Handle("POST /v1/transactions/{name}", &system.Commits)
 	private.Handle("GET /v1/checks", checks)

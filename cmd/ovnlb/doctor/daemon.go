@@ -51,7 +51,7 @@ func checkDaemon(version string) check {
 				fmt.Sprintf("version %s is running, but this command is version %s", checks.Version, version), restart}
 		}
 		return slices.Concat([]Finding{running}, judgeDrift(checks.Drift), judgeConnections(checks),
-			judgeWeb(checks.Web))
+			judgeHosts(checks), judgeWeb(checks.Web))
 	}
 }
 
@@ -98,6 +98,14 @@ func judgeConnections(checks daemon.Checks) (findings []Finding) {
 			"it can use both OVN databases, Neutron, Octavia's API and octavia-driver-agent")}
 	}
 	return findings
+}
+
+func judgeHosts(checks daemon.Checks) []Finding {
+	if !checks.HostsMuted {
+		return nil
+	}
+	return []Finding{{Warn, "dead hosts", "their members stay ONLINE, because OVN has enable_chassis_nb_cfg_update=false",
+		"run `ovn-nbctl remove NB_Global . options enable_chassis_nb_cfg_update`"}}
 }
 
 func judgeWeb(web daemon.Web) []Finding {

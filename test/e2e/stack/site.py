@@ -41,6 +41,7 @@ class Site(Backend):
         super().__init__(machine, port)
         self.health = 200
         self.checks = []  # the request line and Host header of each request for /health
+        self.paths = set()
         self.held = []
         self.released = threading.Event()
         self._tls = tls
@@ -67,6 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         site, status = self.server, 200
+        site.paths.add(self.path)
         if self.path.startswith("/health"):
             site.checks.append((self.requestline, self.headers["Host"]))
             status = site.health

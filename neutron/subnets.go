@@ -1,0 +1,78 @@
+package neutron
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
+
+	"ovnlb/messages"
+)
+
+// maxSubnets bounds the cache of subnets, which is emptied when it is full.
+const maxSubnets = 10_000
+
+// subnet holds what never changes about one.
+type subnet struct {
+	messages.Subnet
+	ownerID string
+}
+
+// Subnet asks Neutron once, since a subnet's network and prefix never change.
+func (c *Client) Subnet(ctx context.Context, id string) (messages.Subnet, error) {
+	found, err := c.subnet(ctx, id)
+	return found.Subnet, err
+}
+
+// SubnetOwner is like Subnet, for the id of its project.
+func (c *Client) SubnetOwner(ctx context.Context, id string) (projectID string, err error) {
+	found, err := c.subnet(ctx, id)
+	return found.ownerID, err
+}
+
+func (c *Client) subnet(ctx context.Context, id string) (subnet, error) {
+	c.mu.Lock()
+	cached, known := c.subnets[id]
+	c.mu.Unlock()
+	if known {
+		return cached, nil
+	}
+	shown, err := c.showSubnet(ctx, id)
+	if err != nil {
+		return subnet{}, err
+	}
+	prefix, err := netip.ParsePrefix(shown.CIDR)
+	if err != nil {
+		return subnet{}, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.subnets) >= maxSubnets {
+		clear(c.subnets)
+	}
+	c.subnets[id] = subnet{messages.Subnet{NetworkID: shown.NetworkID, Prefix: prefix}, shown.ProjectID}
+	return c.subnets[id], nil
+}
+
+// Allocates reports whether an address is among those that Neutron hands out in a subnet.
+func (c *Client) Allocates(ctx context.Context, subnetID string, address netip.Addr) (bool, error) {
+	shown, err := c.showSubnet(ctx, subnetID)
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(shown.AllocationPools, func(pool subnets.AllocationPool) bool {
+		first, _ := netip.ParseAddr(pool.Start)
+		last, _ := netip.ParseAddr(pool.End)
+		return first.Compare(address) <= 0 && address.Compare(last) <= 0
+	}), nil
+}
+
+func (c *Client) showSubnet(ctx context.Context, id string) (shown *subnets.Subnet, err error) {
+	err = c.call(ctx, "reading subnet "+id, func(client *gophercloud.ServiceClient) error {
+		shown, err = subnets.Get(ctx, client, id).Extract()
+		return err
+	})
+	return shown, err
+}

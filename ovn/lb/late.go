@@ -1,0 +1,69 @@
+package lb
+
+import (
+	"slices"
+
+	"ovnlb/messages"
+)
+
+// An object that no proxy took in time is in ERROR, although nothing is wrong with it. It becomes ACTIVE by
+// itself once a proxy serves it.
+
+// served returns the proxied objects that new connections get from some proxy, just as they were asked for.
+func (s Stored) served() map[messages.Object]bool {
+	intent, served := s.Intent.permitted(), map[messages.Object]bool{}
+	for _, p := range intent.Enlisted {
+		if p.Retiring || p.Down || p.Revision.Digest != intent.ProxyDigest {
+			continue
+		}
+		lacking := setOf(slices.Concat(p.Revision.Omitted, p.Awaiting))
+		note := func(object messages.Object) bool {
+			if !lacking[object.ID] && intent.rejection(object.ID) == "" {
+				served[object] = true
+			}
+			return true
+		}
+		for _, listener := range intent.Listeners {
+			if intent.Proxies(listener) && (listener.Disabled || intent.Disabled || p.serves(listener, s.Health)) {
+				listener.All(note)
+			}
+		}
+		for _, pool := range intent.Pools {
+			if pool.Proxied() && !lacking[pool.ID] {
+				pool.All(note)
+			}
+		}
+	}
+	return served
+}
+
+// ServedAfterAll lists the objects that Octavia has in ERROR, and that a goal's proxies serve.
+func ServedAfterAll(goal Goal, statuses messages.Statuses) (objects []messages.Object) {
+	var served map[messages.Object]bool
+	for object, status := range statuses {
+		if status.Provisioning != messages.Failed {
+			continue
+		}
+		if served == nil {
+			served = Decode(goal.ID, goal.Rows).served()
+		}
+		if served[object] {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// ServesMore reports whether a goal's proxies serve an object that the stored ones did not.
+func ServesMore(stored Stored, goal Goal) bool {
+	if !stored.Intent.NeedsProxies() {
+		return false
+	}
+	before := stored.served()
+	for object := range Decode(goal.ID, goal.Rows).served() {
+		if !before[object] {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,67 @@
+package scenarios
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"ovnlb/test/cloud"
+)
+
+var (
+	proberRules = []string{"egress IPv4 ", "egress IPv6 ", "ingress IPv4 icmp", "ingress IPv6 ipv6-icmp"}
+	proxyRules  = append([]string{"ingress IPv4 tcp", "ingress IPv6 tcp"}, proberRules...)
+)
+
+// awaitGroups waits until the agents' ports are in two stateful groups with just the rules that they need.
+func (s *scene) awaitGroups() {
+	s.t.Helper()
+	s.eventually(func(t *assert.CollectT) {
+		groups := s.Neutron.Groups()
+		assert.Len(t, groups, 2)
+		for prefix, rules := range map[string][]string{proxyPorts: proxyRules, proberPorts: proberRules} {
+			assert.NotEmpty(t, s.ports(prefix))
+			for _, port := range s.ports(prefix) {
+				assert.False(t, groups[port.Groups[0]].Stateless)
+				assert.ElementsMatch(t, rules, groups[port.Groups[0]].Rules)
+			}
+		}
+	})
+}
+
+func TestTheAgentsGroupsDoNotDependOnWhatANewGroupHas(t *testing.T) {
+	for name, template := range map[string]cloud.Group{
+		"Neutron's own":       {Rules: proberRules[:2]},
+		"stateless and empty": {Stateless: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := withProxies(t)
+			s.Neutron.SetGroupTemplate(template)
+			s.create(s.threeKinds(s.servers[1]))
+			s.awaitGroups()
+		})
+	}
+}
+
+func TestGroupsOfAnEarlierReleaseAreMendedUnderRunningProxies(t *testing.T) {
+	for name, stateless := range map[string]bool{"stateful": false, "stateless": true} {
+		t.Run(name, func(t *testing.T) {
+			s := withProxies(t)
+			lb := s.create(s.threeKinds(s.servers[1]))
+			s.awaitGroups()
+			s.awaitProxies(lb, s.a, s.b)
+			before := s.listed(lb)
+			s.stop()
+			for _, id := range slices.Collect(maps.Keys(s.Neutron.Groups())) {
+				s.Neutron.SetGroup(id, cloud.Group{Stateless: stateless, Rules: proberRules[:2]})
+			}
+
+			s.start()
+
+			s.awaitGroups()
+			assert.Equal(t, before, s.listed(lb))
+		})
+	}
+}
