@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"ovnlb/messages"
 )
@@ -73,12 +72,10 @@ func (r *renderer) admit(listener messages.Listener, front messages.ProxyPort) {
 }
 
 func (r *renderer) http(listener messages.Listener) {
-	// Members that believe these headers may be reached through any listener. Many servers read _ as -.
-	if slices.ContainsFunc(r.proxy.Listeners, describesClients) {
-		r.line("http-request del-header %s -m reg", r.word("^x[-_]ssl[-_](client[-_]|issuer$)"))
-	}
 	r.policies(listener)
 	r.begin(messages.KindListener, listener.ID)
+	// Members that believe these headers may be reached through any listener. Many servers read _ as -.
+	r.line("http-request del-header %s -m reg", r.word("^x[-_]ssl[-_](client[-_]|issuer$)"))
 	for _, header := range listener.Settings.Headers {
 		r.insert(header, listener)
 	}
@@ -97,18 +94,16 @@ func (r *renderer) http(listener messages.Listener) {
 	}
 }
 
-func describesClients(listener messages.Listener) bool {
-	return slices.ContainsFunc(listener.Settings.Headers, func(h string) bool { return strings.HasPrefix(h, "X-SSL-") })
-}
-
 // oneLine keeps a name in a client's certificate from starting a header of its own.
 const oneLine = ",regsub('[[:cntrl:]]','?',g)"
 
-// certificateHeaders has the expression for each header that is sent only if the client has a certificate.
+// certificateHeaders has the expression for each header about the client's certificate. Applications expect
+// the amphora's values. Its template asks for quotes around most of them, but HAProxy adds none in a header.
 var certificateHeaders = map[string]string{
 	"X-SSL-Client-CN":         "ssl_c_s_dn(CN)" + oneLine,
 	"X-SSL-Client-DN":         "ssl_c_s_dn" + oneLine,
 	"X-SSL-Issuer":            "ssl_c_i_dn" + oneLine,
+	"X-SSL-Client-Has-Cert":   "ssl_c_used",
 	"X-SSL-Client-Not-After":  "ssl_c_notafter",
 	"X-SSL-Client-Not-Before": "ssl_c_notbefore",
 	"X-SSL-Client-SHA1":       "ssl_c_sha1,hex",
@@ -127,15 +122,12 @@ func (r *renderer) insert(header string, listener messages.Listener) {
 			scheme = "https"
 		}
 		r.line("http-request set-header %s %s", header, scheme)
-	case "X-SSL-Client-Has-Cert":
-		r.line("http-request set-header %s false", header)
-		r.line("http-request set-header %s true if { ssl_c_used }", header)
 	default:
 		expression, known := certificateHeaders[header]
 		if !known {
 			r.refuse("this agent cannot insert the header %.80q", header)
 			return
 		}
-		r.line("http-request set-header %s %s if { ssl_c_used }", header, r.word("%["+expression+"]"))
+		r.line("http-request set-header %s %s", header, r.word("%["+expression+"]"))
 	}
 }

@@ -43,7 +43,7 @@ func (a answer) outcome() string {
 	return strings.TrimSpace(fmt.Sprint(a.StatusCode, " ", a.member, a.Header.Get("Location")))
 }
 
-func TestFirstMatchingPolicyWins(t *testing.T) {
+func TestRejectionsComeFirstThenRedirectionsThenPools(t *testing.T) {
 	t.Parallel()
 	has := func(text string) messages.Rule { return rule("PATH", "CONTAINS", "", text) }
 	inverted, disabled := has("y"), has("never")
@@ -68,8 +68,8 @@ func TestFirstMatchingPolicyWins(t *testing.T) {
 	proxy.Listeners[0].Policies = policies
 	h := start(t, proxy)
 	for path, outcome := range map[string]string{
-		"/": "200 default", "/abcdef": "200 first", "/bcdef": "302 https://url.test", "/cdef": "403",
-		"/def?q=1": "308 https://prefix.test/def?q=1", "/ef": "200 last", "/f": "503", "/x": "403",
+		"/": "200 default", "/abcdef": "403", "/abdef": "302 https://url.test", "/aef": "200 first",
+		"/adef?q=1": "308 https://prefix.test/adef?q=1", "/ef": "200 last", "/f": "503", "/ax": "403",
 		"/xy": "200 default",
 	} {
 		assert.Equal(t, outcome, h.get(call{target: path}).outcome(), path)
@@ -135,10 +135,14 @@ func TestMeaningOfEachRuleType(t *testing.T) {
 		{rule("HOST_NAME", "EQUAL_TO", "", "a.test:81"), host, "a.test:81", "a.test|a.test:82"},
 		{rule("HOST_NAME", "ENDS_WITH", "", ".a.test"), host, "b.a.test|b.a.test:81", "a.test"},
 		{
-			rule("FILE_TYPE", "EQUAL_TO", "", "jpg"), path, "/a.jpg|/a.b/c.d.jpg?e.png",
-			"/jpg|/ajpg|/a.jpg/b|/a.jpg.png|/a.JPG",
+			rule("FILE_TYPE", "EQUAL_TO", "", "jpg"), path, "/a.jpg|/a.b/c.d.jpg?e.png|/ajpg",
+			"/a.jpg/b|/a.jpg.png|/a.JPG",
 		},
 		{rule("FILE_TYPE", "EQUAL_TO", "", ".jpg"), path, "/a.jpg", "/jpg"},
+		{rule("FILE_TYPE", "EQUAL_TO", "", ".sql.gz"), path, "/dump.sql.gz", "/dump.gz"},
+		{rule("FILE_TYPE", "REGEX", "", `/uploads/.*\.php$`), path, "/uploads/x.php", "/x.php"},
+		{rule("HEADER", "EQUAL_TO", "X-A", "b"), header, "X-A: b, c|X-A: c,b", "X-A: b c"},
+		{rule("HEADER", "CONTAINS", "X-A", `"b c"`), header, `X-A: a b c|X-A: "b c"`, "X-A: bc"},
 		{rule("FILE_TYPE", "REGEX", "", `^(png|gif)$`), path, "/a.png|/a.gif", "/png|/a.pngx"},
 		{rule("FILE_TYPE", "REGEX", "", `.*\.png$`), path, "/a.png", "/apng"},
 		{rule("HEADER", "EQUAL_TO", "X-A", "b,c"), header, "x-a: b,c|X-A: b,c\nX-A: d", "X-A: b|X-A: B,C|X-B: b,c"},
@@ -214,6 +218,29 @@ var comparisons = map[string]func(text, value string) bool{
 	"REGEX":    strings.Contains, // Its value is quoted.
 }
 
+var inQuotes = regexp.MustCompile(`(?s)^(?:"(.+)"|'(.+)')$`)
+
+// matches allows for the two things that are not taken literally: quotes around a value, and commas in a header.
+func matches(r messages.Rule, text, value string) bool {
+	texts := []string{text}
+	if r.Type == "HEADER" {
+		texts = append(texts, listElements(text)...)
+	}
+	return slices.ContainsFunc(texts, func(text string) bool {
+		return comparisons[r.Compare](text, value) || comparisons[r.Compare](text, inQuotes.ReplaceAllString(value, "$1$2"))
+	})
+}
+
+// listElements splits a header's line at the commas that are not in a quoted string.
+func listElements(line string) (elements []string) {
+	for _, found := range listElement.FindAllStringSubmatch(line+",", -1) {
+		elements = append(elements, strings.Trim(found[1], " "))
+	}
+	return elements
+}
+
+var listElement = regexp.MustCompile(`((?:[^,"]|"(?:[^"\\]|\\.)*"|".*)*),`)
+
 func TestRuleMatchesExactlyWhatWasTyped(t *testing.T) {
 	t.Parallel()
 	special := regexp.MustCompile(`[\\.+*?()|\[\]{}^$]`)
@@ -244,7 +271,7 @@ func TestRuleMatchesExactlyWhatWasTyped(t *testing.T) {
 				if text = strings.Trim(text, " "); r.Type == "PATH" && !strings.HasPrefix(text, "/") {
 					text = "/" + text
 				}
-				a, expected := m.ask(i, carrier.carry(r.Key, text)), comparisons[r.Compare](text, value) != r.Invert
+				a, expected := m.ask(i, carrier.carry(r.Key, text)), matches(r, text, value) != r.Invert
 				require.Equal(t, expected, a.StatusCode == http.StatusFound, "%#v with %q", r, text)
 				require.True(t, !expected || a.Header.Get("Location") == urls[i], "%q became %v", urls[i], a.Header)
 			}
@@ -299,7 +326,8 @@ func TestNoTextEscapesItsField(t *testing.T) {
 				}
 				return harmless
 			}), limits)
-			if _, refused := errors.AsType[*haproxy.Fault](err); !refused && strings.Trim(text, ":, ") != "" {
+			if _, refused := errors.AsType[*haproxy.Fault](err); !refused && strings.Trim(text, ":, ") != "" &&
+				!inQuotes.MatchString(text) { // A value in quotes is compared both with them and without.
 				require.Equal(t, shape(harmless), shape(config), "%q in field %d", text, field)
 			}
 		}

@@ -136,18 +136,23 @@ func TestClientCertificates(t *testing.T) {
 		policy("expired", messages.Reject, under("/expired"), rule("SSL_VERIFY_RESULT", "EQUAL_TO", "", "10")),
 		policy("name", messages.Reject, under("/name"), rule("SSL_DN_FIELD", "STARTS_WITH", "CN", "ali")),
 		policy("unit", messages.Reject, under("/unit"), rule("SSL_DN_FIELD", "EQUAL_TO", "OU-2", "test")),
+		policy("unverified", messages.Reject, under("/unverified"), not(rule("SSL_VERIFY_RESULT", "EQUAL_TO", "", "0"))),
+		policy("in", messages.RedirectToURL, under("/in"), rule("SSL_VERIFY_RESULT", "EQUAL_TO", "", "0")),
 	}
 	h := start(t, proxy)
 	forged := []string{"X-SSL-Client-CN: root", "x-ssl-client-verify: 0", "X_SSL_Client_DN: root", "X-SSL-Issuer: root"}
 	assert.Equal(t, http.Header{
-		"X-Ssl-Client-Has-Cert": {"true"}, "X-Ssl-Client-Verify": {"0"}, "X-Ssl-Issuer": {"/CN=authority"},
+		"X-Ssl-Client-Has-Cert": {"1"}, "X-Ssl-Client-Verify": {"0"}, "X-Ssl-Issuer": {"/CN=authority"},
 		"X-Ssl-Client-Cn": {"alice"}, "X-Ssl-Client-Dn": {"/OU=dev/OU=test/CN=alice"},
 		"X-Ssl-Client-Sha1":       {fmt.Sprintf("%X", sha1.Sum(alice.Leaf.Raw))},
 		"X-Ssl-Client-Not-Before": {alice.Leaf.NotBefore.Format("060102150405Z")},
 		"X-Ssl-Client-Not-After":  {alice.Leaf.NotAfter.Format("060102150405Z")},
 	}, h.get(call{port: mandatory, tls: trusting(authority, alice), headers: forged}).seen.Header)
-	assert.Equal(t, http.Header{"X-Ssl-Client-Has-Cert": {"false"}},
-		h.get(call{port: optional, tls: trusting(authority, nil), headers: forged}).seen.Header)
+	assert.Equal(t, http.Header{
+		"X-Ssl-Client-Has-Cert": {"0"}, "X-Ssl-Client-Verify": {"0"}, "X-Ssl-Issuer": {""},
+		"X-Ssl-Client-Cn": {""}, "X-Ssl-Client-Dn": {""}, "X-Ssl-Client-Sha1": {""},
+		"X-Ssl-Client-Not-Before": {""}, "X-Ssl-Client-Not-After": {""},
+	}, h.get(call{port: optional, tls: trusting(authority, nil), headers: forged}).seen.Header)
 	assert.Empty(t, h.get(call{headers: forged}).seen.Header, "the plain listener leads to the same members")
 	seen := h.get(call{port: optional, tls: trusting(authority, twoLines)}).seen
 	assert.Equal(t, "bob??Admin: yes", seen.Header.Get("X-SSL-Client-CN"))
@@ -160,7 +165,7 @@ func TestClientCertificates(t *testing.T) {
 		assert.Error(t, err, refused.port)
 	}
 	matched := func(client *pki.Identity) (paths []string) {
-		for _, path := range []string{"/cert", "/valid", "/expired", "/name", "/unit"} {
+		for _, path := range []string{"/cert", "/valid", "/expired", "/name", "/unit", "/unverified"} {
 			if h.get(call{port: optional, tls: trusting(authority, client), target: path}).outcome() == "403" {
 				paths = append(paths, path)
 			}
@@ -169,7 +174,21 @@ func TestClientCertificates(t *testing.T) {
 	}
 	assert.Equal(t, []string{"/cert", "/valid", "/name", "/unit"}, matched(alice))
 	assert.Equal(t, []string{"/cert", "/valid"}, matched(twoLines))
-	assert.Empty(t, matched(nil))
+	assert.Equal(t, []string{"/valid", "/unverified"}, matched(nil))
+	assert.Equal(t, "200 a", h.get(call{port: optional, tls: trusting(authority, nil), target: "/in"}).outcome(),
+		"a client with no certificate must not pass as verified")
+	assert.Equal(t, "302 https://in.test", h.get(call{port: optional, tls: trusting(authority, alice), target: "/in"}).outcome())
+}
+
+func TestClientsOwnCertificateHeadersAreRemovedThoughNoListenerInsertsAny(t *testing.T) {
+	t.Parallel()
+	proxy := newProxy(members(t, "a")...)
+	proxy.Listeners[0].Policies = []messages.Policy{
+		policy("forger", messages.Reject, rule("HEADER", "EQUAL_TO", "X-SSL-Client-CN", "root")),
+	}
+	h := start(t, proxy)
+	assert.Empty(t, h.get(call{headers: []string{"X-SSL-Client-Has-Cert: 1", "X_SSL_Issuer: a"}}).seen.Header)
+	assert.Equal(t, "403", h.get(call{headers: []string{"X-SSL-Client-CN: root"}}).outcome())
 }
 
 func TestTLSToMembers(t *testing.T) {

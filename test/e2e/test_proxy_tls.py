@@ -61,6 +61,7 @@ def balancer(cloud, make_shared, certificates):
         https(445, "web", c.default, client_authentication="MANDATORY", **clients),
         https(446, "web", c.default, client_authentication="OPTIONAL", **clients)
         | {"l7policies": by_certificate},
+        https(449, "web", c.default, client_authentication="OPTIONAL", **clients),
         front("HTTPS", 447, pool("through", secure(c.member, proxy_protocol=True), "PROXYV2")),
         front("HTTPS", 448, pool("direct", secure(c.member), "HTTPS", "SOURCE_IP_PORT")),
         http(81, mutual | verified),
@@ -119,15 +120,23 @@ def test_mandatory_client_certificate(way, certificates):
         forged = {"X-SSL-Client-CN": "root"}
         return way.get(445, "/", forged, tls=pki.client(certificates.authority, certificate))
 
-    seen = {name: text.strip('"') for name, text in get(certificates.alice).seen["headers"].items()}
+    seen = get(certificates.alice).seen["headers"]
     assert seen["x-forwarded-for"] == way.client.address()
     assert seen["x-ssl-client-cn"] == "alice.example"
     assert (seen["x-ssl-client-dn"], seen["x-ssl-issuer"]) == ("/CN=alice.example", "/CN=authority")
-    assert (seen["x-ssl-client-has-cert"], seen["x-ssl-client-verify"]) == ("true", "0")
+    assert (seen["x-ssl-client-has-cert"], seen["x-ssl-client-verify"]) == ("1", "0")
     assert seen["x-ssl-client-sha1"].lower() == hashlib.sha1(certificates.alice.der()).hexdigest()
     assert seen["x-ssl-client-not-before"] < seen["x-ssl-client-not-after"]
     for certificate in (None, certificates.revoked, certificates.stranger):
         assert not get(certificate).seen
+
+
+def test_headers_about_a_client_with_no_certificate(way, tls):
+    forged = {"X-SSL-Client-Has-Cert": "1", "X-SSL-Client-CN": "root"}
+    seen = way.get(449, "/", forged, tls=tls).seen["headers"]
+    assert (seen["x-ssl-client-has-cert"], seen["x-ssl-client-verify"]) == ("0", "0")
+    assert (seen["x-ssl-client-cn"], seen["x-ssl-issuer"]) == ("", "")
+    assert "x-ssl-client-cn" not in way.get(80, "/", forged).seen["headers"]
 
 
 def test_rules_about_an_optional_client_certificate(way, certificates):
