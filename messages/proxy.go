@@ -25,6 +25,8 @@ type Proxy struct {
 	// Listeners holds the enabled ones that it serves, and Pools all the proxied ones.
 	Listeners []Listener `json:"listeners,omitempty"`
 	Pools     []Pool     `json:"pools,omitempty"`
+	// StandIns are the forms that proxies have served in place of the policies which HAProxy refuses.
+	StandIns []Policy `json:"stand_ins,omitempty"`
 	// Secrets holds those that the agent has last asked for, as far as the daemon has them.
 	Secrets Secrets `json:"secrets,omitempty"`
 
@@ -90,13 +92,16 @@ type ProxyState struct {
 	Problem string `json:"problem,omitzero"`
 }
 
-// Rejection names an object that a proxy serves in its previous form, or not at all if it has none.
+// Rejection names an object that a proxy serves in an earlier form. If there is none, a policy rejects
+// every request that it might match, and any other object is not served.
 type Rejection struct {
 	Object Object `json:"object"`
 	// Reason is for the operator, and holds no secret.
 	Reason string `json:"reason"`
 	// AwaitsSecret means that nothing is known against the object, but that a secret of it is wanted.
 	AwaitsSecret bool `json:"awaits_secret,omitzero"`
+	// StandIn is the earlier form in which the object's policy is served. One rejection for each policy has it.
+	StandIn *Policy `json:"stand_in,omitzero"`
 }
 
 // Counters are a listener's statistics that only grow.

@@ -7,36 +7,66 @@ import (
 	"ovnlb/messages"
 )
 
-// fallBack gives an object its previous form. If it has none, or has it already, the object is left
-// out. The objects below a listener or a pool keep their new forms. It reports whether there is such an object.
-func (s *settlement) fallBack(object messages.Object) bool {
+// fallBack gives an object its previous form. If it has none, or has it already, a policy is closed and
+// any other object is left out. The objects below a listener or a pool keep their new forms, and so does
+// a listener's filter. It reports whether there is such an object.
+func (s *settlement) fallBack(fault messages.Rejection, judge Judge) bool {
+	object, previous := fault.Object, s.previous.Proxy
+	// A secret is usually a moment away, and closing a listener for that moment would drop its clients.
+	waiting := fault.AwaitsSecret && judge.ExpectsSecrets
 	switch object.Kind {
 	case messages.KindListener:
-		return revert(&s.Proxy.Listeners, s.previous.Listeners, object.ID, listenerID,
+		return revert(&s.Proxy.Listeners, previous.Listeners, object.ID, listenerID,
 			func(now, old messages.Listener) messages.Listener {
+				if !waiting {
+					old.Settings = keepClientAuthentication(now.Settings, old.Settings)
+				}
 				now.Port, now.Settings = old.Port, old.Settings
 				return now
 			})
 	case messages.KindPool:
-		return revert(&s.Proxy.Pools, s.previous.Pools, object.ID, poolID, func(now, old messages.Pool) messages.Pool {
+		return revert(&s.Proxy.Pools, previous.Pools, object.ID, poolID, func(now, old messages.Pool) messages.Pool {
+			if !waiting {
+				old.Settings = keepMemberVerification(now.Settings, old.Settings)
+			}
 			old.Members, old.Monitor, old.Disabled = now.Members, now.Monitor, now.Disabled || old.Disabled
 			return old
 		})
 	case messages.KindMember, messages.KindMonitor:
 		for i := range s.Proxy.Pools {
-			if pool := &s.Proxy.Pools[i]; fallBackInPool(pool, orZero(s.previous.Pools, pool.ID, poolID), object) {
+			if pool := &s.Proxy.Pools[i]; fallBackInPool(pool, orZero(previous.Pools, pool.ID, poolID), object) {
 				return true
 			}
 		}
 	default:
 		for i := range s.Proxy.Listeners {
-			listener := &s.Proxy.Listeners[i]
-			if fallBackInListener(listener, orZero(s.previous.Listeners, listener.ID, listenerID), object) {
+			if s.fallBackInListener(&s.Proxy.Listeners[i], object) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// keepClientAuthentication returns the old settings, changed so that they admit no client whom the new ones refuse.
+func keepClientAuthentication(now, old messages.ListenerSettings) messages.ListenerSettings {
+	if now.ClientAuthentication == "" {
+		return old
+	}
+	if old.ClientAuthentication != "MANDATORY" {
+		old.ClientAuthentication = now.ClientAuthentication
+	}
+	old.ClientCA, old.ClientCRL = now.ClientCA, now.ClientCRL
+	return old
+}
+
+// keepMemberVerification returns the old settings, changed so that they trust no member whom the new ones refuse.
+func keepMemberVerification(now, old messages.PoolSettings) messages.PoolSettings {
+	old.Encrypted = old.Encrypted || now.Encrypted
+	if now.Encrypted && now.CA != "" {
+		old.CA, old.CRL = now.CA, now.CRL
+	}
+	return old
 }
 
 func fallBackInPool(pool *messages.Pool, old messages.Pool, object messages.Object) bool {
@@ -51,26 +81,6 @@ func fallBackInPool(pool *messages.Pool, old messages.Pool, object messages.Obje
 	}
 	pool.Monitor = old.Monitor
 	return true
-}
-
-// fallBackInListener never leaves a rule out by itself, because its policy would then match more requests.
-func fallBackInListener(listener *messages.Listener, old messages.Listener, object messages.Object) bool {
-	if object.Kind == messages.KindPolicy {
-		return revert(&listener.Policies, old.Policies, object.ID, policyID, whole)
-	}
-	for _, policy := range listener.Policies {
-		rule := find(policy.Rules, object.ID, ruleID)
-		if rule == nil {
-			continue
-		}
-		before := find(orZero(old.Policies, policy.ID, policyID).Rules, object.ID, ruleID)
-		if before != nil && *before != *rule && !before.Disabled {
-			*rule = *before
-			return true
-		}
-		return revert(&listener.Policies, old.Policies, policy.ID, policyID, whole)
-	}
-	return false
 }
 
 func revert[T any](list *[]T, previous []T, id string, idOf func(T) string, merge func(now, old T) T) bool {
@@ -108,9 +118,10 @@ func memberID(m messages.Member) string     { return m.ID }
 func policyID(p messages.Policy) string     { return p.ID }
 func ruleID(r messages.Rule) string         { return r.ID }
 
-// editable copies the lists that fallBack changes, and drops the secrets.
+// editable copies the lists that fallBack changes, and drops what a plan does not need.
 func editable(proxy messages.Proxy) messages.Proxy {
-	proxy.Listeners, proxy.Pools, proxy.Secrets = slices.Clone(proxy.Listeners), slices.Clone(proxy.Pools), nil
+	proxy.Listeners, proxy.Pools = slices.Clone(proxy.Listeners), slices.Clone(proxy.Pools)
+	proxy.Secrets, proxy.StandIns = nil, nil
 	for i := range proxy.Listeners {
 		policies := slices.Clone(proxy.Listeners[i].Policies)
 		for j := range policies {

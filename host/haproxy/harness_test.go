@@ -124,7 +124,7 @@ func (h *instance) install(config haproxy.Config, secrets messages.Secrets, up m
 	h.write(haproxy.StateFile, config.States(up))
 }
 
-func (h *instance) settle(wanted, previous messages.Proxy) (haproxy.Plan, error) {
+func (h *instance) settle(wanted messages.Proxy, previous haproxy.Plan) (haproxy.Plan, error) {
 	return haproxy.Settle(wanted, previous, haproxy.Judge{
 		Limits: limits,
 		Has:    func(id messages.SecretID) bool { return wanted.Secrets[id] != "" },

@@ -94,7 +94,7 @@ func newMatcher(t tester, rules []messages.Rule, url func(int) string) matcher {
 	otherwise.Code = http.StatusSeeOther
 	proxy.Listeners[0].Policies = append(proxy.Listeners[0].Policies, otherwise)
 	h := newInstance(t)
-	plan, err := h.settle(proxy, messages.Proxy{})
+	plan, err := h.settle(proxy, haproxy.Plan{})
 	require.NoError(t, err)
 	require.Empty(t, plan.Rejected)
 	conn, err := h.load(proxy, nil).dial(call{})
@@ -333,7 +333,7 @@ func TestNoTextEscapesItsField(t *testing.T) {
 		}
 		plan, err := newInstance(t).settle(build(func(harmless string) string {
 			return rapid.OneOf(typed(""), rapid.Just(harmless)).Draw(t, "text")
-		}), messages.Proxy{})
+		}), haproxy.Plan{})
 		require.NoError(t, err)
 		for _, rejection := range plan.Rejected {
 			require.NotContains(t, []string{"web", "pool", "a"}, rejection.Object.ID)

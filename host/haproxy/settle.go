@@ -3,7 +3,6 @@ package haproxy
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,10 +11,17 @@ import (
 	"ovnlb/messages"
 )
 
-// Plan is what a proxy serves: a specification in which each rejected object has its previous form, or is left out.
+// Plan is what a proxy serves: a specification in which each rejected object has an earlier form, or is closed.
 type Plan struct {
 	Proxy    messages.Proxy       `json:"proxy"`
 	Rejected []messages.Rejection `json:"rejected,omitempty"`
+	// Closed lists the refused policies that have no earlier form, and so reject all that they might match.
+	Closed []string `json:"closed,omitempty"`
+}
+
+// Rejects reports whether the plan has a rejection of that object.
+func (p Plan) Rejects(object messages.Object) bool {
+	return slices.ContainsFunc(p.Rejected, func(r messages.Rejection) bool { return r.Object == object })
 }
 
 // Refusal is what `haproxy -c` printed about a configuration that it does not take.
@@ -28,22 +34,24 @@ type Judge struct {
 	Limits Limits
 	// Has reports whether a secret's file is there.
 	Has func(messages.SecretID) bool
+	// ExpectsSecrets means that the missing secrets were asked for only just now.
+	ExpectsSecrets bool
 	// Check returns a Refusal if HAProxy does not take the configuration.
 	Check func(Config) error
 }
 
-// Settle finds out how much of a specification can be served. The previous one is the last plan's.
-// It fails only if no single object is to blame, and the last plan should then stay.
-func Settle(wanted, previous messages.Proxy, judge Judge) (Plan, error) {
-	s := settlement{Plan: Plan{Proxy: editable(wanted)}, previous: editable(previous)}
+// Settle finds out how much of a specification can be served.
+// It fails only if no single object is to blame, and the previous plan should then stay.
+func Settle(wanted messages.Proxy, previous Plan, judge Judge) (Plan, error) {
+	s := settlement{Plan: Plan{Proxy: editable(wanted)}, previous: previous, remembered: wanted.StandIns}
 	for {
 		err := s.try(judge)
 		if err == nil {
-			s.rejectHeldBack(wanted)
+			s.describeStandIns(wanted)
 			return s.Plan, nil
 		}
 		fault, blamed := errors.AsType[*Fault](err)
-		if !blamed || !s.fallBack(fault.Object) {
+		if !blamed || !s.fallBack(fault.Rejection, judge) {
 			return Plan{}, err
 		}
 		s.reject(fault.Rejection)
@@ -66,7 +74,9 @@ func Secrets(proxy messages.Proxy, visit func(messages.SecretID, messages.Object
 
 type settlement struct {
 	Plan
-	previous messages.Proxy
+	previous Plan
+	// remembered has the forms that the daemon keeps of refused policies.
+	remembered []messages.Policy
 }
 
 func (s *settlement) try(judge Judge) (err error) {
@@ -91,33 +101,8 @@ func (s *settlement) try(judge Judge) (err error) {
 
 // reject keeps an object's first reason, which is about the form that the user asked for.
 func (s *settlement) reject(rejection messages.Rejection) {
-	if !slices.ContainsFunc(s.Rejected, func(r messages.Rejection) bool { return r.Object == rejection.Object }) {
+	if !s.Rejects(rejection.Object) {
 		s.Rejected = append(s.Rejected, rejection)
-	}
-}
-
-// rejectHeldBack names the policies and rules that are sound, but could not change because of a faulty one.
-func (s *settlement) rejectHeldBack(wanted messages.Proxy) {
-	held := func(kind messages.Kind, id string) {
-		reason := "its policy stays as it was, because a part of that was rejected"
-		s.reject(messages.Rejection{Object: messages.Object{Kind: kind, ID: id}, Reason: reason})
-	}
-	for _, listener := range wanted.Listeners {
-		serving := find(s.Proxy.Listeners, listener.ID, listenerID)
-		if serving == nil {
-			continue
-		}
-		for _, policy := range listener.Policies {
-			served, bare := orZero(serving.Policies, policy.ID, policyID), policy
-			for _, rule := range policy.Rules {
-				if !slices.Contains(served.Rules, rule) {
-					held(messages.KindRule, rule.ID)
-				}
-			}
-			if bare.Rules = served.Rules; !reflect.DeepEqual(bare, served) {
-				held(messages.KindPolicy, policy.ID)
-			}
-		}
 	}
 }
 

@@ -42,7 +42,8 @@ func TestOnlyTheObjectAtFaultIsHeldBack(t *testing.T) {
 			func(p proxy) { p.Listeners[1].Settings.SNI = []messages.SecretID{mismatched} }, unchanged, "tls-18443",
 		},
 		"missing CA": {
-			func(p proxy) { p.Listeners[1].Settings.ClientAuthentication = "MANDATORY" }, unchanged, "tls-18443",
+			func(p proxy) { p.Listeners[1].Settings.ClientAuthentication = "MANDATORY" },
+			func(p proxy) { p.Listeners = p.Listeners[:1] }, "tls-18443",
 		},
 		"new listener with a bad CA": {func(p proxy) {
 			added := p.Listeners[1]
@@ -53,7 +54,7 @@ func TestOnlyTheObjectAtFaultIsHeldBack(t *testing.T) {
 		"pool": {func(p proxy) {
 			p.Pools[0].Settings.Encrypted, p.Pools[0].Settings.TLS.Ciphers = true, "NONSENSE"
 			p.Pools[0].Members[0].Weight = 2
-		}, func(p proxy) { p.Pools[0].Members[0].Weight = 2 }, "pool"},
+		}, func(p proxy) { p.Pools[0].Settings.Encrypted, p.Pools[0].Members[0].Weight = true, 2 }, "pool"},
 		"new pool": {func(p proxy) {
 			added := newPool("new")
 			added.Settings.Encrypted, added.Settings.Certificate = true, mismatched
@@ -72,7 +73,9 @@ func TestOnlyTheObjectAtFaultIsHeldBack(t *testing.T) {
 		"new policy": {func(p proxy) {
 			p.Listeners[0].Policies = append(p.Listeners[0].Policies,
 				policy("q", messages.Reject, rule("PATH", "CONTAINS", "", "/"), unusable))
-		}, unchanged, "q-1 q-0 q"},
+		}, func(p proxy) {
+			p.Listeners[0].Policies = append(p.Listeners[0].Policies, policy("q", messages.Reject))
+		}, "q-1 q-0"},
 		"two faults": {func(p proxy) {
 			p.Listeners[0].Policies[0].Rules[0].Value, p.Listeners[1].Settings.TLS.Ciphers = "(", "NONSENSE"
 		}, unchanged, "p-0 tls-18443"},
@@ -81,7 +84,7 @@ func TestOnlyTheObjectAtFaultIsHeldBack(t *testing.T) {
 			t.Parallel()
 			wanted, expected := changed(t, good, c.change), changed(t, good, c.rest)
 			before := changed(t, wanted, unchanged)
-			plan, err := newInstance(t).settle(wanted, good)
+			plan, err := newInstance(t).settle(wanted, haproxy.Plan{Proxy: good})
 			require.NoError(t, err)
 			assert.Equal(t, before, wanted, "the specification itself was changed")
 			expected.Secrets = nil
@@ -106,7 +109,7 @@ func changed(t *testing.T, original messages.Proxy, change func(*messages.Proxy)
 
 func TestNoObjectIsBlamedForTheHostsFault(t *testing.T) {
 	for _, fault := range []error{haproxy.Refusal("[ALERT] (1) : out of memory"), errors.New("cannot fork")} {
-		_, err := haproxy.Settle(newProxy(), messages.Proxy{}, haproxy.Judge{
+		_, err := haproxy.Settle(newProxy(), haproxy.Plan{}, haproxy.Judge{
 			Check: func(haproxy.Config) error { return fault },
 		})
 		assert.Equal(t, fault, err)

@@ -15,12 +15,19 @@ import (
 // candidateFile is what `haproxy -c` reads. Its name ends in the real one's, which Settle looks for in the output.
 const candidateFile = "candidate." + haproxy.ConfigFile
 
+// secretPatience is how long a listener or a pool keeps its earlier, laxer authentication while the
+// secrets of the new one are on their way. After that it is closed until they come.
+const secretPatience = 15 * time.Second
+
 // planner is the part of the actor that turns specifications into plans that HAProxy takes.
 type planner struct {
 	orderTaken bool
 	// stale means that the specification or the secrets have changed since the last plan.
 	stale   bool
 	lacking []messages.SecretID
+	// askedAt is when a secret last joined those. The plan is made again when they are no longer expected.
+	askedAt   time.Time
+	expecting bool
 	// planErr is why there is no plan for the specification, until the next attempt at planAt.
 	planErr error
 	planAt  time.Time
@@ -69,12 +76,17 @@ func (a *actor) askForSecrets() {
 			lacking = append(lacking, id)
 		}
 	})
+	if slices.ContainsFunc(lacking, func(id messages.SecretID) bool { return !slices.Contains(a.lacking, id) }) {
+		a.askedAt = time.Now()
+	}
 	if a.lacking = lacking; len(lacking) > 0 {
 		a.report()
 	}
 }
 
 func (a *actor) plan() {
+	expecting := len(a.lacking) > 0 && time.Since(a.askedAt) < secretPatience
+	a.stale, a.expecting = a.stale || a.expecting && !expecting, expecting
 	if !a.stale || time.Now().Before(a.planAt) {
 		return
 	}
@@ -82,8 +94,8 @@ func (a *actor) plan() {
 	if a.record.Serving != nil {
 		previous = *a.record.Serving
 	}
-	judge := haproxy.Judge{Limits: a.config.Limits, Has: a.hasSecret, Check: a.check}
-	plan, err := haproxy.Settle(*a.record.Wanted, previous.Proxy, judge)
+	judge := haproxy.Judge{Limits: a.config.Limits, Has: a.hasSecret, ExpectsSecrets: expecting, Check: a.check}
+	plan, err := haproxy.Settle(*a.record.Wanted, previous, judge)
 	if err == nil {
 		a.record.Next = &plan
 		err = a.saveRecord()
@@ -93,7 +105,8 @@ func (a *actor) plan() {
 		return
 	}
 	for _, rejection := range plan.Rejected {
-		if !rejection.AwaitsSecret && !slices.Contains(previous.Rejected, rejection) {
+		same := func(r messages.Rejection) bool { return r.Object == rejection.Object && r.Reason == rejection.Reason }
+		if !rejection.AwaitsSecret && !slices.ContainsFunc(previous.Rejected, same) {
 			a.metrics.rejected.Inc()
 			a.self.Failed(&haproxy.Fault{Rejection: rejection})
 		}
