@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
@@ -129,8 +131,18 @@ func bounded(state messages.ProxyState) *messages.ProxyState {
 	state.Wanted = state.Wanted[:min(len(state.Wanted), maxObjects)]
 	state.Rejected = slices.DeleteFunc(state.Rejected[:min(len(state.Rejected), maxRejections)],
 		func(r messages.Rejection) bool { return invalid(r.Object.ID) })
-	for i := range state.Rejected {
-		state.Rejected[i].Reason = clip(state.Rejected[i].Reason)
+	room := maxStandInBytes
+	for i, rejection := range state.Rejected {
+		state.Rejected[i].Reason = clip(rejection.Reason)
+		if rejection.StandIn == nil {
+			continue
+		}
+		// A shortened policy would match other requests, so one that does not fit is dropped whole.
+		if text, err := json.Marshal(rejection.StandIn); err == nil && len(text) <= room {
+			room -= len(text)
+		} else {
+			state.Rejected[i].StandIn = nil
+		}
 	}
 	return &state
 }

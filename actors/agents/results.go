@@ -19,6 +19,8 @@ const (
 	maxProxies    = 50_000
 	maxObjects    = 20_000
 	maxRejections = 200
+	// maxStandInBytes is for all that one proxy serves in place of refused policies, as JSON.
+	maxStandInBytes = 256 << 10
 )
 
 // hear stores all of a report, because this daemon's cache may not show the work yet. A result

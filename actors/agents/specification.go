@@ -30,7 +30,7 @@ func specify(p proxy, siblings []proxy, demand lb.ProxyDemand) messages.Proxy {
 			ID: port.ID, MAC: port.MAC, Address: address, Gateway: subnet.Gateway, VIP: subnet.VIP,
 		})
 	}
-	spec.Revision.Digest, spec.Listeners = demand.Digest, demand.Listeners
+	spec.Revision.Digest, spec.Listeners, spec.StandIns = demand.Digest, demand.Listeners, demand.StandIns
 	for _, pool := range demand.Pools {
 		// Through a router, a member's security group might not admit the proxy.
 		pool.Members = slices.DeleteFunc(slices.Clone(pool.Members), func(member messages.Member) bool {

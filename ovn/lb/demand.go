@@ -23,6 +23,7 @@ type ProxyDemand struct {
 	Subnets   []ProxySubnet
 	Listeners []messages.Listener
 	Pools     []messages.Pool
+	StandIns  []messages.Policy
 	// ListenerIDs includes the disabled ones, which may still have connections.
 	ListenerIDs []string
 	// Enlisted holds the proxies that the rows name.
@@ -50,6 +51,7 @@ func DemandOf(stored Stored, facts Facts) ProxyDemand {
 	}
 	demand.Digest, demand.Rebuild, demand.Enlisted = intent.ProxyDigest, intent.Rebuild, intent.Enlisted
 	demand.Listeners, demand.Pools = intent.proxiedObjects()
+	demand.StandIns = intent.StandIns
 	for _, listener := range intent.Listeners {
 		demand.ListenerIDs = append(demand.ListenerIDs, listener.ID)
 	}

@@ -31,6 +31,8 @@ type Intent struct {
 	Fronts      []Front
 	Enlisted    []Proxy
 	ProxyDigest string
+	// StandIns are the forms that the proxies serve in place of the policies which HAProxy refuses.
+	StandIns []messages.Policy
 }
 
 // State is everything in the Northbound database that belongs to one load balancer.

@@ -115,6 +115,7 @@ func (p Proxy) suspect() bool { return p.Down || p.Unreachable || p.Outdated || 
 func enlist(intent Intent, facts Facts) Intent {
 	earlier := intent.Enlisted
 	if intent.Enlisted, intent.ProxyDigest = nil, ""; !intent.NeedsProxies() {
+		intent.StandIns = nil
 		return intent
 	}
 	intent.ProxyDigest = intent.proxyDigest()
@@ -144,7 +145,7 @@ func enlist(intent Intent, facts Facts) Intent {
 		proxies[i].Isolated = !p.Retiring && p.isolated(proxies, intent, deployment, facts)
 	}
 	retire(proxies, intent, deployment, facts)
-	intent.Enlisted = proxies
+	intent.Enlisted, intent.StandIns = proxies, rememberStandIns(intent, deployment)
 	return intent
 }
 
@@ -247,13 +248,15 @@ type storedProxies struct {
 	Fronts  []Front                    `json:"fronts,omitempty"`
 	Subnets map[string]messages.Subnet `json:"subnets,omitempty"`
 	Proxies []Proxy                    `json:"proxies,omitempty"`
+
+	StandIns []messages.Policy `json:"stand_ins,omitempty"`
 }
 
 func formatProxies(intent Intent, protocol messages.Protocol) string {
 	if intent.ProxyDigest == "" || protocol != messages.TCP {
 		return ""
 	}
-	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Enlisted}
+	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Enlisted, intent.StandIns}
 	for _, front := range intent.Fronts {
 		if subnet, known := intent.Subnets[front.SubnetID]; known {
 			own.Subnets[front.SubnetID] = subnet
@@ -269,6 +272,7 @@ func (d *decoder) readProxies(text string) {
 		return
 	}
 	d.Intent.ProxyDigest, d.Intent.Fronts, d.Intent.Enlisted = own.Digest, own.Fronts, own.Proxies
+	d.Intent.StandIns = own.StandIns
 	if len(own.Subnets) > 0 {
 		maps.Copy(own.Subnets, d.Intent.Subnets)
 		d.Intent.Subnets = own.Subnets
