@@ -9,7 +9,7 @@ from stack import ovn, proxies
 from stack.balancer import listener
 from stack.graph import http, in_order, pool, rule, to_pool, to_url
 from stack.machine import SILENCE
-from stack.rest import id_of
+from stack.rest import id_of, octavia
 from stack.waiting import eventually, served_by
 from stack.web import Way
 
@@ -25,6 +25,8 @@ RULES = {
     "path regex": (rule("PATH", "REGEX", r"^/item/\d+$"), "/item/12", "/item/12d"),
     "path with marks": (rule("PATH", "EQUAL_TO", "/a'$HOME"), "/a'$HOME", "/a"),
     "file type": (rule("FILE_TYPE", "EQUAL_TO", "jpg"), "/a.jpg", "/jpg/a.txt"),
+    "two extensions": (rule("FILE_TYPE", "EQUAL_TO", ".sql.gz"), "/a.sql.gz", "/a.gz"),
+    "header part": (rule("HEADER", "EQUAL_TO", "b", key="Hop"), {"Hop": "a, b"}, {"Hop": "a b"}),
     "file type regex": (rule("FILE_TYPE", "REGEX", "pn[gm]"), "/a.png", "/a.pnx"),
     "host": (rule("HOST_NAME", "EQUAL_TO", "a.test"), {"Host": "A.test"}, {"Host": "aa.test"}),
     "header": (rule("HEADER", "STARTS_WITH", "be", key="Ring"), {"Ring": "beta"}, {"Rin": "beta"}),
@@ -54,8 +56,10 @@ def balancer(cloud, make_shared, sites):
         {"action": "REJECT", "rules": [under("/admin"), stranger]},
         to_url("https://a.test/x?y=%20", under("/moved"), redirect_http_code=301),
         {"action": "REDIRECT_PREFIX", "redirect_prefix": "https://b.test", "rules": [under("/b/")]},
-        to_pool("chosen", under("/both/pool"), name="first"),
-        {"action": "REJECT", "rules": [under("/both")]},
+        to_pool("chosen", under("/both")),
+        to_url("https://first.test/", under("/both/url"), name="first"),
+        to_url("https://second.test/", under("/both/url")),
+        {"action": "REJECT", "rules": [under("/both/url/no")]},
         {"action": "REJECT", "rules": [under("/off")], "admin_state_up": False},
         {"action": "REJECT", "rules": []},
     )
@@ -126,14 +130,26 @@ def test_actions(way):
     assert way.get(81, "/off").outcome in DEFAULT
 
 
-def test_the_first_policy_that_matches_wins(balancer, ways):
-    def outcomes():
-        return set.union(*(way.outcomes(81, "/both/pool") for way in ways.values()))
+def test_rejections_come_first_then_redirections_then_pools(way):
+    assert way.get(81, "/both/url/no").outcome == 403
+    assert way.get(81, "/both/url").outcome == 302
+    assert way.get(81, "/both").outcome == "chosen"
 
-    assert outcomes() == {"chosen"}
+
+def test_position_decides_between_policies_of_one_kind(balancer, ways):
+    def locations():
+        return {way.get(81, "/both/url").headers["location"] for way in ways.values()}
+
+    assert locations() == {"https://first.test/"}
     (first,) = balancer.api.get("l7policies", name="first")
-    balancer.update(f"l7policies/{first['id']}", position=5)
-    assert outcomes() == {403}
+    balancer.update(f"l7policies/{first['id']}", position=7)
+    assert locations() == {"https://second.test/"}
+
+
+def test_a_rejection_also_blocks_other_spellings_of_its_path(way):
+    for path in ("/%61dmin", "//admin", "/x/../admin"):
+        assert way.get(81, path).outcome == 403, path
+    assert way.get(81, "/x/../%62").outcome in DEFAULT
 
 
 def test_policies_and_rules_have_statuses(balancer, ways):
@@ -206,3 +222,35 @@ def test_what_a_policy_rejects_is_never_served_during_the_creation(cloud, make, 
         make.balancer(cloud.front, guarded, provider="ovnlb", vip_address=way.address)
         asking.result()
     assert not DEFAULT & set(outcomes)
+
+
+def test_a_rule_that_haproxy_refuses_keeps_its_previous_form_through_a_failover(cloud, make, sites):
+    balancer = make.balancer(cloud.front, http(80, pool("web", sites)), provider="ovnlb")
+    way = Way(cloud.far, balancer.vip)
+    policy = balancer.add("l7policies", listener_id=id_of(balancer.listener(80)), action="REJECT")
+    guard = balancer.add(f"{policy}/rules", **rule("PATH", "REGEX", "^/admin"))
+
+    def await_only_the_rule_in_error():
+        eventually(balancer.unsettled, [("rule", "ERROR")], timeout=180)
+
+    def macs():
+        return {proxy.mac for proxy in proxies.of(balancer, cloud.front)}
+
+    balancer.api.update(guard, value=r"^/(admin|caf\u00e9)")  # Python takes this, and PCRE does not
+    await_only_the_rule_in_error()
+    old = macs()
+    octavia.request("PUT", f"{balancer.path}/failover")
+
+    def replaced():
+        assert not DEFAULT & way.outcomes(80, "/admin", count=4)
+        now = macs()
+        return len(now) == 2 and not now & old
+
+    eventually(replaced, True, timeout=180, interval=0.5)
+    await_only_the_rule_in_error()
+    way.served_by("web1 web2", 80)
+    assert way.outcomes(80, "/admin") == {403}
+
+    balancer.update(guard, value="^/private")
+    assert way.outcomes(80, "/private") == {403}
+    assert way.outcomes(80, "/admin") <= DEFAULT
