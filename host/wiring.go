@@ -125,15 +125,12 @@ func (w *wiring) wire(due messages.AgentPort, plugged, installed bool) error {
 	}
 	device := namespace.Device{OuterName: w.deviceName(due.ID), MAC: mac, Address: due.Address}
 	if port.MAC != due.MAC || port.Address != due.Address || time.Since(port.checked) >= auditInterval {
-		made, err := port.space.Attach(device)
-		if made && plugged { // Open vSwitch may still hold the device that this one replaces.
-			err, plugged = errors.Join(err, w.vswitch.Unplug(device.OuterName)), false
-		}
+		made, err := port.space.Attach(device, w.vswitch.Unplug)
 		if err != nil {
 			w.tell(port, probeThrough{})
 			return err
 		}
-		port.checked = time.Now()
+		port.checked, plugged = time.Now(), plugged && !made
 	}
 	port.AgentPort = due
 	if plugged && installed {

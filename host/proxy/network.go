@@ -149,11 +149,8 @@ func (a *actor) attach(
 	name := a.deviceName(port.ID)
 	device = namespace.Device{OuterName: name, InnerName: name, MAC: mac, Address: port.Address}
 	found, isPlugged := plugged[name]
-	made, err := a.space.Attach(device)
-	if made && isPlugged { // Open vSwitch may still hold the device that this one replaces.
-		err, isPlugged = errors.Join(err, a.vswitch.Unplug(name)), false
-	}
-	if err != nil || isPlugged {
+	made, err := a.space.Attach(device, a.vswitch.Unplug)
+	if err != nil || isPlugged && !made {
 		return device, found.Installed, err
 	}
 	if err = a.vswitch.Plug(name, port.MAC, vswitch.Interface{PortID: port.ID, ProxyID: a.id}); err == nil {

@@ -5,7 +5,9 @@ package vswitch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -35,22 +37,29 @@ type Switch struct {
 
 	mu   sync.Mutex
 	rows map[string]*row
+	// unplugged has the change that removed each device, until ovs-vswitchd has carried it out. Any
+	// change up to earlier may have removed one too, in an earlier run or connection.
+	unplugged map[string]int
+	earlier   int
 }
 
 type row struct {
 	table, name string
 	externalIDs map[string]string
+	// requested is the number of the latest change to the switch, and applied that of the latest one
+	// that ovs-vswitchd has carried out.
+	requested, applied int
 }
 
 // New returns a switch that connects while Run runs. It calls changed, which must not wait, after each change.
 func New(endpoint, owner string, changed func()) *Switch {
-	s := &Switch{owner: owner, changed: changed}
+	s := &Switch{owner: owner, changed: changed, unplugged: map[string]int{}}
 	own := []ovsdb.Condition{{"external_ids", "includes", ovsdb.Map{keyOwner: owner}}}
 	s.client = ovsdb.New(ovsdb.Config{
 		Database: "Open_vSwitch", Endpoints: []string{endpoint},
 		Timeout: 10 * time.Second, ProbeInterval: 10 * time.Second, RetryMaxInterval: time.Second,
 		Tables: []ovsdb.Table{
-			{Name: "Open_vSwitch", Columns: []string{"external_ids"}},
+			{Name: "Open_vSwitch", Columns: []string{"external_ids"}, Optional: []string{"next_cfg", "cur_cfg"}},
 			{Name: "Port", Columns: []string{"name"}, Where: own},
 			{Name: "Interface", Columns: []string{"name", "external_ids"}, Where: own},
 		},
@@ -74,8 +83,12 @@ func (s *Switch) Interfaces() (map[string]Interface, error) {
 	return found, nil
 }
 
-// Plug adds a device to the integration bridge.
+// Plug adds a device to the integration bridge. It fails while ovs-vswitchd has yet to remove an earlier
+// device of that name. If it saw both changes at once, it would go on reading from the one that is gone.
 func (s *Switch) Plug(device, mac string, port Interface) error {
+	if s.mayStillHold(device) {
+		return errors.New("waiting for ovs-vswitchd to catch up with its database")
+	}
 	ids := ovsdb.Map{keyOwner: s.owner, "iface-id": port.PortID, "attached-mac": mac}
 	if port.ProxyID != "" {
 		ids[keyProxy] = port.ProxyID
@@ -106,8 +119,31 @@ func (s *Switch) Unplug(device string) error {
 	if len(operations) == 0 {
 		return nil
 	}
+	s.each("Open_vSwitch", func(uuid string, _ *row) {
+		operations = append(operations, ovsdb.Mutate("Open_vSwitch", ovsdb.Is(uuid), ovsdb.Mutation{"next_cfg", "+=", 1}))
+	})
 	_, err := s.client.Transact(operations...)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The server sends a transaction's changes before its reply, so the copy has this one's number.
+	s.unplugged[device] = s.root().requested
 	return err
+}
+
+func (s *Switch) mayStillHold(device string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.root().applied < max(s.earlier, s.unplugged[device])
+}
+
+// root returns the row that describes the whole switch. The caller holds the lock.
+func (s *Switch) root() row {
+	for _, r := range s.rows {
+		if r.table == "Open_vSwitch" {
+			return *r
+		}
+	}
+	return row{}
 }
 
 func (s *Switch) bridge() (name string) {
@@ -135,6 +171,7 @@ func (r replica) Load(changes ovsdb.Changes) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.rows = fresh
+	r.earlier, r.unplugged = r.root().requested, map[string]int{}
 	return nil
 }
 
@@ -142,7 +179,12 @@ func (r replica) Update(changes ovsdb.Changes) error {
 	defer r.changed()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return apply(r.rows, changes)
+	err := apply(r.rows, changes)
+	if len(r.unplugged) > 0 {
+		applied := r.root().applied
+		maps.DeleteFunc(r.unplugged, func(_ string, change int) bool { return change <= applied })
+	}
+	return err
 }
 
 func apply(rows map[string]*row, changes ovsdb.Changes) error {
@@ -154,9 +196,14 @@ func apply(rows map[string]*row, changes ovsdb.Changes) error {
 		r := cmp.Or(rows[c.UUID], &row{table: c.Table})
 		rows[c.UUID] = r
 		for column := range c.Columns {
-			if column == "name" {
+			switch column {
+			case "name":
 				r.name = c.String()
-			} else {
+			case "next_cfg":
+				r.requested = c.Int()
+			case "cur_cfg":
+				r.applied = c.Int()
+			default:
 				r.externalIDs = c.PatchMap(r.externalIDs)
 			}
 		}
