@@ -58,7 +58,7 @@ func (j Jail) Start(program string, arguments ...string) (*Process, error) {
 		output.Close()
 		return nil, fmt.Errorf("starting %s: %w", program, err)
 	}
-	return watch(pid, output)
+	return watch(pid, j.UID, output)
 }
 
 // confine changes only the calling thread. A process that the thread starts inherits all of it.

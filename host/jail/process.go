@@ -4,11 +4,9 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strconv"
 	"sync"
 	"syscall"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -19,16 +17,18 @@ const maxOutput = 16 << 10
 // that has come to have its number.
 type Process struct {
 	handle *os.File
+	pid    int
+	uid    uint32
 	ended  chan struct{}
-	// succeeded is set before ended is closed, if this process is the agent's own child.
-	succeeded bool
+	// exitCode is set before ended is closed.
+	exitCode int
 
 	mu     sync.Mutex
 	output []byte
 }
 
 // watch takes over the output, which is nil for a process that an earlier run started.
-func watch(pid int, output *os.File) (*Process, error) {
+func watch(pid int, uid uint32, output *os.File) (*Process, error) {
 	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
 	if err != nil {
 		if output != nil {
@@ -36,7 +36,7 @@ func watch(pid int, output *os.File) (*Process, error) {
 		}
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
-	p := &Process{handle: os.NewFile(uintptr(fd), "process"), ended: make(chan struct{})}
+	p := &Process{handle: os.NewFile(uintptr(fd), "process"), pid: pid, uid: uid, ended: make(chan struct{}), exitCode: -1}
 	go func() {
 		defer close(p.ended)
 		defer p.handle.Close()
@@ -47,8 +47,9 @@ func watch(pid int, output *os.File) (*Process, error) {
 		p.awaitExit()
 		var status unix.WaitStatus
 		if output != nil {
-			_, err := unix.Wait4(pid, &status, 0, nil)
-			p.succeeded = err == nil && status.Exited() && status.ExitStatus() == 0
+			if _, err := unix.Wait4(pid, &status, 0, nil); err == nil {
+				p.exitCode = status.ExitStatus()
+			}
 		}
 	}()
 	return p, nil
@@ -89,10 +90,10 @@ func (p *Process) TakeOutput() string {
 // Ended is closed once nothing runs in the jail any more.
 func (p *Process) Ended() <-chan struct{} { return p.ended }
 
-// Succeeded waits for the end, and reports whether the exit code was zero.
-func (p *Process) Succeeded() bool {
+// ExitCode waits for the end. It is -1 if a signal ended the process, or if an earlier run started it.
+func (p *Process) ExitCode() int {
 	<-p.ended
-	return p.succeeded
+	return p.exitCode
 }
 
 // Signal does nothing to a process that has ended.
@@ -103,36 +104,4 @@ func (p *Process) Signal(signal syscall.Signal) (err error) {
 		return nil
 	}
 	return os.NewSyscallError("kill", err)
-}
-
-// Find returns the process that runs in a user's jail under this number, or nil. The first has the number 1.
-func Find(uid uint32, number int) (*Process, error) {
-	entries, err := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, _ := strconv.Atoi(entry.Name())
-		if pid == 0 || !isInside(pid, uid, number) {
-			continue
-		}
-		found, err := watch(pid, nil)
-		if errors.Is(err, unix.ESRCH) || err == nil && !isInside(pid, uid, number) { // It has just ended.
-			continue
-		}
-		return found, err
-	}
-	return nil, err
-}
-
-func isInside(pid int, uid uint32, number int) bool {
-	var owner unix.Stat_t
-	if unix.Stat("/proc/"+strconv.Itoa(pid), &owner) != nil || owner.Uid != uid {
-		return false
-	}
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return false
-	}
-	status, statusErr := process.NewStatus()
-	stat, statErr := process.Stat()
-	numbers := status.NSpids
-	return statusErr == nil && statErr == nil && stat.State != "Z" && len(numbers) == 2 && numbers[1] == uint64(number)
 }

@@ -126,6 +126,11 @@ func (a *actor) Receive(message any) {
 		if a.surveyed(message.Task) {
 			a.self.Nudge(step{})
 		}
+	case supervisor.TaskEnded[*timing]:
+		if message.Panic != nil {
+			panic(message.Panic)
+		}
+		a.measured(message.Task)
 	case pingDue:
 		a.ping(message.member)
 	case supervisor.TaskEnded[*ping]:

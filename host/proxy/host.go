@@ -145,23 +145,28 @@ func (h *Host) jail(uid uint32, directory string) jail.Jail {
 	}
 }
 
-// loadPatience bounds how long HAProxy may take to read a configuration.
-const loadPatience = 30 * time.Second
-
-// run waits for an HAProxy that has no network, and returns what it printed.
+// run waits for an HAProxy that has no network, and returns what it printed and whether it succeeded.
+// One that stalls or is killed, as for lack of memory, gives an error, because it has refused nothing.
 func (h *Host) run(ctx context.Context, uid uint32, directory string, arguments ...string) (string, bool, error) {
 	process, err := h.jail(uid, directory).Start(h.config.Program, arguments...)
 	if err != nil {
 		return "", false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, loadPatience)
-	defer cancel()
-	select {
-	case <-process.Ended():
-		return process.TakeOutput(), process.Succeeded(), nil
-	case <-ctx.Done():
-		return "", false, errors.Join(fmt.Errorf("waiting for HAProxy: %w", ctx.Err()), kill(process))
+	began := time.Now()
+	for quiet := (silence{}); !quiet.loadHasStalled(began); {
+		select {
+		case <-process.Ended():
+			if process.ExitCode() < 0 {
+				return "", false, errors.New("HAProxy was ended by a signal while it checked the configuration")
+			}
+			return process.TakeOutput(), process.ExitCode() == 0, nil
+		case <-ctx.Done():
+			return "", false, errors.Join(fmt.Errorf("waiting for HAProxy: %w", ctx.Err()), kill(process))
+		case <-time.After(pollInterval):
+			quiet = quiet.add(began, time.Now(), together(process.Activities()))
+		}
 	}
+	return "", false, errors.Join(errors.New("HAProxy has stalled while it checked the configuration"), kill(process))
 }
 
 // Present lists the proxies of which this host has a directory or a namespace.

@@ -2,7 +2,9 @@ package proxy
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -12,38 +14,20 @@ import (
 	"ovnlb/host/jail"
 )
 
-const (
-	// An HAProxy is replaced after this many polls in a row without an answer, over at least frozenLimit.
-	frozenPolls = 2
-	frozenLimit = 5 * time.Second
-	// stallLimit is how late the agent may be before a timeout counts as its own fault.
-	stallLimit = time.Second
-)
-
-// silence counts the polls in a row that a process has not answered.
-type silence struct {
-	polls int
-	since time.Time
-}
-
-func (s silence) add(began time.Time) silence { return silence{s.polls + 1, cmp.Or(s.since, began)} }
-func (s silence) frozen() bool                { return s.polls >= frozenPolls && time.Since(s.since) >= frozenLimit }
-
-// observe asks HAProxy how it is, and ends one that has stopped answering.
+// observe asks HAProxy how it is, and ends one that is frozen.
 func (a *actor) observe() {
 	if a.process != nil && !a.ended() {
 		began := time.Now()
-		err := a.poll()
-		switch {
-		case err == nil:
+		silent, err := a.poll()
+		if err == nil {
 			a.answering, a.silence = true, silence{}
-		case time.Since(began) > 2*master.Patience+stallLimit || a.self.Context().Err() != nil || a.ended():
-		case a.silence.add(began).frozen():
+		} else if a.self.Context().Err() == nil && !a.ended() {
+			a.answering, a.silence = false, a.missed(a.silence, silent, began, err)
+		}
+		if a.silence.frozen() {
 			a.metrics.froze.Inc()
 			a.self.Failed(fmt.Errorf("HAProxy is frozen, and is replaced: %w", err))
 			a.stop()
-		default:
-			a.answering, a.silence = false, a.silence.add(began)
 		}
 	}
 	if a.process != nil && a.ended() {
@@ -58,15 +42,30 @@ func (a *actor) observe() {
 	}
 }
 
-func (a *actor) poll() error {
+// missed adds a poll that a process has not answered to its silence.
+func (a *actor) missed(before silence, process int, began time.Time, err error) silence {
+	activity, now := a.process.Activities()[process], time.Now()
+	// A worker is at rest while a starved master has yet to pass the question on.
+	activity.Runnable = activity.Runnable || errors.Is(err, master.ErrBusy) && !activity.Blocked
+	if overdue := now.Add(-master.Patience); began.Before(overdue) { // Until then the answer was on its way.
+		began = overdue
+	}
+	if before.process != process { // The processor time of one says nothing about the other's.
+		before.process, before.seen.Ran = process, activity.Ran
+	}
+	return before.add(began, now, activity)
+}
+
+// poll returns, with an error, the number of the process that has not answered.
+func (a *actor) poll() (silent int, err error) {
 	workers, err := a.client().Processes(a.self.Context())
 	if err != nil {
-		return err
+		return master.Number, err
 	}
 	if workers.Current == 0 && (a.draining || a.record.Wanted.Retiring) { // Only earlier workers are left.
 		a.draining = true
 	} else if err := a.pollWorker(workers.Current); err != nil {
-		return err
+		return cmp.Or(workers.Current, master.Number), err
 	}
 	a.workers = workers
 	a.pollOldWorkers()
@@ -78,7 +77,7 @@ func (a *actor) poll() error {
 			delete(a.held, worker)
 		}
 	}
-	return nil
+	return 0, nil
 }
 
 func (a *actor) pollWorker(worker int) error {
@@ -106,8 +105,8 @@ func (a *actor) pollOldWorkers() {
 			delete(a.oldSilence, worker)
 			a.unreported = a.ledger.add(worker, stats.Listeners) || a.unreported
 			a.letGoIfIdle(worker)
-		} else if time.Since(began) >= master.Patience { // One that has just exited fails at once.
-			if a.oldSilence[worker] = a.oldSilence[worker].add(began); a.oldSilence[worker].frozen() {
+		} else if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, master.ErrBusy) { // It has not just exited.
+			if a.oldSilence[worker] = a.missed(a.oldSilence[worker], worker, began, err); a.oldSilence[worker].frozen() {
 				a.killWorker(worker)
 			}
 			return
@@ -134,7 +133,7 @@ func (a *actor) letGoIfIdle(worker int) {
 }
 
 func (a *actor) killWorker(worker int) {
-	process, err := jail.Find(a.directory.uid, worker)
+	process, err := jail.Find(a.directory.uid, worker, "")
 	if process != nil {
 		a.self.Did("an earlier worker is frozen, and is killed")
 		err = process.Signal(syscall.SIGKILL)

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,8 +17,7 @@ import (
 
 const (
 	// restartGap keeps an HAProxy that dies at once from being started again without a pause.
-	restartGap    = time.Second
-	maxRetryDelay = 30 * time.Second
+	restartGap = time.Second
 	// learnLimit is a little more than a worker waits for its predecessor's tables, and then for a peer's.
 	learnLimit = 12 * time.Second
 )
@@ -44,20 +42,18 @@ type runner struct {
 	startedAt, loadedAt time.Time
 }
 
-// failure is the last start or reload that failed, until all is well again.
-type failure struct {
-	plan    *haproxy.Plan
-	err     error
-	delay   time.Duration
-	retryAt time.Time
-}
-
 func (a *actor) client() master.Client {
-	return master.Client{Directory: a.directory.path, UID: a.directory.uid}
+	working := func(process int) bool { return answerIsComing(a.process.Activities(), process) }
+	return master.Client{Directory: a.directory.path, UID: a.directory.uid, Working: working}
 }
 
+// adopt first ends any check that an earlier run has left. If that were taken for the master, a second
+// HAProxy would be started when it ends, and the first would go on serving an outdated configuration.
 func (a *actor) adopt(uid uint32) error {
-	process, err := jail.Find(uid, 1)
+	if err := killAll(uid, "-c"); err != nil {
+		return err
+	}
+	process, err := jail.Find(uid, master.Number, "")
 	if process != nil {
 		a.follow(process)
 		a.self.Did("picked up the running HAProxy")
@@ -98,6 +94,19 @@ func kill(process *jail.Process) error {
 	}
 }
 
+// killAll ends those of a user's jails whose program has this argument, or all of them if it is empty.
+func killAll(uid uint32, argument string) error {
+	for {
+		process, err := jail.Find(uid, master.Number, argument)
+		if process == nil {
+			return err
+		}
+		if err := kill(process); err != nil {
+			return err
+		}
+	}
+}
+
 // stop ends HAProxy at once. If that fails, the next poll finds it silent and tries again.
 func (a *actor) stop() {
 	if err := kill(a.process); err != nil {
@@ -128,7 +137,7 @@ func (a *actor) converge() {
 		return
 	}
 	if err == nil && (config.Digest != a.running || a.draining) {
-		if a.failure.plan == plan && time.Now().Before(a.failure.retryAt) || a.space == nil || a.learning() {
+		if a.failure.holdsBack(plan, a.record.Serving, time.Now()) || a.space == nil || a.learning() {
 			return
 		}
 		err = a.load(config)
@@ -140,11 +149,7 @@ func (a *actor) converge() {
 		}
 	}
 	if err != nil {
-		delay := retryDelay
-		if a.process != nil && a.failure.plan == plan { // Each attempt may disturb the worker that is serving.
-			delay = min(2*a.failure.delay, maxRetryDelay)
-		}
-		a.failure = failure{plan, err, delay, time.Now().Add(delay)}
+		a.failure = a.failure.add(plan, a.record.Serving, err, time.Now())
 	} else if a.record.Next == nil {
 		a.failure = failure{}
 	}
@@ -212,7 +217,7 @@ func (a *actor) start(config haproxy.Config) error {
 // signalAndHold sends a signal that makes the current worker stop.
 func (a *actor) signalAndHold(signal syscall.Signal) error {
 	if !a.draining && a.held[a.workers.Current] == nil {
-		hold, err := a.client().Hold(a.self.Context())
+		hold, err := a.client().Hold(a.self.Context(), a.workers.Current)
 		if err == nil {
 			a.held[a.workers.Current] = hold
 		}
@@ -224,16 +229,24 @@ func (a *actor) signalAndHold(signal syscall.Signal) error {
 
 // awaitWorker waits until a new worker has taken over, or the master has given up.
 func (a *actor) awaitWorker(config haproxy.Config) error {
-	ctx, cancel := context.WithTimeout(a.self.Context(), loadPatience)
-	defer cancel()
-	before := a.workers
-	for pause := 10 * time.Millisecond; ; pause = min(pause+5*time.Millisecond, quickPoll) {
+	ctx, before, began := a.self.Context(), a.workers, time.Now()
+	quiet := silence{seenAt: began}
+	for pause := 10 * time.Millisecond; ; pause = max(pause, min(time.Since(began)/10, pollInterval)) {
 		select {
 		case <-a.process.Ended():
 			return errors.New(haproxy.Alert(a.process.TakeOutput()))
 		case <-ctx.Done():
-			return errors.New("no new worker has answered")
+			return ctx.Err()
 		case <-time.After(pause):
+		}
+		if time.Since(quiet.seenAt) >= pollInterval {
+			loading := a.process.Activities()
+			for _, worker := range append(slices.Clone(before.Old), before.Current) {
+				delete(loading, worker) // Its traffic says nothing about the new worker.
+			}
+			if quiet = quiet.add(began, time.Now(), together(loading)); quiet.loadHasStalled(began) {
+				return errors.New("no new worker has answered")
+			}
 		}
 		now, err := a.client().Processes(ctx)
 		if err == nil && now.Failed && now.Reloads > before.Reloads {

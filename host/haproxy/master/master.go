@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,8 +19,8 @@ import (
 )
 
 const (
-	// Patience is how long HAProxy may take over an answer.
-	Patience = 2 * time.Second
+	// Number is the master's process id, as HAProxy sees it in its jail.
+	Number = 1
 	// maxAnswer has room for the statistics of some 50,000 servers.
 	maxAnswer = 32 << 20
 )
@@ -30,6 +29,8 @@ const (
 type Client struct {
 	Directory string
 	UID       uint32
+	// Working, if not nil, says whether a process whose answer is overdue is still at work on it.
+	Working func(process int) bool
 }
 
 // Processes lists the workers by their process ids, as HAProxy sees them.
@@ -43,7 +44,7 @@ type Processes struct {
 }
 
 func (c Client) Processes(ctx context.Context) (found Processes, err error) {
-	answer, err := c.ask(ctx, "show proc")
+	answer, err := c.ask(ctx, Number, "show proc")
 	if err != nil {
 		return found, err
 	}
@@ -81,7 +82,7 @@ type Info struct {
 }
 
 func (c Client) Info(ctx context.Context, worker int) (info Info, err error) {
-	answer, err := c.ask(ctx, fmt.Sprintf("@!%d show info", worker))
+	answer, err := c.askWorker(ctx, worker, "show info")
 	for line := range strings.Lines(answer) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ": "); name {
 		case "description":
@@ -102,7 +103,7 @@ func (c Client) SetHealth(ctx context.Context, worker int, backend, server strin
 	if up {
 		health = "up"
 	}
-	answer, err := c.ask(ctx, fmt.Sprintf("@!%d set server %s/%s health %s", worker, backend, server, health))
+	answer, err := c.askWorker(ctx, worker, fmt.Sprintf("set server %s/%s health %s", backend, server, health))
 	if answer = strings.TrimSpace(answer); err == nil && answer != "" {
 		return fmt.Errorf("setting the health of %s: %.200q", server, answer)
 	}
@@ -117,11 +118,11 @@ var (
 // WouldForget reports whether a reload now would lose what a worker knows of persistence. A worker
 // hands its tables on only once it has learned its predecessor's and its peers', or has given up on them.
 func (c Client) WouldForget(ctx context.Context, worker int) (bool, error) {
-	tables, err := c.ask(ctx, fmt.Sprintf("@!%d show table", worker))
+	tables, err := c.askWorker(ctx, worker, "show table")
 	if err != nil || !filledTable.MatchString(tables) {
 		return false, err
 	}
-	peers, err := c.ask(ctx, fmt.Sprintf("@!%d show peers", worker))
+	peers, err := c.askWorker(ctx, worker, "show peers")
 	found := peersFlags.FindStringSubmatch(peers)
 	if found == nil {
 		return false, err
@@ -133,13 +134,14 @@ func (c Client) WouldForget(ctx context.Context, worker int) (bool, error) {
 
 // Hold keeps the current worker from exiting until the result is closed. A worker that has been told
 // to stop would otherwise leave with its last client, and take its last counts with it.
-func (c Client) Hold(ctx context.Context) (io.Closer, error) {
+func (c Client) Hold(ctx context.Context, worker int) (io.Closer, error) {
 	conn, err := c.dial(ctx, haproxy.WorkerSocket)
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	if _, err = io.WriteString(conn, "prompt\n"); err == nil {
-		_, err = conn.Read(make([]byte, 64))
+		_, err = c.awaitAnswer(conn, worker).Read(make([]byte, 64))
 	}
 	if err != nil {
 		conn.Close()
@@ -148,7 +150,11 @@ func (c Client) Hold(ctx context.Context) (io.Closer, error) {
 	return conn, nil
 }
 
-func (c Client) ask(ctx context.Context, command string) (string, error) {
+func (c Client) askWorker(ctx context.Context, worker int, command string) (string, error) {
+	return c.ask(ctx, worker, fmt.Sprintf("@!%d %s", worker, command))
+}
+
+func (c Client) ask(ctx context.Context, process int, command string) (string, error) {
 	conn, err := c.dial(ctx, haproxy.MasterSocket)
 	if err != nil {
 		return "", err
@@ -162,11 +168,12 @@ func (c Client) ask(ctx context.Context, command string) (string, error) {
 		return "", err
 	}
 	var answer strings.Builder
-	_, err = io.CopyBuffer(&answer, io.LimitReader(conn, maxAnswer), make([]byte, 4096))
+	_, err = io.CopyBuffer(&answer, io.LimitReader(c.awaitAnswer(conn, process), maxAnswer), make([]byte, 4096))
 	return answer.String(), err
 }
 
 // dial checks who listens, because HAProxy's user could put a link to any other socket in its directory.
+// A command always fits into the new socket's buffer, so writing needs no deadline.
 func (c Client) dial(ctx context.Context, socket string) (*net.UnixConn, error) {
 	directory, err := os.Open(c.Directory)
 	if err != nil {
@@ -182,7 +189,7 @@ func (c Client) dial(ctx context.Context, socket string) (*net.UnixConn, error) 
 		return nil, err
 	}
 	conn := dialled.(*net.UnixConn)
-	if err := errors.Join(c.verify(conn), conn.SetDeadline(time.Now().Add(Patience))); err != nil {
+	if err := c.verify(conn); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("%s: %w", socket, err)
 	}

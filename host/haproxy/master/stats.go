@@ -40,7 +40,7 @@ func (c Client) Stats(ctx context.Context, worker int, servers bool) (Stats, err
 	if servers {
 		rows |= serverRows
 	}
-	answer, err := c.ask(ctx, fmt.Sprintf("@!%d show stat -1 %d -1", worker, rows))
+	answer, err := c.askWorker(ctx, worker, fmt.Sprintf("show stat -1 %d -1", rows))
 	if err != nil {
 		return Stats{}, err
 	}
