@@ -283,10 +283,18 @@ func processes(uid uint32) (pids []int) {
 }
 
 func (n *node) inspect(path string) string {
-	response, err := http.Get("http://" + n.settings.Listen + path)
+	body, err := n.tryInspect(path)
 	require.NoError(n.t, err)
+	return body
+}
+
+// tryInspect fails while the agent is starting.
+func (n *node) tryInspect(path string) (string, error) {
+	response, err := http.Get("http://" + n.settings.Listen + path)
+	if err != nil {
+		return "", err
+	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	require.NoError(n.t, err)
-	return string(body)
+	return string(body), err
 }

@@ -120,6 +120,8 @@ type member struct {
 	sick    atomic.Bool
 	waiting atomic.Int32
 	release chan struct{}
+	// intrusions counts the requests for blockedPath.
+	intrusions atomic.Int32
 }
 
 func (s *site) member(subnet int, host byte) *member {
@@ -134,6 +136,9 @@ func (s *site) member(subnet int, host byte) *member {
 		if r.URL.Path == "/slow" {
 			m.waiting.Add(1)
 			<-m.release
+		}
+		if r.URL.Path == blockedPath {
+			m.intrusions.Add(1)
 		}
 		if m.sick.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)

@@ -3,14 +3,12 @@ package proxy
 import (
 	"cmp"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
 	"ovnlb/actors/supervisor"
-	"ovnlb/host/haproxy"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
 )
@@ -24,7 +22,6 @@ const (
 	// trafficInterval is how often changed counters are saved and reported.
 	trafficInterval = 2 * time.Second
 
-	recordFile = "proxy.json"
 	ledgerFile = "traffic.json"
 )
 
@@ -38,19 +35,6 @@ type Order struct {
 	SwitchKnown bool
 }
 
-// record is what the next run of the agent needs in order to go on without a daemon.
-type record struct {
-	// Wanted is the last specification, without its secrets.
-	Wanted *messages.Proxy `json:"wanted,omitzero"`
-	// Serving is the last plan that HAProxy has run, and Next one that it has yet to take.
-	Serving *haproxy.Plan `json:"serving,omitzero"`
-	Next    *haproxy.Plan `json:"next,omitzero"`
-	// Namespace is the inode of the one that HAProxy was started in.
-	Namespace uint64 `json:"namespace,omitzero"`
-	// RetiringSince is when the order to retire came.
-	RetiringSince time.Time `json:"retiring_since,omitzero"`
-}
-
 // actor runs one proxy. Nobody waits for it, so it may block on HAProxy and on Open vSwitch. Whatever
 // wakes it, it takes the same steps: look at HAProxy, wire, plan, start or reload, and report.
 type actor struct {
@@ -61,6 +45,8 @@ type actor struct {
 	forgotten func()
 
 	order Order
+	// orderErr is why the order's specification has not been taken.
+	orderErr error
 	// directory is nil until there is a specification, and after the removal.
 	directory *directory
 	record    record
@@ -71,6 +57,7 @@ type actor struct {
 	// reported and wasUp say whether this actor has ever reported a state, and one that was up.
 	reported, wasUp bool
 
+	auditor
 	planner
 	network
 	runner
@@ -159,9 +146,10 @@ func (a *actor) step() {
 		}
 		return
 	}
-	if err := a.takeOrder(); err != nil {
-		a.self.Rest(err)
-		a.reports.SetProxy(messages.ProxyState{ID: a.id, Problem: err.Error()})
+	// A proxy that cannot take its order, as on a full tmpfs, goes on with the one before.
+	if a.orderErr = a.takeOrder(); a.orderErr != nil && (a.directory == nil || a.record.Wanted == nil) {
+		a.self.Rest(a.orderErr)
+		a.reports.SetProxy(messages.ProxyState{ID: a.id, Problem: a.orderErr.Error()})
 		a.self.SetTimer(began.Add(retryDelay))
 		return
 	}
@@ -170,9 +158,12 @@ func (a *actor) step() {
 	}
 	a.observe()
 	if !a.record.Wanted.Retiring {
+		a.audit()
 		a.wire()
 		a.askForSecrets()
-		a.plan()
+		if !a.awaitingLostSecret() {
+			a.plan()
+		}
 		a.converge()
 	} else if a.process != nil {
 		a.wire()
@@ -229,11 +220,7 @@ func (a *actor) open() error {
 	if err != nil || found == nil {
 		return err
 	}
-	// What cannot be read is as if the host had rebooted, and a daemon sends it again.
-	if err := found.load(recordFile, &a.record); err != nil {
-		a.record = record{}
-		a.failed(err)
-	}
+	a.failed(a.loadRecord(found))
 	if a.ledger = newLedger(rand.Text()); found.load(ledgerFile, &a.ledger) != nil {
 		a.ledger = newLedger(rand.Text())
 	}
@@ -245,14 +232,12 @@ func (a *actor) open() error {
 	return nil
 }
 
-func (a *actor) saveRecord() error { return a.directory.save(recordFile, a.record) }
-
 // reportTraffic saves the totals first, so that no later run can report less.
 func (a *actor) reportTraffic() error {
 	if !a.unreported {
 		return nil
 	}
-	if err := a.directory.save(ledgerFile, a.ledger); err != nil {
+	if err := a.directory.saveSealed(ledgerFile, a.ledger); err != nil {
 		return fmt.Errorf("saving the statistics: %w", err)
 	}
 	for _, traffic := range a.ledger.traffic(a.id) {
@@ -278,7 +263,7 @@ func (a *actor) remove() error {
 	*a = actor{Host: a.Host, self: a.self, id: a.id, forgotten: a.forgotten, order: a.order}
 	// The keys go even if Open vSwitch is out of reach.
 	if found != nil {
-		err = errors.Join(found.prune(nil), os.RemoveAll(filepath.Join(found.path, recordFile)))
+		err = found.removeSecrets()
 	}
 	a.reports.SetProxy(messages.ProxyState{ID: a.id, Removed: true})
 	if err := cmp.Or(err, a.unwire()); err != nil {

@@ -8,10 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sys/unix"
 
 	"ovnlb/host/haproxy"
@@ -94,12 +95,20 @@ func makeDirectory(path string) (*directory, error) {
 			offset++
 		}
 		d.uid = firstUID + offset%uidCount
-		sockets := filepath.Join(path, haproxy.SocketDirectory)
-		if err := cmp.Or(err, os.MkdirAll(sockets, 0o700)); err != nil {
+		if err != nil {
 			return err
 		}
-		return cmp.Or(d.share(sockets, 0o770), d.share(path, 0o750))
+		return d.restore()
 	})
+}
+
+// restore makes the directory and the one for the sockets, unless they are there.
+func (d *directory) restore() error {
+	sockets := filepath.Join(d.path, haproxy.SocketDirectory)
+	if err := os.MkdirAll(sockets, 0o700); err != nil {
+		return err
+	}
+	return cmp.Or(d.share(sockets, 0o770), d.share(d.path, 0o750))
 }
 
 func (d *directory) share(path string, mode fs.FileMode) error {
@@ -112,42 +121,129 @@ func (d *directory) share(path string, mode fs.FileMode) error {
 const (
 	forHAProxy fs.FileMode = 0o640
 	forAgent   fs.FileMode = 0o600
+
+	draftFile = "draft"
 )
 
-// write replaces a file in one step.
+// write replaces a file in one step. On a full tmpfs it overwrites the file where it is, if that has room.
 func (d *directory) write(name, text string, mode fs.FileMode) error {
-	draft := filepath.Join(d.path, "draft")
-	if err := cmp.Or(os.WriteFile(draft, []byte(text), forAgent), d.share(draft, mode)); err != nil {
-		return err
+	if d.holds(name, text, mode) {
+		return nil
 	}
-	return os.Rename(draft, filepath.Join(d.path, name))
+	draft, path := filepath.Join(d.path, draftFile), filepath.Join(d.path, name)
+	err := cmp.Or(os.WriteFile(draft, []byte(text), forAgent), d.share(draft, mode))
+	if err == nil {
+		return os.Rename(draft, path)
+	}
+	_ = os.Remove(draft) // There may be none.
+	if errors.Is(err, unix.ENOSPC) && overwrite(path, text) == nil {
+		return d.share(path, mode)
+	}
+	return fmt.Errorf("writing %s: %w", name, err)
 }
 
-func (d *directory) has(name string) bool {
-	_, err := os.Lstat(filepath.Join(d.path, name))
-	return err == nil
-}
-
-func (d *directory) save(name string, value any) error {
-	text, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
+// overwrite reserves the room first, so that a text which does not fit leaves the file as it was.
+func overwrite(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	return d.write(name, string(text), forAgent)
+	defer file.Close()
+	if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, int64(len(text))); err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return cmp.Or(err, file.Truncate(int64(len(text))))
+}
+
+func (d *directory) read(name string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(d.path, name))
+	return string(text), err
+}
+
+// holds reports whether a file is as write would leave it.
+func (d *directory) holds(name, text string, mode fs.FileMode) bool {
+	status, err := os.Lstat(filepath.Join(d.path, name))
+	if err != nil || status.Mode() != mode || status.Sys().(*syscall.Stat_t).Gid != d.uid {
+		return false
+	}
+	found, err := d.read(name)
+	return err == nil && found == text
+}
+
+// has reports whether a file that is named after its content is there, and is whole.
+func (d *directory) has(name string) bool {
+	content, err := d.read(name)
+	return err == nil && namedAfter(name, content)
+}
+
+func (d *directory) save(name string, value any) error {
+	text, err := encode(value)
+	if err != nil {
+		return err
+	}
+	return d.write(name, text, forAgent)
+}
+
+func (d *directory) saveSealed(name string, value any) error {
+	text, err := encode(value)
+	if err != nil {
+		return err
+	}
+	return d.write(name, seal(text), forAgent)
 }
 
 // load leaves the value alone if there is no such file.
 func (d *directory) load(name string, value any) error {
-	text, err := os.ReadFile(filepath.Join(d.path, name))
+	text, err := d.read(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
-		return err
+	} else if err == nil {
+		_, err = unseal(text, value)
 	}
-	if json.Unmarshal(text, value) != nil { // That error could quote a secret.
-		return fmt.Errorf("%s in %s is malformed", name, d.path)
+	if err != nil {
+		return fmt.Errorf("%s in %s is not used: %w", name, d.path, err)
 	}
 	return nil
+}
+
+// generationPrefix begins the name of an empty file, which ends in the record's generation. A name
+// needs no room on a full tmpfs, and does not go back when a file's content does.
+const generationPrefix = "generation."
+
+// generations lists what such files say.
+func (d *directory) generations() (all []int) {
+	entries, _ := os.ReadDir(d.path) // The record cannot be read either then.
+	for _, entry := range entries {
+		if text, is := strings.CutPrefix(entry.Name(), generationPrefix); is {
+			if number, err := strconv.Atoi(text); err == nil {
+				all = append(all, number)
+			}
+		}
+	}
+	return all
+}
+
+func (d *directory) generation() int { return slices.Max(append(d.generations(), 0)) }
+
+func (d *directory) noteGeneration(generation int) (err error) {
+	path := func(number int) string { return filepath.Join(d.path, generationPrefix+strconv.Itoa(number)) }
+	noted := d.generations()
+	if len(noted) == 0 {
+		return os.WriteFile(path(generation), nil, forAgent)
+	}
+	for _, number := range noted {
+		if number != generation {
+			err = errors.Join(err, os.Rename(path(number), path(generation)))
+		}
+	}
+	return err
+}
+
+// removeSecrets takes the record too, which holds the peers' key.
+func (d *directory) removeSecrets() error {
+	remove := func(name string) error { return os.RemoveAll(filepath.Join(d.path, name)) }
+	return errors.Join(d.prune(nil), remove(recordFile), remove(draftFile))
 }
 
 // prune removes the secrets and the lists of certificates that are not to be kept.

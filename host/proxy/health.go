@@ -52,8 +52,10 @@ func decided(state messages.ProbeState) bool { return state != "" && state != me
 
 // recallMembers takes up what an earlier run knew, so that no new worker forgets that a member is down.
 func (a *actor) recallMembers() {
-	a.members = map[string]messages.ProbeResult{}
-	a.failed(a.directory.load(membersFile, &a.members))
+	err := a.directory.load(membersFile, &a.members)
+	if a.failed(err); err != nil || a.members == nil {
+		a.members = map[string]messages.ProbeResult{}
+	}
 	for _, result := range a.reports.Members(a.id) { // These are from before a crash of this actor.
 		a.members[result.MemberID] = result
 	}

@@ -116,6 +116,7 @@ func (a *actor) openNamespace() error {
 	if a.space != nil {
 		return nil
 	}
+	existed := a.hasNamespace()
 	space, err := namespace.Open(a.namespaceName(a.id))
 	if err != nil {
 		return err
@@ -125,12 +126,18 @@ func (a *actor) openNamespace() error {
 		space.Close()
 		return err
 	}
-	if a.process != nil && a.record.Namespace != inode {
+	if a.process != nil && (!existed || a.record.Namespace != 0 && a.record.Namespace != inode) {
 		a.self.Did("HAProxy runs in a namespace that has been deleted, and is replaced")
 		a.stop()
 	}
 	a.space, a.record.Namespace = space, inode
-	return a.saveRecord()
+	a.failed(a.saveRecord()) // The next audit tries again.
+	return nil
+}
+
+func (a *actor) hasNamespace() bool {
+	present, _ := namespace.List(a.namespaceName(a.id))
+	return slices.Contains(present, "")
 }
 
 func (a *actor) plugged() (map[string]vswitch.Interface, error) {
@@ -191,7 +198,7 @@ func (a *actor) dropUnwanted(plugged map[string]vswitch.Interface) error {
 func (a *actor) unwire() error {
 	plugged, err := a.plugged()
 	devices := slices.Collect(maps.Keys(plugged))
-	if present, _ := namespace.List(a.namespaceName(a.id)); slices.Contains(present, "") {
+	if a.hasNamespace() {
 		space, err := namespace.Open(a.namespaceName(a.id))
 		if err != nil {
 			return err

@@ -17,7 +17,7 @@ import (
 // observe asks HAProxy how it is, and ends one that is frozen.
 func (a *actor) observe() {
 	if a.process != nil && !a.ended() {
-		began := time.Now()
+		began, known := time.Now(), a.workers.Current
 		silent, err := a.poll()
 		if err == nil {
 			a.answering, a.silence = true, silence{}
@@ -28,6 +28,8 @@ func (a *actor) observe() {
 			a.metrics.froze.Inc()
 			a.self.Failed(fmt.Errorf("HAProxy is frozen, and is replaced: %w", err))
 			a.stop()
+		} else if now := a.workers.Current; known != 0 && now != 0 && now != known {
+			a.failed(a.vetWorker())
 		}
 	}
 	if a.process != nil && a.ended() {

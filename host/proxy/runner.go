@@ -140,7 +140,9 @@ func (a *actor) converge() {
 		if a.failure.holdsBack(plan, a.record.Serving, time.Now()) || a.space == nil || a.learning() {
 			return
 		}
-		err = a.load(config)
+		if err = a.load(plan, config); err == nil {
+			err = a.vetWorker()
+		}
 	}
 	if err == nil && config.Digest == a.running {
 		a.monitor(config)
@@ -165,7 +167,7 @@ func (a *actor) learning() bool {
 	return wouldForget
 }
 
-func (a *actor) load(config haproxy.Config) error {
+func (a *actor) load(plan *haproxy.Plan, config haproxy.Config) error {
 	if a.process == nil {
 		a.report() // The daemons hear at once that it is down, however long the start takes.
 		time.Sleep(restartGap - time.Since(a.startedAt))
@@ -174,8 +176,7 @@ func (a *actor) load(config haproxy.Config) error {
 		return err
 	}
 	defer a.loading.Release(1)
-	// The ledger must not remember a worker whose number a new one could get.
-	if err := cmp.Or(a.reportTraffic(), a.install(config, haproxy.ConfigFile)); err != nil {
+	if err := a.prepareFiles(plan, config); err != nil {
 		return err
 	}
 	if a.process == nil {
@@ -192,6 +193,22 @@ func (a *actor) load(config haproxy.Config) error {
 	}
 	a.metrics.reloaded.Inc()
 	a.self.Did("reloaded HAProxy")
+	return nil
+}
+
+// prepareFiles goes on without the counts and the members' states if they cannot be saved, as on a full tmpfs.
+func (a *actor) prepareFiles(plan *haproxy.Plan, config haproxy.Config) error {
+	if plan == a.record.Next { // The next run would otherwise go back to a plan that blocks less.
+		if err := a.saveRecord(); err != nil {
+			return err
+		}
+	}
+	a.failed(a.reportTraffic()) // The ledger should not remember a worker whose number a new one could get.
+	installErr := a.install(enclosed(config), haproxy.ConfigFile)
+	if err := a.verify(plan, config); err != nil {
+		return cmp.Or(installErr, err)
+	}
+	a.failed(installErr)
 	return nil
 }
 

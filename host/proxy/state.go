@@ -75,5 +75,5 @@ func (a *actor) fault() error {
 		unbound = errors.New("ovn-controller has not bound port " + port +
 			": check that it runs, and that Neutron calls this host " + a.name)
 	}
-	return cmp.Or(a.planErr, a.wireErr, a.failure.err, unbound)
+	return cmp.Or(a.orderErr, a.planErr, a.wireErr, a.failure.err, unbound)
 }
