@@ -12,11 +12,13 @@ package host
 import (
 	"context"
 	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
 
 	"ovnlb/actors/supervisor"
 	"ovnlb/host/channel"
@@ -57,6 +59,7 @@ type Agent struct {
 	metrics    *metrics
 	running    sync.WaitGroup
 	disconnect context.CancelFunc
+	lock       *os.File
 }
 
 // Start runs an agent until Stop.
@@ -69,6 +72,9 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 		return nil, fmt.Errorf("the certificate in %s names no host", config.TLSFile)
 	}
 	a := &Agent{config: config, host: identity.Name, results: newResults()}
+	if a.lock, err = lockHost(a.host, unix.LOCK_SH); err != nil {
+		log.Warn().Err(err).Msg("`ovnlb host-agent remove` cannot tell that this agent runs")
+	}
 	a.metrics = newMetrics(a, prometheus.NewRegistry())
 	a.supervisor = supervisor.New(log, func(kind string) { a.metrics.restarts.WithLabelValues(kind).Inc() })
 	a.probers = a.supervisor.NewDirectory(kindProber, kindProber+":", a.newProber)
@@ -103,4 +109,5 @@ func (a *Agent) Stop() {
 	a.disconnect()
 	a.supervisor.Stop()
 	a.running.Wait()
+	a.lock.Close()
 }

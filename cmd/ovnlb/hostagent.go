@@ -54,7 +54,7 @@ func newHostAgent() *cobra.Command {
 		},
 	}
 	socket := filepath.Join(cmp.Or(os.Getenv("OVS_RUNDIR"), "/run/openvswitch"), "db.sock")
-	flags := cmd.Flags()
+	flags := cmd.PersistentFlags() // The subcommand takes them all, so that it can be given the unit's options.
 	flags.StringSliceVar(&config.Daemons, "daemon", nil, "the `HOST:PORT` of each daemon's [ovnlb] agent_listen")
 	flags.StringVar(&config.TLSFile, "tls-file", "/etc/ovnlb/agent.pem", "the `file` with this host's certificate")
 	flags.StringVar(&config.OVSDB, "ovsdb", "unix:"+socket, "the `endpoint` of the local Open vSwitch database")
@@ -66,6 +66,31 @@ func newHostAgent() *cobra.Command {
 	flags.IntVar(&proxies.Connections, "proxy-connections", 20_000, "the most connections that one proxy takes")
 	flags.IntVar(&proxies.MemoryMiB, "proxy-memory", 1024, "the most `MiB` that one process of a proxy may allocate")
 	flags.IntVar(&proxies.Threads, "proxy-threads", 1, "the threads of each proxy")
+	cmd.AddCommand(newHostAgentRemove(&config))
+	return cmd
+}
+
+func newHostAgentRemove(config *host.Config) *cobra.Command {
+	var name string
+	cmd := &cobra.Command{
+		Use:   "remove",
+		Short: "End this host's proxies, and remove their keys and the agent's namespaces and ports",
+		Long: "End this host's proxies at once, and remove their keys and the agent's namespaces and switch ports.\n" +
+			"Drain the host and stop the agent first. Run it as root, with the flags that the agent had.",
+		Example: "  systemctl disable --now ovnlb-host-agent\n  ovnlb host-agent remove",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if name == "" {
+				identity, err := channel.Load(config.TLSFile)
+				if err != nil {
+					return fmt.Errorf("name this host with --host, since its certificate cannot be read: %w", err)
+				}
+				name = identity.Name
+			}
+			return host.Remove(cmd.Context(), *config, name)
+		},
+	}
+	cmd.Flags().StringVar(&name, "host", "", "this host's `name`, in place of the one in its certificate")
 	return cmd
 }
 

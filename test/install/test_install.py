@@ -1,6 +1,7 @@
 """The commands of docs/install.md, judged by real packets."""
 
 import configparser
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -116,6 +117,34 @@ def test_the_units_command_serves_in_place_of_the_agents_child(host, site):
     site.balancer().delete()
     ((_, parent),) = daemon_processes()
     assert "octavia-driver-agent" not in parent
+
+
+def test_an_upgrade_leaves_proxies_running_and_a_removal_ends_them(host, tmp_path):
+    state, user = tmp_path / "state", 0x7000_0001
+    proxy = state / "network9@proxy"
+    shell(INSTALL_DEB)
+    shell(
+        f"""
+        ovnlb certificates {tmp_path}/pki network9
+        install -D -m 600 {tmp_path}/pki/agent-network9.pem /etc/ovnlb/agent.pem
+        echo 'OPTIONS=--daemon 127.0.0.1:9444 --state-directory {state}' \\
+            '--ovsdb unix:{tmp_path}/none' >/etc/default/ovnlb-host-agent
+        install -d -g {user} {proxy}
+        touch {proxy}/key.pem
+        """
+    )
+    # To the agent, a proxy is the first process of a namespace that runs as its directory's group.
+    jail = f"unshare --pid --kill-child --setuid {user} --setgid {user} sleep 600"
+    with subprocess.Popen(jail.split()) as process:
+        try:
+            shell(f"{INSTALL_DEB} --reinstall")
+            assert process.poll() is None and proxy.exists()
+
+            shell("apt-get remove -y ovnlb")
+            process.wait(60)
+            assert not proxy.exists()
+        finally:
+            process.kill()
 
 
 def test_from_a_git_url(host, site, tmp_path):
