@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
@@ -53,12 +54,13 @@ func (n *node) awaitInterfaces(count int) {
 	})
 }
 
-// An ovs-vswitchd that never sees a port missing from its database goes on reading from the old device.
-func TestRemadeDevicesArePluggedInOnlyOnceTheSwitchHasDroppedTheOldOnes(t *testing.T) {
+func TestDevicesAreRemadeOnlyOnceTheSwitchHasDroppedTheOldOnes(t *testing.T) {
 	s := newSite(t)
 	n, proxy := s.newNode("a"), s.proxy(10, s.member(back, 100))
 	n.countChanges()
 	n.start().serveAndProbe(proxy)
+	devices, err := interfaces(n.vswitch)
+	require.NoError(t, err)
 	n.kill()
 	for _, path := range n.namespaces() {
 		require.NoError(t, exec.Command("ip", "netns", "delete", filepath.Base(path)).Run())
@@ -67,12 +69,37 @@ func TestRemadeDevicesArePluggedInOnlyOnceTheSwitchHasDroppedTheOldOnes(t *testi
 		n.kill()
 		n.start().await(proxy, func(s messages.ProxyState) bool { return strings.Contains(s.Problem, "ovs-vswitchd") })
 		n.awaitInterfaces(0)
+		s.eventually(func(t *assert.CollectT) {
+			for device := range devices {
+				_, err := netlink.LinkByName(device)
+				assert.Error(t, err)
+			}
+		})
 	}
 
-	_, err := n.vswitch.Transact(ovsdb.Update("Open_vSwitch", ovsdb.Equal("next_cfg", 3), ovsdb.Row{"cur_cfg": 3}))
+	_, err = n.vswitch.Transact(ovsdb.Update("Open_vSwitch", ovsdb.Equal("next_cfg", 3), ovsdb.Row{"cur_cfg": 3}))
 	require.NoError(t, err)
 
 	n.awaitInterfaces(3)
 	n.await(proxy, isUp)
 	s.answers(address(proxy), 1)
+}
+
+func TestDeviceThatWasSetDownIsRemade(t *testing.T) {
+	s := newSite(t)
+	n, proxy := s.newNode("a").start(), s.proxy(10, s.member(back, 100))
+	n.serve(proxy)
+	devices, err := interfaces(n.vswitch)
+	require.NoError(t, err)
+	n.kill()
+	for device := range devices {
+		require.NoError(t, exec.Command("ip", "link", "set", device, "down").Run())
+	}
+
+	n.start().await(proxy, isUp)
+
+	s.eventually(func(t *assert.CollectT) {
+		_, err := fetch(address(proxy))
+		assert.NoError(t, err)
+	})
 }

@@ -125,7 +125,7 @@ func (w *wiring) wire(due messages.AgentPort, plugged, installed bool) error {
 	}
 	device := namespace.Device{OuterName: w.deviceName(due.ID), MAC: mac, Address: due.Address}
 	if port.MAC != due.MAC || port.Address != due.Address || time.Since(port.checked) >= auditInterval {
-		made, err := port.space.Attach(device, w.vswitch.Unplug)
+		made, err := port.space.Attach(device, w.vswitch.Release)
 		if err != nil {
 			w.tell(port, probeThrough{})
 			return err

@@ -68,13 +68,14 @@ func (n *Namespace) Devices() (map[string]netip.Prefix, error) {
 }
 
 // Attach makes the device, unless it is there already, and reports whether it had to. It first calls
-// unplug, because a later attempt could not tell that the switch still holds the device's predecessor.
-func (n *Namespace) Attach(device Device, unplug func(outerName string) error) (made bool, err error) {
+// release, and goes on only if the switch holds no earlier device of that name.
+func (n *Namespace) Attach(device Device, release func(outerName string) error) (made bool, err error) {
 	device.InnerName = device.innerName()
-	if _, err := netlink.LinkByName(device.OuterName); err == nil && n.inside(device.verify) == nil {
+	outer, err := netlink.LinkByName(device.OuterName)
+	if err == nil && outer.Attrs().Flags&net.FlagUp != 0 && n.inside(device.verify) == nil {
 		return false, nil
 	}
-	if err := unplug(device.OuterName); err != nil {
+	if err := release(device.OuterName); err != nil {
 		return false, err
 	}
 	if err := errors.Join(RemoveDevice(device.OuterName), n.inside(prepare)); err != nil {

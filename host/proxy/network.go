@@ -156,7 +156,10 @@ func (a *actor) attach(
 	name := a.deviceName(port.ID)
 	device = namespace.Device{OuterName: name, InnerName: name, MAC: mac, Address: port.Address}
 	found, isPlugged := plugged[name]
-	made, err := a.space.Attach(device, a.vswitch.Unplug)
+	made, err := a.space.Attach(device, a.vswitch.Release)
+	if made && err == nil { // HAProxy may have failed only because it lacked this address.
+		a.failure.retryAt = time.Time{}
+	}
 	if err != nil || isPlugged && !made {
 		return device, found.Installed, err
 	}

@@ -83,12 +83,8 @@ func (s *Switch) Interfaces() (map[string]Interface, error) {
 	return found, nil
 }
 
-// Plug adds a device to the integration bridge. It fails while ovs-vswitchd has yet to remove an earlier
-// device of that name. If it saw both changes at once, it would go on reading from the one that is gone.
+// Plug adds a device to the integration bridge.
 func (s *Switch) Plug(device, mac string, port Interface) error {
-	if s.mayStillHold(device) {
-		return errors.New("waiting for ovs-vswitchd to catch up with its database")
-	}
 	ids := ovsdb.Map{keyOwner: s.owner, "iface-id": port.PortID, "attached-mac": mac}
 	if port.ProxyID != "" {
 		ids[keyProxy] = port.ProxyID
@@ -130,10 +126,18 @@ func (s *Switch) Unplug(device string) error {
 	return err
 }
 
-func (s *Switch) mayStillHold(device string) bool {
+// Release unplugs a device, and fails until ovs-vswitchd has let go of it. Only then may another device take
+// its name. The userspace datapath would otherwise go on reading from the old one, or set the new one down.
+func (s *Switch) Release(device string) error {
+	if err := s.Unplug(device); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.root().applied < max(s.earlier, s.unplugged[device])
+	if s.root().applied < max(s.earlier, s.unplugged[device]) {
+		return errors.New("waiting for ovs-vswitchd to catch up with its database")
+	}
+	return nil
 }
 
 // root returns the row that describes the whole switch. The caller holds the lock.
