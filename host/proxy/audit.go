@@ -11,8 +11,8 @@ import (
 	"ovnlb/messages"
 )
 
-// secretPatience is how long a change waits for a secret that the directory has lost.
-const secretPatience = 10 * time.Second
+// lostSecretPatience is how long a change waits for a secret that the directory has lost.
+const lostSecretPatience = 10 * time.Second
 
 // auditor is the part of the actor that keeps lost and damaged files away from HAProxy, and mends them.
 type auditor struct {
@@ -71,7 +71,7 @@ func (a *actor) awaitingLostSecret() bool {
 	if a.postponedAt.IsZero() || !changeIsDue(*a.record.Wanted, *a.record.Serving) {
 		a.postponedAt = time.Now()
 	}
-	return time.Since(a.postponedAt) < secretPatience
+	return time.Since(a.postponedAt) < lostSecretPatience
 }
 
 // changeIsDue reports whether a new plan could serve more of the specification than this one does.
