@@ -455,6 +455,7 @@ func TestFailedReloadLeavesThePreviousRevisionServing(t *testing.T) {
 	n.await(proxy, func(s messages.ProxyState) bool { return strings.Contains(s.Problem, "reloading HAProxy") })
 	s.answers(address(proxy), 1)
 	revision := n.serve(proxy).Revision
+	assert.Contains(t, n.inspect("/metrics"), `ovnlb_agent_proxy_failures_total{cause="froze"} 0`)
 
 	proxy.Listeners = append(proxy.Listeners, messages.Listener{ID: "blocked", Port: 81, PoolID: "pool"})
 	next := n.assign(proxy)

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -28,7 +27,7 @@ func (a *actor) observe() {
 			a.metrics.froze.Inc()
 			a.self.Failed(fmt.Errorf("HAProxy is frozen, and is replaced: %w", err))
 			a.stop()
-		} else if now := a.workers.Current; known != 0 && now != 0 && now != known {
+		} else if now := a.workers.Current; known != 0 && now != 0 && now != known && !a.draining {
 			a.failed(a.vetWorker())
 		}
 	}
@@ -66,8 +65,10 @@ func (a *actor) poll() (silent int, err error) {
 	}
 	if workers.Current == 0 && (a.draining || a.record.Wanted.Retiring) { // Only earlier workers are left.
 		a.draining = true
+	} else if workers.Current == 0 {
+		return master.Number, errors.New("it has no worker")
 	} else if err := a.pollWorker(workers.Current); err != nil {
-		return cmp.Or(workers.Current, master.Number), err
+		return workers.Current, err
 	}
 	a.workers = workers
 	a.pollOldWorkers()

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,6 +51,7 @@ func (c Client) Processes(ctx context.Context) (found Processes, err error) {
 		return found, err
 	}
 	heading, whole := "", false
+	youngest, fewestReloads := 0, math.MaxInt
 	for line := range strings.Lines(answer) {
 		fields := strings.Fields(line)
 		if strings.HasPrefix(line, "#") {
@@ -65,10 +68,16 @@ func (c Client) Processes(ctx context.Context) (found Processes, err error) {
 			found.Current = pid
 		case fields[1] == "worker" && len(found.Old) <= 2*haproxy.MaxOldWorkers:
 			found.Old = append(found.Old, pid)
+			if reloads, _ := strconv.Atoi(fields[2]); reloads < fewestReloads {
+				youngest, fewestReloads = pid, reloads
+			}
 		}
 	}
 	if !whole {
 		return found, errors.New("the master's list of processes is cut short")
+	}
+	if found.Current == 0 && found.Failed { // HAProxy 3.2 calls the worker old that a failed reload has left serving.
+		found.Current, found.Old = youngest, slices.DeleteFunc(found.Old, func(pid int) bool { return pid == youngest })
 	}
 	return found, nil
 }
