@@ -34,7 +34,7 @@ type OVN interface {
 type Neutron interface {
 	balancer.Neutron
 	ports.Neutron
-	agents.Neutron
+	placer.Neutron
 	rights.Neutron
 	SetPortDevice(ctx context.Context, id, owner, deviceID string) error
 	RecomputeFloatingIP(ctx context.Context, id string) error

@@ -3,8 +3,9 @@
 //	supervisor
 //	├─ balancer      one for each load balancer
 //	├─ reporter      one for each load balancer that has statuses to send
-//	├─ watcher       health, topology, floating IPs
-//	├─ fleet, placer, proxy-placer, secrets, statistics: the daemon's side of the host agents
+//	├─ watcher       health, topology, floating IPs, host agents
+//	├─ link          one for each host agent
+//	├─ listener, term, placer, secrets, statistics: the rest of the daemon's side of the host agents
 //	└─ sweeper, auditor, janitor, maintenance, lock keeper
 package actors
 
@@ -85,10 +86,12 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	s.supervisor = supervisor.New(log, func(kind string) { s.metrics.restarts.WithLabelValues(kind).Inc() })
 	timing := protocol.Config{PendingGrace: config.PendingGrace, SettleTime: config.SettleTime, SweepInterval: config.SweepInterval}
 	collector := &ports.Collector{OVN: services.OVN, Neutron: services.Neutron, MinAge: config.PendingGrace}
+	s.Agents = agents.New(config.Agents)
 	s.startBalancers(timing, collector)
 	s.startWatchers()
-	s.Agents = agents.Start(s.supervisor, config.Agents, agents.Services{
+	s.Agents.Start(s.supervisor, agents.Services{
 		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Rights: s.Rights,
+		Balancers: s.balancers, WakeAll: s.watchers[messages.CauseAgents].Reloaded,
 	})
 	registry.MustRegister(s.Agents)
 	s.startHousekeeping(timing, collector, backlog.Lost)
@@ -103,9 +106,9 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 func (s *System) startBalancers(timing protocol.Config, collector *ports.Collector) {
 	services := s.services
 	env := &balancer.Environment{
-		Protocol: timing, Features: s.config.Features,
+		Protocol: timing, Features: s.config.Features, AgentLostAfter: s.config.Agents.LostAfter,
 		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Journal: services.Journal,
-		Commits: &s.Commits, Ports: collector, Rights: s.Rights,
+		HostAgents: s.Agents, Commits: &s.Commits, Ports: collector, Rights: s.Rights,
 		Removals: &s.removals, Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
 	}
 	s.balancers = s.supervisor.NewDirectory("balancer", "", func(id string) supervisor.Producer {
@@ -127,6 +130,7 @@ func (s *System) startWatchers() {
 		messages.CauseHealth:     messages.HealthChanged{},
 		messages.CauseTopology:   messages.TopologyChanged{},
 		messages.CauseFloatingIP: messages.FloatingIPChanged{},
+		messages.CauseAgents: messages.AgentsChanged{},
 	} {
 		s.watchers[cause] = watcher.Spawn(s.supervisor, string(cause), message, s.services.OVN, s.balancers)
 	}
@@ -181,9 +185,7 @@ func (s *System) Notify(notice ovn.Notice) {
 	for _, subnetID := range notice.ProbingStopped {
 		s.janitor.Send(housekeeping.ProbingStopped{SubnetID: subnetID})
 	}
-	if !notice.AgentResults {
-		s.Agents.Changed()
-	}
+	s.Agents.Notify(notice)
 	if notice.NAT {
 		s.janitor.Nudge(housekeeping.NATChanged{})
 	}

@@ -1,11 +1,11 @@
-// Package host is the host agent. It plugs the Neutron ports that the daemons assign to it into
+// Package host is the host agent. It plugs the Neutron ports that the daemons order into
 // namespaces, and probes members and runs proxies there. It keeps nothing on disk. Its actors are:
 //
 //	supervisor
-//	├─ uplink       one for each daemon: passes assignments down and results up
+//	├─ uplink       one for each daemon: passes orders down and reports up
 //	├─ wiring       makes and removes the probers' namespaces and Open vSwitch ports
 //	├─ prober       one for each of those ports
-//	├─ dispatcher   finds the proxies that are assigned or left over, and gives each its order
+//	├─ dispatcher   takes the orders, finds the proxies that are left over, and tells each what to be
 //	└─ proxy        one for each: its namespace, its ports and its HAProxy
 package host
 
@@ -21,7 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovnlb/actors/supervisor"
-	"ovnlb/host/channel"
+	"ovnlb/channel"
 	"ovnlb/host/proxy"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
@@ -38,7 +38,7 @@ type Config struct {
 	Proxies proxy.Config
 }
 
-// Agent is the running actors, and what they share.
+// Agent holds the addresses of the running actors.
 type Agent struct {
 	config Config
 	host   string
@@ -49,14 +49,9 @@ type Agent struct {
 	probers    *supervisor.Directory
 	dispatcher *supervisor.Ref
 	proxies    *supervisor.Directory
-	proxyHost  *proxy.Host
 
-	vswitch *vswitch.Switch
-	// assignment is nil until a daemon has sent one. It is kept here so that it survives an actor's crash.
-	assignment atomic.Pointer[messages.Assignment]
-	results    *results
-	connected  atomic.Int64
-	metrics    *metrics
+	reports *reports.Reports
+	metrics *metrics
 	running    sync.WaitGroup
 	disconnect context.CancelFunc
 	lock       *os.File
@@ -71,37 +66,53 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 	if !messages.ValidHost(identity.Name) {
 		return nil, fmt.Errorf("the certificate in %s names no host", config.TLSFile)
 	}
-	a := &Agent{config: config, host: identity.Name, results: newResults()}
+	a := &Agent{config: config, host: identity.Name, reports: reports.New()}
 	if a.lock, err = lockHost(a.host, unix.LOCK_SH); err != nil {
 		log.Warn().Err(err).Msg("`ovnlb host-agent remove` cannot tell that this agent runs")
 	}
 	a.metrics = newMetrics(a, prometheus.NewRegistry())
 	a.supervisor = supervisor.New(log, func(kind string) { a.metrics.restarts.WithLabelValues(kind).Inc() })
-	a.probers = a.supervisor.NewDirectory(kindProber, kindProber+":", a.newProber)
-	a.vswitch = vswitch.New(config.OVSDB, a.host, a.changed)
-	a.proxyHost = proxy.NewHost(config.Proxies, a.host, a.vswitch, a.results, a.metrics.proxies)
-	if err := a.proxyHost.Problem(); err != nil {
+	local := vswitch.New(config.OVSDB, a.host, func() {
+		a.wiring.Nudge(switchChanged{})
+		a.dispatcher.Nudge(switchChanged{})
+	})
+	proxyHost := proxy.NewHost(config.Proxies, a.host, local, a.reports, a.metrics.proxies)
+	if err := proxyHost.Problem(); err != nil {
 		log.Warn().Err(err).Msg("this host cannot run proxies")
-	} else if connections := a.proxyHost.Connections(); connections < config.Proxies.Connections {
+	} else if connections := proxyHost.Connections(); connections < config.Proxies.Connections {
 		log.Warn().Msgf("each proxy takes only %d connections, because of the limit on open files", connections)
 	}
-	a.proxies = a.supervisor.NewDirectory(kindProxy, kindProxy+":", a.newProxy)
-	a.wiring = a.supervisor.Spawn(kindWiring, kindWiring, a.newWiring)
-	a.dispatcher = a.supervisor.Spawn(kindDispatcher, kindDispatcher, a.newDispatcher)
-	for _, address := range config.Daemons {
-		a.uplinks = append(a.uplinks, a.supervisor.Spawn(kindUplink, kindUplink+":"+address, a.newUplink(address)))
-	}
+	a.spawnActors(local, proxyHost)
 	ctx, cancel := context.WithCancel(context.Background())
 	a.disconnect = cancel
-	a.running.Go(func() { a.vswitch.Run(ctx) })
+	a.running.Go(func() { local.Run(ctx) })
 	log.Info().Str("version", config.Version).Str("host", a.host).Strs("daemons", config.Daemons).Msg("started")
 	return a, nil
 }
 
-// changed is called when the assignment or Open vSwitch has changed.
-func (a *Agent) changed() {
-	a.wiring.Nudge(rewire{})
-	a.dispatcher.Nudge(rewire{})
+// switchChanged says that the ports of Open vSwitch may have.
+type switchChanged struct{}
+
+func (a *Agent) spawnActors(local *vswitch.Switch, proxyHost *proxy.Host) {
+	a.probers = a.supervisor.NewDirectory(kindProber, kindProber+":", func(portID string) supervisor.Producer {
+		return prober{portID: portID, wiring: a.wiring, reports: a.reports, probes: a.metrics.probes}.produce
+	})
+	a.proxies = a.supervisor.NewDirectory(kindProxy, kindProxy+":", func(id string) supervisor.Producer {
+		return proxyHost.Producer(id, func() { a.dispatcher.Send(forgotten(id)) })
+	})
+	w := &wiring{host: a.host, probers: a.probers, vswitch: local, reports: a.reports}
+	a.wiring = a.supervisor.Spawn(kindWiring, kindWiring, w.producer())
+	d := &dispatcher{
+		wiring: a.wiring, proxies: a.proxies, proxyHost: proxyHost, vswitch: local, reports: a.reports, termFile: termFileOf(a.host),
+	}
+	a.dispatcher = a.supervisor.Spawn(kindDispatcher, kindDispatcher, d.producer())
+	for _, address := range a.config.Daemons {
+		a.uplinks = append(a.uplinks, a.supervisor.Spawn(kindUplink, kindUplink+":"+address, uplink{
+			dispatcher: a.dispatcher, address: address, host: a.host, tlsFile: a.config.TLSFile,
+			hello:   messages.Hello{Version: a.config.Version, HAProxy: proxyHost.Version(), Fields: channel.Fields()},
+			reports: a.reports, connected: a.metrics.connected,
+		}.produce))
+	}
 }
 
 // Stop leaves the ports, namespaces and proxies in place, for the next run to pick up.

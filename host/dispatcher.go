@@ -1,11 +1,16 @@
 package host
 
 import (
+	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"ovnlb/actors/supervisor"
+	"ovnlb/host/orders"
 	"ovnlb/host/proxy"
+	"ovnlb/host/reports"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
 )
@@ -13,59 +18,127 @@ import (
 const (
 	kindDispatcher = "dispatcher"
 	kindProxy      = "proxy"
+	// secretsTime is how long secrets stay in a proxy's orders. By then it has stored them, or asks again.
+	secretsTime = 10 * time.Second
 )
 
-// dispatcher gives each proxy's actor its part of the assignment and of Open vSwitch, whenever that
-// changes. It also starts an actor for each proxy that an earlier run has left, with or without a daemon.
+// dispatcher takes the daemons' orders, and gives each proxy's actor its specification and its part of
+// Open vSwitch. It also starts an actor for each proxy that an earlier run has left, with or without a daemon.
 type dispatcher struct {
-	*Agent
-	self *supervisor.Ref
-	told map[string]proxy.Order
+	self      *supervisor.Ref
+	wiring    *supervisor.Ref
+	proxies   *supervisor.Directory
+	proxyHost *proxy.Host
+	vswitch   *vswitch.Switch
+	reports   *reports.Reports
+	termFile  termFile
+
+	book *orders.Book
+	// These four are by proxy. leftover has those that are reported as held, although this run has no order for them.
+	secrets            map[string]sentSecrets
+	removing, leftover map[string]bool
+	told               map[string]proxy.Order
+	// plugged is by proxy and device. It is nil while Open vSwitch is out of reach.
+	plugged map[string]map[string]vswitch.Interface
 }
 
-func (a *Agent) newDispatcher(self *supervisor.Ref) supervisor.Actor {
-	return &dispatcher{Agent: a, self: self, told: map[string]proxy.Order{}}
+type sentSecrets struct {
+	secrets messages.Secrets
+	at      time.Time
 }
 
-// A proxy's actor calls back when it has been removed, and when it has crashed and so has lost its order.
-func (a *Agent) newProxy(id string) supervisor.Producer {
-	return a.proxyHost.Producer(id, func() { a.dispatcher.Send(forgotten(id)) })
-}
-
+// forgotten comes from a proxy's actor when it has removed the proxy, and when it has crashed and so has lost its order.
 type forgotten string
+
+// producer keeps the state across a crash, since the daemons send only what the reports lack.
+func (d *dispatcher) producer() supervisor.Producer {
+	d.book, d.secrets, d.told = orders.NewBook(d.termFile.load(), d.reports), map[string]sentSecrets{}, map[string]proxy.Order{}
+	d.removing, d.leftover = map[string]bool{}, map[string]bool{}
+	return func(self *supervisor.Ref) supervisor.Actor {
+		d.self = self
+		return d
+	}
+}
 
 func (d *dispatcher) Receive(message any) {
 	switch message := message.(type) {
-	case []messages.Receipt:
-		for _, receipt := range message {
-			if actor := d.proxies.Find(receipt.ProxyID); actor != nil {
-				actor.Send(receipt)
-			}
-		}
-		return
 	case supervisor.Started:
-		if !message.Restarted { // The first attempt to reach Open vSwitch asks for a round.
-			return
+		if message.Restarted { // At the start, the first attempt to reach Open vSwitch asks for an audit.
+			d.self.Nudge(switchChanged{})
 		}
+	case messages.AgentOrder:
+		d.take(message)
 	case forgotten:
 		delete(d.told, string(message))
+		d.self.Nudge(switchChanged{})
+	case switchChanged, supervisor.Tick:
+		d.audit()
 	}
-	orders, err := d.orders()
-	for id, order := range orders {
-		if last, told := d.told[id]; !told || !reflect.DeepEqual(last, order) {
-			d.told[id] = order
-			d.proxies.Send(id, order)
+}
+
+func (d *dispatcher) take(order messages.AgentOrder) {
+	term := d.book.Term()
+	changed, taken := d.book.Take(order)
+	if !taken {
+		return
+	}
+	if term != d.book.Term() {
+		d.self.Did("takes orders in term %d", d.book.Term())
+		if err := d.termFile.save(d.book.Term()); err != nil {
+			d.self.Failed(fmt.Errorf("saving the term: %w", err))
+		}
+	}
+	switch id := changed.ID; changed.Kind {
+	case messages.WorkProxy:
+		delete(d.leftover, id)
+		if delete(d.removing, id); d.book.Proxies[id] == nil {
+			d.removing[id] = true
+		}
+		d.tell(id)
+	case messages.WorkProbes, messages.WorkIdlePort:
+		d.wiring.Send(portOrder{id, maps.Clone(d.book.Probes[id])})
+	}
+	if sent := order.Secrets; sent != nil && d.book.Proxies[sent.ProxyID] != nil {
+		maps.Copy(sent.Secrets, d.secrets[sent.ProxyID].secrets)
+		d.secrets[sent.ProxyID] = sentSecrets{sent.Secrets, time.Now()}
+		delete(d.told, sent.ProxyID) // The proxy may have lost the very secrets of its last order.
+		d.tell(sent.ProxyID)
+	}
+	for _, receipt := range order.Receipts {
+		if actor := d.proxies.Find(receipt.ProxyID); actor != nil {
+			actor.Send(receipt)
+		}
+	}
+}
+
+// tell sends a proxy's actor its order, unless it has it.
+func (d *dispatcher) tell(id string) {
+	order := proxy.Order{Proxy: d.book.Proxies[id], Plugged: d.plugged[id], SwitchKnown: d.plugged != nil, Remove: d.removing[id]}
+	if sent, has := d.secrets[id]; has && order.Proxy != nil {
+		order.Proxy = new(*order.Proxy)
+		order.Proxy.Secrets = sent.secrets
+	}
+	if last, told := d.told[id]; !told || !reflect.DeepEqual(last, order) {
+		d.told[id] = order
+		d.proxies.Send(id, order)
+	}
+}
+
+// audit compares the orders with what is on the host.
+func (d *dispatcher) audit() {
+	maps.DeleteFunc(d.secrets, func(_ string, sent sentSecrets) bool { return time.Since(sent.at) > secretsTime })
+	present, err := d.findProxies()
+	for id := range present {
+		d.tell(id)
+		// Without its ports, the daemon could not ask Neutron whether the proxy may go.
+		if d.book.Proxies[id] == nil && !d.removing[id] && d.plugged != nil {
+			d.leftover[id] = true
+			d.reports.SetHolding(messages.Holding{Work: proxyWork(id), PortIDs: portsOf(d.plugged[id])})
 		}
 	}
 	delay := auditInterval
 	for _, id := range d.proxies.Keys() {
-		// An actor leaves only once it has withdrawn its state, and no order to it is outstanding.
-		if _, exists := orders[id]; exists || err != nil {
-			continue
-		} else if last, told := d.told[id]; told && !last.Remove {
-			d.told[id] = proxy.Order{Remove: true}
-			d.proxies.Send(id, d.told[id])
-		} else if !told && !d.proxies.Retire(id) {
+		if !present[id] && err == nil && !d.retire(id) {
 			delay = retryDelay
 		}
 	}
@@ -73,34 +146,50 @@ func (d *dispatcher) Receive(message any) {
 	d.self.SetTimer(time.Now().Add(delay))
 }
 
-func (d *dispatcher) orders() (map[string]proxy.Order, error) {
-	assignment := d.assignment.Load()
+// findProxies returns those that are ordered, or of which the host has anything.
+func (d *dispatcher) findProxies() (map[string]bool, error) {
+	found, err := d.proxyHost.Present()
+	present := map[string]bool{}
+	for _, id := range slices.AppendSeq(found, maps.Keys(d.book.Proxies)) {
+		present[id] = true
+	}
 	interfaces, switchErr := d.vswitch.Interfaces()
-	present, err := d.proxyHost.Present()
-	plugged := map[string]map[string]vswitch.Interface{}
+	if d.plugged = nil; switchErr == nil {
+		d.plugged = map[string]map[string]vswitch.Interface{}
+	}
 	for device, found := range interfaces {
-		if messages.ValidID(found.ProxyID) {
-			if plugged[found.ProxyID] == nil {
-				plugged[found.ProxyID], present = map[string]vswitch.Interface{}, append(present, found.ProxyID)
+		if id := found.ProxyID; messages.ValidID(id) {
+			if d.plugged[id] == nil {
+				d.plugged[id], present[id] = map[string]vswitch.Interface{}, true
 			}
-			plugged[found.ProxyID][device] = found
+			d.plugged[id][device] = found
 		}
 	}
-	orders := map[string]proxy.Order{}
-	for _, id := range present {
-		orders[id] = proxy.Order{Remove: assignment != nil, Plugged: plugged[id], SwitchKnown: switchErr == nil}
+	return present, err
+}
+
+// retire reports whether nothing is left to do for a proxy of which the host has nothing. Its actor leaves
+// only once it has withdrawn its state, and no order to it is outstanding.
+func (d *dispatcher) retire(id string) bool {
+	if d.leftover[id] {
+		delete(d.leftover, id)
+		d.reports.SetHolding(messages.Holding{Work: proxyWork(id), Removed: true})
 	}
-	if assignment == nil {
-		return orders, err
+	if _, told := d.told[id]; told {
+		d.removing[id] = true
+		d.tell(id)
+		return true
 	}
-	for _, assigned := range assignment.Proxies {
-		order := proxy.Order{Plugged: plugged[assigned.ID], SwitchKnown: switchErr == nil}
-		if !assigned.Keep {
-			order.Proxy = &assigned
-		}
-		if messages.ValidID(assigned.ID) {
-			orders[assigned.ID] = order
-		}
+	delete(d.removing, id)
+	return d.proxies.Retire(id)
+}
+
+func proxyWork(id string) messages.WorkID { return messages.WorkID{Kind: messages.WorkProxy, ID: id} }
+
+func portsOf(plugged map[string]vswitch.Interface) (portIDs []string) {
+	for _, found := range plugged {
+		portIDs = append(portIDs, found.PortID)
 	}
-	return orders, err
+	slices.Sort(portIDs)
+	return portIDs
 }

@@ -26,7 +26,18 @@ func (a *Agent) Routes() http.Handler {
 	return mux
 }
 
-func (a *Agent) actors() (all []inspect.Actor) {
+// actor is an element of GET /v1/actors. Its fields are named as in the daemon's.
+type actor struct {
+	ID        string             `json:"id"`
+	Kind      string             `json:"kind"`
+	State     string             `json:"state"`
+	Since     time.Time          `json:"since,omitzero"`
+	Restarts  int                `json:"restarts"`
+	LastError *supervisor.Event  `json:"last_error,omitzero"`
+	History   []supervisor.Event `json:"history,omitempty"`
+}
+
+func (a *Agent) actors() (all []actor) {
 	refs := append([]*supervisor.Ref{a.wiring, a.dispatcher}, a.uplinks...)
 	for _, directory := range []*supervisor.Directory{a.probers, a.proxies} {
 		for _, id := range slices.Sorted(slices.Values(directory.Keys())) {
@@ -37,7 +48,7 @@ func (a *Agent) actors() (all []inspect.Actor) {
 	}
 	for _, ref := range refs {
 		now := ref.Snapshot()
-		all = append(all, inspect.Actor{
+		all = append(all, actor{
 			ID: now.ID, Kind: now.Kind, State: now.State, Since: now.Since,
 			Restarts: now.Restarts, LastError: now.LastError, History: now.History,
 		})
@@ -48,6 +59,7 @@ func (a *Agent) actors() (all []inspect.Actor) {
 type metrics struct {
 	registry         *prometheus.Registry
 	probes, restarts *prometheus.CounterVec
+	connected prometheus.Gauge
 	proxies          *proxy.Metrics
 }
 
@@ -69,21 +81,20 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 		restarts: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "actor_restarts_total", Help: "Actors restarted after a crash.",
 		}, []string{"kind"}),
+		connected: with.NewGauge(prometheus.GaugeOpts{Name: "daemons_connected", Help: "Daemons that the agent is connected to."}),
 		proxies: proxy.NewMetrics(with),
 	}
 	for state, up := range map[string]bool{"up": true, "down": false} {
 		gauge("proxies", "Proxies on this host, by state.", prometheus.Labels{"state": state},
-			func() int { return a.results.countProxies(up) })
+			func() int { return a.reports.CountProxies(up) })
 	}
-	gauge("daemons_connected", "Daemons that the agent is connected to.", nil,
-		func() int { return int(a.connected.Load()) })
 	gauge("daemons_configured", "Daemons that the agent dials.", nil, func() int { return len(a.config.Daemons) })
 	gauge("ports", "Ports that the agent probes from.", nil, func() int { return len(a.probers.Keys()) })
 	for _, state := range []messages.ProbeState{
 		messages.ProbePending, messages.ProbePassing, messages.ProbeFailing, messages.ProbeUnanswered,
 	} {
 		gauge("members", "Members that the agent or a proxy probes, by state.",
-			prometheus.Labels{"state": string(state)}, func() int { return a.results.count(state) })
+			prometheus.Labels{"state": string(state)}, func() int { return a.reports.CountMembers(state) })
 		if state != messages.ProbePending {
 			m.probes.WithLabelValues(string(state)) // Prometheus only sees the first increase of a series that exists.
 		}
@@ -95,9 +106,3 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 	return m
 }
 
-func (m *metrics) count(outcome messages.ProbeState) {
-	if outcome == "" {
-		outcome = discarded
-	}
-	m.probes.WithLabelValues(string(outcome)).Inc()
-}

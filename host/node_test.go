@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/host/channel"
+	"ovnlb/channel"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/proxy"
 	"ovnlb/messages"

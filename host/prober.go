@@ -26,7 +26,9 @@ const (
 // probeThrough replaces a prober's work. The zero value stops it.
 type probeThrough struct {
 	space *namespace.Namespace
-	port  messages.AgentPort
+	subnet netip.Prefix
+	// probes is by load balancer.
+	probes map[string]messages.Probes
 	// boundAt is when ovn-controller bound the port, or zero if that was before the agent started.
 	boundAt  time.Time
 	restarts int
@@ -34,15 +36,18 @@ type probeThrough struct {
 
 // prober probes the members behind one port. Each member has at most one probe under way.
 type prober struct {
-	*Agent
-	self    *supervisor.Ref
+	self, wiring *supervisor.Ref
+	reports *reports.Reports
+	probes *prometheus.CounterVec
 	portID  string
+
 	order   probeThrough
 	members map[string]*probedMember
 }
 
 type probedMember struct {
 	messages.Target
+	loadBalancerID string
 	monitor messages.Monitor
 	tally   probe.Tally
 	// stop cancels the timer or the probe that is under way.
@@ -59,17 +64,16 @@ type attempt struct {
 	outcome probe.Outcome
 }
 
-func (a *Agent) newProber(portID string) supervisor.Producer {
-	return func(self *supervisor.Ref) supervisor.Actor {
-		return &prober{Agent: a, self: self, portID: portID}
-	}
+func (p prober) produce(self *supervisor.Ref) supervisor.Actor {
+	p.self = self
+	return &p
 }
 
 func (p *prober) Receive(message any) {
 	switch message := message.(type) {
 	case supervisor.Started:
 		if message.Restarted {
-			p.results.withdraw(p.portID)
+			p.reports.WithdrawMembers(p.portID)
 			p.wiring.Nudge(rewire{})
 		}
 	case probeThrough:
@@ -95,15 +99,17 @@ func (p *prober) assign(order probeThrough) {
 	old := p.members
 	p.order, p.members = order, map[string]*probedMember{}
 	var neighbours []netip.Addr
-	for _, pool := range order.port.Probes {
-		for _, target := range pool.Targets {
-			member := old[target.MemberID]
-			if member == nil || member.monitor != pool.Monitor || member.Target != target {
-				member = &probedMember{Target: target, monitor: pool.Monitor}
-				p.publish(member, "")
-				p.schedule(member, rand.N(min(interval(pool.Monitor), maxSpread)))
+	for loadBalancerID, own := range order.probes {
+		for _, pool := range own.Port.Probes {
+			for _, target := range pool.Targets {
+				member := old[target.MemberID]
+				if member == nil || member.monitor != pool.Monitor || member.Target != target {
+					member = &probedMember{Target: target, loadBalancerID: loadBalancerID, monitor: pool.Monitor}
+					p.publish(member, "")
+					p.schedule(member, rand.N(min(interval(pool.Monitor), maxSpread)))
+				}
+				p.members[target.MemberID], neighbours = member, append(neighbours, target.Endpoint.Addr())
 			}
-			p.members[target.MemberID], neighbours = member, append(neighbours, target.Endpoint.Addr())
 		}
 	}
 	for id, member := range old {
@@ -111,7 +117,7 @@ func (p *prober) assign(order probeThrough) {
 			member.stop()
 		}
 		if p.members[id] == nil {
-			p.results.set(messages.ProbeResult{PortID: p.portID, MemberID: id})
+			p.reports.SetMember(messages.ProbeResult{PortID: p.portID, MemberID: id, LoadBalancerID: member.loadBalancerID})
 		}
 	}
 	if order.space == nil {
@@ -136,7 +142,7 @@ func (p *prober) schedule(member *probedMember, delay time.Duration) {
 
 func (p *prober) start(member *probedMember) {
 	a, monitor, endpoint := &attempt{member: member, began: time.Now()}, member.monitor, member.Endpoint
-	through := probe.Prober{Network: p.order.space, Subnet: p.order.port.Address.Masked()}
+	through := probe.Prober{Network: p.order.space, Subnet: p.order.subnet}
 	timeout := min(time.Duration(max(monitor.Timeout, 1))*time.Second, maxTimeout)
 	member.stop = supervisor.Go(p.self, a, func(ctx context.Context) {
 		a.outcome = through.Probe(ctx, monitor.Check, endpoint, timeout)
@@ -148,7 +154,7 @@ func (p *prober) finish(a *attempt) {
 	if outcome.State == messages.ProbeUnanswered && a.began.Sub(p.order.boundAt) < namespace.WarmUp {
 		outcome.State = "" // The member's chassis may not have known of the new port yet.
 	}
-	p.metrics.count(outcome.State)
+	p.probes.WithLabelValues(cmp.Or(string(outcome.State), discarded)).Inc()
 	was := member.tally.State()
 	member.tally = member.tally.Add(outcome.State, member.monitor)
 	if now := member.tally.State(); now != was && (was != messages.ProbePending || now != messages.ProbePassing) {
@@ -159,7 +165,8 @@ func (p *prober) finish(a *attempt) {
 }
 
 func (p *prober) publish(member *probedMember, detail string) {
-	p.results.set(messages.ProbeResult{
-		PortID: p.portID, MemberID: member.MemberID, State: member.tally.State(), Detail: detail,
+	p.reports.SetMember(messages.ProbeResult{
+		PortID: p.portID, MemberID: member.MemberID, LoadBalancerID: member.loadBalancerID,
+		State: member.tally.State(), Detail: detail,
 	})
 }

@@ -28,12 +28,11 @@ func Remove(ctx context.Context, config Config, host string) error {
 		return err
 	}
 	defer lock.Close()
-	a := &Agent{config: config, host: host}
-	err = errors.Join(proxy.RemoveAll(config.Proxies, host), a.unplugAll(ctx))
+	err = errors.Join(proxy.RemoveAll(config.Proxies, host), unplugAll(ctx, config.OVSDB, host), os.RemoveAll(string(termFileOf(host))))
 	// The names of the proxies' namespaces begin as those of the probers' do.
-	names, listErr := namespace.List(a.namespaceName(""))
+	names, listErr := namespace.List(namespaceName(host, ""))
 	for _, name := range names {
-		err = errors.Join(err, namespace.Remove(a.namespaceName(name)))
+		err = errors.Join(err, namespace.Remove(namespaceName(host, name)))
 	}
 	return errors.Join(err, listErr)
 }
@@ -54,7 +53,7 @@ func lockHost(host string, how int) (*os.File, error) {
 	return file, nil
 }
 
-func (a *Agent) unplugAll(ctx context.Context) error {
+func unplugAll(ctx context.Context, endpoint, host string) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, disconnect := context.WithCancel(ctx)
@@ -62,7 +61,7 @@ func (a *Agent) unplugAll(ctx context.Context) error {
 	// The first change is the end of the first attempt to connect.
 	attempted, noteAttempt := context.WithCancel(ctx)
 	defer noteAttempt()
-	local := vswitch.New(a.config.OVSDB, a.host, noteAttempt)
+	local := vswitch.New(endpoint, host, noteAttempt)
 	running.Go(func() { local.Run(ctx) })
 	<-attempted.Done()
 	interfaces, err := local.Interfaces()

@@ -6,8 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"ovnlb/actors/supervisor"
-	"ovnlb/host/channel"
+	"ovnlb/channel"
+	"ovnlb/host/reports"
 	"ovnlb/messages"
 )
 
@@ -15,15 +18,15 @@ const (
 	kindUplink = "uplink"
 	// redialDelay is short and does not grow, because a daemon that has just started waits for its agents.
 	redialDelay = 500 * time.Millisecond
-	// reportGap gathers the results of a burst into one report.
-	reportGap = 20 * time.Millisecond
 )
 
 // uplink keeps the agent connected to one daemon.
 type uplink struct {
-	agent   *Agent
-	self    *supervisor.Ref
-	address string
+	self, dispatcher       *supervisor.Ref
+	address, host, tlsFile string
+	hello                  messages.Hello
+	reports                *reports.Reports
+	connected              prometheus.Gauge
 }
 
 // session is one attempt to connect, and the connection that it led to.
@@ -32,8 +35,9 @@ type session struct{ err error }
 // opened says that the daemon has accepted the agent.
 type opened struct{}
 
-func (a *Agent) newUplink(address string) supervisor.Producer {
-	return func(self *supervisor.Ref) supervisor.Actor { return uplink{a, self, address} }
+func (u uplink) produce(self *supervisor.Ref) supervisor.Actor {
+	u.self = self
+	return u
 }
 
 func (u uplink) Receive(message any) {
@@ -55,32 +59,31 @@ func (u uplink) Receive(message any) {
 
 // serve returns why the connection has ended.
 func (u uplink) serve(ctx context.Context) error {
-	identity, err := channel.Load(u.agent.config.TLSFile)
+	identity, err := channel.Load(u.tlsFile)
 	if err != nil {
 		return err
 	}
-	if identity.Name != u.agent.host {
-		return fmt.Errorf("%s now names the host %q: restart the agent", u.agent.config.TLSFile, identity.Name)
-	}
-	conn, err := channel.Dial(ctx, u.address, identity)
-	if err != nil {
-		return err
+	if identity.Name != u.host {
+		return fmt.Errorf("%s now names the host %q: restart the agent", u.tlsFile, identity.Name)
 	}
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	context.AfterFunc(ctx, conn.Close)
+	conn, err := channel.Dial(ctx, u.address, identity)
+	if err != nil {
+		return err
+	}
 	// The daemon speaks first. If it refuses the certificate, that reason is then the error.
 	if err := u.receive(conn); err != nil {
 		return err
 	}
 	u.self.Send(opened{})
-	u.agent.connected.Add(1)
-	defer u.agent.connected.Add(-1)
+	u.connected.Inc()
+	defer u.connected.Dec()
 	sending.Go(func() {
 		defer cancel()
-		u.send(ctx, conn)
+		u.reports.Stream(ctx, u.hello, func(report messages.AgentReport) error { return conn.Send(report) })
 	})
 	for err == nil {
 		err = u.receive(conn)
@@ -89,31 +92,10 @@ func (u uplink) serve(ctx context.Context) error {
 }
 
 func (u uplink) receive(conn *channel.Conn) error {
-	var order channel.Order
+	var order messages.AgentOrder
 	err := conn.Receive(&order)
-	if err == nil && order.Assignment != nil {
-		u.agent.assignment.Store(order.Assignment)
-		u.agent.changed()
-	}
-	if err == nil && len(order.Receipts) > 0 {
-		u.agent.dispatcher.Send(order.Receipts)
+	if err == nil && order.Position.Term != 0 {
+		u.dispatcher.Send(order)
 	}
 	return err
-}
-
-func (u uplink) send(ctx context.Context, conn *channel.Conn) {
-	reader := u.agent.results.subscribe()
-	defer u.agent.results.unsubscribe(reader)
-	report := u.agent.results.take(reader)
-	report.Version, report.HAProxy = u.agent.config.Version, u.agent.proxyHost.Version()
-	for conn.Send(report) == nil {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(messages.HeartbeatInterval):
-		case <-reader.changed:
-			time.Sleep(reportGap)
-		}
-		report = u.agent.results.take(reader)
-	}
 }

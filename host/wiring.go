@@ -25,15 +25,29 @@ const (
 	bindPatience = 30 * time.Second
 )
 
-// rewire says that the assignment or Open vSwitch has changed.
-type rewire struct{}
+type (
+	// portOrder replaces the probes of one port, which are by load balancer. With none, the port is to go.
+	portOrder struct {
+		portID string
+		probes map[string]messages.Probes
+	}
+	// rewire asks for a round, after the orders that have gathered meanwhile.
+	rewire struct{}
+)
 
-// wiring makes the probers' namespaces and Open vSwitch ports match the assignment. Nobody waits for
-// it, so it may block. Until a daemon has sent an assignment it changes nothing.
+// wiring makes the probers' namespaces and Open vSwitch ports match the orders. Nobody waits for it, so it
+// may block. It leaves alone what an earlier run has made, until a daemon says what is to become of it.
 type wiring struct {
-	*Agent
-	self  *supervisor.Ref
-	ports map[string]*wiredPort
+	self    *supervisor.Ref
+	host    string
+	probers *supervisor.Directory
+	vswitch *vswitch.Switch
+	reports *reports.Reports
+
+	// These are by port. idle has those that are reported as held, although this run has no order for them.
+	orders map[string]portOrder
+	idle   map[string]bool
+	ports  map[string]*wiredPort
 }
 
 type wiredPort struct {
@@ -51,20 +65,35 @@ func (p *wiredPort) warmingUp() bool {
 	return p != nil && time.Since(p.probing.boundAt) < namespace.WarmUp
 }
 
-func (a *Agent) newWiring(self *supervisor.Ref) supervisor.Actor {
-	return &wiring{Agent: a, self: self, ports: map[string]*wiredPort{}}
+// producer keeps the state across a crash, since the dispatcher does not repeat its orders.
+func (w *wiring) producer() supervisor.Producer {
+	w.orders, w.idle, w.ports = map[string]portOrder{}, map[string]bool{}, map[string]*wiredPort{}
+	return func(self *supervisor.Ref) supervisor.Actor {
+		w.self = self
+		return w
+	}
 }
 
 func (w *wiring) Receive(message any) {
-	if message == (supervisor.Started{}) { // The first attempt to reach Open vSwitch asks for a round.
-		return
+	switch message := message.(type) {
+	case supervisor.Started:
+		if message.Restarted { // At the start, the first attempt to reach Open vSwitch asks for a round.
+			w.self.Nudge(rewire{})
+		}
+	case portOrder:
+		w.orders[message.portID] = message
+		w.self.Nudge(rewire{})
+	case rewire, switchChanged, supervisor.Tick:
+		w.work()
 	}
-	assignment := w.assignment.Load()
+}
+
+func (w *wiring) work() {
 	interfaces, err := w.vswitch.Interfaces()
 	waiting := false
-	if err == nil && assignment != nil {
+	if err == nil {
 		w.self.Enter("wiring")
-		waiting, err = w.round(assignment.Ports, interfaces)
+		waiting, err = w.round(interfaces)
 	}
 	w.self.Rest(err)
 	problem, delay := "", auditInterval
@@ -74,49 +103,62 @@ func (w *wiring) Receive(message any) {
 	if err != nil || waiting {
 		delay = retryDelay
 	}
-	w.results.setProblem(problem)
+	w.reports.SetProblem(problem)
 	w.self.SetTimer(time.Now().Add(delay))
 }
 
 // round goes on past a port that fails, and returns the first failure.
-func (w *wiring) round(due []messages.AgentPort, interfaces map[string]vswitch.Interface) (waiting bool, err error) {
-	wanted := map[string]bool{}
-	for _, port := range due {
-		wanted[port.ID] = true
-		plugged, isPlugged := interfaces[w.deviceName(port.ID)]
-		if problem := w.wire(port, isPlugged, plugged.Installed); problem != nil {
-			err = cmp.Or(err, fmt.Errorf("port %s: %w", port.ID, problem))
+func (w *wiring) round(interfaces map[string]vswitch.Interface) (waiting bool, err error) {
+	err = w.reportIdlePorts(interfaces)
+	for _, id := range slices.Sorted(maps.Keys(w.orders)) {
+		probes := w.orders[id].probes
+		if len(probes) == 0 {
+			err = cmp.Or(err, w.remove(id))
+			continue
 		}
-		waiting = waiting || !plugged.Installed || w.ports[port.ID].warmingUp()
+		plugged, isPlugged := interfaces[w.deviceName(id)]
+		if problem := w.wire(probes, isPlugged, plugged.Installed); problem != nil {
+			err = cmp.Or(err, fmt.Errorf("port %s: %w", id, problem))
+		}
+		waiting = waiting || !plugged.Installed || w.ports[id].warmingUp()
 	}
-	made, listErr := namespace.List(w.namespaceName(""))
+	for _, id := range w.probers.Keys() {
+		// A prober that has yet to read its last message is retired in the next round.
+		waiting = len(w.orders[id].probes) == 0 && !w.probers.Retire(id) || waiting
+	}
+	return waiting, err
+}
+
+func (w *wiring) reportIdlePorts(interfaces map[string]vswitch.Interface) error {
+	made, err := namespace.List(namespaceName(w.host, ""))
 	for _, plugged := range interfaces {
 		if plugged.ProxyID == "" {
 			made = append(made, plugged.PortID)
 		}
 	}
-	made = slices.AppendSeq(made, maps.Keys(w.ports))
-	slices.Sort(made)
-	for _, id := range slices.Compact(made) {
-		if !wanted[id] && messages.ValidID(id) {
-			err = cmp.Or(err, w.remove(id))
+	idle := map[string]bool{}
+	for _, id := range made {
+		if _, ordered := w.orders[id]; !ordered && messages.ValidID(id) {
+			idle[id] = true
 		}
 	}
-	for _, id := range w.probers.Keys() {
-		// A prober that has yet to read its last message is retired in the next round.
-		waiting = !wanted[id] && !w.probers.Retire(id) || waiting
+	maps.Copy(w.idle, idle)
+	for id := range w.idle {
+		w.reports.SetHolding(messages.Holding{Work: messages.WorkID{Kind: messages.WorkIdlePort, ID: id}, Removed: !idle[id]})
 	}
-	return waiting, cmp.Or(err, listErr)
+	w.idle = idle
+	return err
 }
 
-func (w *wiring) wire(due messages.AgentPort, plugged, installed bool) error {
+func (w *wiring) wire(probes map[string]messages.Probes, plugged, installed bool) error {
+	due := probes[slices.Min(slices.Collect(maps.Keys(probes)))].Port // All load balancers describe the port alike.
 	mac, err := net.ParseMAC(due.MAC)
 	if err != nil || !messages.ValidID(due.ID) || !due.Address.IsValid() {
 		return errors.New("its id, MAC address or IP address is malformed")
 	}
 	port := w.ports[due.ID]
 	if port == nil {
-		space, err := namespace.Open(w.namespaceName(due.ID))
+		space, err := namespace.Open(namespaceName(w.host, due.ID))
 		if err != nil {
 			return err
 		}
@@ -134,7 +176,7 @@ func (w *wiring) wire(due messages.AgentPort, plugged, installed bool) error {
 	}
 	port.AgentPort = due
 	if plugged && installed {
-		return w.probe(port, device)
+		return w.probe(port, device, probes)
 	}
 	w.tell(port, probeThrough{})
 	port.unboundSince = cmp.Or(port.unboundSince, time.Now())
@@ -156,8 +198,8 @@ func (w *wiring) plug(port messages.AgentPort) error {
 	return err
 }
 
-func (w *wiring) probe(port *wiredPort, device namespace.Device) (err error) {
-	order := probeThrough{space: port.space, port: port.AgentPort, boundAt: port.probing.boundAt}
+func (w *wiring) probe(port *wiredPort, device namespace.Device, probes map[string]messages.Probes) (err error) {
+	order := probeThrough{space: port.space, subnet: port.Address.Masked(), probes: probes, boundAt: port.probing.boundAt}
 	if !port.unboundSince.IsZero() {
 		order.boundAt, port.unboundSince = time.Now(), time.Time{}
 	}
@@ -191,18 +233,17 @@ func (w *wiring) remove(portID string) error {
 	device := w.deviceName(portID)
 	err := errors.Join(w.vswitch.Unplug(device), namespace.RemoveDevice(device))
 	if err == nil {
-		err = namespace.Remove(w.namespaceName(portID))
+		err = namespace.Remove(namespaceName(w.host, portID))
 	}
 	if err != nil {
 		return fmt.Errorf("removing port %s: %w", portID, err)
 	}
+	delete(w.orders, portID)
 	w.self.Did("removed port %s", portID)
 	return nil
 }
 
 // namespaceName includes the host, since agents in containers of one machine may share /run/netns.
-func (a *Agent) namespaceName(portID string) string { return "ovnlb-" + a.host + "@" + portID }
+func namespaceName(host, portID string) string { return "ovnlb-" + host + "@" + portID }
 
-func (a *Agent) deviceName(portID string) string {
-	return namespace.DeviceName(a.namespaceName(portID))
-}
+func (w *wiring) deviceName(portID string) string { return namespace.DeviceName(namespaceName(w.host, portID)) }

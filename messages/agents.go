@@ -9,12 +9,6 @@ import (
 	"time"
 )
 
-// Assignment is all the work of one host agent. Each one replaces the one before.
-type Assignment struct {
-	Ports   []AgentPort `json:"ports"`
-	Proxies []Proxy     `json:"proxies,omitempty"`
-}
-
 // AgentPort is a Neutron port that an agent plugs into a namespace of its own, and the work to do there.
 type AgentPort struct {
 	ID  string `json:"id"`
@@ -37,16 +31,29 @@ type Target struct {
 
 // AgentReport is what an agent tells a daemon. One with nothing in it shows that the agent is alive.
 type AgentReport struct {
-	// Version is set in the first report of a connection, which also holds every result.
-	Version string `json:"version,omitzero"`
-	// HAProxy is set in the same report, to HAProxy's version, if the host can run proxies.
-	HAProxy string `json:"haproxy,omitzero"`
-	// These three hold what has changed since the last report.
-	Results []ProbeResult `json:"results,omitempty"`
-	Proxies []ProxyState  `json:"proxies,omitempty"`
-	Traffic []Traffic     `json:"traffic,omitempty"`
+	// Hello is set in the first report of a connection, with which the agent begins to send all that it knows.
+	Hello *Hello `json:"hello,omitzero"`
+	// More means that there was too much for one report, and that the next one goes on at once.
+	More bool `json:"more,omitzero"`
+	// Taken is the position of the last order that the agent took, from any daemon. Unless More is set,
+	// the holdings show the effect of every order up to it.
+	Taken Position `json:"taken,omitzero"`
+	// These four hold what has changed since the last report.
+	Holdings []Holding     `json:"holdings,omitempty"`
+	Results  []ProbeResult `json:"results,omitempty"`
+	Proxies  []ProxyState  `json:"proxies,omitempty"`
+	Traffic  []Traffic     `json:"traffic,omitempty"`
 	// Problem says what keeps the agent from doing all its work, for as long as something does.
 	Problem string `json:"problem,omitzero"`
+}
+
+// Hello says what an agent can do.
+type Hello struct {
+	Version string `json:"version"`
+	// HAProxy is its version, if the host can run proxies.
+	HAProxy string `json:"haproxy,omitzero"`
+	// Fields lists those of Work that the agent knows. It gets no work that uses another.
+	Fields []string `json:"fields"`
 }
 
 // ProbeState is what one agent has concluded about a member.
@@ -65,8 +72,11 @@ const (
 )
 
 type ProbeResult struct {
+	// PortID is the id of the prober's port, or of the proxy that checks the member.
 	PortID   string     `json:"port"`
 	MemberID string     `json:"member"`
+	// LoadBalancerID is empty from a proxy, whose id already names its load balancer.
+	LoadBalancerID string `json:"load_balancer,omitzero"`
 	State    ProbeState `json:"state,omitzero"`
 	// Detail describes the last probe, as in "HTTP 503". It never holds text that the member sent.
 	Detail string `json:"detail,omitzero"`
@@ -130,6 +140,9 @@ func (s ProxySite) ID() string {
 	digest := sha256.Sum256([]byte(s.PortName()))
 	return fmt.Sprintf("%.36s-%x", s.LoadBalancerID, digest[:4])
 }
+
+// LoadBalancerOfProxy returns the load balancer that a proxy's id names.
+func LoadBalancerOfProxy(proxyID string) string { return proxyID[:max(0, strings.LastIndexByte(proxyID, '-'))] }
 
 // ProxySiteOf is the inverse of PortName.
 func ProxySiteOf(portName string) (s ProxySite, ok bool) {

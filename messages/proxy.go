@@ -13,9 +13,6 @@ type Proxy struct {
 	// ID is a valid id that no other proxy has, on any host.
 	ID             string `json:"id"`
 	LoadBalancerID string `json:"load_balancer"`
-	// Keep means that the daemon cannot tell what the proxy should be. The rest is then empty, and
-	// the agent goes on with what it has, if anything.
-	Keep bool `json:"keep,omitzero"`
 	// Retiring means that OVN sends it no new connections. It is to finish those that it has, and stop.
 	Retiring bool     `json:"retiring,omitzero"`
 	Revision Revision `json:"revision,omitzero"`
@@ -27,7 +24,7 @@ type Proxy struct {
 	Pools     []Pool     `json:"pools,omitempty"`
 	// StandIns are the forms that proxies have served in place of the policies which HAProxy refuses.
 	StandIns []Policy `json:"stand_ins,omitempty"`
-	// Secrets holds those that the agent has last asked for, as far as the daemon has them.
+	// Secrets is filled in by the agent, with those that a daemon has last sent for the proxy.
 	Secrets Secrets `json:"secrets,omitempty"`
 
 	// Peers are the load balancer's other proxies.
@@ -117,6 +114,7 @@ type Traffic struct {
 	ProxyID    string `json:"proxy"`
 	ListenerID string `json:"listener"`
 	// Epoch changes when the agent has lost its totals, as in a reboot. Within one they never fall.
+	// An empty epoch withdraws the listener.
 	Epoch  string   `json:"epoch"`
 	Total  Counters `json:"total"`
 	Active uint64   `json:"active,omitzero"`

@@ -149,9 +149,9 @@ func (u *update) settleBalancers() {
 			u.notice.NAT = true
 		}
 		u.wake(id, messages.CauseTopology)
-		delete(u.withAgents, id)
-		if intent := &b.stored.Intent; intent.Provider == messages.ProviderOVNLB || intent.ProxyDigest != "" {
-			u.withAgents[id] = b
+		delete(u.probing, id)
+		if mayNeedProbers(b.stored) {
+			u.probing[id] = b
 		}
 		if len(rows) == 0 {
 			delete(u.balancers, id)

@@ -51,6 +51,7 @@ var northboundTables = []ovsdb.Table{
 type northbound struct {
 	globalOptions map[string]string
 	notes         map[string]string // NB_Global's external_ids
+	drained []string // hosts, in order
 	hashesIPv6    bool
 	decode        func(id string, rows []lb.Row) lb.Stored
 
@@ -58,7 +59,7 @@ type northbound struct {
 	checks      map[string]*lb.Check
 	checkedRow  index[string, string] // check to row
 	balancers   map[string]*balancer  // by name
-	withAgents  map[string]*balancer  // those of them that may need host agents
+	probing  map[string]*balancer  // those of them that may need agents to probe their members
 	interested  sparseIndex[string]   // by lb.Interest
 	auxiliaryOf index[string, string] // rows, by load balancer
 	trials      map[*balancerRow]bool
@@ -73,7 +74,7 @@ type northbound struct {
 	portsByID  map[string]*port
 	portsAt    sparseIndex[*port]   // by location
 	labelled   index[string, *port] // providers' ports, by their Neutron name
-	agentPorts map[*port]bool       // those of them with the owner of a host agent's
+	agentPorts agentPorts
 	localnets  map[rowID]bool
 	classes    map[portClass]*portClass
 
@@ -93,7 +94,7 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
-		decode: lb.Decode, withAgents: map[string]*balancer{}, agentPorts: map[*port]bool{},
+		decode: lb.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
 		rows: map[string]*balancerRow{}, checks: map[string]*lb.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{},
@@ -178,6 +179,7 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 
 func (u *update) global(c *ovsdb.Change) {
 	before, rollback := u.ownedVIPPortsWork(), u.notes[keyRollback]
+	term, drained := u.notes[keyTerm], u.drained
 	if c.Deleted {
 		u.globalOptions, u.notes = nil, nil
 	}
@@ -189,6 +191,8 @@ func (u *update) global(c *ovsdb.Change) {
 			u.notes = c.PatchMap(u.notes)
 		}
 	}
+	u.drained = drainedHosts(u.notes)
+	u.notice.Agents = u.notice.Agents || term != u.notes[keyTerm] || !slices.Equal(drained, u.drained)
 	u.notice.Everything = u.notice.Everything || rollback != u.notes[keyRollback]
 	u.notice.VIPOwners = u.notice.VIPOwners || before != u.ownedVIPPortsWork()
 }

@@ -29,8 +29,10 @@ type Notice struct {
 	// VIPOwners is set when it has become safe, or unsafe, for a VIP port to have an owner.
 	VIPOwners bool
 
-	// AgentResults is set when nothing but the results of host agents changed.
-	AgentResults bool
+	// Agents is set when the term, the agents' project or the drained hosts have changed.
+	Agents bool
+	// ProberSubnets lists those in which a prober's port has changed.
+	ProberSubnets []string
 
 	// rowsOnly means that nothing but load balancers' rows and checks changed.
 	rowsOnly bool
@@ -62,15 +64,14 @@ type Databases struct {
 	mu          sync.RWMutex
 	north       *northbound
 	south       *southbound
-	agents      map[string][]messages.AgentResult
-	deployments map[string]lb.Deployment
+	agents *agentFacts
 	rights      map[string]lb.Rights
 	revision    uint64
 }
 
 // New takes the settings of the two connections; it supplies what they monitor and lock.
 func New(nb, sb ovsdb.Config) *Databases {
-	d := &Databases{north: newNorthbound(), south: newSouthbound(), notify: func(Notice) {}}
+	d := &Databases{north: newNorthbound(), south: newSouthbound(), agents: newAgentFacts(), notify: func(Notice) {}}
 	nb, sb = Northbound(nb), Southbound(sb)
 	nb.Replica, sb.Replica = northReplica{d}, southReplica{d}
 	nb.Described = func(schema ovsdb.Schema) {
@@ -81,7 +82,7 @@ func New(nb, sb ovsdb.Config) *Databases {
 		defer d.mu.Unlock()
 		d.south.allowForOutage()
 	}
-	d.nb, d.sb = d.client(nb), d.client(sb)
+	d.nb, d.sb = d.client(nb, d.followLock), d.client(sb, func(ovsdb.State) {})
 	d.batcher = ovsdb.NewBatcher(d.nb)
 	return d
 }
@@ -98,10 +99,11 @@ func Southbound(config ovsdb.Config) ovsdb.Config {
 	return config
 }
 
-func (d *Databases) client(config ovsdb.Config) *ovsdb.Client {
+func (d *Databases) client(config ovsdb.Config, changed func(ovsdb.State)) *ovsdb.Client {
 	observer := config.Changed
 	config.Lock = lockName
 	config.Changed = func(state ovsdb.State) {
+		changed(state)
 		if observer != nil {
 			observer(state)
 		}
@@ -140,7 +142,7 @@ func (d *Databases) Locks() (north, south Lock) { return d.nb, d.sb }
 func (d *Databases) Read(read func(View)) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	read(View{d.north, d.south, d.agents, d.deployments, d.rights, d.revision})
+	read(View{d.north, d.south, d.agents, d.rights, d.revision})
 }
 
 // Refresh returns once the cache holds everything that the Northbound database held at the call.
@@ -177,7 +179,11 @@ func (r northReplica) Load(changes ovsdb.Changes) error {
 }
 
 func (r northReplica) Update(changes ovsdb.Changes) error {
-	return r.write(func() (Notice, error) { return r.north.apply(changes, true) })
+	return r.write(func() (Notice, error) {
+		notice, err := r.north.apply(changes, true)
+		notice.Wakes = append(notice.Wakes, r.agents.probersOf(notice.ProberSubnets)...)
+		return notice, err
+	})
 }
 
 type southReplica struct{ *Databases }

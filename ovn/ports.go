@@ -148,9 +148,7 @@ func (u *update) listPort(p *port) {
 	}
 	if p.label != "" {
 		u.labelled.add(p.label, p)
-		if p.owner == messages.ProberOwner || p.owner == messages.ProxyOwner {
-			u.agentPorts[p] = true
-		}
+		u.listAgentPort(p)
 	}
 	u.touchPort(p)
 }
@@ -163,7 +161,7 @@ func (u *update) unlistPort(p, old *port) {
 		u.portsAt.remove(digestOf(where), p)
 	}
 	u.labelled.remove(old.label, p)
-	delete(u.agentPorts, p)
+	u.unlistAgentPort(p, old)
 	u.touchPort(old)
 }
 

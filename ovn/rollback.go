@@ -50,14 +50,14 @@ func (r Rollback) Prepared() (bool, error) {
 
 // Cancel lets the daemons make auxiliary rows again.
 func (r Rollback) Cancel() error {
-	return mutateNotes(r.client, ovsdb.Mutation{"external_ids", "delete", ovsdb.Set[string]{keyRollback}})
+	return changeNotes(r.client, []string{keyRollback}, nil)
 }
 
 // Prepare returns once no auxiliary row is left. A running daemon removes each in the transaction that
 // puts its members back into the main row. The rows that nobody removes for as long as patience lasts
 // are deleted, and Prepare returns their names.
 func (r Rollback) Prepare(ctx context.Context, patience time.Duration) (deleted []string, err error) {
-	if err := mutateNotes(r.client, ovsdb.Mutation{"external_ids", "insert", ovsdb.Map{keyRollback: "true"}}); err != nil {
+	if err := changeNotes(r.client, nil, map[string]string{keyRollback: "true"}); err != nil {
 		return nil, err
 	}
 	count, since := 0, time.Now()

@@ -16,8 +16,7 @@ import (
 type View struct {
 	north       *northbound
 	south       *southbound
-	agents      map[string][]messages.AgentResult
-	deployments map[string]lb.Deployment
+	agents *agentFacts
 	rights      map[string]lb.Rights
 	revision    uint64
 }

@@ -1,49 +1,45 @@
-// Package agents is the daemon's side of the host agents. Every daemon hears every agent, so whichever
-// holds the Southbound lock can judge. Only the holder of the Northbound lock makes ports and hands out work.
+// Package agents assembles the daemon's side of the host agents, and is the way into it. Every daemon hears
+// every agent, so whichever holds the Southbound lock can judge. Only the holder of the Northbound lock makes
+// ports and gives orders. What to order is decided by each load balancer's own actor.
 //
-//	fleet          knows who probes and proxies what, sends assignments, and puts the results into the cache
-//	placer         makes and deletes the Neutron ports that agents probe from
-//	proxy-placer   does the same for proxies
-//	secrets        fetches from Octavia the certificates and keys that agents lack
-//	statistics     adds up the proxies' traffic, and sends it to Octavia
+//	listener     accepts the agents' connections
+//	link         one for each agent: its connection, whether it is live, and what it holds
+//	term         begins a term when this daemon gains the lock
+//	placer       makes and deletes the Neutron ports of proxies and probers
+//	secrets      holds and fetches the certificates and keys that proxies lack
+//	statistics   adds up the proxies' traffic, and sends it to Octavia
 package agents
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"ovnlb/actors/agents/link"
+	"ovnlb/actors/agents/listener"
+	"ovnlb/actors/agents/placer"
+	"ovnlb/actors/agents/roster"
+	"ovnlb/actors/agents/secrets"
+	"ovnlb/actors/agents/statistics"
+	"ovnlb/actors/agents/term"
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
 )
 
 // OVN is the cache of both databases.
 type OVN interface {
-	Status() ovn.Status
-	Read(func(ovn.View))
-	Refresh() error
-	SetAgentResults(results map[string][]messages.AgentResult, loadBalancerIDs []string)
-	SetDeployments(map[string]lb.Deployment)
+	placer.OVN
+	term.OVN
 	SetDrained(host string, drained bool) error
-}
-
-type Neutron interface {
-	Project(ctx context.Context) (string, error)
-	EnsureGroup(ctx context.Context, owner string) (id string, err error)
-	CreateAgentPort(context.Context, messages.AgentPortRequest) error
-	DeletePort(ctx context.Context, id string) error
-	DeleteGroup(ctx context.Context, owner string) error
 }
 
 // DriverAgent is the sockets of octavia-driver-agent.
 type DriverAgent interface {
-	LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error)
-	Secrets(ctx context.Context, user messages.Object) ([]messages.Secret, error)
+	placer.Octavia
+	secrets.Octavia
 	ReportStatistics(context.Context, []messages.Statistics) error
 }
 
@@ -52,139 +48,172 @@ type API interface {
 	Statistics(ctx context.Context, listenerID string) (messages.Counters, error)
 }
 
-// Rights says what a load balancer's project could do itself.
-type Rights interface {
-	RequirePort(ctx context.Context, intent lb.Intent, subnetID string) error
-}
-
-// Services is everything outside that these actors touch.
+// Services is everything else that these actors touch.
 type Services struct {
-	OVN     OVN
-	Neutron Neutron
-	Agent   DriverAgent
-	API     API
-	Rights  Rights
+	OVN       OVN
+	Neutron   placer.Neutron
+	Agent     DriverAgent
+	API       API
+	Rights    placer.Rights
+	Balancers *supervisor.Directory
+	// WakeAll sends messages.AgentsChanged to every load balancer.
+	WakeAll func()
 }
 
 type Config struct {
 	// Listen is the address that agents dial. Without it, no agent can connect to this daemon.
 	Listen  string
 	TLSFile string
-	// LostAfter is how long an agent may be silent before others take over its subnets.
+	// LostAfter is how long an agent may be silent before others take over its work.
 	LostAfter time.Duration
 }
 
-// startGrace is how long a daemon that has just started allows its agents for dialling again.
-const startGrace = 4 * time.Second
-
-// Agents is the running actors, and what they publish for each other.
+// Agents holds the addresses of the running actors, and what they publish.
 type Agents struct {
-	config   Config
-	ovn      OVN
-	neutron  Neutron
-	octavia  DriverAgent
-	api      API
-	rights   Rights
-	started  time.Time
-	sessions sessions
-	vault    vault
+	config  Config
+	ovn     OVN
+	started time.Time
+	wakeAll func()
 
-	fleet, placer, proxyPlacer, fetcher, statistician *supervisor.Ref
+	links                   *supervisor.Directory
+	placer, secrets, term *supervisor.Ref
+	singletons              []*supervisor.Ref
 
-	// project is that of our ports. It is nil until the placer has needed it and found it out.
-	project atomic.Pointer[string]
-	state   atomic.Pointer[State]
-	// trouble is what the proxy placer needs to know of the fleet's view of the proxies.
-	trouble atomic.Pointer[trouble]
-	// seed is nil until the daemon listens. The keys with which proxies know their peers derive from it.
-	seed atomic.Pointer[[sha256.Size]byte]
-	// These hold the last trouble with listening, with a connection, and with making each kind of port.
-	listenProblem, refusal, placeProblem, proxyProblem atomic.Pointer[string]
+	roster       roster.Roster
+	listening    atomic.Pointer[listener.Status]
+	placeProblem atomic.Pointer[error]
+}
+
+// Kinds lists the kinds of these actors.
+var Kinds = []string{"listener", "link", "term", "placer", "secrets", "statistics"}
+
+const linkPrefix = "link:"
+
+// New returns one that does nothing until Start.
+func New(config Config) *Agents {
+	a := &Agents{config: config, started: time.Now()}
+	a.listening.Store(&listener.Status{})
+	a.placeProblem.Store(new(error))
+	return a
 }
 
 // Start runs the actors until the supervisor stops.
-func Start(s *supervisor.Supervisor, config Config, services Services) *Agents {
-	a := &Agents{
-		config: config, ovn: services.OVN, neutron: services.Neutron, octavia: services.Agent, api: services.API,
-		rights: services.Rights, started: time.Now(),
+func (a *Agents) Start(s *supervisor.Supervisor, services Services) {
+	config := a.config
+	a.ovn, a.wakeAll = services.OVN, services.WakeAll
+	spawn := func(kind string, producer supervisor.Producer) *supervisor.Ref {
+		a.singletons = append(a.singletons, s.Spawn(kind, kind, producer))
+		return a.singletons[len(a.singletons)-1]
 	}
-	a.state.Store(&State{})
-	a.trouble.Store(&trouble{})
-	// The others do nothing until the fleet asks them, and the fleet nothing until its first tick.
-	a.placer = s.Spawn("placer", "placer", a.newPlacer)
-	a.proxyPlacer = s.Spawn("proxy-placer", "proxy-placer", a.newProxyPlacer)
-	a.fetcher = s.Spawn("secrets", "secrets", a.newFetcher)
-	a.statistician = s.Spawn("statistics", "statistics", a.newStatistician)
-	a.fleet = s.Spawn("fleet", "fleet", a.newFleet)
+	env := &link.Environment{
+		Started: a.started, LostAfter: config.LostAfter, OVN: services.OVN, Roster: &a.roster,
+		Balancers: services.Balancers, HostsChanged: a.hostsChanged,
+	}
+	a.links = s.NewDirectory("link", linkPrefix, func(host string) supervisor.Producer { return link.Producer(env, host) })
+	a.secrets = spawn("secrets", secrets.Producer(services.Agent))
+	a.placer = spawn("placer", placer.Environment{
+		OVN: services.OVN, Neutron: services.Neutron, Octavia: services.Agent, Rights: services.Rights, Roster: &a.roster,
+		Publish: func(err error) { a.placeProblem.Store(&err) },
+	}.Produce)
+	env.Links, env.Secrets = a.links, a.secrets
+	env.Statistics = spawn("statistics", statistics.Environment{
+		OVN: services.OVN, Agent: services.Agent, API: services.API, Roster: &a.roster, Links: a.links,
+	}.Producer())
 	if config.Listen != "" {
-		supervisor.Go(a.fleet, listening{}, a.listen)
+		a.term = spawn("term", term.Producer(services.OVN))
+		env.Term = a.term
+		spawn("listener", listener.Environment{
+			Address: config.Listen, TLSFile: config.TLSFile, Links: a.links,
+			Publish: func(status listener.Status) { a.listening.Store(&status) },
+		}.Produce)
 	}
-	return a
 }
 
 // Refs lists the actors.
 func (a *Agents) Refs() []*supervisor.Ref {
-	return []*supervisor.Ref{a.fleet, a.placer, a.proxyPlacer, a.fetcher, a.statistician}
+	refs := slices.Clone(a.singletons)
+	for _, host := range slices.Sorted(slices.Values(a.links.Keys())) {
+		if ref := a.links.Find(host); ref != nil {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
 }
 
-// Changed says that load balancers, ports or locks may have changed. It never waits.
-func (a *Agents) Changed() { a.fleet.Nudge(factsChanged{}) }
+// Notify passes on what a notice of the cache means for these actors. It never waits.
+func (a *Agents) Notify(notice ovn.Notice) {
+	if len(notice.ProberSubnets) > 0 {
+		a.PlaceProbers()
+	}
+	if notice.Everything {
+		a.placer.Nudge(messages.RoleChanged{})
+	}
+	if a.term != nil && (notice.Everything || notice.Agents) {
+		a.term.Nudge(term.Check{})
+	}
+	if notice.Agents {
+		for _, host := range a.links.Keys() {
+			a.links.Nudge(host, link.TermChanged{})
+		}
+		a.placer.Nudge(placer.HostsChanged{})
+		a.wakeAll()
+	}
+}
+
+// hostsChanged leaves it to the link to tell the load balancers that have work on its host.
+func (a *Agents) hostsChanged() {
+	a.placer.Nudge(placer.HostsChanged{})
+	if !a.roster.HasSpareHosts(a.drained()) {
+		a.wakeAll()
+	}
+}
+
+func (a *Agents) drained() (hosts []string) {
+	a.ovn.Read(func(view ovn.View) { hosts = view.DrainedHosts() })
+	return hosts
+}
+
+// Order sends a load balancer's orders to the link of a host.
+func (a *Agents) Order(host string, orders messages.HostOrders) { a.links.Send(host, orders) }
+
+// PlaceProxies has the placer look at one load balancer's proxies.
+func (a *Agents) PlaceProxies(loadBalancerID string) {
+	a.placer.Send(placer.ProxiesChanged{LoadBalancerID: loadBalancerID})
+}
+
+// PlaceProbers has it look at the ports from which agents probe.
+func (a *Agents) PlaceProbers() { a.placer.Nudge(placer.ProbersChanged{}) }
+
+// CountHosts counts, up to a limit, the hosts that may take a proxy.
+func (a *Agents) CountHosts(drained []string, limit int) int { return a.roster.CountHosts(drained, limit) }
+
+// Offer takes the secrets that came with a call.
+func (a *Agents) Offer(offered []messages.Secret) { a.secrets.Send(secrets.Offer(offered)) }
 
 // AnyLive reports whether some agent is connected. Just after a start, it waits for one.
 func (a *Agents) AnyLive(ctx context.Context) bool {
-	return a.any(ctx, func(agent Agent) bool { return agent.Presence == Live })
+	return a.any(ctx, func(agent Agent) bool { return agent.Presence == messages.AgentLive })
 }
 
 // AnyForProxies is like AnyLive, for an agent that may take a proxy.
 func (a *Agents) AnyForProxies(ctx context.Context) bool { return a.any(ctx, Agent.TakesProxies) }
 
+func (a *Agents) any(ctx context.Context, test func(Agent) bool) bool {
+	for {
+		if slices.ContainsFunc(a.hosts(), test) {
+			return true
+		}
+		if a.config.Listen == "" || time.Since(a.started) > link.StartGrace || ctx.Err() != nil {
+			return false
+		}
+		time.Sleep(link.StartGrace / 100)
+	}
+}
+
 // Drain has every daemon move the proxies off a host, or allows them there again.
 func (a *Agents) Drain(host string, drained bool) error {
-	known := slices.ContainsFunc(a.state.Load().Agents, func(agent Agent) bool { return agent.Host == host })
-	if !known {
+	if !slices.ContainsFunc(a.hosts(), func(agent Agent) bool { return agent.Host == host }) {
 		return fmt.Errorf("host agent %.80q %w: `ovnlb agents` lists them", host, messages.ErrNotFound)
 	}
 	return a.ovn.SetDrained(host, drained)
-}
-
-func (a *Agents) any(ctx context.Context, test func(Agent) bool) bool {
-	for {
-		if slices.ContainsFunc(a.state.Load().Agents, test) {
-			return true
-		}
-		if a.config.Listen == "" || time.Since(a.started) > startGrace || ctx.Err() != nil {
-			return false
-		}
-		time.Sleep(startGrace / 100)
-	}
-}
-
-// learnProject asks each time, because a reload of the credentials may have changed it.
-func (a *Agents) learnProject(ctx context.Context) error {
-	id, err := a.neutron.Project(ctx)
-	if err != nil {
-		return err
-	}
-	if old := a.project.Swap(&id); old == nil || *old != id {
-		a.Changed()
-	}
-	return nil
-}
-
-// ours keeps the ports of our project. It reports false if there are some to tell apart, and the
-// project is not known yet.
-func (a *Agents) ours(ports []ovn.AgentPort) ([]ovn.AgentPort, bool) {
-	project := a.project.Load()
-	if project == nil {
-		return nil, len(ports) == 0
-	}
-	return slices.DeleteFunc(ports, func(port ovn.AgentPort) bool { return port.ProjectID != *project }), true
-}
-
-func setProblem(slot *atomic.Pointer[string], err error) {
-	if err == nil {
-		slot.Store(nil)
-	} else {
-		slot.Store(new(err.Error()))
-	}
 }

@@ -22,7 +22,7 @@ type State struct {
 	// Members counts those whose monitors need agents, and Unprobed those that no live agent reports on.
 	Members  int `json:"members"`
 	Unprobed int `json:"unprobed"`
-	// Proxied counts the load balancers that need proxies, Short those with fewer than two that serve, and
+	// Proxied counts the load balancers that need proxies, Short those with too few that serve, and
 	// Unserved those with none.
 	Proxied  int `json:"proxied"`
 	Short    int `json:"short"`
@@ -33,24 +33,17 @@ type State struct {
 	LastRefusal string `json:"last_refusal,omitzero"`
 }
 
-// Agent is one that is connected, or that has ports.
+// Agent is one that is connected, that has ports, or whose host is drained.
 type Agent struct {
-	Host      string    `json:"host"`
-	Presence  Presence  `json:"presence"`
-	Address   string    `json:"address,omitzero"`
-	Version   string    `json:"version,omitzero"`
-	LastHeard time.Time `json:"last_heard,omitzero"`
-	// Problem is the agent's own account of what keeps it from doing all its work.
-	Problem string `json:"problem,omitzero"`
-	Ports   []Port `json:"ports"`
-	// HAProxy is its version on the agent's host. Without one, or while it is drained, the host takes no proxy.
-	HAProxy string  `json:"haproxy,omitzero"`
+	roster.Agent
+	// A drained host takes no proxy.
 	Drained bool    `json:"drained,omitzero"`
+	Ports   []Port  `json:"ports"`
 	Proxies []Proxy `json:"proxies"`
 }
 
 // TakesProxies reports whether a new proxy may be placed on the agent's host.
-func (a Agent) TakesProxies() bool { return a.Presence == Live && a.HAProxy != "" && !a.Drained }
+func (a Agent) TakesProxies() bool { return a.RunsProxies() && !a.Drained }
 
 // Proxy is one that has ports on an agent's host.
 type Proxy struct {
@@ -62,23 +55,6 @@ type Proxy struct {
 	Problem string `json:"problem,omitzero"`
 }
 
-func (f *fleet) describeProxy(p *placed) Proxy {
-	shown := Proxy{ID: p.spec.ID, LoadBalancerID: p.LoadBalancerID, Condition: lb.Starting}
-	if enlisted, inRows := f.proxies.demand[p.LoadBalancerID].Find(p.spec.ID); inRows {
-		shown.Condition = enlisted.Condition()
-	}
-	for _, port := range p.ports {
-		shown.Addresses = append(shown.Addresses, port.Addresses...)
-	}
-	if state := f.stateOf(p); state != nil {
-		shown.Problem = state.Problem
-		for _, rejection := range state.Rejected {
-			shown.Problem = cmp.Or(shown.Problem, rejection.Object.ID+": "+rejection.Reason)
-		}
-	}
-	return shown
-}
-
 // Port is where an agent probes from.
 type Port struct {
 	ID       string     `json:"id"`
@@ -87,92 +63,128 @@ type Port struct {
 	Members  int        `json:"members"`
 }
 
-func (f *fleet) describe() *State {
-	state := &State{Members: len(f.roster.members)}
-	for _, name := range slices.Sorted(maps.Keys(f.hosts)) {
-		agent := f.hosts[name].Agent
-		agent.Ports = f.roster.ports[name]
-		for _, p := range f.proxies.on[name] {
-			agent.Proxies = append(agent.Proxies, f.describeProxy(p))
-		}
-		state.Agents = append(state.Agents, agent)
+// hosts lists the agents without their work.
+func (a *Agents) hosts() (agents []Agent) {
+	drained := a.drained()
+	for _, agent := range a.roster.Agents() {
+		agents = append(agents, Agent{Agent: agent, Drained: slices.Contains(drained, agent.Host)})
 	}
-	for _, demand := range f.proxies.demand {
-		if len(demand.Subnets) == 0 {
-			continue
+	for _, host := range drained {
+		if i, known := findHost(agents, host); !known {
+			agents = slices.Insert(agents, i, Agent{Agent: roster.Agent{Host: host, Presence: messages.AgentLost}, Drained: true})
 		}
-		serving := 0
-		for _, p := range demand.Enlisted {
-			if p.Condition() == lb.Serving {
-				serving++
+	}
+	return agents
+}
+
+func findHost(agents []Agent, host string) (int, bool) {
+	return slices.BinarySearchFunc(agents, host, func(agent Agent, host string) int { return cmp.Compare(agent.Host, host) })
+}
+
+// summary is the state without the agents' ports and proxies.
+func (a *Agents) summary() State {
+	state, listening := State{Listen: a.config.Listen, Agents: a.hosts()}, a.listening.Load()
+	if listening.LastRefusal != nil {
+		state.LastRefusal = listening.LastRefusal.Error()
+	}
+	for _, problem := range []error{listening.Problem, *a.placeProblem.Load()} {
+		if problem != nil {
+			state.Problems = append(state.Problems, problem.Error())
+		}
+	}
+	frozen := 0
+	a.ovn.Read(func(view ovn.View) {
+		for id, work := range view.AllAgentWork() {
+			state.count(work, view.Stored(id).Intent.Enlisted)
+			if work.Frozen {
+				frozen++
 			}
 		}
-		state.Proxied++
-		if serving < lb.ProxyCount {
-			state.Short++
-		}
-		if serving == 0 {
-			state.Unserved++
-		}
+	})
+	if frozen > 0 {
+		state.Problems = append(state.Problems, fmt.Sprintf("OVN lacks the ports of proxies that %d load balancers still run: "+
+			"if Northbound was restored, run neutron-ovn-db-sync-util in repair mode", frozen))
 	}
 	return state
+}
+
+func (s *State) count(work ovn.AgentWork, proxies []lb.Proxy) {
+	s.Members += len(work.Results)
+	for _, results := range work.Results {
+		if !slices.ContainsFunc(results, func(result messages.AgentResult) bool { return result.State != "" }) {
+			s.Unprobed++
+		}
+	}
+	if work.Needed == 0 {
+		return
+	}
+	serving := 0
+	for _, p := range proxies {
+		if p.Condition() == lb.Serving {
+			serving++
+		}
+	}
+	s.Proxied++
+	if serving < work.Needed {
+		s.Short++
+	}
+	if serving == 0 {
+		s.Unserved++
+	}
 }
 
 // State needs no help from the actors.
 func (a *Agents) State() State {
-	state := *a.state.Load()
-	state.Listen, state.LastRefusal = a.config.Listen, *cmp.Or(a.refusal.Load(), new(string))
-	for _, slot := range []*atomic.Pointer[string]{&a.listenProblem, &a.placeProblem, &a.proxyProblem} {
-		if problem := slot.Load(); problem != nil {
-			state.Problems = append(state.Problems, *problem)
+	state := a.summary()
+	// A host is missing only for the moment until its link has started.
+	on := func(host string) *Agent {
+		if i, known := findHost(state.Agents, host); known {
+			return &state.Agents[i]
 		}
+		return &Agent{}
 	}
-	state.Unprobed = state.Members
 	a.ovn.Read(func(view ovn.View) {
-		for _, id := range view.MembersWithAgentResults() {
-			for _, result := range view.AgentResults(id) {
-				if result.State != "" {
-					state.Unprobed = max(0, state.Unprobed-1)
-					break
-				}
+		probed := map[string]int{}
+		for id, work := range view.AllAgentWork() {
+			for _, placed := range work.Proxies {
+				agent := on(placed.Host)
+				agent.Proxies = append(agent.Proxies, describeProxy(view, id, placed))
+			}
+			for subnetID, members := range work.Probed {
+				probed[subnetID] += members
+			}
+		}
+		for _, subnetID := range slices.Sorted(maps.Keys(probed)) {
+			for _, port := range view.ProberPorts(view.AgentProject(), subnetID) {
+				agent := on(port.Host)
+				agent.Ports = append(agent.Ports, Port{port.ID, subnetID, cmp.Or(port.Addresses...), probed[subnetID]})
 			}
 		}
 	})
+	for _, agent := range state.Agents {
+		slices.SortStableFunc(agent.Proxies, func(a, b Proxy) int { return cmp.Compare(a.LoadBalancerID, b.LoadBalancerID) })
+	}
 	return state
 }
 
-var (
-	agentsByPresence = prometheus.NewDesc("ovnlb_host_agents",
-		"Host agents that are connected or have ports, by whether this daemon hears them.", []string{"presence"}, nil)
-	agentMembers = prometheus.NewDesc("ovnlb_host_agent_members",
-		"Members whose monitors need host agents.", nil, nil)
-	unprobedMembers = prometheus.NewDesc("ovnlb_host_agent_unprobed_members",
-		"Those of them that no live agent reports on. They keep their last status.", nil, nil)
-	proxiedBalancers = prometheus.NewDesc("ovnlb_proxied_load_balancers",
-		"Load balancers that need proxies, by how many serve them.", []string{"serving"}, nil)
-)
-
-func (a *Agents) Describe(descriptions chan<- *prometheus.Desc) {
-	descriptions <- agentsByPresence
-	descriptions <- agentMembers
-	descriptions <- unprobedMembers
-	descriptions <- proxiedBalancers
-}
-
-func (a *Agents) Collect(metrics chan<- prometheus.Metric) {
-	gauge := func(description *prometheus.Desc, value int, labels ...string) {
-		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
+func describeProxy(view ovn.View, loadBalancerID string, placed lb.Placed) Proxy {
+	shown := Proxy{ID: placed.ID(), LoadBalancerID: loadBalancerID, Condition: lb.Starting}
+	for _, stored := range view.Stored(loadBalancerID).Intent.Enlisted {
+		if stored.ID == shown.ID {
+			shown.Condition = stored.Condition()
+		}
 	}
-	state, counts := a.State(), map[Presence]int{Live: 0, Silent: 0, Lost: 0}
-	for _, agent := range state.Agents {
-		counts[agent.Presence]++
+	for _, port := range view.ProxyPorts(view.AgentProject(), loadBalancerID) {
+		if port.Proxy == placed.ProxySite {
+			shown.Addresses = append(shown.Addresses, port.Addresses...)
+		}
 	}
-	for presence, count := range counts {
-		gauge(agentsByPresence, count, string(presence))
+	shown.Problem = view.AgentWork(loadBalancerID).Problems[shown.ID]
+	if state := placed.State; state != nil {
+		shown.Problem = state.Problem
+		for _, rejection := range state.Rejected {
+			shown.Problem = cmp.Or(shown.Problem, rejection.Object.ID+": "+rejection.Reason)
+		}
 	}
-	gauge(agentMembers, state.Members)
-	gauge(unprobedMembers, state.Unprobed)
-	gauge(proxiedBalancers, state.Proxied-state.Short, "both")
-	gauge(proxiedBalancers, state.Short-state.Unserved, "one")
-	gauge(proxiedBalancers, state.Unserved, "none")
+	return shown
 }

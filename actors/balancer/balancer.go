@@ -1,4 +1,5 @@
-// Package balancer is the actor of one load balancer, and the only writer of its rows in a daemon.
+// Package balancer is the actor of one load balancer, and the only writer of its rows in a daemon. It also
+// gives the orders for its proxies and probes.
 // Its Receive never blocks: it steps the protocol, and starts tasks for whatever needs I/O.
 package balancer
 
@@ -39,6 +40,10 @@ type balancer struct {
 	// awaited is the VIP's network, while a comparison waits for its switch.
 	awaited string
 
+	// deployment is nil while host agents do nothing for the load balancer. It has a timer of its own.
+	deployment      *deployment.Machine
+	deploymentTimer *time.Timer
+
 	reporter   *supervisor.Ref
 	deliveries int
 }
@@ -72,11 +77,23 @@ func (b *balancer) Receive(message any) {
 		b.step(protocol.Accepted{Request: b.addJob(m)})
 	case messages.Resumed:
 		b.resume(m.Requests)
-	case messages.HealthChanged, messages.TopologyChanged, messages.FloatingIPChanged:
-		b.follower.planned = nil
-		b.step(protocol.FactsChanged{})
+	case messages.HealthChanged, messages.FloatingIPChanged:
+		b.factsChanged()
+	case messages.TopologyChanged:
+		b.deploy()
+		b.factsChanged()
+	case messages.AgentsChanged:
+		if b.deploy() {
+			b.factsChanged()
+		}
+	case messages.HostReport:
+		b.hear(m)
+	case supervisor.TaskEnded[*strayCheck]:
+		crash = m.Panic
+		b.strayChecked(m.Task)
 	case messages.Compare:
 		b.awaited = ""
+		b.redeployLater()
 		if m.Unlisted {
 			b.strayPorts = m.StrayPorts
 		}
@@ -106,6 +123,14 @@ func (b *balancer) Receive(message any) {
 	}
 }
 
+func (b *balancer) factsChanged() {
+	b.follower.planned = nil
+	for _, t := range b.tasks {
+		t.wake()
+	}
+	b.step(protocol.FactsChanged{})
+}
+
 func (b *balancer) reset() {
 	config := b.env.Protocol
 	config.LoadBalancerID, config.Jitter = b.id, rand.Float64()/2
@@ -133,6 +158,7 @@ func (b *balancer) startOver() {
 	b.reset()
 	b.resume(requests)
 	b.step(protocol.FactsChanged{})
+	b.redeployLater()
 }
 
 func (b *balancer) resume(requests []messages.Request) {
@@ -190,7 +216,7 @@ func (b *balancer) rest() {
 	}
 	b.jobs, b.syncs, b.tasks, b.comparison, b.strayPorts, b.asked = nil, nil, nil, nil, nil, nil
 	b.follower.written = nil
-	if b.follower.rows == 0 && b.reporter == nil && !b.hasRows() {
+	if b.follower.rows == 0 && b.reporter == nil && b.deployment == nil && !b.hasRows() {
 		b.env.Balancers.Retire(b.id)
 	}
 }

@@ -22,12 +22,15 @@ import (
 type Environment struct {
 	Protocol protocol.Config
 	Features messages.Features
+	// AgentLostAfter is how long a proxy may be in trouble before another takes its place.
+	AgentLostAfter time.Duration
 
 	OVN     OVN
 	Neutron Neutron
 	Agent   Agent
 	API     API
 	Journal Journal
+	HostAgents HostAgents
 
 	Commits              *commits.Book
 	Ports                *ports.Collector
@@ -65,6 +68,15 @@ type OVN interface {
 	Read(func(ovn.View))
 	Commit(lb.Plan) error
 	Refresh() error
+	SetAgentWork(loadBalancerID string, work ovn.AgentWork)
+}
+
+// HostAgents is the way to the links and the placer. No method waits.
+type HostAgents interface {
+	Order(host string, orders messages.HostOrders)
+	PlaceProxies(loadBalancerID string)
+	PlaceProbers()
+	CountHosts(drained []string, limit int) int
 }
 
 type Neutron interface {

@@ -14,12 +14,8 @@ import (
 	"ovnlb/ovn/lb"
 )
 
-const (
-	// rolloutPoll is how often a waiting request looks whether any fact has changed, and rolloutPause the
-	// longest that it waits for that.
-	rolloutPoll  = 20 * time.Millisecond
-	rolloutPause = 500 * time.Millisecond
-)
+// rolloutPause is the longest that a request waits for a fact to change, since time alone can end its wait too.
+const rolloutPause = 500 * time.Millisecond
 
 var errAwaitingProxies = errors.New(string(protocol.ProxiesBehind))
 
@@ -31,7 +27,7 @@ func (t *task) conclude(goal lb.Goal, outcome lb.Outcome, asked time.Time, failo
 		Waited: time.Since(asked), Patience: 2 * t.env.Protocol.PendingGrace,
 	}
 	t.env.OVN.Read(func(view ovn.View) {
-		rollout.Deployment, rollout.FreesPorts = view.Deployment(t.id), len(ports.UnusedProxyPorts(view, t.id, false)) > 0
+		rollout.Deployment, rollout.FreesPorts = view.Deployment(t.id), len(ports.UnusedProxyPorts(view, view.AgentProject(), t.id, false)) > 0
 	})
 	done, failed := rollout.Conclude(outcome)
 	if !done {
@@ -54,11 +50,14 @@ func (t *task) servedLate(d *draft) bool {
 // awaitFacts returns when the cache's facts are newer than a draft's, or when a short time has passed.
 func (t *task) awaitFacts(ctx context.Context, seen uint64) error {
 	t.enter("waiting for the proxies")
-	for now, began := seen, time.Now(); now == seen && time.Since(began) < rolloutPause; {
+	pause := time.After(rolloutPause)
+	for now := seen; now == seen; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(rolloutPoll):
+		case <-pause:
+			return nil
+		case <-t.woken:
 		}
 		t.env.OVN.Read(func(view ovn.View) { now = view.Revision() })
 	}

@@ -34,6 +34,8 @@ type task struct {
 
 	cancel   context.CancelFunc
 	activity atomic.Pointer[string]
+	// woken has a value if facts have changed since the task last took one.
+	woken chan struct{}
 
 	result protocol.Result
 	err    error
@@ -55,10 +57,17 @@ func (b *balancer) newTask(number protocol.Task) *task {
 
 func (b *balancer) start(number protocol.Task, activity string, work func(context.Context, *task) (protocol.Result, error)) {
 	t := b.newTask(number)
-	t.flagged = b.machine.Status().Flagged
+	t.flagged, t.woken = b.machine.Status().Flagged, make(chan struct{}, 1)
 	t.activity.Store(&activity)
 	b.tasks = with(b.tasks, number, t)
 	t.cancel = supervisor.Go(b.self, t, func(ctx context.Context) { t.result, t.err = work(ctx, t) })
+}
+
+func (t *task) wake() {
+	select {
+	case t.woken <- struct{}{}:
+	default:
+	}
 }
 
 // enter says what the task is doing now.

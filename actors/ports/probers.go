@@ -19,14 +19,16 @@ func (c *Collector) DeleteUnusedProberPorts(ctx context.Context, history History
 	if err := c.OVN.Refresh(); err != nil {
 		return err
 	}
-	var demand ovn.Demand
-	var present []ovn.AgentPort
-	c.OVN.Read(func(view ovn.View) { demand, present = view.AgentDemand(), view.ProberPorts() })
-	for _, port := range present {
-		_, needed := demand.Subnets[port.SubnetID]
-		if needed || demand.Uncertain || port.ProjectID != projectID || !slices.Contains(subnetIDs, port.SubnetID) {
-			continue
+	var unused []ovn.AgentPort
+	c.OVN.Read(func(view ovn.View) {
+		demand := view.ProbeDemand()
+		for _, id := range subnetIDs {
+			if _, needed := demand.Subnets[id]; !needed && !demand.Uncertain {
+				unused = append(unused, view.ProberPorts(projectID, id)...)
+			}
 		}
+	})
+	for _, port := range unused {
 		if err := c.Neutron.DeletePort(ctx, port.ID); err != nil {
 			return err
 		}

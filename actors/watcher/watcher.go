@@ -127,7 +127,7 @@ func (w watcher) usersOf(backends map[lb.Backend]bool) map[string]bool {
 func (w watcher) everyone() map[string]bool {
 	ids := map[string]bool{}
 	w.cache.Read(func(view ovn.View) {
-		for _, id := range view.LoadBalancerIDs() {
+		for _, id := range append(view.LoadBalancerIDs(), view.ProxyPortOwners()...) {
 			ids[id] = true
 		}
 	})

@@ -82,7 +82,7 @@ func printProxies(out io.Writer, state agents.State) {
 	for _, agent := range state.Agents {
 		if agent.Drained {
 			fmt.Fprintf(out, "%s is drained, and takes no proxy.\n", agent.Host)
-		} else if agent.Presence == agents.Live && agent.HAProxy == "" {
+		} else if agent.Presence == messages.AgentLive && agent.HAProxy == "" {
 			fmt.Fprintf(out, "%s has no HAProxy, and takes no proxy.\n", agent.Host)
 		}
 	}

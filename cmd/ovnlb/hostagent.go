@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ovnlb/host"
-	"ovnlb/host/channel"
+	"ovnlb/channel"
 	"ovnlb/host/proxy"
 )
 

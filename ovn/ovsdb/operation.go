@@ -81,6 +81,7 @@ type Operation struct {
 	UUIDName  string      `json:"uuid-name,omitzero"`
 	Until     string      `json:"until,omitzero"`
 	Timeout   *int        `json:"timeout,omitzero"`
+	Lock string `json:"lock,omitzero"`
 }
 
 // Insert adds a row. Later operations can refer to it by name, which may be empty.
@@ -112,6 +113,9 @@ func Guard(table string, where Condition, columns []string, rows ...Row) Operati
 		Rows: append([]Row{}, rows...), Until: "==", Timeout: new(0),
 	}
 }
+
+// AssertLock fails the transaction unless this connection holds the lock.
+func AssertLock(name string) Operation { return Operation{Op: "assert", Lock: name} }
 
 // Result is the outcome of one operation.
 type Result struct {

@@ -56,7 +56,7 @@ func TestSurvivesFaultsOfHostAgents(t *testing.T) {
 	}
 	r.awaitAgreement(messages.ProbePassing)
 	r.awaitAgreement(messages.ProbeFailing)
-	r.eventually(func(t *assert.CollectT) { assert.Len(t, r.proberPorts(), agents.ProbersPerSubnet*len(r.balancers)) })
+	r.eventually(func(t *assert.CollectT) { assert.Len(t, r.proberPorts(), placer.ProbersPerSubnet*len(r.balancers)) })
 	for _, lb := range r.balancers {
 		require.NoError(t, r.hosts[0].Delete(lb.ID))
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/host/channel"
+	"ovnlb/channel"
 	"ovnlb/messages"
 	"ovnlb/test/ovsdbtest"
 )

@@ -42,7 +42,7 @@ func (s *scene) awaitLive(hosts ...string) {
 	s.until(func() bool {
 		var live []string
 		for _, agent := range s.agents().Agents {
-			if agent.Presence == agents.Live {
+			if agent.Presence == messages.AgentLive {
 				live = append(live, agent.Host)
 			}
 		}

@@ -57,7 +57,7 @@ func TestProxiesStayInServiceWhileAgentsAreSilent(t *testing.T) {
 
 	s.until(func() bool {
 		all := s.agents().Agents
-		return len(all) == 2 && all[0].Presence == agents.Lost && all[1].Presence == agents.Lost
+		return len(all) == 2 && all[0].Presence == messages.AgentLost && all[1].Presence == messages.AgentLost
 	}, "the agents are not lost")
 	s.finish(lb, s.Update(lb.ID, cloud.Fields{"name": "renamed"}))
 	assert.Equal(t, before, s.listed(lb))

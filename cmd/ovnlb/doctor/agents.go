@@ -8,7 +8,7 @@ import (
 
 	"ovnlb/actors/agents"
 	"ovnlb/actors/inspect"
-	"ovnlb/host/channel"
+	"ovnlb/channel"
 	"ovnlb/octavia/config"
 )
 
@@ -50,7 +50,7 @@ func judgeAgents(state agents.State) (findings []Finding) {
 	}
 	var live []string
 	for _, agent := range state.Agents {
-		if agent.Presence != agents.Live {
+		if agent.Presence != messages.AgentLive {
 			warn("start ovnlb-host-agent there, with this daemon in --daemon",
 				"the agent on %s is %s", agent.Host, agent.Presence)
 			continue
@@ -63,7 +63,7 @@ func judgeAgents(state agents.State) (findings []Finding) {
 	for _, problem := range state.Problems {
 		warn("remove that cause, and the daemon tries again", "%s", problem)
 	}
-	if len(live) < agents.ProbersPerSubnet {
+	if len(live) < placer.ProbersPerSubnet {
 		warn("run `ovnlb host-agent` on two or more hosts; `ovnlb agents` shows the last connection that was refused",
 			"only %d connected, so HTTP monitors may go unchecked", len(live))
 	}

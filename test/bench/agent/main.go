@@ -19,7 +19,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"ovnlb/host/channel"
+	"ovnlb/channel"
 	"ovnlb/messages"
 )
 

@@ -1,0 +1,43 @@
+package agents
+
+import (
+"github.com/prometheus/client_golang/prometheus"
+
+"ovnlb/messages"
+)
+
+var (
+	agentsByPresence = prometheus.NewDesc("ovnlb_host_agents",
+		"Host agents that are connected or have ports, by whether this daemon hears them.", []string{"presence"}, nil)
+	agentMembers = prometheus.NewDesc("ovnlb_host_agent_members",
+		"Members whose monitors need host agents.", nil, nil)
+	unprobedMembers = prometheus.NewDesc("ovnlb_host_agent_unprobed_members",
+		"Those of them that no live agent reports on. They keep their last status.", nil, nil)
+	proxiedBalancers = prometheus.NewDesc("ovnlb_proxied_load_balancers",
+		"Load balancers that need proxies, by how many serve them.", []string{"serving"}, nil)
+)
+
+func (a *Agents) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- agentsByPresence
+	descriptions <- agentMembers
+	descriptions <- unprobedMembers
+	descriptions <- proxiedBalancers
+}
+
+func (a *Agents) Collect(metrics chan<- prometheus.Metric) {
+	gauge := func(description *prometheus.Desc, value int, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
+	}
+	state, counts := a.summary(), map[messages.Presence]int{messages.AgentLive: 0, messages.AgentSilent: 0, messages.AgentLost: 0}
+	for _, agent := range state.Agents {
+		counts[agent.Presence]++
+	}
+	for presence, count := range counts {
+		gauge(agentsByPresence, count, string(presence))
+	}
+	gauge(agentMembers, state.Members)
+	gauge(unprobedMembers, state.Unprobed)
+	gauge(proxiedBalancers, state.Proxied-state.Short, "both")
+	gauge(proxiedBalancers, state.Short-state.Unserved, "one")
+	gauge(proxiedBalancers, state.Unserved, "none")
+}

@@ -1,0 +1,59 @@
+package placer
+
+import (
+	"context"
+	"time"
+
+	"ovnlb/messages"
+	"ovnlb/ovn"
+)
+
+// mendInterval is how often the security group of the agents' ports is compared with what they need.
+const mendInterval = time.Minute
+
+// group is the security group of one kind of port.
+type group struct {
+	needed, mayExist bool
+	next             retry
+}
+
+func newGroups() map[string]*group {
+	return map[string]*group{messages.ProberOwner: {}, messages.ProxyOwner: {}}
+}
+
+// tendGroups puts right a group that an earlier release has made or an operator has changed, and
+// deletes one that no port needs any longer.
+func (p *placer) tendGroups(ctx context.Context, projectID string) {
+	p.env.OVN.Read(func(view ovn.View) {
+		p.groups[messages.ProxyOwner].needed = view.AnyProxied() || len(view.ProxyLoad(projectID)) > 0
+	})
+	for owner, g := range p.groups {
+		g.mayExist = g.mayExist || g.needed
+		if !g.mayExist || (g.needed || g.next.err != nil) && time.Now().Before(g.next.at) {
+			continue
+		}
+		var err error
+		if g.needed {
+			_, err = p.env.Neutron.EnsureGroup(ctx, owner)
+		} else {
+			err = p.env.Neutron.DeleteGroup(ctx, owner)
+		}
+		switch {
+		case err != nil:
+			g.next = g.next.after(err)
+		case g.needed:
+			g.next = retry{at: time.Now().Add(mendInterval)}
+		default:
+			*g = group{}
+		}
+	}
+}
+
+func (p *placer) groupRetries() (retries []retry) {
+	for _, g := range p.groups {
+		if g.mayExist {
+			retries = append(retries, g.next)
+		}
+	}
+	return retries
+}

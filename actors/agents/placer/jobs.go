@@ -1,0 +1,114 @@
+package placer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"ovnlb/actors/supervisor"
+	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
+)
+
+// parallelJobs is how many ports are made or deleted at once.
+const parallelJobs = 4
+
+// job makes one port, or deletes some.
+type job struct {
+	subject subject
+	// users are the load balancers that need the new port.
+	create *messages.AgentPortRequest
+	users  []string
+	remove []ovn.AgentPort
+	// ifUnknown means that the load balancer has no rows. Only Octavia can tell whether it is gone.
+	ifUnknown bool
+}
+
+// carryOut notes when to come back to each subject.
+func (p *placer) carryOut(ctx context.Context, jobs []job) {
+	w := worker{env: p.env, trace: p.self.Trace, groupIDs: map[string]func() (string, error){}}
+	for owner := range p.groups {
+		w.groupIDs[owner] = sync.OnceValues(func() (string, error) { return p.env.Neutron.EnsureGroup(ctx, owner) })
+	}
+	problems, crashes := make([]error, len(jobs)), make([]*supervisor.Panic, len(jobs))
+	var running errgroup.Group
+	running.SetLimit(parallelJobs)
+	for i, j := range jobs {
+		running.Go(func() error {
+			crashes[i] = supervisor.Try(func() { problems[i] = w.do(ctx, j) })
+			return nil
+		})
+	}
+	if _ = running.Wait(); cmp.Or(crashes...) != nil {
+		panic(cmp.Or(crashes...)) // Only the actor's own goroutine is supervised.
+	}
+	outcomes := map[subject]error{}
+	for i, j := range jobs {
+		outcomes[j.subject] = cmp.Or(outcomes[j.subject], problems[i])
+	}
+	for about, err := range outcomes {
+		if err != nil {
+			p.later[about] = p.later[about].after(err)
+		} else { // Usually the new ports have brought the subject up again long before that.
+			p.later[about] = retry{at: time.Now().Add(recheckTime)}
+		}
+	}
+}
+
+// worker is what the jobs of one round share.
+type worker struct {
+	env      Environment
+	trace    *supervisor.Trace
+	groupIDs map[string]func() (string, error)
+}
+
+func (w worker) do(ctx context.Context, j job) error {
+	if j.create != nil {
+		return w.create(ctx, j.users, *j.create)
+	}
+	if j.ifUnknown {
+		if _, err := w.env.Octavia.LoadBalancer(ctx, j.subject.loadBalancerID); !errors.Is(err, messages.ErrNotFound) {
+			return err
+		}
+	}
+	for _, port := range j.remove {
+		if err := w.env.Neutron.DeletePort(ctx, port.ID); err != nil {
+			return err
+		}
+		w.trace.Did("deleted port %s of %s on %s", port.ID, j.subject.user(), port.Host)
+	}
+	return nil
+}
+
+// create makes the port only if the project of one of these load balancers could do so at this moment.
+func (w worker) create(ctx context.Context, loadBalancerIDs []string, port messages.AgentPortRequest) (err error) {
+	for _, id := range loadBalancerIDs {
+		var intent lb.Intent
+		w.env.OVN.Read(func(view ovn.View) { intent = view.Stored(id).Intent })
+		if err = w.env.Rights.RequirePort(ctx, intent, port.SubnetID); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if port.GroupID, err = w.groupIDs[port.Owner](); err != nil {
+		return err
+	}
+	if err = w.env.Neutron.CreateAgentPort(ctx, port); err == nil {
+		w.trace.Did("made port %s in subnet %s", port.Name, port.SubnetID)
+	}
+	return err
+}
+
+func (s subject) user() string {
+	if s.loadBalancerID == "" {
+		return "the host agent"
+	}
+	return "the proxy of " + s.loadBalancerID
+}

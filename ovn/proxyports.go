@@ -1,0 +1,59 @@
+package ovn
+
+import (
+	"cmp"
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+)
+
+// ProxyPorts is all the ports of one proxy. Neutron's ports are the only record of where proxies are.
+type ProxyPorts struct {
+	messages.ProxySite
+	// Ports are in the order of their ids.
+	Ports []AgentPort
+}
+
+// GroupByProxy returns the proxies in the order of their ports' names.
+func GroupByProxy(ports []AgentPort) (proxies []ProxyPorts) {
+	for _, port := range ports {
+		i := slices.IndexFunc(proxies, func(p ProxyPorts) bool { return p.ProxySite == port.Proxy })
+		if i < 0 {
+			i, proxies = len(proxies), append(proxies, ProxyPorts{ProxySite: port.Proxy})
+		}
+		proxies[i].Ports = append(proxies[i].Ports, port)
+	}
+	slices.SortFunc(proxies, func(a, b ProxyPorts) int { return cmp.Compare(a.PortName(), b.PortName()) })
+	return proxies
+}
+
+// PortIn returns the proxy's port in a subnet. Of two, it takes the one that the rows send traffic to.
+func (p ProxyPorts) PortIn(subnet lb.ProxySubnet, demand lb.ProxyDemand) (found AgentPort, ok bool) {
+	inService := func(port AgentPort) bool {
+		stored, _ := demand.Find(p.ID())
+		return slices.ContainsFunc(stored.Ports, func(front lb.FrontPort) bool { return front.ID == port.ID })
+	}
+	for _, port := range p.Ports {
+		if _, fits := port.AddressIn(subnet.Subnet); fits && (!ok || inService(port)) {
+			found, ok = port, true
+		}
+	}
+	return found, ok
+}
+
+// Fronts returns nothing unless the proxy has a port in each front.
+func (p ProxyPorts) Fronts(demand lb.ProxyDemand) (fronts []lb.FrontPort) {
+	for _, subnet := range demand.Subnets {
+		if !subnet.VIP.IsValid() {
+			continue
+		}
+		port, has := p.PortIn(subnet, demand)
+		if !has {
+			return nil
+		}
+		address, _ := port.AddressIn(subnet.Subnet)
+		fronts = append(fronts, lb.FrontPort{ID: port.ID, SubnetID: subnet.ID, Address: address.Addr()})
+	}
+	return fronts
+}
