@@ -7,6 +7,9 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/stored"
 )
 
 // These answer the driver endpoint's questions from the cache.
@@ -23,9 +26,9 @@ func (s *System) LoadBalancerOf(childID string) (messages.LoadBalancer, bool) {
 
 // LoadBalancer returns what the rows hold, and reports whether there are any that can be read.
 func (s *System) LoadBalancer(id string) (messages.LoadBalancer, bool) {
-	var stored lb.Stored
-	s.services.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
-	return stored.Intent.LoadBalancer, stored.Origin != lb.Absent && stored.Problem == nil
+	var decoded stored.Stored
+	s.services.OVN.Read(func(view ovn.View) { decoded = view.Stored(id) })
+	return decoded.Intent.LoadBalancer, decoded.Origin != stored.Absent && decoded.Problem == nil
 }
 
 // HasRouter reports whether clients could reach a load balancer's proxies. While Northbound is not
@@ -34,7 +37,9 @@ func (s *System) HasRouter(balancer messages.LoadBalancer, subnets map[string]me
 	if s.services.OVN.Refresh() != nil { // The router may be new.
 		return true
 	}
-	s.services.OVN.Read(func(view ovn.View) { has = lb.HasRouter(lb.Intent{LoadBalancer: balancer, Subnets: subnets}, view) })
+	s.services.OVN.Read(func(view ovn.View) {
+		has = proxies.HasRouter(intent.Intent{LoadBalancer: balancer, Subnets: subnets}, view)
+	})
 	return has
 }
 

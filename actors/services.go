@@ -11,7 +11,7 @@ import (
 	"ovnlb/actors/rights"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 )
 
 // Services is everything outside that the actors touch. Each actor names the part that it uses.
@@ -27,7 +27,7 @@ type OVN interface {
 	balancer.OVN
 	agents.OVN
 	removals.OVN
-	SetRights(map[string]lb.Rights)
+	SetRights(map[string]observed.Rights)
 	Locks() (north, south ovn.Lock)
 }
 

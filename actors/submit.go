@@ -8,7 +8,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
 )
 
 var errStopping = errors.New("ovnlb is shutting down")
@@ -45,7 +45,7 @@ func (s *System) submit(transaction string, operation messages.Operation) error 
 	}()
 	var removable []messages.Object
 	if h.Verb == messages.ReplaceMembers {
-		s.services.OVN.Read(func(view ovn.View) { removable = lb.Removed(view.Stored(h.LoadBalancerID).Intent, operation) })
+		s.services.OVN.Read(func(view ovn.View) { removable = intent.Removed(view.Stored(h.LoadBalancerID).Intent, operation) })
 	}
 	request, err := s.services.Journal.Append(operation)
 	if err == nil {

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 )
 
 // SetAgentResults replaces what host agents say about some members, by member id, and wakes the
@@ -40,7 +42,7 @@ func (v View) MembersWithAgentResults() []string { return slices.Collect(maps.Ke
 
 // Demand is what all load balancers need of host agents.
 type Demand struct {
-	Subnets map[string]lb.SubnetProbes
+	Subnets map[string]health.SubnetProbes
 	// Owners has the load balancer of each monitor.
 	Owners map[string]string
 	// Uncertain means that some rows of the provider ovnlb cannot be read, and may need more than this.
@@ -64,11 +66,11 @@ func (v View) AgentDemand() Demand {
 		}
 	}
 	slices.Sort(ids)
-	demand := Demand{Subnets: map[string]lb.SubnetProbes{}, Owners: map[string]string{}}
+	demand := Demand{Subnets: map[string]health.SubnetProbes{}, Owners: map[string]string{}}
 	for _, id := range ids {
-		stored := v.Stored(id)
-		demand.Uncertain = demand.Uncertain || stored.Origin != lb.Stamped
-		for subnetID, own := range lb.AgentProbes(stored.Intent, v) {
+		decoded := v.Stored(id)
+		demand.Uncertain = demand.Uncertain || decoded.Origin != stored.Stamped
+		for subnetID, own := range health.AgentProbes(decoded.Intent, v) {
 			for _, pool := range own.Pools {
 				demand.Owners[pool.Monitor.ID] = id
 			}
@@ -103,7 +105,7 @@ func (v View) agentPorts(owner string, parse func(name string) (AgentPort, bool)
 		if !ok || p.owner != owner {
 			continue
 		}
-		port.ID, port.ProjectID, port.NetworkID = p.id, p.projectID, lb.NetworkOf(p.switchName)
+		port.ID, port.ProjectID, port.NetworkID = p.id, p.projectID, observed.NetworkOf(p.switchName)
 		for _, text := range p.addresses {
 			if mac, _, found := strings.Cut(text, " "); found {
 				port.MAC = mac

@@ -2,11 +2,11 @@ package ovn
 
 import (
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 )
 
 func (u *update) listAuxiliary(row *balancerRow) {
-	id, role, ok := lb.ParseAuxiliaryName(row.name)
+	id, role, ok := stored.ParseAuxiliaryName(row.name)
 	if !ok {
 		return
 	}

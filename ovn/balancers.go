@@ -6,12 +6,13 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
 // balancerRow is a Load_Balancer row. Its maps are replaced, never edited, so views can share them.
 type balancerRow struct {
-	lb.Row
+	stored.Row
 	name     string
 	checkIDs []string
 	// of is the load balancer that the row belongs to. It is empty for someone else's row.
@@ -23,13 +24,13 @@ type balancerRow struct {
 // balancer gathers the rows of one name, decoded once per change.
 type balancer struct {
 	rowIDs    []string
-	stored    lb.Stored
+	stored    stored.Stored
 	interests []digest // in order
 	probed    []string // subnets
 }
 
 type acl struct {
-	lb.Filter
+	stored.Filter
 	of string
 }
 
@@ -73,7 +74,7 @@ func (u *update) balancerRow(c *ovsdb.Change) {
 		u.checkedRow.add(id, c.UUID)
 	}
 	u.listAuxiliary(row)
-	if row.of = ""; lb.Manages(row.name, row.ExternalIDs) {
+	if row.of = ""; stored.Manages(row.name, row.ExternalIDs) {
 		row.of = row.name
 		b := entry(u.balancers, row.of)
 		b.rowIDs = append(b.rowIDs, c.UUID)
@@ -161,10 +162,10 @@ func (u *update) settleBalancers() {
 
 // redecode runs on the goroutine that reads the database, where a panic would end the daemon, and again
 // after each restart. So a panic only marks this load balancer as damaged, and it keeps the interests it had.
-func (u *update) redecode(id string, b *balancer, rows []lb.Row) {
+func (u *update) redecode(id string, b *balancer, rows []stored.Row) {
 	defer func() {
 		if reason := recover(); reason != nil {
-			b.stored = lb.Undecodable(id, rows, fmt.Errorf("decoding it crashed: %v", reason))
+			b.stored = stored.Undecodable(id, rows, fmt.Errorf("decoding it crashed: %v", reason))
 		}
 	}()
 	b.stored = u.decode(id, rows)
@@ -172,7 +173,7 @@ func (u *update) redecode(id string, b *balancer, rows []lb.Row) {
 	u.reindex(id, b, u.interests)
 }
 
-func lostMember(before, after lb.Stored) bool {
+func lostMember(before, after stored.Stored) bool {
 	for id := range before.Health {
 		if _, kept := after.Health[id]; !kept {
 			return true
@@ -182,8 +183,8 @@ func lostMember(before, after lb.Stored) bool {
 }
 
 // rowsOf joins a load balancer's rows with their checks, but not yet with their holders.
-func (n *northbound) rowsOf(uuids []string) []lb.Row {
-	rows := make([]lb.Row, len(uuids))
+func (n *northbound) rowsOf(uuids []string) []stored.Row {
+	rows := make([]stored.Row, len(uuids))
 	for i, id := range uuids {
 		rows[i] = n.rows[id].Row
 		for _, checkID := range slices.Sorted(slices.Values(n.rows[id].checkIDs)) {

@@ -9,6 +9,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -68,7 +69,7 @@ func (t *transaction) guard(plan lb.Plan) {
 	}
 	for _, change := range plan.Auxiliary {
 		if change.Old.UUID == "" { // if the row was lost, putting it back changes nothing in the main row
-			t.add(ovsdb.Guard(tableBalancer, ovsdb.Equal("name", lb.AuxiliaryName(t.id, change.New.Role)), []string{"_uuid"}))
+			t.add(ovsdb.Guard(tableBalancer, ovsdb.Equal("name", stored.AuxiliaryName(t.id, change.New.Role)), []string{"_uuid"}))
 		}
 	}
 }
@@ -83,7 +84,7 @@ func (t *transaction) write(plan lb.Plan) {
 		if columns := t.columns(change); change.Old.UUID == "" {
 			columns["name"] = t.id
 			if change.New.Role != "" {
-				columns["name"] = lb.AuxiliaryName(t.id, change.New.Role)
+				columns["name"] = stored.AuxiliaryName(t.id, change.New.Role)
 			}
 			reference = t.insert(tableBalancer, columns)
 		} else if len(columns) > 0 {
@@ -130,7 +131,7 @@ func (t *transaction) columns(change lb.RowChange) ovsdb.Row {
 	return columns
 }
 
-func (t *transaction) checks(checks []lb.Check) (references ovsdb.Set[any]) {
+func (t *transaction) checks(checks []stored.Check) (references ovsdb.Set[any]) {
 	for _, check := range checks {
 		if check.UUID != "" {
 			references = append(references, ovsdb.UUID(check.UUID))

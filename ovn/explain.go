@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -24,7 +26,7 @@ const (
 
 // Explain says what keeps traffic from the members under one object of a load balancer. It reads the
 // security groups and ovn-northd's progress from the databases, so that the cache need not hold them.
-func (d *Databases) Explain(id, objectID string, features messages.Features) (explanations []lb.Explanation) {
+func (d *Databases) Explain(id, objectID string, features messages.Features) (explanations []explain.Explanation) {
 	wanted := func(poolID, memberID string) bool {
 		return objectID == id || objectID == poolID || objectID == memberID
 	}
@@ -33,19 +35,19 @@ func (d *Databases) Explain(id, objectID string, features messages.Features) (ex
 		state, stored := view.State(id), view.Stored(id)
 		for _, pool := range stored.Intent.Pools {
 			for _, member := range pool.Members {
-				if port := lb.MemberPort(state, stored, member, view); port.ID != "" && wanted(pool.ID, member.ID) {
+				if port := explain.MemberPort(state, stored, member, view); port.ID != "" && wanted(pool.ID, member.ID) {
 					ports[port.ID] = view.north.portsByID[port.ID].row.uuid()
 				}
 			}
 		}
 	})
-	var evidence lb.Evidence
+	var evidence explain.Evidence
 	evidence.Problem = errors.Join(d.readSecurityGroups(ports, &evidence), d.awaitNorthd(id, &evidence))
 	d.Read(func(view View) {
-		world := lb.World{Facts: view, Features: features, Judge: true}
-		explanations = lb.Explain(view.State(id), view.Stored(id), world, evidence)
+		world := observed.World{Facts: view, Features: features, Judge: true}
+		explanations = explain.Members(view.State(id), view.Stored(id), world, evidence)
 	})
-	return slices.DeleteFunc(explanations, func(e lb.Explanation) bool { return !wanted(e.PoolID, e.MemberID) })
+	return slices.DeleteFunc(explanations, func(e explain.Explanation) bool { return !wanted(e.PoolID, e.MemberID) })
 }
 
 func (id rowID) uuid() string {
@@ -81,7 +83,7 @@ func selectEach[R any](
 	return rows, err
 }
 
-func (d *Databases) readSecurityGroups(ports map[string]string, evidence *lb.Evidence) error {
+func (d *Databases) readSecurityGroups(ports map[string]string, evidence *explain.Evidence) error {
 	portIDs := slices.Sorted(maps.Keys(ports))
 	portIDs = portIDs[:min(len(portIDs), maxPortsRead)]
 	groups, err := selectEach[portGroupRow](d.nb, portIDs, func(portID string) ovsdb.Operation {
@@ -102,7 +104,7 @@ func (d *Databases) readSecurityGroups(ports map[string]string, evidence *lb.Evi
 	if err != nil {
 		return err
 	}
-	evidence.Ports = map[string]lb.SecurityGroups{}
+	evidence.Ports = map[string]explain.SecurityGroups{}
 	var sets []string
 	for portID, rows := range groups {
 		evidence.Ports[portID] = securityGroups(rows, acls)
@@ -113,14 +115,14 @@ func (d *Databases) readSecurityGroups(ports map[string]string, evidence *lb.Evi
 	return d.readAddressSets(sets, evidence)
 }
 
-func securityGroups(rows []portGroupRow, acls map[string][]aclRow) (groups lb.SecurityGroups) {
+func securityGroups(rows []portGroupRow, acls map[string][]aclRow) (groups explain.SecurityGroups) {
 	for _, row := range rows {
 		if id := row.ExternalIDs["neutron:security_group_id"]; id != "" {
 			groups.IDs = append(groups.IDs, id)
 		}
 		for _, uuid := range row.ACLs {
 			for _, acl := range acls[uuid] {
-				groups.Rules = append(groups.Rules, lb.Rule(acl))
+				groups.Rules = append(groups.Rules, explain.Rule(acl))
 			}
 		}
 	}
@@ -128,7 +130,7 @@ func securityGroups(rows []portGroupRow, acls map[string][]aclRow) (groups lb.Se
 	return groups
 }
 
-func (d *Databases) readAddressSets(names []string, evidence *lb.Evidence) error {
+func (d *Databases) readAddressSets(names []string, evidence *explain.Evidence) error {
 	type setRow struct {
 		Addresses atoms `json:"addresses"`
 	}
@@ -140,7 +142,7 @@ func (d *Databases) readAddressSets(names []string, evidence *lb.Evidence) error
 		for _, row := range rows {
 			evidence.AddressSets[name] = nil
 			for _, text := range row.Addresses {
-				if prefix, ok := lb.ParseRange(text); ok {
+				if prefix, ok := explain.ParseRange(text); ok {
 					evidence.AddressSets[name] = append(evidence.AddressSets[name], prefix)
 				}
 			}
@@ -150,7 +152,7 @@ func (d *Databases) readAddressSets(names []string, evidence *lb.Evidence) error
 }
 
 // awaitNorthd gives ovn-northd a moment, since it is always behind just after a change.
-func (d *Databases) awaitNorthd(id string, evidence *lb.Evidence) (err error) {
+func (d *Databases) awaitNorthd(id string, evidence *explain.Evidence) (err error) {
 	for began := time.Now(); ; time.Sleep(northdPoll) {
 		evidence.Installed, evidence.Stalled, err = d.compareSouthbound(id)
 		if !evidence.Stalled || time.Since(began) > northdPatience {
@@ -163,7 +165,7 @@ func (d *Databases) awaitNorthd(id string, evidence *lb.Evidence) (err error) {
 func (d *Databases) compareSouthbound(id string) (
 	installed map[messages.Protocol]map[string]string, behind bool, err error,
 ) {
-	var state lb.State
+	var state stored.State
 	var hasRun bool
 	var sequence int
 	d.Read(func(view View) { state, hasRun, sequence = view.State(id), view.south.northd, view.south.sequence })

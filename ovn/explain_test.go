@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
 	"ovnlb/test/ovsdbtest"
 )
 
@@ -24,10 +24,10 @@ func TestExplainReadsSecurityGroupsAndTheSouthboundCopy(t *testing.T) {
 	nbctl("pg-add", "pg_sg", "vm", "--", "set", "Port_Group", "pg_sg", `external_ids:"neutron:security_group_id"=sg`)
 	nbctl("acl-add", "pg_sg", "to-lport", "1001", "outport == @pg_sg && ip", "drop")
 	nbctl("acl-add", "pg_sg", "from-lport", "1002", "inport == @pg_sg && ip4", "allow-related")
-	unmonitored := intent(1)
+	unmonitored := sample(1)
 	unmonitored.Pools[0].Monitor = nil
 	require.NoError(t, r.Commit(r.plan(unmonitored)))
-	explain := func() lb.Explanation { return r.Explain("lb1", "m1", messages.Features{})[0] }
+	explain := func() explain.Explanation { return r.Explain("lb1", "m1", messages.Features{})[0] }
 	assert.Equal(t, []string{"its security group sg admits no client on TCP port 80"}, explain().Obstacles)
 
 	nbctl("create", "Address_Set", "name=ag_all_ip4", `addresses="0.0.0.0/0"`)

@@ -6,6 +6,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -29,7 +30,7 @@ type hosts struct {
 
 // host is a Chassis_Private row.
 type host struct {
-	lb.Host
+	observed.Host
 	chassis  string
 	sequence int
 	// lateSince is the uptime from which the host has owed an answer, or zero.
@@ -110,15 +111,15 @@ func (h *hosts) binding(c *ovsdb.Change, portIDs []string) []string {
 	} else {
 		h.byPort[b.portID] = b
 	}
-	if left.State != lb.HostAnswering || h.hostOf(b).State != lb.HostAnswering {
+	if left.State != observed.HostAnswering || h.hostOf(b).State != observed.HostAnswering {
 		portIDs = append(portIDs, b.portID)
 	}
 	return portIDs
 }
 
-func (h *hosts) hostOf(b *binding) lb.Host {
+func (h *hosts) hostOf(b *binding) observed.Host {
 	if b == nil || h.byChassis[b.chassis] == nil {
-		return lb.Host{}
+		return observed.Host{}
 	}
 	return h.byChassis[b.chassis].Host
 }
@@ -150,7 +151,7 @@ func (h *hosts) review(now, patience time.Duration) (portIDs []string) {
 		}
 	}
 	for chassis, row := range was {
-		if h.byChassis[chassis] != row && row.State != lb.HostAnswering {
+		if h.byChassis[chassis] != row && row.State != observed.HostAnswering {
 			changed[chassis] = true
 		}
 	}
@@ -161,7 +162,7 @@ func (h *hosts) review(now, patience time.Duration) (portIDs []string) {
 // daemon off from the database may have kept their answers away too.
 func (h *hosts) allowForOutage() {
 	for _, row := range h.rows {
-		if row.State == lb.HostLate {
+		if row.State == observed.HostLate {
 			row.lateSince = 0
 		}
 	}
@@ -180,7 +181,7 @@ func (h *hosts) portsOn(chassis map[string]bool) (portIDs []string) {
 }
 
 // Host returns the chassis that a port is bound to.
-func (v View) Host(portID string) lb.Host { return v.south.hostOf(v.south.byPort[portID]) }
+func (v View) Host(portID string) observed.Host { return v.south.hostOf(v.south.byPort[portID]) }
 
 // membersOn wakes the load balancers that have a member on one of the ports.
 func (n *northbound) membersOn(portIDs []string) (wakes []messages.Wake) {
@@ -206,14 +207,14 @@ func (row *host) advance(sequence int, credible bool, now, patience time.Duratio
 	was := row.State
 	switch {
 	case row.sequence == sequence:
-		row.State, row.lateSince = lb.HostAnswering, 0
-	case row.lateSince == 0 || !credible && was != lb.HostSilent:
-		row.State, row.lateSince = lb.HostLate, now
+		row.State, row.lateSince = observed.HostAnswering, 0
+	case row.lateSince == 0 || !credible && was != observed.HostSilent:
+		row.State, row.lateSince = observed.HostLate, now
 	case now-row.lateSince >= patience:
-		row.State = lb.HostSilent
+		row.State = observed.HostSilent
 	}
-	matters := row.State == lb.HostSilent && was != lb.HostSilent || row.State == lb.HostAnswering && row.suspected
-	row.suspected = row.State == lb.HostSilent || row.State == lb.HostLate && (row.suspected || !row.reviewed)
+	matters := row.State == observed.HostSilent && was != observed.HostSilent || row.State == observed.HostAnswering && row.suspected
+	row.suspected = row.State == observed.HostSilent || row.State == observed.HostLate && (row.suspected || !row.reviewed)
 	row.reviewed = true
 	return matters
 }

@@ -6,14 +6,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 )
 
 func TestAHostIsSilentOnlyWhileAnotherAnswers(t *testing.T) {
 	const patience = time.Minute
 	h := newHosts()
 	for i, name := range []string{"a", "b"} {
-		h.rows[name] = &host{Host: lb.Host{Name: name}, chassis: name}
+		h.rows[name] = &host{Host: observed.Host{Name: name}, chassis: name}
 		h.bindings[rowID{byte(i)}] = &binding{portID: "on-" + name, chassis: name}
 	}
 	a, b := h.rows["a"], h.rows["b"]
@@ -26,11 +26,11 @@ func TestAHostIsSilentOnlyWhileAnotherAnswers(t *testing.T) {
 	a.sequence = 1
 	assert.Empty(t, h.review(5*patience+time.Second, patience), "the other gets its full time from now")
 	assert.Equal(t, []string{"on-b"}, h.review(6*patience, patience))
-	assert.Equal(t, lb.HostSilent, b.State)
+	assert.Equal(t, observed.HostSilent, b.State)
 
 	h.sequence = 2
 	assert.Empty(t, h.review(7*patience, patience))
-	assert.Equal(t, lb.HostSilent, b.State, "a further rise does not revive it")
+	assert.Equal(t, observed.HostSilent, b.State, "a further rise does not revive it")
 
 	a.sequence, b.sequence = 2, 2
 	assert.Equal(t, []string{"on-b"}, h.review(8*patience, patience))
@@ -39,12 +39,12 @@ func TestAHostIsSilentOnlyWhileAnotherAnswers(t *testing.T) {
 func TestNoHostIsBlamedWhileOVNTellsThemNotToAnswer(t *testing.T) {
 	const patience = time.Minute
 	h := newHosts()
-	h.rows["old"] = &host{Host: lb.Host{Name: "old"}, chassis: "old", sequence: 1}
-	h.rows["obedient"] = &host{Host: lb.Host{Name: "obedient"}, chassis: "obedient"}
+	h.rows["old"] = &host{Host: observed.Host{Name: "old"}, chassis: "old", sequence: 1}
+	h.rows["obedient"] = &host{Host: observed.Host{Name: "obedient"}, chassis: "obedient"}
 	h.sequence, h.options = 1, map[string]string{"enable_chassis_nb_cfg_update": "false"}
 
 	h.review(time.Second, patience)
 	h.review(5*patience, patience)
 
-	assert.Equal(t, lb.HostAnswering, h.rows["obedient"].State)
+	assert.Equal(t, observed.HostAnswering, h.rows["obedient"].State)
 }

@@ -4,7 +4,8 @@ import (
 	"net/netip"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/locate"
 )
 
 // NetworksWith lists, for each address, the networks behind a load balancer's routers on which a port
@@ -13,8 +14,8 @@ func (d *Databases) NetworksWith(
 	addresses []netip.Addr, owner messages.LoadBalancer, vipSubnet messages.Subnet,
 ) (networkIDs [][]string) {
 	d.Read(func(view View) {
-		intent := lb.Intent{LoadBalancer: owner, Subnets: view.Stored(owner.ID).Intent.Subnets}
-		networkIDs = lb.NetworksWith(addresses, intent.WithSubnet(owner.VIPs[0].SubnetID, vipSubnet), view)
+		intent := intent.Intent{LoadBalancer: owner, Subnets: view.Stored(owner.ID).Intent.Subnets}
+		networkIDs = locate.NetworksWith(addresses, intent.WithSubnet(owner.VIPs[0].SubnetID, vipSubnet), view)
 	})
 	return networkIDs
 }

@@ -3,6 +3,8 @@ package ovn
 import (
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -52,10 +54,10 @@ type northbound struct {
 	globalOptions map[string]string
 	notes         map[string]string // NB_Global's external_ids
 	hashesIPv6    bool
-	decode        func(id string, rows []lb.Row) lb.Stored
+	decode        func(id string, rows []stored.Row) stored.Stored
 
 	rows        map[string]*balancerRow
-	checks      map[string]*lb.Check
+	checks      map[string]*stored.Check
 	checkedRow  index[string, string] // check to row
 	balancers   map[string]*balancer  // by name
 	withAgents  map[string]*balancer  // those of them that may need host agents
@@ -79,7 +81,7 @@ type northbound struct {
 
 	routerPorts          map[string]*routerPort
 	routerPortsByName    map[string]string
-	interfaces, gateways index[string, *lb.RouterPort] // by network
+	interfaces, gateways index[string, *observed.RouterPort] // by network
 
 	nats        map[string]*nat
 	natsOf      index[string, string] // by port id
@@ -93,8 +95,8 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
-		decode: lb.Decode, withAgents: map[string]*balancer{}, agentPorts: map[*port]bool{},
-		rows: map[string]*balancerRow{}, checks: map[string]*lb.Check{}, checkedRow: index[string, string]{},
+		decode: stored.Decode, withAgents: map[string]*balancer{}, agentPorts: map[*port]bool{},
+		rows: map[string]*balancerRow{}, checks: map[string]*stored.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{},
 		datapaths: map[string]*datapath{}, named: index[string, *datapath]{},
@@ -102,7 +104,7 @@ func newNorthbound() *northbound {
 		ports: map[rowID]*port{}, portsByID: map[string]*port{}, portsAt: newSparseIndex[*port](),
 		labelled: index[string, *port]{}, localnets: map[rowID]bool{}, classes: map[portClass]*portClass{},
 		routerPorts: map[string]*routerPort{}, routerPortsByName: map[string]string{},
-		interfaces: index[string, *lb.RouterPort]{}, gateways: index[string, *lb.RouterPort]{},
+		interfaces: index[string, *observed.RouterPort]{}, gateways: index[string, *observed.RouterPort]{},
 		nats: map[string]*nat{}, natsOf: index[string, string]{}, centralised: map[*nat]bool{},
 		acls: map[string]*acl{}, aclsOf: index[string, string]{},
 		sets: map[string]*sourceSet{}, setsOf: index[string, *sourceSet]{},

@@ -9,6 +9,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -19,7 +20,7 @@ const lockName = "neutron_ovn_octavia_event_lock"
 type Notice struct {
 	Wakes []messages.Wake
 	// Backends lists those whose Service_Monitor row has changed.
-	Backends []lb.Backend
+	Backends []observed.Backend
 	// Everything is set when a connection was made or a lock changed hands.
 	Everything bool
 	// ProbingStopped lists subnets whose probe port some load balancer has stopped using.
@@ -63,8 +64,8 @@ type Databases struct {
 	north       *northbound
 	south       *southbound
 	agents      map[string][]messages.AgentResult
-	deployments map[string]lb.Deployment
-	rights      map[string]lb.Rights
+	deployments map[string]observed.Deployment
+	rights      map[string]observed.Rights
 	revision    uint64
 }
 

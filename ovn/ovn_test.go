@@ -17,6 +17,9 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/ovsdbtest"
 )
@@ -73,10 +76,10 @@ func address(network, host int) netip.Addr {
 	return netip.AddrFrom4([4]byte{10, 0, byte(network), byte(host)})
 }
 
-// intent is a monitored, filtered load balancer with its VIP and its member on network n.
-func intent(n int) lb.Intent {
+// sample is a monitored, filtered load balancer with its VIP and its member on network n.
+func sample(n int) intent.Intent {
 	name := func(prefix string) string { return fmt.Sprint(prefix, n) }
-	return lb.Intent{
+	return intent.Intent{
 		LoadBalancer: messages.LoadBalancer{
 			ID: name("lb"), VIPs: []messages.VIP{{Address: address(n, 100), PortID: name("vip"), SubnetID: name("s")}},
 			Listeners: []messages.Listener{{
@@ -91,10 +94,10 @@ func intent(n int) lb.Intent {
 	}
 }
 
-func (r *rig) plan(intent lb.Intent) (plan lb.Plan) {
+func (r *rig) plan(intent intent.Intent) (plan lb.Plan) {
 	r.Read(func(view View) {
 		state := view.State(intent.ID)
-		plan = lb.Diff(state, lb.Render(state, view.Stored(intent.ID), intent, lb.World{Facts: view, Judge: true}))
+		plan = lb.Diff(state, lb.Render(state, view.Stored(intent.ID), intent, observed.World{Facts: view, Judge: true}))
 	})
 	return plan
 }
@@ -130,7 +133,7 @@ func TestEveryChangeThatMattersIsAWakeUp(t *testing.T) {
 	t.Parallel()
 	r, dice, repairs := newRig(t), rand.New(rand.NewPCG(1, 1)), 0
 	for n := range 3 {
-		require.NoError(t, r.Commit(r.plan(intent(n))))
+		require.NoError(t, r.Commit(r.plan(sample(n))))
 	}
 	for step := range 250 {
 		r.takeWoken()
@@ -138,14 +141,14 @@ func TestEveryChangeThatMattersIsAWakeUp(t *testing.T) {
 		r.nbctl("%s", change)
 		woken := r.takeWoken()
 		for n := range 3 {
-			if plan := r.plan(intent(n)); !plan.Empty() {
-				require.Contains(t, woken, intent(n).ID, "%s\n%s", change, strings.Join(plan.Describe(), "\n"))
+			if plan := r.plan(sample(n)); !plan.Empty() {
+				require.Contains(t, woken, sample(n).ID, "%s\n%s", change, strings.Join(plan.Describe(), "\n"))
 				require.NoError(t, r.Commit(plan))
 				repairs++
 			}
 		}
 		for n := 0; n < 3 && step%25 == 24; n++ {
-			require.Empty(t, r.another().plan(intent(n)).Describe(), "a fresh cache disagrees")
+			require.Empty(t, r.another().plan(sample(n)).Describe(), "a fresh cache disagrees")
 		}
 	}
 	assert.Greater(t, repairs, 100)
@@ -154,13 +157,13 @@ func TestEveryChangeThatMattersIsAWakeUp(t *testing.T) {
 func TestAPlanHoldsOnlyForTheRowsThatItRead(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	creation := r.plan(intent(0))
+	creation := r.plan(sample(0))
 	require.NoError(t, r.Commit(creation))
 	require.ErrorIs(t, r.Commit(creation), ovsdb.ErrStale, "a second row of that name")
 
-	disabled := intent(0)
+	disabled := sample(0)
 	disabled.Disabled = true
-	change, nothing := r.plan(disabled), r.plan(intent(0))
+	change, nothing := r.plan(disabled), r.plan(sample(0))
 	r.nbctl("set Load_Balancer lb0 external_ids:someone=else")
 	require.ErrorIs(t, r.Commit(change), ovsdb.ErrStale)
 	require.ErrorIs(t, r.Commit(nothing), ovsdb.ErrStale, "an empty plan proves that the cache was current")
@@ -169,9 +172,9 @@ func TestAPlanHoldsOnlyForTheRowsThatItRead(t *testing.T) {
 
 func TestTwoDaemonsDoNotBothPutBackAnAuxiliaryRow(t *testing.T) {
 	r := newRig(t)
-	require.NoError(t, r.Commit(r.plan(intent(1))))
-	plan := r.plan(intent(1))
-	plan.Auxiliary = []lb.RowChange{{New: lb.Row{Role: "probe-tcp"}}}
+	require.NoError(t, r.Commit(r.plan(sample(1))))
+	plan := r.plan(sample(1))
+	plan.Auxiliary = []lb.RowChange{{New: stored.Row{Role: "probe-tcp"}}}
 
 	require.NoError(t, r.Commit(plan))
 
@@ -182,22 +185,22 @@ func TestACrashInDecodingDamagesOneLoadBalancer(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.Databases.mu.Lock()
-	r.north.decode = func(id string, rows []lb.Row) lb.Stored {
+	r.north.decode = func(id string, rows []stored.Row) stored.Stored {
 		if id == "lb0" {
 			panic("a bug")
 		}
-		return lb.Decode(id, rows)
+		return stored.Decode(id, rows)
 	}
 	r.Databases.mu.Unlock()
 
 	for n := range 2 {
-		require.NoError(t, r.Commit(r.plan(intent(n))))
+		require.NoError(t, r.Commit(r.plan(sample(n))))
 	}
 
 	r.Read(func(view View) {
 		assert.ErrorContains(t, view.Stored("lb0").Problem, "a bug")
-		assert.Equal(t, lb.Altered, view.Stored("lb0").Origin)
-		assert.Equal(t, lb.Stamped, view.Stored("lb1").Origin)
+		assert.Equal(t, stored.Altered, view.Stored("lb0").Origin)
+		assert.Equal(t, stored.Stamped, view.Stored("lb1").Origin)
 	})
 	assert.Equal(t, []string{"lb0", "lb1"}, r.takeWoken())
 }
@@ -232,7 +235,7 @@ func TestANewerSouthboundSchema(t *testing.T) {
 	}
 	r.Read(func(view View) {
 		verdict := func(port uint16) messages.Operating {
-			return view.Probe(lb.Backend{PortID: "vm", Endpoint: netip.AddrPortFrom(address(0, 11), port), Protocol: messages.TCP}).Verdict
+			return view.Probe(observed.Backend{PortID: "vm", Endpoint: netip.AddrPortFrom(address(0, 11), port), Protocol: messages.TCP}).Verdict
 		}
 		assert.Equal(t, messages.Down, verdict(1))
 		assert.Empty(t, verdict(2))

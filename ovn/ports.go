@@ -7,6 +7,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -26,7 +27,7 @@ type port struct {
 type portClass struct {
 	kind, switchName, owner, projectID string
 	disabled                           bool
-	link                               lb.Link
+	link                               observed.Link
 	// hasDevice means that the port has a device id, and balancerDevice that it is a load balancer's.
 	hasDevice, balancerDevice bool
 }
@@ -57,14 +58,14 @@ func (p *port) locations(yield func(location) bool) {
 		}
 		for field := range strings.FieldsSeq(rest) {
 			field, _, _ = strings.Cut(field, "/")
-			if address, err := netip.ParseAddr(field); err == nil && !yield(location{lb.NetworkOf(p.switchName), address}) {
+			if address, err := netip.ParseAddr(field); err == nil && !yield(location{observed.NetworkOf(p.switchName), address}) {
 				return
 			}
 		}
 	}
 }
 
-var links = map[string]lb.Link{"true": lb.LinkUp, "false": lb.LinkDown}
+var links = map[string]observed.Link{"true": observed.LinkUp, "false": observed.LinkDown}
 
 // forServer reports whether a server binds the port. Other ports can carry traffic while they are down.
 func (p *port) forServer() bool {

@@ -6,16 +6,17 @@ import (
 	"strings"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // SetDeployments replaces what is known about the proxies of some load balancers, and wakes those.
 // The zero deployment is forgotten.
-func (d *Databases) SetDeployments(deployments map[string]lb.Deployment) {
+func (d *Databases) SetDeployments(deployments map[string]observed.Deployment) {
 	notice := Notice{AgentResults: true}
 	d.mu.Lock()
 	if d.deployments == nil {
-		d.deployments = map[string]lb.Deployment{}
+		d.deployments = map[string]observed.Deployment{}
 	}
 	for id, deployment := range deployments {
 		d.deployments[id] = deployment
@@ -29,7 +30,9 @@ func (d *Databases) SetDeployments(deployments map[string]lb.Deployment) {
 	d.notify(notice)
 }
 
-func (v View) Deployment(loadBalancerID string) lb.Deployment { return v.deployments[loadBalancerID] }
+func (v View) Deployment(loadBalancerID string) observed.Deployment {
+	return v.deployments[loadBalancerID]
+}
 
 // Deployed lists the load balancers that have a deployment.
 func (v View) Deployed() []string { return slices.Collect(maps.Keys(v.deployments)) }
@@ -43,17 +46,17 @@ func (v View) ProxyPorts() []AgentPort {
 }
 
 // ProxyDemand has an entry for each load balancer that needs proxies, or has one of these ports.
-func (v View) ProxyDemand(ports []AgentPort) map[string]lb.ProxyDemand {
-	demand := map[string]lb.ProxyDemand{}
+func (v View) ProxyDemand(ports []AgentPort) map[string]proxies.ProxyDemand {
+	demand := map[string]proxies.ProxyDemand{}
 	for id, b := range v.north.withAgents {
 		if b.stored.Intent.ProxyDigest != "" {
-			demand[id] = lb.DemandOf(b.stored, v)
+			demand[id] = proxies.DemandOf(b.stored, v)
 		}
 	}
 	for _, port := range ports {
 		id := port.Proxy.LoadBalancerID
 		if _, has := demand[id]; !has {
-			demand[id] = lb.DemandOf(v.Stored(id), v)
+			demand[id] = proxies.DemandOf(v.Stored(id), v)
 		}
 	}
 	return demand

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/ovsdbtest"
 )
@@ -88,11 +88,11 @@ func (r *rig) everything() map[string]any {
 			note("router ports on n", unordered(interfaces))
 			note("ports of r", unordered(routed))
 			note("switch of n", fmt.Sprint(view.Switch(name("n"))))
-			note("source in s", fmt.Sprint(view.ProbeSource(name("s"), intent(n).Subnets[name("s")])))
+			note("source in s", fmt.Sprint(view.ProbeSource(name("s"), sample(n).Subnets[name("s")])))
 			for _, host := range []int{1, 2, 3, 11, 12, 100} {
 				note(fmt.Sprint("port ", host, " on n"), fmt.Sprint(view.PortAt(name("n"), address(n, host))))
 			}
-			note("users of vm", view.UsersOf(lb.Backend{
+			note("users of vm", view.UsersOf(observed.Backend{
 				PortID: name("vm"), Endpoint: netip.AddrPortFrom(address(n, 11), 80), Protocol: messages.TCP,
 			}))
 		}
@@ -130,7 +130,7 @@ func TestAResumedCacheEqualsAFreshOne(t *testing.T) {
 			}
 			require.Eventually(t, func() bool { return writer.Refresh() == nil }, ovsdbtest.Patience, time.Millisecond)
 			for n := range 3 {
-				require.NoError(t, writer.Commit(writer.plan(intent(n))))
+				require.NoError(t, writer.Commit(writer.plan(sample(n))))
 			}
 		})
 		require.True(t, state.Resumed, "round %d", round)

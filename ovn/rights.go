@@ -4,12 +4,12 @@ import (
 	"reflect"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 )
 
 // SetRights replaces all that is known about the rights of load balancers' projects, and wakes those for which
 // it is news. The caller must not change the map afterwards.
-func (d *Databases) SetRights(rights map[string]lb.Rights) {
+func (d *Databases) SetRights(rights map[string]observed.Rights) {
 	var notice Notice
 	d.mu.Lock()
 	for id, own := range rights {
@@ -25,4 +25,4 @@ func (d *Databases) SetRights(rights map[string]lb.Rights) {
 	}
 }
 
-func (v View) Rights(loadBalancerID string) lb.Rights { return v.rights[loadBalancerID] }
+func (v View) Rights(loadBalancerID string) observed.Rights { return v.rights[loadBalancerID] }

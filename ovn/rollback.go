@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -92,7 +92,7 @@ func (r Rollback) auxiliaryRows() (auxiliary []namedRow, err error) {
 		return nil, err
 	}
 	for _, row := range tables[0] {
-		if _, _, ok := lb.ParseAuxiliaryName(row.Name); ok {
+		if _, _, ok := stored.ParseAuxiliaryName(row.Name); ok {
 			auxiliary = append(auxiliary, row)
 		}
 	}

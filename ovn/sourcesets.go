@@ -9,6 +9,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -62,11 +63,11 @@ func (u *update) sourceSet(c *ovsdb.Change) {
 	u.wake(set.of, messages.CauseTopology)
 }
 
-func (v View) sourceSets(id string) (sets []lb.SourceSet) {
+func (v View) sourceSets(id string) (sets []stored.SourceSet) {
 	for _, set := range v.north.setsOf[id] {
-		sets = append(sets, lb.SourceSet{Name: set.name, Damaged: set.addresses.String() != set.madeWith})
+		sets = append(sets, stored.SourceSet{Name: set.name, Damaged: set.addresses.String() != set.madeWith})
 	}
-	slices.SortFunc(sets, func(a, b lb.SourceSet) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(sets, func(a, b stored.SourceSet) int { return strings.Compare(a.Name, b.Name) })
 	return sets
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -62,13 +62,13 @@ var started = time.Now()
 // uptime is a monotonic clock whose readings take a third of the memory of a time.
 func uptime() time.Duration { return time.Since(started) }
 
-func (m *monitor) backend() lb.Backend {
-	return lb.Backend{PortID: m.portID, Endpoint: netip.AddrPortFrom(m.address, m.port), Protocol: cmp.Or(m.protocol, messages.TCP)}
+func (m *monitor) backend() observed.Backend {
+	return observed.Backend{PortID: m.portID, Endpoint: netip.AddrPortFrom(m.address, m.port), Protocol: cmp.Or(m.protocol, messages.TCP)}
 }
 
 // apply returns the backends whose probes have changed, and the ports that have joined or left a
 // host that is not answering.
-func (s *southbound) apply(changes ovsdb.Changes) (backends []lb.Backend, portIDs []string, err error) {
+func (s *southbound) apply(changes ovsdb.Changes) (backends []observed.Backend, portIDs []string, err error) {
 	now := time.Now()
 	err = changes(func(c *ovsdb.Change) {
 		switch c.Table {
@@ -85,7 +85,7 @@ func (s *southbound) apply(changes ovsdb.Changes) (backends []lb.Backend, portID
 	return backends, portIDs, err
 }
 
-func (s *southbound) monitor(c *ovsdb.Change, now time.Time, backends []lb.Backend) []lb.Backend {
+func (s *southbound) monitor(c *ovsdb.Change, now time.Time, backends []observed.Backend) []observed.Backend {
 	m := entry(s.monitors, rowIDOf(c.UUID))
 	if old := m.backend(); s.byBackend[digestOf(old)] == m {
 		delete(s.byBackend, digestOf(old))

@@ -10,6 +10,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -25,7 +26,7 @@ type datapath struct {
 	localnet        bool
 
 	portIDs []string
-	ports   []lb.RouterPort
+	ports   []observed.RouterPort
 }
 
 type routerPort struct {
@@ -70,7 +71,7 @@ func (u *update) datapath(c *ovsdb.Change) {
 
 func (u *update) rename(d *datapath, name string) {
 	u.named.remove(d.name, d)
-	u.touchNetwork(lb.NetworkOf(d.name))
+	u.touchNetwork(observed.NetworkOf(d.name))
 	d.name, u.rewired[d] = name, true
 	u.named.add(name, d)
 }
@@ -151,8 +152,8 @@ func (u *update) settleTopology() {
 			continue
 		}
 		changed[d] = true
-		u.touchNetwork(lb.NetworkOf(d.name))
-		for _, port := range u.interfaces[lb.NetworkOf(d.name)] {
+		u.touchNetwork(observed.NetworkOf(d.name))
+		for _, port := range u.interfaces[observed.NetworkOf(d.name)] {
 			for _, router := range u.named[port.Router] {
 				changed[router] = true
 			}
@@ -209,7 +210,7 @@ func (u *update) wakeOwner(uuid string) {
 
 // rewire derives a router's ports, and reports whether they differ.
 func (u *update) rewire(router *datapath) bool {
-	var ports []lb.RouterPort
+	var ports []observed.RouterPort
 	for _, uuid := range router.portIDs {
 		if p := u.routerPorts[uuid]; p != nil {
 			ports = append(ports, u.describe(router, p))
@@ -232,27 +233,27 @@ func (u *update) rewire(router *datapath) bool {
 
 // touchRouted notes that a network has gained or lost a router's port. That can decide whether
 // it is a provider network, or is shared with another project.
-func (u *update) touchRouted(port lb.RouterPort) {
+func (u *update) touchRouted(port observed.RouterPort) {
 	if port.Gateway && len(u.interfaces[port.NetworkID]) == 0 {
 		return
 	}
 	u.touchNetwork(port.NetworkID)
-	for _, d := range u.named[lb.SwitchName(port.NetworkID)] {
+	for _, d := range u.named[observed.SwitchName(port.NetworkID)] {
 		u.rewired[d] = true
 	}
 }
 
 func (d *datapath) physical() bool { return d.localnet || d.physicalNetwork != "" }
 
-func (n *northbound) routerPortsLike(port lb.RouterPort) index[string, *lb.RouterPort] {
+func (n *northbound) routerPortsLike(port observed.RouterPort) index[string, *observed.RouterPort] {
 	if port.Gateway {
 		return n.gateways
 	}
 	return n.interfaces
 }
 
-func (u *update) describe(router *datapath, p *routerPort) lb.RouterPort {
-	port := lb.RouterPort{Router: router.name, NetworkID: lb.NetworkOf(p.switchName)}
+func (u *update) describe(router *datapath, p *routerPort) observed.RouterPort {
+	port := observed.RouterPort{Router: router.name, NetworkID: observed.NetworkOf(p.switchName)}
 	if id, ok := strings.CutPrefix(p.name, routerPortPrefix); ok {
 		port.PortID = id
 	}

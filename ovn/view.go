@@ -9,6 +9,8 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 )
 
 // View is one moment of the cache, and the core's lb.Facts. It is valid during Read only, but
@@ -17,8 +19,8 @@ type View struct {
 	north       *northbound
 	south       *southbound
 	agents      map[string][]messages.AgentResult
-	deployments map[string]lb.Deployment
-	rights      map[string]lb.Rights
+	deployments map[string]observed.Deployment
+	rights      map[string]observed.Rights
 	revision    uint64
 }
 
@@ -41,16 +43,16 @@ func (v View) LoadBalancerIDs() []string {
 }
 
 // Stored returns what a load balancer's rows say.
-func (v View) Stored(id string) lb.Stored {
+func (v View) Stored(id string) stored.Stored {
 	if b := v.north.balancers[id]; b != nil {
 		return b.stored
 	}
-	return lb.Decode(id, nil)
+	return stored.Decode(id, nil)
 }
 
 // State returns a load balancer's rows and filters.
-func (v View) State(id string) lb.State {
-	state := lb.State{ID: id, Sets: v.sourceSets(id)}
+func (v View) State(id string) stored.State {
+	state := stored.State{ID: id, Sets: v.sourceSets(id)}
 	if b := v.north.balancers[id]; b != nil {
 		state.Rows = v.attached(b.rowIDs)
 	}
@@ -68,7 +70,7 @@ func (v View) State(id string) lb.State {
 }
 
 // attached returns rows with their checks and the names of their holders.
-func (v View) attached(uuids []string) []lb.Row {
+func (v View) attached(uuids []string) []stored.Row {
 	rows := v.north.rowsOf(uuids)
 	for i := range rows {
 		row := &rows[i]
@@ -86,8 +88,8 @@ func (v View) attached(uuids []string) []lb.Row {
 }
 
 // UsersOf lists the load balancers that probe a backend.
-func (v View) UsersOf(backend lb.Backend) []string {
-	return slices.Clone(v.north.interestedIn(backend.Interest()))
+func (v View) UsersOf(backend observed.Backend) []string {
+	return slices.Clone(v.north.interestedIn(lb.BackendInterest(backend)))
 }
 
 // OwnerOf returns the load balancer whose rows hold a pool, or a listener or a policy of the provider ovnlb.
@@ -105,7 +107,7 @@ func (v View) OwnedVIPPortsWork() bool { return v.north.ownedVIPPortsWork() }
 func (v View) HashesIPv6() bool { return v.north.hashesIPv6 }
 
 func (v View) Switch(networkID string) (exists, provider bool) {
-	for _, d := range v.north.named[lb.SwitchName(networkID)] {
+	for _, d := range v.north.named[observed.SwitchName(networkID)] {
 		if !d.router {
 			routed := len(v.north.interfaces[networkID]) > 0 && len(v.north.gateways[networkID]) == 0
 			return true, d.physical() && !routed
@@ -114,20 +116,22 @@ func (v View) Switch(networkID string) (exists, provider bool) {
 	return false, false
 }
 
-func (v View) Interfaces(networkID string) []lb.RouterPort {
+func (v View) Interfaces(networkID string) []observed.RouterPort {
 	return copies(v.north.interfaces[networkID])
 }
 
-func (v View) Gateways(networkID string) []lb.RouterPort { return copies(v.north.gateways[networkID]) }
+func (v View) Gateways(networkID string) []observed.RouterPort {
+	return copies(v.north.gateways[networkID])
+}
 
-func copies(shared []*lb.RouterPort) (ports []lb.RouterPort) {
+func copies(shared []*observed.RouterPort) (ports []observed.RouterPort) {
 	for _, port := range shared {
 		ports = append(ports, *port)
 	}
 	return ports
 }
 
-func (v View) RouterPorts(router string) []lb.RouterPort {
+func (v View) RouterPorts(router string) []observed.RouterPort {
 	for _, d := range v.north.named[router] {
 		if d.router {
 			return d.ports
@@ -136,17 +140,17 @@ func (v View) RouterPorts(router string) []lb.RouterPort {
 	return nil
 }
 
-func (v View) Port(id string) (lb.Port, bool) { return v.public(v.north.portsByID[id]) }
+func (v View) Port(id string) (observed.Port, bool) { return v.public(v.north.portsByID[id]) }
 
-func (v View) PortAt(networkID string, address netip.Addr) (lb.Port, bool) {
+func (v View) PortAt(networkID string, address netip.Addr) (observed.Port, bool) {
 	return v.public(lowest(v.north.portsAt.get(digestOf(location{networkID, address}))))
 }
 
-func (v View) public(p *port) (lb.Port, bool) {
+func (v View) public(p *port) (observed.Port, bool) {
 	if p == nil {
-		return lb.Port{}, false
+		return observed.Port{}, false
 	}
-	public := lb.Port{ID: p.id, NetworkID: lb.NetworkOf(p.switchName), ProjectID: p.projectID, Disabled: p.disabled}
+	public := observed.Port{ID: p.id, NetworkID: observed.NetworkOf(p.switchName), ProjectID: p.projectID, Disabled: p.disabled}
 	public.Local, public.Unprobeable = p.kind == "localport", p.unprobeable()
 	public.AnswersARP = len(p.addresses) > 0 && !slices.Contains(p.addresses, "unknown") && p.kind == ""
 	if p.forServer() {
@@ -184,12 +188,12 @@ func (v View) ProbeSource(subnetID string, subnet messages.Subnet) (source netip
 	return source, ok
 }
 
-func (v View) Probe(backend lb.Backend) lb.Probe {
+func (v View) Probe(backend observed.Backend) observed.Probe {
 	if m := v.south.byBackend[digestOf(backend)]; m != nil {
 		age := max(0, v.south.clock-m.seen)
-		return lb.Probe{Verdict: m.verdict, Since: m.since, Exists: true, Age: age, Passed: m.passed}
+		return observed.Probe{Verdict: m.verdict, Since: m.since, Exists: true, Age: age, Passed: m.passed}
 	}
-	return lb.Probe{}
+	return observed.Probe{}
 }
 
 func (v View) DistributedNATs(portID string) (uuids []string) {

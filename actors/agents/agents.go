@@ -19,7 +19,8 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
 )
 
 // OVN is the cache of both databases.
@@ -28,7 +29,7 @@ type OVN interface {
 	Read(func(ovn.View))
 	Refresh() error
 	SetAgentResults(results map[string][]messages.AgentResult, loadBalancerIDs []string)
-	SetDeployments(map[string]lb.Deployment)
+	SetDeployments(map[string]observed.Deployment)
 	SetDrained(host string, drained bool) error
 }
 
@@ -54,7 +55,7 @@ type API interface {
 
 // Rights says what a load balancer's project could do itself.
 type Rights interface {
-	RequirePort(ctx context.Context, intent lb.Intent, subnetID string) error
+	RequirePort(ctx context.Context, intent intent.Intent, subnetID string) error
 }
 
 // Services is everything outside that these actors touch.

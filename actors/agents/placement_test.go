@@ -12,15 +12,15 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/health"
 )
 
 var subnet = messages.Subnet{NetworkID: "net", Prefix: netip.MustParsePrefix("10.0.0.0/24")}
 
 func demandIn(subnetIDs ...string) ovn.Demand {
-	demand := ovn.Demand{Subnets: map[string]lb.SubnetProbes{}}
+	demand := ovn.Demand{Subnets: map[string]health.SubnetProbes{}}
 	for _, id := range subnetIDs {
-		demand.Subnets[id] = lb.SubnetProbes{Subnet: subnet}
+		demand.Subnets[id] = health.SubnetProbes{Subnet: subnet}
 	}
 	return demand
 }

@@ -10,7 +10,7 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
 )
 
 const (
@@ -145,7 +145,7 @@ func (a *Agents) createPort(
 	ctx context.Context, groupID func() (string, error), loadBalancerIDs []string, port messages.AgentPortRequest,
 ) (err error) {
 	for _, id := range loadBalancerIDs {
-		var intent lb.Intent
+		var intent intent.Intent
 		a.ovn.Read(func(view ovn.View) { intent = view.Stored(id).Intent })
 		if err = a.rights.RequirePort(ctx, intent, port.SubnetID); err == nil {
 			break

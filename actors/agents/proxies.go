@@ -14,7 +14,8 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // This is the fleet's part in proxies. An agent is believed only about those that have ports on its host.
@@ -30,7 +31,7 @@ const (
 
 // proxyRoster says which proxies there are.
 type proxyRoster struct {
-	demand map[string]lb.ProxyDemand
+	demand map[string]proxies.ProxyDemand
 	ports  []ovn.AgentPort
 	// byID has every proxy that has ports and is, or may be, needed.
 	byID map[string]*placed
@@ -49,7 +50,7 @@ type placed struct {
 }
 
 // replanProxies takes a new reading of the cache. It reports whether anything differs.
-func (f *fleet) replanProxies(demand map[string]lb.ProxyDemand, ports []ovn.AgentPort) bool {
+func (f *fleet) replanProxies(demand map[string]proxies.ProxyDemand, ports []ovn.AgentPort) bool {
 	old := f.proxies
 	if reflect.DeepEqual(demand, old.demand) && reflect.DeepEqual(ports, old.ports) {
 		return false
@@ -258,15 +259,15 @@ func (f *fleet) publishDeployments(loadBalancerIDs []string) {
 			hosts++
 		}
 	}
-	changed := map[string]lb.Deployment{}
+	changed := map[string]observed.Deployment{}
 	f.ovn.Read(func(view ovn.View) {
 		for _, id := range loadBalancerIDs {
-			var now lb.Deployment
+			var now observed.Deployment
 			if len(f.proxies.demand[id].Subnets) > 0 {
-				now.Hosts = min(hosts, lb.ProxyCount)
+				now.Hosts = min(hosts, proxies.ProxyCount)
 			}
 			for _, p := range f.proxies.of[id] {
-				now.Proxies = append(now.Proxies, lb.Placed{
+				now.Proxies = append(now.Proxies, observed.Placed{
 					ProxySite: p.ProxySite, Ports: p.fronts(f.proxies.demand[id]), State: f.stateOf(p),
 					Drained: f.hosts[p.Host].Drained, Lost: lost[p.spec.ID],
 				})

@@ -7,7 +7,8 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // proxy is one that has ports. Neutron's ports are the only record of where proxies are.
@@ -32,10 +33,10 @@ func groupProxies(ports []ovn.AgentPort) map[string][]proxy {
 }
 
 // portIn returns the proxy's port in a subnet. Of two, it takes the one that the rows send traffic to.
-func (p proxy) portIn(subnet lb.ProxySubnet, demand lb.ProxyDemand) (found ovn.AgentPort, ok bool) {
+func (p proxy) portIn(subnet proxies.ProxySubnet, demand proxies.ProxyDemand) (found ovn.AgentPort, ok bool) {
 	enlisted, _ := demand.Find(p.ID())
 	for _, port := range p.ports {
-		listed := slices.ContainsFunc(enlisted.Ports, func(front lb.FrontPort) bool { return front.ID == port.ID })
+		listed := slices.ContainsFunc(enlisted.Ports, func(front observed.FrontPort) bool { return front.ID == port.ID })
 		if _, fits := port.AddressIn(subnet.Subnet); fits && (!ok || listed) {
 			found, ok = port, true
 		}
@@ -54,7 +55,7 @@ type trouble struct {
 // proxyPort is one that is to be made.
 type proxyPort struct {
 	messages.ProxySite
-	subnet lb.ProxySubnet
+	subnet proxies.ProxySubnet
 }
 
 type proxyPlacement struct {
@@ -68,9 +69,9 @@ type proxyPlacement struct {
 
 // placeProxies gives each load balancer proxies on two hosts, choosing those that have the fewest. It
 // moves none merely to even the load, and removes one that is in service only after the rows have retired it.
-func placeProxies(demand map[string]lb.ProxyDemand, ports []ovn.AgentPort, agents []Agent, t trouble) (plan proxyPlacement) {
-	proxies, load, byHost := groupProxies(ports), map[string]int{}, map[string]Agent{}
-	for _, own := range proxies {
+func placeProxies(demand map[string]proxies.ProxyDemand, ports []ovn.AgentPort, agents []Agent, t trouble) (plan proxyPlacement) {
+	running, load, byHost := groupProxies(ports), map[string]int{}, map[string]Agent{}
+	for _, own := range running {
 		for _, p := range own {
 			load[p.Host]++
 		}
@@ -82,7 +83,7 @@ func placeProxies(demand map[string]lb.ProxyDemand, ports []ovn.AgentPort, agent
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(demand)) {
-		due, missing := demand[id], lb.ProxyCount
+		due, missing := demand[id], proxies.ProxyCount
 		if due.Rowless {
 			plan.rowless = append(plan.rowless, id)
 		}
@@ -90,10 +91,10 @@ func placeProxies(demand map[string]lb.ProxyDemand, ports []ovn.AgentPort, agent
 			continue
 		}
 		occupied := func(host string) bool {
-			return slices.ContainsFunc(proxies[id], func(p proxy) bool { return p.Host == host && p.Rebuild >= due.Rebuild })
+			return slices.ContainsFunc(running[id], func(p proxy) bool { return p.Host == host && p.Rebuild >= due.Rebuild })
 		}
 		elsewhere := slices.ContainsFunc(hosts, func(host string) bool { return !occupied(host) })
-		for _, p := range proxies[id] {
+		for _, p := range running[id] {
 			enlisted, inRows := due.Find(p.ID())
 			// Starting afresh on the same host would only undo the progress of one that is slow to start.
 			lost := t.lost[p.ID()] && (inRows || elsewhere || byHost[p.Host].Presence != Live)
@@ -122,7 +123,7 @@ func placeProxies(demand map[string]lb.ProxyDemand, ports []ovn.AgentPort, agent
 }
 
 // complete gives a proxy one port in each of its subnets.
-func (plan *proxyPlacement) complete(p proxy, due lb.ProxyDemand) {
+func (plan *proxyPlacement) complete(p proxy, due proxies.ProxyDemand) {
 	used := map[string]bool{}
 	for _, subnet := range due.Subnets {
 		if port, has := p.portIn(subnet, due); has {

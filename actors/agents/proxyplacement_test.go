@@ -10,10 +10,11 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/proxies"
 )
 
-var frontSubnet = lb.ProxySubnet{
+var frontSubnet = proxies.ProxySubnet{
 	ID: "s", VIP: netip.MustParseAddr("10.0.0.100"),
 	Subnet: messages.Subnet{NetworkID: "n", Prefix: netip.MustParsePrefix("10.0.0.0/24")},
 }
@@ -40,16 +41,16 @@ func liveAgents(hosts ...string) (agents []Agent) {
 }
 
 func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
-	a, b := lb.Proxy{ID: siteOn("a").ID()}, lb.Proxy{ID: siteOn("b").ID()}
-	retired := lb.Proxy{ID: a.ID, Retiring: true}
-	needing := func(enlisted ...lb.Proxy) lb.ProxyDemand {
-		return lb.ProxyDemand{Known: true, Subnets: []lb.ProxySubnet{frontSubnet}, Enlisted: enlisted}
+	a, b := intent.Proxy{ID: siteOn("a").ID()}, intent.Proxy{ID: siteOn("b").ID()}
+	retired := intent.Proxy{ID: a.ID, Retiring: true}
+	needing := func(enlisted ...intent.Proxy) proxies.ProxyDemand {
+		return proxies.ProxyDemand{Known: true, Subnets: []proxies.ProxySubnet{frontSubnet}, Enlisted: enlisted}
 	}
 	rebuilt := needing(a, b)
 	rebuilt.Rebuild = 1
 	all, onA := liveAgents("a", "b", "c"), map[string]bool{a.ID: true}
 	for name, c := range map[string]struct {
-		demand                lb.ProxyDemand
+		demand                proxies.ProxyDemand
 		ports                 []ovn.AgentPort
 		agents                []Agent
 		trouble               trouble
@@ -66,11 +67,11 @@ func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
 		"retired":                           {needing(retired, b), proxyPortsOn("a", "b", "c"), all, trouble{ended: onA}, nil, []string{"a0"}, nil},
 		"failover":                          {rebuilt, proxyPortsOn("a", "b"), liveAgents("a", "b"), trouble{}, []string{"a", "b"}, nil, nil},
 		"made twice":                        {needing(a, b), proxyPortsOn("a", "a", "b"), all, trouble{}, nil, nil, []string{"a1"}},
-		"no longer needed":                  {lb.ProxyDemand{Known: true}, proxyPortsOn("a"), all, trouble{}, nil, []string{"a0"}, nil},
+		"no longer needed":                  {proxies.ProxyDemand{Known: true}, proxyPortsOn("a"), all, trouble{}, nil, []string{"a0"}, nil},
 		"damaged rows":                      {ports: proxyPortsOn("a"), agents: all},
-		"no rows":                           {demand: lb.ProxyDemand{Rowless: true}, ports: proxyPortsOn("a"), agents: all},
+		"no rows":                           {demand: proxies.ProxyDemand{Rowless: true}, ports: proxyPortsOn("a"), agents: all},
 	} {
-		plan := placeProxies(map[string]lb.ProxyDemand{"lb": c.demand}, c.ports, c.agents, c.trouble)
+		plan := placeProxies(map[string]proxies.ProxyDemand{"lb": c.demand}, c.ports, c.agents, c.trouble)
 		var created []string
 		for _, port := range plan.create {
 			created = append(created, port.Host)
@@ -86,9 +87,9 @@ func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
 }
 
 func TestProxiesAreSpreadOverTheHosts(t *testing.T) {
-	demand, load := map[string]lb.ProxyDemand{}, map[string]int{}
+	demand, load := map[string]proxies.ProxyDemand{}, map[string]int{}
 	for i := range 30 {
-		demand[fmt.Sprint(i)] = lb.ProxyDemand{Known: true, Subnets: []lb.ProxySubnet{frontSubnet}}
+		demand[fmt.Sprint(i)] = proxies.ProxyDemand{Known: true, Subnets: []proxies.ProxySubnet{frontSubnet}}
 	}
 	for _, port := range placeProxies(demand, nil, liveAgents("a", "b", "c"), trouble{}).create {
 		load[port.Host]++
@@ -97,7 +98,7 @@ func TestProxiesAreSpreadOverTheHosts(t *testing.T) {
 }
 
 func TestAProxysOwnPortsAvoidTheListeners(t *testing.T) {
-	demand := lb.ProxyDemand{Subnets: []lb.ProxySubnet{frontSubnet}, Listeners: []messages.Listener{{Port: 65534}, {Port: 65532}}}
+	demand := proxies.ProxyDemand{Subnets: []proxies.ProxySubnet{frontSubnet}, Listeners: []messages.Listener{{Port: 65534}, {Port: 65532}}}
 	spec := specify(proxy{siteOn("a"), proxyPortsOn("a")}, nil, demand)
 	assert.Equal(t, []uint16{65533, 65531}, []uint16{spec.HealthPort, spec.PeerPort})
 }
@@ -105,7 +106,7 @@ func TestAProxysOwnPortsAvoidTheListeners(t *testing.T) {
 func TestProxiesThatNeverStartAreReplacedEverMoreSlowly(t *testing.T) {
 	f := &fleet{Agents: &Agents{config: Config{LostAfter: time.Minute}}, hosts: map[string]*host{}}
 	f.trouble.Store(&trouble{})
-	demand := map[string]lb.ProxyDemand{"lb": {Known: true, Subnets: []lb.ProxySubnet{frontSubnet}}}
+	demand := map[string]proxies.ProxyDemand{"lb": {Known: true, Subnets: []proxies.ProxySubnet{frontSubnet}}}
 	var lives []time.Duration
 	now := time.Unix(1, 0)
 	for _, name := range []string{"a", "b", "a", "b", "a", "b"} {

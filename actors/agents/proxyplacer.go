@@ -14,7 +14,7 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/proxies"
 )
 
 const (
@@ -73,7 +73,7 @@ func (p *proxyPlacer) Receive(message any) {
 }
 
 // readProxies returns our ports, and what is needed of them. It reports false while our project is not known.
-func (a *Agents) readProxies() (demand map[string]lb.ProxyDemand, ports []ovn.AgentPort, known bool) {
+func (a *Agents) readProxies() (demand map[string]proxies.ProxyDemand, ports []ovn.AgentPort, known bool) {
 	a.ovn.Read(func(view ovn.View) {
 		ports, known = a.ours(view.ProxyPorts())
 		demand = view.ProxyDemand(ports)

@@ -7,12 +7,13 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // specify returns what a proxy's agent is to run, except for the secrets and whether it retires.
 // A proxy that cannot be described is left as it is.
-func specify(p proxy, siblings []proxy, demand lb.ProxyDemand) messages.Proxy {
+func specify(p proxy, siblings []proxy, demand proxies.ProxyDemand) messages.Proxy {
 	spec := messages.Proxy{ID: p.ID(), LoadBalancerID: p.LoadBalancerID}
 	if len(p.fronts(demand)) == 0 {
 		spec.Keep = true
@@ -53,7 +54,7 @@ func specify(p proxy, siblings []proxy, demand lb.ProxyDemand) messages.Proxy {
 }
 
 // fronts returns nothing unless the proxy has a port in each front.
-func (p proxy) fronts(demand lb.ProxyDemand) (fronts []lb.FrontPort) {
+func (p proxy) fronts(demand proxies.ProxyDemand) (fronts []observed.FrontPort) {
 	for _, subnet := range demand.Subnets {
 		if !subnet.VIP.IsValid() {
 			continue
@@ -63,7 +64,7 @@ func (p proxy) fronts(demand lb.ProxyDemand) (fronts []lb.FrontPort) {
 			return nil
 		}
 		address, _ := port.AddressIn(subnet.Subnet)
-		fronts = append(fronts, lb.FrontPort{ID: port.ID, SubnetID: subnet.ID, Address: address.Addr()})
+		fronts = append(fronts, observed.FrontPort{ID: port.ID, SubnetID: subnet.ID, Address: address.Addr()})
 	}
 	return fronts
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // State is what one daemon knows about the host agents, at GET /v1/agents.
@@ -54,18 +54,18 @@ func (a Agent) TakesProxies() bool { return a.Presence == Live && a.HAProxy != "
 
 // Proxy is one that has ports on an agent's host.
 type Proxy struct {
-	ID             string       `json:"id"`
-	LoadBalancerID string       `json:"load_balancer_id"`
-	Addresses      []netip.Addr `json:"addresses"`
-	Condition      lb.Condition `json:"condition"`
+	ID             string            `json:"id"`
+	LoadBalancerID string            `json:"load_balancer_id"`
+	Addresses      []netip.Addr      `json:"addresses"`
+	Condition      proxies.Condition `json:"condition"`
 	// Problem is the agent's account of why it is not up, or lacks something.
 	Problem string `json:"problem,omitzero"`
 }
 
 func (f *fleet) describeProxy(p *placed) Proxy {
-	shown := Proxy{ID: p.spec.ID, LoadBalancerID: p.LoadBalancerID, Condition: lb.Starting}
+	shown := Proxy{ID: p.spec.ID, LoadBalancerID: p.LoadBalancerID, Condition: proxies.Starting}
 	if enlisted, inRows := f.proxies.demand[p.LoadBalancerID].Find(p.spec.ID); inRows {
-		shown.Condition = enlisted.Condition()
+		shown.Condition = proxies.ConditionOf(enlisted)
 	}
 	for _, port := range p.ports {
 		shown.Addresses = append(shown.Addresses, port.Addresses...)
@@ -103,12 +103,12 @@ func (f *fleet) describe() *State {
 		}
 		serving := 0
 		for _, p := range demand.Enlisted {
-			if p.Condition() == lb.Serving {
+			if proxies.ConditionOf(p) == proxies.Serving {
 				serving++
 			}
 		}
 		state.Proxied++
-		if serving < lb.ProxyCount {
+		if serving < proxies.ProxyCount {
 			state.Short++
 		}
 		if serving == 0 {

@@ -12,7 +12,8 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/stored"
 )
 
 // maxAsked bounds what a balancer that is never idle remembers of earlier requests.
@@ -144,7 +145,7 @@ func (b *balancer) resume(requests []messages.Request) {
 }
 
 func (b *balancer) addJob(accepted messages.Accepted) protocol.Request {
-	b.jobs = with(b.jobs, accepted.Sequence, &job{Request: accepted.Request, removable: accepted.Removable, outcome: lb.Outcome{}})
+	b.jobs = with(b.jobs, accepted.Sequence, &job{Request: accepted.Request, removable: accepted.Removable, outcome: intent.Outcome{}})
 	h := accepted.Operation.Head()
 	b.asked, b.awaited = append(b.asked[max(0, len(b.asked)-maxAsked):], accepted.Operation.Subjects()...), ""
 	return protocol.Request{
@@ -196,7 +197,7 @@ func (b *balancer) rest() {
 }
 
 func (b *balancer) hasRows() (has bool) {
-	b.env.OVN.Read(func(view ovn.View) { has = view.Stored(b.id).Origin != lb.Absent })
+	b.env.OVN.Read(func(view ovn.View) { has = view.Stored(b.id).Origin != stored.Absent })
 	return has
 }
 

@@ -12,6 +12,9 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -99,8 +102,8 @@ func (t *task) plan(ctx context.Context, c *comparison, e protocol.Plan) (_ prot
 // planRestore makes OVN match Octavia's view, and then releases what is pending.
 func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e protocol.Plan) (err error) {
 	octavia, rebuild := c.octavia, e.Goal == protocol.Rebuild
-	var outcome lb.Outcome
-	d.intent, outcome = lb.Recover(d.stored.Intent, octavia.copy, octavia.Statuses, rebuild)
+	var outcome intent.Outcome
+	d.intent, outcome = intent.Recover(d.stored.Intent, octavia.copy, octavia.Statuses, rebuild)
 	if octavia.incomplete {
 		return errSecretMissing
 	}
@@ -112,10 +115,10 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	whole := d.stored.Problem != nil || d.stored.Unreadable || !lb.MissesRow(d.state, d.intent)
 	switch {
 	case outcome[t.self()] == messages.Deleted:
-		c.repair.vipPorts, c.repair.probedSubnets = len(octavia.copy.VIPs), lb.Intent{LoadBalancer: octavia.copy, Fronts: d.intent.Fronts}.ProbedSubnets()
+		c.repair.vipPorts, c.repair.probedSubnets = len(octavia.copy.VIPs), intent.Intent{LoadBalancer: octavia.copy, Fronts: d.intent.Fronts}.ProbedSubnets()
 	case octavia.Status().Provisioning == messages.Failed && !rebuild:
-		d.goal, outcome = lb.Goal{State: d.state}, lb.Abandon(octavia.Statuses) // only its user can say what is next
-	case d.stored.Origin == lb.Foreign && !rebuild && len(outcome) == 0 && !d.stored.Misfiled && whole:
+		d.goal, outcome = lb.Goal{State: d.state}, intent.Abandon(octavia.Statuses) // only its user can say what is next
+	case d.stored.Origin == stored.Foreign && !rebuild && len(outcome) == 0 && !d.stored.Misfiled && whole:
 		observe(d, octavia.copy)
 	default:
 		c.weighLoss(d, outcome, e.Keep)
@@ -128,7 +131,7 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 		// Unless a user waits, there is no time to give. An object can still be pending when the
 		// load balancer no longer is.
 		var asked time.Time
-		if len(lb.Pending(octavia.Statuses)) > 0 {
+		if len(intent.Pending(octavia.Statuses)) > 0 {
 			asked = slices.MaxFunc([]time.Time{c.accepted, time.UnixMilli(d.goal.Generation())}, time.Time.Compare)
 		}
 		if outcome, err = t.conclude(d.goal, outcome, asked, failover); err != nil {
@@ -138,14 +141,14 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 			}
 			return nil
 		}
-		if len(lb.Pending(octavia.Statuses)) == 0 {
-			outcome.Mark(messages.Active, lb.ServedAfterAll(d.goal, octavia.Statuses)...)
+		if len(intent.Pending(octavia.Statuses)) == 0 {
+			outcome.Mark(messages.Active, proxies.ServedAfterAll(d.goal.State, octavia.Statuses)...)
 		}
 	}
 	if octavia.Status().Provisioning.Pending() && !e.DryRun && !e.Claimed {
 		d.goal = lb.TakeOver(d.state, d.goal)
 	}
-	statuses := outcome.Report(d.goal.Tree, lb.Stale(octavia.Statuses, d.goal.Tree))
+	statuses := outcome.Report(d.goal.Tree, intent.Stale(octavia.Statuses, d.goal.Tree))
 	for object, status := range statuses {
 		if status.Provisioning == messages.Failed && octavia.Statuses[object].Provisioning == messages.Failed {
 			delete(statuses, object) // a monitor that has been refused again
@@ -156,12 +159,12 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 }
 
 // weighLoss notes whether Octavia's copy takes something from the rows unasked, and may keep that.
-func (c *comparison) weighLoss(d *draft, outcome lb.Outcome, keep bool) {
+func (c *comparison) weighLoss(d *draft, outcome intent.Outcome, keep bool) {
 	asked := func(object messages.Object) bool {
 		return outcome[object] != "" || !c.octavia.assumed && slices.Contains(c.asked, object)
 	}
-	var kept lb.Intent
-	kept, c.repair.loses = lb.Keep(d.stored.Dependable(d.state), d.intent, asked)
+	var kept intent.Intent
+	kept, c.repair.loses = intent.Keep(d.stored.Dependable(d.state), d.intent, asked)
 	if keep {
 		d.intent = kept
 	}
@@ -171,18 +174,18 @@ func (c *comparison) weighLoss(d *draft, outcome lb.Outcome, keep bool) {
 func observe(d *draft, octavia messages.LoadBalancer) {
 	d.goal = lb.Goal{State: d.state}
 	if d.stored.Problem == nil {
-		d.stored.Intent = lb.Adopt(d.stored, octavia, messages.Header{})
+		d.stored.Intent = stored.Adopt(d.stored, octavia, messages.Header{})
 		d.goal.Tree = d.stored.Tree()
 	}
 }
 
-func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome lb.Outcome, e protocol.Plan) error {
+func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome intent.Outcome, e protocol.Plan) error {
 	if err := t.learnSubnets(ctx, d); err != nil {
 		return err
 	}
 	if e.Goal == protocol.Rebuild {
 		d.intent.Inherited = nil
-	} else if d.stored.Origin == lb.Foreign {
+	} else if d.stored.Origin == stored.Foreign {
 		// By Octavia's whole copy, so that what is being deleted leaves no inheritance.
 		whole := *d
 		whole.intent.LoadBalancer = c.octavia.copy
@@ -195,7 +198,7 @@ func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome 
 	if err := t.initNew(d, false); err != nil {
 		return err
 	}
-	if d.stored.Origin == lb.Absent {
+	if d.stored.Origin == stored.Absent {
 		if err := t.requireVIPPort(ctx, d.intent.VIPs[0].PortID); err != nil {
 			return err
 		}
@@ -229,7 +232,7 @@ func (t *task) requireVIPPort(ctx context.Context, portID string) error {
 // planAbandon ends in ERROR what cannot be finished.
 func (t *task) planAbandon(c *comparison, d *draft) {
 	c.cause = cmp.Or(c.cause, errKeepsCrashing)
-	outcome, own := lb.Abandon(c.octavia.Statuses), c.octavia.Status().Provisioning
+	outcome, own := intent.Abandon(c.octavia.Statuses), c.octavia.Status().Provisioning
 	if errors.Is(c.cause, errVIPPortMissing) && own != messages.Failed {
 		outcome.Mark(messages.Failed, t.self())
 	}

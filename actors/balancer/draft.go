@@ -12,6 +12,11 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/permissions"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -27,9 +32,9 @@ var (
 // draft is one attempt to take a load balancer's rows to an intent. Requests, comparisons and
 // changed facts all go through it.
 type draft struct {
-	state   lb.State
-	stored  lb.Stored
-	intent  lb.Intent
+	state   stored.State
+	stored  stored.Stored
+	intent  intent.Intent
 	sources map[string]netip.Addr
 	goal    lb.Goal
 	// rendered means that the goal is what the intent and the facts call for.
@@ -51,7 +56,7 @@ func (t *task) newDraft() (*draft, error) {
 	return d, nil
 }
 
-func (t *task) stored() (stored lb.Stored) {
+func (t *task) stored() (stored stored.Stored) {
 	t.env.OVN.Read(func(view ovn.View) { stored = view.Stored(t.id) })
 	return stored
 }
@@ -93,13 +98,13 @@ func (t *task) learnSubnets(ctx context.Context, d *draft) error {
 
 // forbid marks the objects that the draft adds beyond the project's rights. The auditor looks after the rest.
 func (t *task) forbid(ctx context.Context, d *draft) error {
-	var checked lb.Intent
-	if d.stored.Origin == lb.Stamped {
+	var checked intent.Intent
+	if d.stored.Origin == stored.Stamped {
 		checked = d.stored.Intent
 	}
 	rights, _, err := t.env.Rights.Review(ctx, checked, d.intent)
 	if err == nil {
-		t.env.OVN.Read(func(view ovn.View) { d.intent = lb.Forbid(d.intent, rights, view) })
+		t.env.OVN.Read(func(view ovn.View) { d.intent = permissions.Forbid(d.intent, rights, view) })
 	}
 	if len(d.intent.Forbidden)+len(d.stored.Intent.Forbidden) > 0 { // The proxies' fronts depend on what is forbidden.
 		t.locate(d)
@@ -112,7 +117,7 @@ func (t *task) locate(d *draft) {
 	t.env.OVN.Read(func(view ovn.View) { d.intent = lb.Locate(d.intent, view) })
 }
 
-func (t *task) hasVIPPortIn(intent lb.Intent, subnetID string) (has bool) {
+func (t *task) hasVIPPortIn(intent intent.Intent, subnetID string) (has bool) {
 	_ = t.env.OVN.Refresh() // the port may be new, and without a connection nothing is written anyway
 	t.env.OVN.Read(func(view ovn.View) {
 		has = slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool {
@@ -125,7 +130,7 @@ func (t *task) hasVIPPortIn(intent lb.Intent, subnetID string) (has bool) {
 
 // inherit keeps the attachments of foreign rows that the intent does not explain.
 func (t *task) inherit(d *draft) {
-	if d.stored.Origin == lb.Foreign {
+	if d.stored.Origin == stored.Foreign {
 		t.env.OVN.Read(func(view ovn.View) { d.intent.Inherited = lb.Inheritance(d.state, d.intent, view) })
 	}
 }
@@ -133,7 +138,7 @@ func (t *task) inherit(d *draft) {
 // initNew prepares a load balancer that has no rows. Only a fresh read proves that it has no switch.
 // A create then fails. For any other, Northbound has been emptied if Neutron still has the network.
 func (t *task) initNew(d *draft, creating bool) error {
-	if d.stored.Origin != lb.Absent {
+	if d.stored.Origin != stored.Absent {
 		return nil
 	}
 	d.intent.Created = time.Now().Unix()
@@ -154,8 +159,8 @@ func (t *task) initNew(d *draft, creating bool) error {
 	return errVIPSwitchMissing
 }
 
-func (t *task) world(view ovn.View, judge bool) lb.World {
-	return lb.World{Facts: view, Features: t.env.Features, Judge: judge}
+func (t *task) world(view ovn.View, judge bool) observed.World {
+	return observed.World{Facts: view, Features: t.env.Features, Judge: judge}
 }
 
 func (t *task) render(d *draft, judge bool) {
@@ -170,7 +175,7 @@ func (t *task) render(d *draft, judge bool) {
 // changes are noted first, since afterwards the rows no longer show them.
 func (t *task) commit(d *draft, plan lb.Plan) error {
 	earlier := t.unreported
-	if changed := lb.Changed(d.stored.Tree(), d.goal.Tree); len(changed) > 0 {
+	if changed := health.Changed(d.stored.Tree(), d.goal.Tree); len(changed) > 0 {
 		t.flag()
 		t.unreported = append(t.unreported, changed...)
 	}

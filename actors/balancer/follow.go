@@ -9,6 +9,9 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/stored"
 )
 
 // follower is what following changed facts remembers from one time to the next.
@@ -75,7 +78,7 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	north, south := status.HoldsNorthLock(), status.HoldsSouthLock()
 	p, vanished := &followPlan{draft: d}, len(d.state.Rows) < f.rows
 	p.found = protocol.Followed{
-		Suspect: north && (vanished || d.stored.Origin == lb.Altered || d.stored.Misfiled), Lost: vanished,
+		Suspect: north && (vanished || d.stored.Origin == stored.Altered || d.stored.Misfiled), Lost: vanished,
 		Rows: d.rows(), Remembered: max(remembered, -remembered), Failing: d.stored.Failing(),
 		Locks: protocol.Locks{North: north, South: south},
 	}
@@ -84,10 +87,10 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	}
 
 	switch {
-	case d.stored.Origin == lb.Absent && north && !vanished: // remains go, unless the rows may soon be back
-	case d.stored.Origin == lb.Absent || !north && !south || d.stored.Problem != nil:
+	case d.stored.Origin == stored.Absent && north && !vanished: // remains go, unless the rows may soon be back
+	case d.stored.Origin == stored.Absent || !north && !south || d.stored.Problem != nil:
 		return p, nil //nolint:nilerr // the problem is the row's, and trying again would not help
-	case d.stored.Origin != lb.Stamped:
+	case d.stored.Origin != stored.Stamped:
 		t.env.OVN.Read(func(view ovn.View) {
 			d.goal, p.topology = lb.Follow(d.state, d.stored, f.topology, t.world(view, south))
 		})
@@ -100,11 +103,11 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	// A daemon that holds only the Southbound lock writes only when a status changed. If it repaired
 	// other columns too, two daemons with different versions would overwrite each other for ever.
 	p.found.Write = !p.plan.Empty() &&
-		(north || len(lb.Changed(d.stored.Tree(), d.goal.Tree)) > 0 || lb.ProxyHealthChanged(d.stored, d.goal))
+		(north || len(health.Changed(d.stored.Tree(), d.goal.Tree)) > 0 || proxies.ProxyHealthChanged(d.stored, d.goal.State))
 	if p.found.Write {
 		p.found.Fingerprint = p.plan.Fingerprint()
 	}
-	p.found.ProbePortsMissing = north && d.stored.Origin == lb.Stamped && len(t.missingProbePorts(d)) > 0
+	p.found.ProbePortsMissing = north && d.stored.Origin == stored.Stamped && len(t.missingProbePorts(d)) > 0
 	return p, nil
 }
 

@@ -10,10 +10,13 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
 )
 
 func (t *task) missingProbePorts(d *draft) (subnetIDs []string) {
-	t.env.OVN.Read(func(view ovn.View) { subnetIDs = lb.MissingProbePorts(d.intent, lb.World{Facts: view}) })
+	t.env.OVN.Read(func(view ovn.View) { subnetIDs = lb.MissingProbePorts(d.intent, observed.World{Facts: view}) })
 	return subnetIDs
 }
 
@@ -40,11 +43,11 @@ func (t *task) ensureProbePorts(ctx context.Context, d *draft) (refused []string
 }
 
 // startProbing gets the probe ports, and takes back the monitors that cannot have theirs.
-func (t *task) startProbing(ctx context.Context, d *draft, outcome lb.Outcome) error {
+func (t *task) startProbing(ctx context.Context, d *draft, outcome intent.Outcome) error {
 	refused, err := t.ensureProbePorts(ctx, d)
 	if len(refused) > 0 {
 		var failed []messages.Object
-		d.intent, failed = lb.Withdraw(d.stored.Intent, d.intent, refused)
+		d.intent, failed = intent.Withdraw(d.stored.Intent, d.intent, refused)
 		outcome.Mark(messages.Failed, failed...)
 	}
 	return err
@@ -64,15 +67,15 @@ func (t *task) releaseProbePorts(ctx context.Context, subnetIDs []string) error 
 	return nil
 }
 
-func (t *task) agentSubnets(intent lb.Intent) (subnetIDs []string) {
+func (t *task) agentSubnets(intent intent.Intent) (subnetIDs []string) {
 	if intent.Provider == messages.ProviderOVNLB {
-		t.env.OVN.Read(func(view ovn.View) { subnetIDs = slices.Collect(maps.Keys(lb.AgentProbes(intent, view))) })
+		t.env.OVN.Read(func(view ovn.View) { subnetIDs = slices.Collect(maps.Keys(health.AgentProbes(intent, view))) })
 	}
 	return subnetIDs
 }
 
 // releaseProberPorts does the same for the ports of host agents. After a failure the placer deletes them.
-func (t *task) releaseProberPorts(ctx context.Context, before []string, now lb.Intent) {
+func (t *task) releaseProberPorts(ctx context.Context, before []string, now intent.Intent) {
 	kept := t.agentSubnets(now)
 	left := slices.DeleteFunc(slices.Clone(before), func(id string) bool { return slices.Contains(kept, id) })
 	if err := t.env.Ports.DeleteUnusedProberPorts(ctx, t.trace, left); err != nil {

@@ -12,7 +12,8 @@ import (
 	"ovnlb/actors/protocol"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/stored"
 )
 
 // octaviaView is what Octavia says about a load balancer.
@@ -45,7 +46,7 @@ func (t *task) read(ctx context.Context, c *comparison, e protocol.Read, own []m
 	if c.octavia, err = t.readOctavia(ctx, c.rows.stored, e.Assume, own); err != nil {
 		return nil, err
 	}
-	rows, pending := c.rows.rows(), lb.Pending(c.octavia.Statuses)
+	rows, pending := c.rows.rows(), intent.Pending(c.octavia.Statuses)
 	rows.Created, rows.Stamps = time.Unix(c.rows.intent.Created, 0), c.rows.state.Stamps()
 	rows.DeletedHere = c.octavia.gone && t.env.Journal.Generation(t.id) < 0
 	rows.ConnectedSince = t.env.OVN.Status().Northbound.Since
@@ -60,13 +61,13 @@ func (t *task) read(ctx context.Context, c *comparison, e protocol.Read, own []m
 		reading.Octavia.Pending = fmt.Sprint(pending) // which sorts the keys
 	}
 	for _, operation := range own {
-		reading.Octavia.Matches = append(reading.Octavia.Matches, lb.MatchOf(operation, c.octavia.copy, pending))
+		reading.Octavia.Matches = append(reading.Octavia.Matches, intent.MatchOf(operation, c.octavia.copy, pending))
 	}
 	return reading, nil
 }
 
 // readOctavia reads the statuses first, so that the copy includes whatever they show as pending.
-func (t *task) readOctavia(ctx context.Context, stored lb.Stored, assume protocol.Assumption, own []messages.Operation) (v octaviaView, err error) {
+func (t *task) readOctavia(ctx context.Context, stored stored.Stored, assume protocol.Assumption, own []messages.Operation) (v octaviaView, err error) {
 	var apiErr error
 	v.StatusSnapshot, apiErr = t.env.API.StatusSnapshot(ctx, t.id)
 	apiGone := errors.Is(apiErr, messages.ErrNotFound)
@@ -116,17 +117,17 @@ func (t *task) isWithheld(ctx context.Context, provider messages.Provider, err e
 
 // standIn makes a copy from the rows, and from this daemon's own request if that is what is pending.
 // A deletion needs no more than the statuses.
-func (v *octaviaView) standIn(stored lb.Stored, own []messages.Operation) {
-	intent, pending := stored.Intent, lb.Pending(v.Statuses)
-	v.withheld, v.incomplete = true, stored.Origin != lb.Stamped || changesSettings(pending)
-	if last := len(own) - 1; last >= 0 && v.incomplete && stored.Origin == lb.Stamped {
-		applied := lb.Apply(intent, own[last])
-		if lb.MatchOf(own[last], applied.LoadBalancer, pending) == messages.ExactMatch && !applied.HasUnreadSecret() {
-			intent, v.incomplete = applied, false
+func (v *octaviaView) standIn(decoded stored.Stored, own []messages.Operation) {
+	wanted, pending := decoded.Intent, intent.Pending(v.Statuses)
+	v.withheld, v.incomplete = true, decoded.Origin != stored.Stamped || changesSettings(pending)
+	if last := len(own) - 1; last >= 0 && v.incomplete && decoded.Origin == stored.Stamped {
+		applied := intent.Apply(wanted, own[last])
+		if intent.MatchOf(own[last], applied.LoadBalancer, pending) == messages.ExactMatch && !applied.HasUnreadSecret() {
+			wanted, v.incomplete = applied, false
 		}
 	}
 	v.incomplete = v.incomplete && v.Status().Provisioning != messages.PendingDelete
-	v.copy = intent.LoadBalancer
+	v.copy = wanted.LoadBalancer
 	v.copy.Provider, v.copy.ProjectID = v.Provider, v.ProjectID
 }
 
@@ -169,20 +170,20 @@ func (t *task) hasSwitch(networkID string) (exists bool) {
 
 // wouldDelete reports whether finishing an operation would remove something. The get socket shows
 // what is being deleted just like what has been added since, so it cannot justify that.
-func (v octaviaView) wouldDelete(stored lb.Stored, operation messages.Operation) bool {
+func (v octaviaView) wouldDelete(decoded stored.Stored, operation messages.Operation) bool {
 	if v.gone {
-		return stored.Origin != lb.Absent
+		return decoded.Origin != stored.Absent
 	}
-	return slices.ContainsFunc(lb.Removed(lb.Intent{LoadBalancer: v.copy}, operation), v.copy.Has)
+	return slices.ContainsFunc(intent.Removed(intent.Intent{LoadBalancer: v.copy}, operation), v.copy.Has)
 }
 
 // assumeStatuses stands in for the API: the operation is taken to be what Octavia is waiting for.
-func assumeStatuses(octavia messages.LoadBalancer, stored lb.Stored, operation messages.Operation) messages.StatusSnapshot {
+func assumeStatuses(octavia messages.LoadBalancer, stored stored.Stored, operation messages.Operation) messages.StatusSnapshot {
 	snapshot := messages.StatusSnapshot{ID: octavia.ID, ChangedAt: time.Now(), Statuses: messages.Statuses{}}
 	if octavia.ID == "" {
 		return snapshot
 	}
-	pending, tree := lb.LeftPending(lb.Intent{LoadBalancer: octavia}, operation), stored.Tree()
+	pending, tree := intent.LeftPending(intent.Intent{LoadBalancer: octavia}, operation), stored.Tree()
 	for object := range octavia.All {
 		snapshot.Statuses[object] = messages.Status{Provisioning: cmp.Or(pending[object], messages.Active), Operating: tree[object]}
 	}

@@ -11,6 +11,8 @@ import (
 	"ovnlb/actors/protocol"
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/stored"
 )
 
 var errKeepsCrashing = fmt.Errorf("%w: it crashed its actor %d times", messages.ErrRefused, protocol.MaxPanics)
@@ -19,7 +21,7 @@ var errKeepsCrashing = fmt.Errorf("%w: it crashed its actor %d times", messages.
 // longer show what it removed.
 type job struct {
 	messages.Request
-	outcome lb.Outcome
+	outcome intent.Outcome
 	// removable is what a batch would have removed from the rows when it was accepted.
 	removable []messages.Object
 	// unprobed lists the subnets in which it ends probing.
@@ -32,7 +34,7 @@ type job struct {
 func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Result, error) {
 	h := j.Operation.Head()
 	var goal lb.Goal
-	var outcome lb.Outcome
+	var outcome intent.Outcome
 	err := errKeepsCrashing
 	if !e.GiveUp {
 		goal, outcome, err = t.fulfil(ctx, j, e.Deadline)
@@ -44,7 +46,7 @@ func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Re
 	case errors.Is(err, messages.ErrRefused):
 		t.trace.Failed(fmt.Errorf("%s %s failed: %w", h.Name(), h.Target.ID, err))
 		stored := t.stored()
-		statuses := lb.Failure(stored.Intent, j.Operation).Report(stored.Tree(), t.takeUnreported())
+		statuses := intent.Failure(stored.Intent, j.Operation).Report(stored.Tree(), t.takeUnreported())
 		return protocol.Applied{Statuses: statuses, Rejected: true}, nil
 	}
 	return nil, fmt.Errorf("%s %s: %w", h.Name(), h.Target.ID, err)
@@ -52,7 +54,7 @@ func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Re
 
 // fulfil repeats its attempt while the proxies catch up, since what they report changes the rows too. At
 // the deadline the request is obsolete, and a comparison takes over the waiting.
-func (t *task) fulfil(ctx context.Context, j *job, deadline time.Time) (goal lb.Goal, outcome lb.Outcome, err error) {
+func (t *task) fulfil(ctx context.Context, j *job, deadline time.Time) (goal lb.Goal, outcome intent.Outcome, err error) {
 	if err := t.checkForOmissions(ctx, j.Operation); err != nil {
 		return goal, nil, err
 	}
@@ -90,18 +92,18 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 	}
 	// A batch does not name what it removes. If Octavia rolled it back, a member that has come
 	// since is a later request's, and reporting it deleted would erase it.
-	if h.Verb == messages.ReplaceMembers && !includes(j.removable, lb.Removed(d.intent, j.Operation)) {
+	if h.Verb == messages.ReplaceMembers && !includes(j.removable, intent.Removed(d.intent, j.Operation)) {
 		return lb.Goal{}, errObsolete
 	}
 	j.note(d.intent)
-	d.intent = lb.Apply(d.intent, j.Operation)
+	d.intent = intent.Apply(d.intent, j.Operation)
 	if d.intent.HasUnreadSecret() { // A comparison reads it from Octavia.
 		return lb.Goal{}, errObsolete
 	}
 	t.locate(d)
-	j.unprobed = union(j.unprobed, lb.StopsProbing(d.stored.Intent, d.intent))
+	j.unprobed = union(j.unprobed, intent.StopsProbing(d.stored.Intent, d.intent))
 
-	release := t.env.Ports.KeepProbePorts(lb.StopsProbing(d.intent, d.stored.Intent))
+	release := t.env.Ports.KeepProbePorts(intent.StopsProbing(d.intent, d.stored.Intent))
 	defer release()
 	err = t.prepare(ctx, d, j)
 	if errors.Is(err, errVIPSwitchMissing) && h.Is(messages.Create, messages.KindLoadBalancer) {
@@ -125,9 +127,9 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 }
 
 // note records the provisioning statuses that the operation owes, given the intent before it.
-func (j *job) note(before lb.Intent) {
-	j.outcome.Mark(messages.Active, lb.Locked(before, j.Operation)...)
-	j.outcome.Mark(messages.Deleted, lb.Removed(before, j.Operation)...)
+func (j *job) note(before intent.Intent) {
+	j.outcome.Mark(messages.Active, intent.Locked(before, j.Operation)...)
+	j.outcome.Mark(messages.Deleted, intent.Removed(before, j.Operation)...)
 }
 
 func (t *task) deleteLoadBalancer(ctx context.Context, d *draft, j *job, vips int) error {
@@ -136,7 +138,7 @@ func (t *task) deleteLoadBalancer(ctx context.Context, d *draft, j *job, vips in
 	if err := t.commit(d, lb.Diff(d.state, lb.Goal{})); err != nil {
 		return err
 	}
-	t.releaseProberPorts(ctx, j.agentSubnets, lb.Intent{})
+	t.releaseProberPorts(ctx, j.agentSubnets, intent.Intent{})
 	if j.Operation.Head().Provider == messages.ProviderOVNLB {
 		t.releaseProxyPorts(ctx, true)
 	}
@@ -160,7 +162,7 @@ func includes(all, some []messages.Object) bool {
 // adopt completes rows that cannot be trusted with Octavia's copy.
 func (t *task) adopt(ctx context.Context, d *draft, operation messages.Operation) error {
 	h := operation.Head()
-	if h.Is(messages.Create, messages.KindLoadBalancer) || d.stored.Origin == lb.Stamped && !lb.MissingObject(d.intent, operation) {
+	if h.Is(messages.Create, messages.KindLoadBalancer) || d.stored.Origin == stored.Stamped && !intent.MissingObject(d.intent, operation) {
 		return nil
 	}
 	t.enter("asking Octavia")
@@ -171,7 +173,7 @@ func (t *task) adopt(ctx context.Context, d *draft, operation messages.Operation
 		return err
 	}
 	// The get socket alone is no reason to remove anything. The comparison that follows may.
-	d.intent, _ = lb.KeepObjects(d.stored.Dependable(d.state), lb.Adopt(d.stored, octavia, h), func(messages.Object) bool { return false })
+	d.intent, _ = intent.KeepObjects(d.stored.Dependable(d.state), stored.Adopt(d.stored, octavia, h), func(messages.Object) bool { return false })
 	if err := t.learnSubnets(ctx, d); err != nil {
 		return err
 	}

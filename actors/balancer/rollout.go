@@ -12,6 +12,9 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/stored"
 )
 
 const (
@@ -25,9 +28,9 @@ var errAwaitingProxies = errors.New(string(protocol.ProxiesBehind))
 
 // conclude returns the outcome with the objects marked that the proxies have not taken, or
 // errAwaitingProxies while they still may.
-func (t *task) conclude(goal lb.Goal, outcome lb.Outcome, asked time.Time, failover bool) (lb.Outcome, error) {
-	rollout := lb.Rollout{
-		Stored: lb.Decode(t.id, goal.Rows), Failover: failover,
+func (t *task) conclude(goal lb.Goal, outcome intent.Outcome, asked time.Time, failover bool) (intent.Outcome, error) {
+	rollout := proxies.Rollout{
+		Stored: stored.Decode(t.id, goal.Rows), Failover: failover,
 		Waited: time.Since(asked), Patience: 2 * t.env.Protocol.PendingGrace,
 	}
 	t.env.OVN.Read(func(view ovn.View) {
@@ -48,7 +51,7 @@ func (t *task) conclude(goal lb.Goal, outcome lb.Outcome, asked time.Time, failo
 // servedLate reports whether the proxies have taken something only after its request may have given up on them.
 func (t *task) servedLate(d *draft) bool {
 	waited := time.Since(time.UnixMilli(d.state.Generation()))
-	return waited >= min(lb.StragglerTime, t.env.Protocol.PendingGrace) && lb.ServesMore(d.stored, d.goal)
+	return waited >= min(proxies.StragglerTime, t.env.Protocol.PendingGrace) && proxies.ServesMore(d.stored, d.goal.State)
 }
 
 // awaitFacts returns when the cache's facts are newer than a draft's, or when a short time has passed.

@@ -10,7 +10,10 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/permissions"
+	"ovnlb/ovn/lb/stored"
 )
 
 // confirmationDelay is how soon a second round follows one that has found an object to forbid.
@@ -22,7 +25,7 @@ type Auditor struct {
 	Interval time.Duration
 	OVN      interface {
 		OVN
-		SetRights(map[string]lb.Rights)
+		SetRights(map[string]observed.Rights)
 	}
 	Rights rights.Checker
 }
@@ -32,7 +35,7 @@ type auditor struct {
 	self     *supervisor.Ref
 	schedule schedule
 	// published is what the balancers know, by load balancer. It leaves out those with nothing to forbid or allow again.
-	published map[string]lb.Rights
+	published map[string]observed.Rights
 	// found has the ids of the objects that the last round found forbidden.
 	found map[string]bool
 }
@@ -56,7 +59,7 @@ func (a *auditor) Receive(message any) {
 func (a *auditor) audit(ctx context.Context) (problem error) {
 	var ids []string
 	a.config.OVN.Read(func(view ovn.View) { ids = view.LoadBalancerIDs() })
-	checker, published, found := a.config.Rights.ForOneRound(), map[string]lb.Rights{}, map[string]bool{}
+	checker, published, found := a.config.Rights.ForOneRound(), map[string]observed.Rights{}, map[string]bool{}
 	for _, id := range ids {
 		known, before, now, err := a.review(ctx, checker, id)
 		problem = cmp.Or(problem, err)
@@ -77,16 +80,16 @@ func (a *auditor) audit(ctx context.Context) (problem error) {
 }
 
 // review returns a load balancer's rights, with the objects that its rows forbid and those that they should.
-func (a *auditor) review(ctx context.Context, checker rights.Checker, id string) (known lb.Rights, before, now map[string]bool, err error) {
-	var stored lb.Stored
-	a.config.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
-	if stored.Origin != lb.Stamped { // Adopting or repairing the rows includes this check.
+func (a *auditor) review(ctx context.Context, checker rights.Checker, id string) (known observed.Rights, before, now map[string]bool, err error) {
+	var decoded stored.Stored
+	a.config.OVN.Read(func(view ovn.View) { decoded = view.Stored(id) })
+	if decoded.Origin != stored.Stamped { // Adopting or repairing the rows includes this check.
 		return known, nil, nil, nil
 	}
-	if known, _, err = checker.Review(ctx, lb.Intent{}, stored.Intent); err == nil {
-		a.config.OVN.Read(func(view ovn.View) { now = lb.Forbid(stored.Intent, known, view).Forbidden })
+	if known, _, err = checker.Review(ctx, intent.Intent{}, decoded.Intent); err == nil {
+		a.config.OVN.Read(func(view ovn.View) { now = permissions.Forbid(decoded.Intent, known, view).Forbidden })
 	}
-	return known, stored.Intent.Forbidden, now, err
+	return known, decoded.Intent.Forbidden, now, err
 }
 
 // confirmed keeps one wrong answer of Neutron's from cutting off a member that serves.

@@ -9,7 +9,7 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 )
 
 // maintenanceEvery spaces the rounds in units of the sweep interval: ten minutes by default.
@@ -104,7 +104,7 @@ func (m *maintenance) claimVIPPorts(ctx context.Context, ports []ovn.ProviderPor
 		if err != nil && !errors.Is(err, messages.ErrRefused) {
 			return err
 		}
-		var stored lb.Stored
+		var stored stored.Stored
 		m.config.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
 		ours := slices.ContainsFunc(stored.Intent.VIPs, func(vip messages.VIP) bool { return vip.PortID == port.ID })
 		if err != nil {

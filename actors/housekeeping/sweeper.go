@@ -17,7 +17,7 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 )
 
 const (
@@ -186,14 +186,14 @@ func (w *sweeper) visit(listed []messages.StatusSnapshot, ids []string) {
 				suspect = append(suspect, id)
 			}
 		case status.Provisioning == messages.Active:
-			var stored lb.Stored
-			w.config.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
-			if stored.Origin == lb.Absent {
+			var decoded stored.Stored
+			w.config.OVN.Read(func(view ovn.View) { decoded = view.Stored(id) })
+			if decoded.Origin == stored.Absent {
 				w.config.Balancers.Send(id, messages.Compare{Rowless: true})
 				continue
 			}
-			operating := stored.Tree()[messages.Object{Kind: messages.KindLoadBalancer, ID: id}]
-			if operating != status.Operating || stored.Origin == lb.Stamped && len(stored.Intent.UnknownSubnets()) > 0 {
+			operating := decoded.Tree()[messages.Object{Kind: messages.KindLoadBalancer, ID: id}]
+			if operating != status.Operating || decoded.Origin == stored.Stamped && len(decoded.Intent.UnknownSubnets()) > 0 {
 				suspect = append(suspect, id)
 			}
 		}

@@ -8,7 +8,8 @@ import (
 
 	"ovnlb/actors/supervisor"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
+	"ovnlb/ovn/lb/stored"
 )
 
 // Actor describes one actor. It is put together without the actor's help, so a blocked one shows.
@@ -25,13 +26,13 @@ type Actor struct {
 	// The rest is for balancers.
 	Identity
 	// Postponed says why work is waiting, if some is.
-	Postponed  string      `json:"postponed,omitzero"`
-	Queue      []Queued    `json:"queue"`
-	StatusTree *StatusTree `json:"status_tree,omitzero"`
-	Rows       []lb.Row    `json:"rows,omitempty"`
-	Filters    []lb.Filter `json:"filters,omitempty"`
+	Postponed  string          `json:"postponed,omitzero"`
+	Queue      []Queued        `json:"queue"`
+	StatusTree *StatusTree     `json:"status_tree,omitzero"`
+	Rows       []stored.Row    `json:"rows,omitempty"`
+	Filters    []stored.Filter `json:"filters,omitempty"`
 	// Explanations is filled in only on request.
-	Explanations []lb.Explanation `json:"explanations,omitempty"`
+	Explanations []explain.Explanation `json:"explanations,omitempty"`
 }
 
 type Event = supervisor.Event
@@ -69,10 +70,10 @@ func (r Routes) complete(a Actor, octavia overview) Actor {
 	}
 	a.Identity = r.subject(a.ID, octavia).Identity
 	r.OVN.Read(func(view ovn.View) {
-		state, stored := view.State(a.ID), view.Stored(a.ID)
+		state, decoded := view.State(a.ID), view.Stored(a.ID)
 		a.Rows, a.Filters = state.Rows, state.Filters
-		if stored.Origin != lb.Absent {
-			a.StatusTree = newStatusTree(state, stored, view)
+		if decoded.Origin != stored.Absent {
+			a.StatusTree = newStatusTree(state, decoded, view)
 		}
 	})
 	return a

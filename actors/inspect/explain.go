@@ -2,11 +2,12 @@ package inspect
 
 import (
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
+	"ovnlb/ovn/lb/stored"
 )
 
 // explanations says what keeps traffic from a member, or from each member of a pool or load balancer.
-func (r Routes) explanations(id string) (explanations []lb.Explanation, found bool) {
+func (r Routes) explanations(id string) (explanations []explain.Explanation, found bool) {
 	owner, found := r.ownerOf(id)
 	if !found {
 		return nil, false
@@ -27,11 +28,11 @@ func (r Routes) ownerOf(id string) (string, bool) {
 }
 
 // loadBalancers reads one at a time, because the cache takes no update while it is being read.
-func (r Routes) loadBalancers(yield func(lb.Stored) bool) {
+func (r Routes) loadBalancers(yield func(stored.Stored) bool) {
 	var ids []string
 	r.OVN.Read(func(view ovn.View) { ids = view.LoadBalancerIDs() })
 	for _, id := range ids {
-		var stored lb.Stored
+		var stored stored.Stored
 		r.OVN.Read(func(view ovn.View) { stored = view.Stored(id) })
 		if !yield(stored) {
 			return

@@ -11,7 +11,8 @@ import (
 
 	"ovnlb/actors/inspect/recent"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
+	"ovnlb/ovn/lb/observed"
 )
 
 const (
@@ -33,8 +34,8 @@ type ExplainCache struct {
 
 type cachedExplanation struct {
 	// quick needs no database. When it changes, the full explanation is out of date too.
-	quick []lb.Explanation
-	full  *recent.Answer[[]lb.Explanation]
+	quick []explain.Explanation
+	full  *recent.Answer[[]explain.Explanation]
 	used  time.Time
 }
 
@@ -68,17 +69,17 @@ func (r Routes) explainAll(ctx context.Context, actors []Actor) {
 }
 
 func (r Routes) cachedExplanation(id string) *cachedExplanation {
-	var quick []lb.Explanation
+	var quick []explain.Explanation
 	r.OVN.Read(func(view ovn.View) {
-		world := lb.World{Facts: view, Features: r.Features, Judge: true}
-		quick = lb.Explain(view.State(id), view.Stored(id), world, lb.Evidence{})
+		world := observed.World{Facts: view, Features: r.Features, Judge: true}
+		quick = explain.Members(view.State(id), view.Stored(id), world, explain.Evidence{})
 	})
 	cache := r.Explanations
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
 	cached := cache.byID[id]
 	if cached == nil || !reflect.DeepEqual(cached.quick, quick) {
-		full := recent.New(explainTimeout, func(ctx context.Context) ([]lb.Explanation, error) {
+		full := recent.New(explainTimeout, func(ctx context.Context) ([]explain.Explanation, error) {
 			if err := cache.slots.Acquire(ctx, 1); err != nil {
 				return nil, err
 			}

@@ -11,7 +11,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -21,10 +21,10 @@ type slowExplainer struct {
 	calls atomic.Int32
 }
 
-func (s *slowExplainer) Explain(id, _ string, _ messages.Features) []lb.Explanation {
+func (s *slowExplainer) Explain(id, _ string, _ messages.Features) []explain.Explanation {
 	s.calls.Add(1)
 	time.Sleep(3 * time.Second)
-	return []lb.Explanation{{MemberID: id}}
+	return []explain.Explanation{{MemberID: id}}
 }
 
 func TestAListNeitherWaitsForSlowExplanationsNorRepeatsThem(t *testing.T) {
@@ -45,7 +45,7 @@ func TestAListNeitherWaitsForSlowExplanationsNorRepeatsThem(t *testing.T) {
 
 		assert.EqualValues(t, len(actors), slow.calls.Load())
 		for _, a := range actors {
-			assert.Equal(t, []lb.Explanation{{MemberID: a.ID}}, a.Explanations)
+			assert.Equal(t, []explain.Explanation{{MemberID: a.ID}}, a.Explanations)
 		}
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
 )
 
 // maxCandidates bounds the list in the answer to an ambiguous text.
@@ -59,7 +59,7 @@ func (m match) scope() string {
 }
 
 // covers reports whether the text named this member, or something that the member serves.
-func (m match) covers(e lb.Explanation) bool {
+func (m match) covers(e explain.Explanation) bool {
 	ids := []string{m.id, e.PoolID, e.MemberID}
 	for _, listener := range m.stored.Intent.Listeners {
 		if listener.PoolID == e.PoolID {

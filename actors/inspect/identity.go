@@ -6,7 +6,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 )
 
 // Identity is what a support ticket may say about a load balancer. It is known even while the load
@@ -23,7 +23,7 @@ type Identity struct {
 type subject struct {
 	id string
 	Identity
-	stored      lb.Stored
+	stored      stored.Stored
 	floatingIPs []string
 }
 

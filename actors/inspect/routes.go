@@ -16,7 +16,7 @@ import (
 	"ovnlb/messages"
 	"ovnlb/messages/httpjson"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
 )
 
 // System is the running actors. It describes them without their help, so a blocked one shows.
@@ -31,7 +31,7 @@ type System interface {
 type OVN interface {
 	Status() ovn.Status
 	Read(func(ovn.View))
-	Explain(id, objectID string, features messages.Features) []lb.Explanation
+	Explain(id, objectID string, features messages.Features) []explain.Explanation
 }
 
 // Agents is the daemon's side of the host agents.
@@ -132,7 +132,7 @@ func (r Routes) showActor(w http.ResponseWriter, request *http.Request) {
 type Explained struct {
 	LoadBalancerID string `json:"load_balancer_id"`
 	Identity
-	Members []lb.Explanation `json:"members"`
+	Members []explain.Explanation `json:"members"`
 }
 
 func (r Routes) explain(w http.ResponseWriter, request *http.Request) {
@@ -146,7 +146,7 @@ func (r Routes) explain(w http.ResponseWriter, request *http.Request) {
 		m.Identity = r.subject(m.id, r.Octavia.matching(ctx, "id", m.id)).Identity
 	}
 	members, _ := r.explanations(m.scope()) // A load balancer without rows has no members to show.
-	members = slices.DeleteFunc(members, func(e lb.Explanation) bool { return !m.covers(e) })
+	members = slices.DeleteFunc(members, func(e explain.Explanation) bool { return !m.covers(e) })
 	httpjson.Write(w, http.StatusOK, Explained{m.id, m.Identity, members})
 }
 

@@ -5,7 +5,10 @@ import (
 	"net/netip"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/stored"
 )
 
 // StatusTree is a load balancer as its rows describe it, with operating statuses.
@@ -13,7 +16,7 @@ type StatusTree struct {
 	Provider    messages.Provider  `json:"provider"`
 	Name        string             `json:"name"`
 	Status      messages.Operating `json:"status"`
-	Origin      lb.Origin          `json:"origin"`
+	Origin      stored.Origin      `json:"origin"`
 	VIPs        []netip.Addr       `json:"vips"`
 	FloatingIPs []string           `json:"floating_ips"`
 	Listeners   []ListenerStatus   `json:"listeners"`
@@ -25,8 +28,8 @@ type StatusTree struct {
 }
 
 type ProxyStatus struct {
-	lb.Proxy
-	Condition lb.Condition `json:"condition"`
+	intent.Proxy
+	Condition proxies.Condition `json:"condition"`
 }
 
 type ListenerStatus struct {
@@ -56,7 +59,7 @@ type MemberStatus struct {
 	Probes []messages.AgentResult `json:"probes,omitempty"`
 }
 
-func newStatusTree(state lb.State, stored lb.Stored, facts lb.Facts) *StatusTree {
+func newStatusTree(state stored.State, stored stored.Stored, facts observed.Facts) *StatusTree {
 	intent, statuses := stored.Intent, stored.Tree()
 	of := func(kind messages.Kind, id string) messages.Operating {
 		return statuses[messages.Object{Kind: kind, ID: id}]
@@ -78,7 +81,7 @@ func newStatusTree(state lb.State, stored lb.Stored, facts lb.Facts) *StatusTree
 		}
 	}
 	for _, proxy := range intent.Enlisted {
-		tree.Proxies = append(tree.Proxies, ProxyStatus{proxy, proxy.Condition()})
+		tree.Proxies = append(tree.Proxies, ProxyStatus{proxy, proxies.ConditionOf(proxy)})
 	}
 	for _, pool := range intent.Pools {
 		status := PoolStatus{ID: pool.ID, Protocol: pool.Protocol, Algorithm: pool.Algorithm, Settings: pool.Settings,

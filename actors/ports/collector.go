@@ -12,7 +12,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 )
 
 type OVN interface {
@@ -48,7 +48,7 @@ func StrayVIPPorts(view ovn.View, unmarked bool) map[string][]string {
 	strays := map[string][]string{}
 	for _, port := range view.ProviderPorts() {
 		id, named := messages.VIPPortOf(port.Name)
-		if named && (port.Marked || unmarked && !port.HasDevice) && !port.Used && view.Stored(id).Origin == lb.Absent {
+		if named && (port.Marked || unmarked && !port.HasDevice) && !port.Used && view.Stored(id).Origin == stored.Absent {
 			strays[id] = append(strays[id], port.ID)
 		}
 	}

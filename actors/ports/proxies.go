@@ -5,18 +5,18 @@ import (
 	"slices"
 
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // UnusedProxyPorts lists the ports that are named for a load balancer's proxies, and are in no subnet
 // that its rows need. With deleted, having no rows counts as needing none.
 func UnusedProxyPorts(view ovn.View, loadBalancerID string, deleted bool) []ovn.AgentPort {
-	demand := lb.DemandOf(view.Stored(loadBalancerID), view)
+	demand := proxies.DemandOf(view.Stored(loadBalancerID), view)
 	if !demand.Known && (!demand.Rowless || !deleted) {
 		return nil
 	}
 	return slices.DeleteFunc(view.ProxyPorts(), func(port ovn.AgentPort) bool {
-		return port.Proxy.LoadBalancerID != loadBalancerID || slices.ContainsFunc(demand.Subnets, func(subnet lb.ProxySubnet) bool {
+		return port.Proxy.LoadBalancerID != loadBalancerID || slices.ContainsFunc(demand.Subnets, func(subnet proxies.ProxySubnet) bool {
 			_, fits := port.AddressIn(subnet.Subnet)
 			return fits
 		})

@@ -11,7 +11,8 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/stored"
 )
 
 // Agent is the status socket of octavia-driver-agent.
@@ -116,9 +117,9 @@ func (r reporter) current(d protocol.Deliver) (messages.Statuses, error) {
 	if nb := r.Cache.Status().Northbound; !nb.Connected {
 		return nil, fmt.Errorf("status %w, because the rows may have changed unseen: %s", messages.ErrNotSent, nb.Problem)
 	}
-	var stored lb.Stored
+	var stored stored.Stored
 	r.Cache.Read(func(view ovn.View) { stored = view.Stored(r.loadBalancerID) })
-	return lb.Refresh(d.Statuses, stored.Tree()), nil
+	return intent.Refresh(d.Statuses, stored.Tree()), nil
 }
 
 func outcomeOf(err error) protocol.Outcome {

@@ -8,13 +8,14 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/locate"
 )
 
 // Admit refuses a request that would give a load balancer a claim beyond its project's rights. What it had
 // before is not held against it, or its user could not even delete the member at fault.
 func (c Checker) Admit(ctx context.Context, before, after messages.LoadBalancer) error {
-	var stored lb.Intent
+	var stored intent.Intent
 	c.OVN.Read(func(view ovn.View) { stored = view.Stored(after.ID).Intent })
 	earlier, intent := stored, stored
 	earlier.LoadBalancer, intent.LoadBalancer = before, after
@@ -29,7 +30,7 @@ func (c Checker) Admit(ctx context.Context, before, after messages.LoadBalancer)
 		}
 	}
 	earlier.Subnets = intent.Subnets
-	c.OVN.Read(func(view ovn.View) { earlier, intent = lb.LocateMembers(earlier, view), lb.LocateMembers(intent, view) })
+	c.OVN.Read(func(view ovn.View) { earlier, intent = locate.Members(earlier, view), locate.Members(intent, view) })
 	rights, denied, err := c.Review(ctx, earlier, intent)
 	if err != nil || len(denied) == 0 {
 		return err

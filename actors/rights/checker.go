@@ -10,7 +10,9 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/permissions"
 )
 
 type OVN interface {
@@ -82,14 +84,14 @@ func (c Checker) Access(ctx context.Context, projectID, subnetID string) (messag
 
 // accessOf is Access for one load balancer. A project that has a VIP's port on a private network was given it
 // by someone who could, and may attach that port to a server, so more ports there give it nothing new.
-func (c Checker) accessOf(ctx context.Context, intent lb.Intent, projectID, subnetID string) (messages.Access, error) {
+func (c Checker) accessOf(ctx context.Context, intent intent.Intent, projectID, subnetID string) (messages.Access, error) {
 	access, err := c.Access(ctx, projectID, subnetID)
 	if err != nil || access != messages.NoAccess {
 		return access, err
 	}
 	err = c.OVN.Refresh() // The port may be new.
 	c.OVN.Read(func(view ovn.View) {
-		if lb.HasVIPPortBeside(intent, projectID, subnetID, view) {
+		if permissions.HasVIPPortBeside(intent, projectID, subnetID, view) {
 			access = messages.SharedAccess
 		}
 	})
@@ -97,33 +99,33 @@ func (c Checker) accessOf(ctx context.Context, intent lb.Intent, projectID, subn
 }
 
 // Review asks about the claims that an intent has and an earlier one had not. It also returns those that are denied.
-func (c Checker) Review(ctx context.Context, earlier, intent lb.Intent) (rights lb.Rights, denied []lb.Claim, err error) {
+func (c Checker) Review(ctx context.Context, earlier, intent intent.Intent) (rights observed.Rights, denied []permissions.Claim, err error) {
 	err = c.asProjectOf(ctx, intent, func(projectID string) (bool, error) {
-		var claims []lb.Claim
+		var claims []permissions.Claim
 		c.OVN.Read(func(view ovn.View) { claims = newClaims(earlier, intent, projectID, view) })
 		if rights, err = c.about(ctx, intent, projectID, claims); err != nil {
 			return false, err
 		}
-		denied = slices.DeleteFunc(slices.Clone(claims), func(claim lb.Claim) bool { return !rights.Denies(claim) })
+		denied = slices.DeleteFunc(slices.Clone(claims), func(claim permissions.Claim) bool { return !permissions.Denied(rights, claim) })
 		return len(denied) == 0 && (projectID != "" || len(claims) == 0), nil
 	})
 	return rights, denied, err
 }
 
-func newClaims(earlier, intent lb.Intent, projectID string, facts lb.Facts) []lb.Claim {
-	claims := lb.OpenClaims(intent, projectID, facts)
+func newClaims(earlier, intent intent.Intent, projectID string, facts observed.Facts) []permissions.Claim {
+	claims := permissions.OpenClaims(intent, projectID, facts)
 	if len(claims) == 0 {
 		return nil
 	}
-	old := map[lb.Claim]bool{}
-	for _, claim := range lb.OpenClaims(earlier, projectID, facts) {
+	old := map[permissions.Claim]bool{}
+	for _, claim := range permissions.OpenClaims(earlier, projectID, facts) {
 		old[claim] = true
 	}
-	return slices.DeleteFunc(claims, func(claim lb.Claim) bool { return old[claim] })
+	return slices.DeleteFunc(claims, func(claim permissions.Claim) bool { return old[claim] })
 }
 
-func (c Checker) about(ctx context.Context, intent lb.Intent, projectID string, claims []lb.Claim) (lb.Rights, error) {
-	rights, asked := lb.Rights{ProjectID: projectID, Subnets: map[string]messages.Access{}}, map[string]bool{}
+func (c Checker) about(ctx context.Context, intent intent.Intent, projectID string, claims []permissions.Claim) (observed.Rights, error) {
+	rights, asked := observed.Rights{ProjectID: projectID, Subnets: map[string]messages.Access{}}, map[string]bool{}
 	for _, claim := range claims {
 		if asked[claim.SubnetID] || projectID == "" {
 			continue
@@ -133,17 +135,19 @@ func (c Checker) about(ctx context.Context, intent lb.Intent, projectID string, 
 		case err == nil:
 			rights.Subnets[claim.SubnetID] = access
 		case !errors.Is(err, messages.ErrNotFound):
-			return lb.Rights{}, err
+			return observed.Rights{}, err
 		}
 	}
 	return rights, nil
 }
 
 // RequirePort gives ErrRefused unless the load balancer's project could make a port in the subnet at this moment.
-func (c Checker) RequirePort(ctx context.Context, intent lb.Intent, subnetID string) error {
+func (c Checker) RequirePort(ctx context.Context, intent intent.Intent, subnetID string) error {
 	var allowed bool
 	err := c.asProjectOf(ctx, intent, func(projectID string) (bool, error) {
-		c.OVN.Read(func(view ovn.View) { allowed = lb.RoutedBy(projectID, intent.Subnets[subnetID].NetworkID, view) })
+		c.OVN.Read(func(view ovn.View) {
+			allowed = permissions.RoutedBy(projectID, intent.Subnets[subnetID].NetworkID, view)
+		})
 		if allowed || projectID == "" {
 			return allowed, nil
 		}
@@ -159,13 +163,13 @@ func (c Checker) RequirePort(ctx context.Context, intent lb.Intent, subnetID str
 
 // asProjectOf runs a check for the load balancer's project. The rows do not name it, so the check first runs
 // for that of the VIP's port, which costs no call. Nothing is denied without Octavia's own word on the project.
-func (c Checker) asProjectOf(ctx context.Context, intent lb.Intent, check func(projectID string) (passed bool, err error)) error {
+func (c Checker) asProjectOf(ctx context.Context, intent intent.Intent, check func(projectID string) (passed bool, err error)) error {
 	if intent.ProjectID != "" {
 		_, err := check(intent.ProjectID)
 		return err
 	}
 	var likely string
-	c.OVN.Read(func(view ovn.View) { likely = lb.VIPProject(intent, view) })
+	c.OVN.Read(func(view ovn.View) { likely = permissions.VIPProject(intent, view) })
 	if passed, err := check(likely); passed || err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"ovnlb/actors/supervisor"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 )
 
 // Cache knows which load balancers there are, and which of them probe a backend.
@@ -34,12 +34,12 @@ type Inbox struct {
 
 	mu       sync.Mutex
 	ids      map[string]bool
-	backends map[lb.Backend]bool
+	backends map[observed.Backend]bool
 }
 
 // Spawn starts a watcher that sends this message to each balancer that a change concerns.
 func Spawn(s *supervisor.Supervisor, name string, message any, cache Cache, balancers Balancers) *Inbox {
-	inbox := &Inbox{ids: map[string]bool{}, backends: map[lb.Backend]bool{}}
+	inbox := &Inbox{ids: map[string]bool{}, backends: map[observed.Backend]bool{}}
 	inbox.Ref = s.Spawn("watcher", "watcher:"+name, func(self *supervisor.Ref) supervisor.Actor {
 		return watcher{self, inbox, message, cache, balancers}
 	})
@@ -55,7 +55,7 @@ func (i *Inbox) Changed(loadBalancerID string) {
 }
 
 // BackendChanged says that a Service_Monitor row has.
-func (i *Inbox) BackendChanged(backend lb.Backend) {
+func (i *Inbox) BackendChanged(backend observed.Backend) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.backends[backend] = true
@@ -112,7 +112,7 @@ func (w watcher) tell(loadBalancerIDs map[string]bool) {
 	}
 }
 
-func (w watcher) usersOf(backends map[lb.Backend]bool) map[string]bool {
+func (w watcher) usersOf(backends map[observed.Backend]bool) map[string]bool {
 	ids := map[string]bool{}
 	w.cache.Read(func(view ovn.View) {
 		for backend := range backends {

@@ -12,7 +12,7 @@ import (
 
 	"ovnlb/actors/inspect"
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/stored"
 )
 
 const ticketHelp = `Name a load balancer by its name, a VIP, a floating IP, a member's address with or without the
@@ -95,10 +95,10 @@ func printTable(out io.Writer, page inspect.Page) {
 	}
 }
 
-var origins = map[lb.Origin]string{
-	lb.Stamped: "last written by ovnlb",
-	lb.Foreign: "written by ovn-octavia-provider or a newer ovnlb, and left as they are until a request or a sync",
-	lb.Altered: "changed by someone else since ovnlb wrote them, and to be restored from Octavia",
+var origins = map[stored.Origin]string{
+	stored.Stamped: "last written by ovnlb",
+	stored.Foreign: "written by ovn-octavia-provider or a newer ovnlb, and left as they are until a request or a sync",
+	stored.Altered: "changed by someone else since ovnlb wrote them, and to be restored from Octavia",
 }
 
 func printActor(out io.Writer, actor inspect.Actor) {

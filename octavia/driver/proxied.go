@@ -8,7 +8,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/octavia/models"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
 )
 
 // maxProxySubnets bounds the Neutron ports, and the devices, that one proxy can cost.
@@ -90,7 +90,7 @@ func (d Driver) admitResult(ctx context.Context, operation messages.Operation) (
 		}
 	}
 	before.Provider = messages.ProviderOVNLB
-	after := lb.Apply(lb.Intent{LoadBalancer: before}, operation).LoadBalancer
+	after := intent.Apply(intent.Intent{LoadBalancer: before}, operation).LoadBalancer
 	// What was already wrong must not keep the user from changing something else.
 	old := d.objections(before)
 	for _, objection := range d.objections(after) {

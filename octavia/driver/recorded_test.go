@@ -11,13 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
 )
 
 // replayed is a cache whose one load balancer is what the calls so far have made.
 type replayed struct {
 	oneLoadBalancer
-	intent lb.Intent
+	intent intent.Intent
 }
 
 func (r *replayed) LoadBalancerOf(string) (messages.LoadBalancer, bool) {
@@ -48,7 +48,7 @@ func TestRenamingChangesNothingElseInRecordedCalls(t *testing.T) {
 					continue
 				}
 				before := cache.intent.LoadBalancer
-				cache.intent = lb.Apply(cache.intent, request)
+				cache.intent = intent.Apply(cache.intent, request)
 				if request.Head().Verb == messages.Update {
 					renames++
 					before.Name = "renamed"

@@ -9,7 +9,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/octavia/models"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
 )
 
 // rightsTimeout is how long a call waits for Neutron to say what a project may use.
@@ -36,7 +36,7 @@ func (d Driver) admitRights(ctx context.Context, operation messages.Operation, a
 		}
 	}
 	before.Provider = cmp.Or(d.provider, before.Provider)
-	after := lb.Apply(lb.Intent{LoadBalancer: before}, operation).LoadBalancer
+	after := intent.Apply(intent.Intent{LoadBalancer: before}, operation).LoadBalancer
 	after.ProjectID = cmp.Or(args.projectID(), after.ProjectID)
 	ctx, cancel := context.WithTimeout(ctx, rightsTimeout)
 	defer cancel()

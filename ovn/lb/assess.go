@@ -6,6 +6,10 @@ import (
 	"time"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 )
 
 // enforcement says who keeps connections away from the members of a pool that fail their probes.
@@ -24,9 +28,6 @@ const (
 	byAgents
 )
 
-// trialSlack is the time allowed for a probe's result to travel from its chassis to the cache.
-const trialSlack = 3 * time.Second
-
 // assessment is a pool together with the verdicts on its members.
 type assessment struct {
 	messages.Pool
@@ -36,78 +37,69 @@ type assessment struct {
 	probed      bool
 	enforcement enforcement
 	// These have an entry for each member. They are zero for a member that is not probed.
-	witnesses []witnesses
-	verdicts  []verdict
+	witnesses []health.Witnesses
+	verdicts  []health.Verdict
 	listed    []bool
 	// backends holds the listed members in their order in vips, by whether they are IPv4.
 	backends map[bool][]messages.Member
 }
 
-// probed reports whether anything probes the pool. OVN ignores the checks of an SCTP row.
-func probed(pool messages.Pool) bool {
-	return pool.Monitored() && (pool.Protocol != messages.SCTP || pool.ProbedByAgents())
-}
-
-// trialTime is enough for a second probe, in case the first is lost.
-func trialTime(monitor *messages.Monitor) time.Duration {
-	return time.Duration(monitor.Interval+monitor.Timeout)*time.Second + trialSlack
-}
-
 // assess judges the members of a pool, and notes their statuses in health.
-func (r renderer) assess(pool messages.Pool, row, old Row, health map[string]messages.Operating) assessment {
-	a := assessment{Pool: pool, probed: probed(pool), verdicts: make([]verdict, len(pool.Members))}
+func (r renderer) assess(pool messages.Pool, row, old stored.Row, statuses map[string]messages.Operating) assessment {
+	a := assessment{Pool: pool, probed: health.Probed(pool), verdicts: make([]health.Verdict, len(pool.Members))}
 	a.open = slices.ContainsFunc(r.intent.Listeners, func(l messages.Listener) bool { return r.serves(l, pool) })
 	if pool.Monitored() {
-		a.witnesses = make([]witnesses, len(pool.Members))
+		a.witnesses = make([]health.Witnesses, len(pool.Members))
 		agents := pool.ProbedByAgents()
 		for i, member := range pool.Members {
 			if agents {
-				a.witnesses[i] = agentWitnesses(member, pool, r.intent, r.world)
+				a.witnesses[i] = health.AgentWitnesses(member, pool, r.intent, r.world)
 			} else if !member.Disabled {
-				a.witnesses[i] = witnessesOf(member, pool.Protocol, row.Mappings[bracketed(member.Address)], r.world)
+				portID := stored.MappedPort(row.Mappings[stored.Bracketed(member.Address)])
+				a.witnesses[i] = health.WitnessesOf(member, pool.Protocol, portID, r.world)
 			}
 		}
 		a.enforcement = r.enforcementOf(a, row, old)
 	}
-	off := switchedOff(r.intent.LoadBalancer, pool)
+	off := intent.SwitchedOff(r.intent.LoadBalancer, pool)
 	for i, member := range pool.Members {
 		switch {
 		case member.Disabled:
-			health[member.ID] = messages.Offline
+			statuses[member.ID] = messages.Offline
 		case !pool.Monitored():
-			health[member.ID] = messages.NoMonitor
-		case drained(member, r.world.Features):
-			health[member.ID] = messages.Draining
+			statuses[member.ID] = messages.NoMonitor
+		case Drained(member, r.world.Features):
+			statuses[member.ID] = messages.Draining
 		default:
-			key := bracketed(member.Address)
-			a.verdicts[i], health[member.ID] = r.memberHealth(a, i, off, row.Mappings[key] != old.Mappings[key])
+			key := stored.Bracketed(member.Address)
+			a.verdicts[i], statuses[member.ID] = r.memberHealth(a, i, off, row.Mappings[key] != old.Mappings[key])
 		}
 	}
 	return a
 }
 
 // memberHealth returns the verdict on an enabled member of a monitored pool, and the status to store.
-func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (verdict, messages.Operating) {
+func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.Verdict, messages.Operating) {
 	id, w := a.Members[i].ID, a.witnesses[i]
-	was, status := r.stored.verdictOf(id), r.stored.Health[id]
-	settled := w.mapped && !w.port.Disabled && !remapped
+	was, status := r.stored.VerdictOf(id), r.stored.Health[id]
+	settled := w.Mapped && !w.Port.Disabled && !remapped
 	if !r.world.Judge && settled && (status == messages.Online || status == messages.Down) {
 		return was, status
 	}
 	if off || !a.probed { // nothing would come of knowing that such a member is down
-		w.port.Link, w.host = LinkUnknown, Host{}
-		if w.byAgents {
-			w = witnesses{mapped: true}
+		w.Port.Link, w.Host = observed.LinkUnknown, observed.Host{}
+		if w.ByAgents {
+			w = health.Witnesses{Mapped: true}
 		}
 	}
 	var trial time.Duration
 	if a.enforcement == onTrial {
-		trial = trialTime(a.Monitor)
+		trial = health.TrialTime(a.Monitor)
 	}
-	switch v := w.judge(was, trial); {
-	case v.down:
+	switch v := w.Judge(was, trial); {
+	case v.Down:
 		return v, messages.Down
-	case off && (w.probe.Verdict == "" || !r.world.Judge && status == messages.NoMonitor):
+	case off && (w.Probe.Verdict == "" || !r.world.Judge && status == messages.NoMonitor):
 		// OFFLINE is what Octavia is told, but stored it would mean "disabled" to the incumbent.
 		return v, messages.NoMonitor
 	default:
@@ -117,7 +109,7 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (verdict
 
 // enforcementOf needs no stored state. A trial ends by putting the checks into the main row, and
 // for a pool that has them only a change of its members begins one. So daemons cannot undo each other.
-func (r renderer) enforcementOf(a assessment, row, old Row) enforcement {
+func (r renderer) enforcementOf(a assessment, row, old stored.Row) enforcement {
 	if a.ProbedByAgents() {
 		return byAgents
 	}
@@ -127,11 +119,11 @@ func (r renderer) enforcementOf(a assessment, row, old Row) enforcement {
 	awaited, stranded := false, false
 	for i, member := range a.Members {
 		w := a.witnesses[i]
-		if !w.mapped || drained(member, r.world.Features) || !r.hasFrontendFor(member) {
+		if !w.Mapped || Drained(member, r.world.Features) || !r.hasFrontendFor(member) {
 			continue
 		}
-		awaited = awaited || w.awaited(trialTime(a.Monitor)) && !r.stored.verdictOf(member.ID).down
-		stranded = stranded || w.port.Unprobeable && w.probe.Verdict == messages.Down
+		awaited = awaited || w.Awaited(health.TrialTime(a.Monitor)) && !r.stored.VerdictOf(member.ID).Down
+		stranded = stranded || w.Port.Unprobeable && w.Probe.Verdict == messages.Down
 	}
 	switch {
 	case awaited && (!r.checkedAlready(a.Pool, old) || r.hasNewLocalSource(a, row, old)):
@@ -143,15 +135,15 @@ func (r renderer) enforcementOf(a assessment, row, old Row) enforcement {
 }
 
 // hasNewLocalSource reports whether a running member is about to get the pool's first probe from a localport.
-func (r renderer) hasNewLocalSource(a assessment, row, old Row) bool {
+func (r renderer) hasNewLocalSource(a assessment, row, old stored.Row) bool {
 	used, due := map[netip.Addr]bool{}, map[netip.Addr]string{}
 	for i, member := range a.Members {
-		key := bracketed(member.Address)
-		_, source := parseMapping(row.Mappings[key])
-		if w := a.witnesses[i]; w.probe.Exists || row.Mappings[key] == old.Mappings[key] {
+		key := stored.Bracketed(member.Address)
+		_, source := stored.ParseMapping(row.Mappings[key])
+		if w := a.witnesses[i]; w.Probe.Exists || row.Mappings[key] == old.Mappings[key] {
 			used[source] = true
-		} else if w.port.Link == LinkUp {
-			due[source] = w.port.NetworkID
+		} else if w.Port.Link == observed.LinkUp {
+			due[source] = w.Port.NetworkID
 		}
 	}
 	for source, networkID := range due {
@@ -167,11 +159,11 @@ func (r renderer) hasFrontendFor(member messages.Member) bool {
 }
 
 // checkedAlready reports whether a row lists some member of the pool under a health check.
-func (r renderer) checkedAlready(pool messages.Pool, row Row) bool {
+func (r renderer) checkedAlready(pool messages.Pool, row stored.Row) bool {
 	checked := map[string]bool{}
 	for _, check := range row.Checks {
-		if id := check.ExternalIDs[keyCheckPool]; id == pool.ID || id == "" {
-			for _, backend := range splitList(row.VIPs[check.VIP]) {
+		if id := check.ExternalIDs[stored.KeyCheckPool]; id == pool.ID || id == "" {
+			for _, backend := range stored.SplitList(row.VIPs[check.VIP]) {
 				checked[backend] = true
 			}
 		}
@@ -183,23 +175,23 @@ func (r renderer) checkedAlready(pool messages.Pool, row Row) bool {
 
 // choose decides which members of each family belong in vips. In a row that pins clients to
 // members, OVN's own skipping does not move a client that is already on a failed member.
-func (a *assessment) choose(pinning bool, world World) {
+func (a *assessment) choose(pinning bool, world observed.World) {
 	a.listed, a.backends = make([]bool, len(a.Members)), map[bool][]messages.Member{}
 	for _, ipv4 := range []bool{true, false} {
-		chosen := candidates(a.Pool, ipv4, a.verdicts, world.Features)
-		has := func(test func(verdict) bool) bool {
+		chosen := Candidates(a.Pool, ipv4, a.verdicts, world.Features)
+		has := func(test func(health.Verdict) bool) bool {
 			return slices.ContainsFunc(chosen, func(i int) bool { return test(a.verdicts[i]) })
 		}
-		healthy := has(func(v verdict) bool { return !v.down })
+		healthy := has(func(v health.Verdict) bool { return !v.Down })
 		// A host whose ovn-controller has stopped looks dead, but still forwards.
-		hopeful := healthy || has(func(v verdict) bool { return v.reason == reasonHostSilent })
+		hopeful := healthy || has(func(v health.Verdict) bool { return v.Reason == health.ReasonHostSilent })
 		backends := make([]messages.Member, 0, len(chosen))
 		for _, i := range chosen {
 			switch v := a.verdicts[i]; {
-			case !v.down || !a.probed || world.RollingBack() && a.enforcement != byAgents:
+			case !v.Down || !a.probed || world.RollingBack() && a.enforcement != byAgents:
 				a.listed[i] = true
-			case v.overlooked():
-				a.listed[i] = (v.reason == reasonHostSilent || v.reason == reasonAgentsUnanswered) && !healthy
+			case v.Overlooked():
+				a.listed[i] = (v.Reason == health.ReasonHostSilent || v.Reason == health.ReasonAgentsUnanswered) && !healthy
 			default: // where it can stay, it returns without the help of any daemon
 				a.listed[i] = !hopeful || !pinning && a.enforcement == byOVN
 			}
@@ -223,16 +215,16 @@ func (a assessment) members(ipv4 bool, test func(i int) bool) []messages.Member 
 }
 
 // overlookedReasons collects what ovnlb:down must hold.
-func overlookedReasons(pools []assessment) (reasons map[string]reason) {
+func overlookedReasons(pools []assessment) (reasons map[string]health.Reason) {
 	for _, a := range pools {
 		for i, v := range a.verdicts {
-			if !v.overlooked() {
+			if !v.Overlooked() {
 				continue
 			}
 			if reasons == nil {
-				reasons = map[string]reason{}
+				reasons = map[string]health.Reason{}
 			}
-			reasons[a.Members[i].ID] = v.reason
+			reasons[a.Members[i].ID] = v.Reason
 		}
 	}
 	return reasons

@@ -8,55 +8,25 @@ import (
 	"time"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/internal/sets"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 )
 
-// Auxiliary rows do for a load balancer what its main rows cannot do while they keep the incumbent's
-// shape. They hold no intent. The role of one is a purpose and a protocol, as in "probe-tcp".
-const (
-	// purposeProbe rows are attached to nothing, and make OVN probe members that no checked key lists.
-	purposeProbe = "probe"
-	// purposeTrial rows do the same for pools whose monitor is on trial.
-	purposeTrial = "trial"
-	// purposeDrain rows keep the connections of members that have left vips.
-	purposeDrain = "drain"
-	// purposeRouter rows stand in for a main row on one router, whose name ends their role.
-	purposeRouter = "router"
-
-	auxiliaryPrefix = "ovnlb-"
-	// arpDelay is the time that every chassis gets to install the flow that answers ARP for a probe's source.
-	arpDelay = 2 * time.Second
-)
-
-// AuxiliaryName names an auxiliary row. Since no id has an underscore, the first release does not
-// take the row for a load balancer.
-func AuxiliaryName(id, role string) string { return auxiliaryPrefix + id + "_" + role }
-
-// ParseAuxiliaryName is the inverse of AuxiliaryName.
-func ParseAuxiliaryName(name string) (id, role string, ok bool) {
-	rest, marked := strings.CutPrefix(name, auxiliaryPrefix)
-	id, role, _ = strings.Cut(rest, "_")
-	return id, role, marked && messages.ValidID(id) && role != ""
-}
-
-// OnTrial reports whether the row waits for time to pass, which no change in a database announces.
-func (r Row) OnTrial() bool { return r.purpose() == purposeTrial }
-
-func (r Row) purpose() string {
-	purpose, _, _ := strings.Cut(r.Role, "-")
-	return purpose
-}
+// arpDelay is the time that every chassis gets to install the flow that answers ARP for a probe's source.
+const arpDelay = 2 * time.Second
 
 // newAuxiliary includes the VIP, without which the incumbent fails on any row of a switch that joins a router.
-func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) Row {
-	return Row{
+func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) stored.Row {
+	return stored.Row{
 		Role: purpose + "-" + string(protocol), Protocol: protocol,
 		VIPs: map[string]string{}, Mappings: map[string]string{},
-		ExternalIDs: map[string]string{keyVIP: r.frontendIPs[0].String()},
+		ExternalIDs: map[string]string{stored.KeyVIP: r.frontendIPs[0].String()},
 	}
 }
 
 // auxiliaries returns the auxiliary rows that one main row needs.
-func (r renderer) auxiliaries(main Row, pools []assessment) (rows []Row) {
+func (r renderer) auxiliaries(main stored.Row, pools []assessment) (rows []stored.Row) {
 	if r.world.RollingBack() {
 		return nil
 	}
@@ -64,26 +34,26 @@ func (r renderer) auxiliaries(main Row, pools []assessment) (rows []Row) {
 	return append(rows, r.drainRows(main, pools)...)
 }
 
-func (r renderer) probeRows(main Row, pools []assessment) (rows []Row) {
+func (r renderer) probeRows(main stored.Row, pools []assessment) (rows []stored.Row) {
 	// The keys are numbered, and Octavia and the rows do not list pools in the same order.
 	byID := func(a, b assessment) int { return strings.Compare(a.ID, b.ID) }
 	for _, a := range slices.SortedFunc(slices.Values(pools), byID) {
 		if !a.open || !a.probed || a.enforcement == byAgents {
 			continue
 		}
-		purpose, options := purposeProbe, checkOptions(a.Monitor)
+		purpose, options := stored.PurposeProbe, checkOptions(a.Monitor)
 		if a.enforcement == onTrial {
-			purpose = purposeTrial
-			options[optionRise] = "1" // these members are already serving
+			purpose = stored.PurposeTrial
+			options[stored.OptionRise] = "1" // these members are already serving
 		}
 		for _, ipv4 := range []bool{true, false} {
 			members := a.members(ipv4, func(i int) bool {
-				return a.witnesses[i].mapped && (!a.listed[i] || a.enforcement != byOVN)
+				return a.witnesses[i].Mapped && (!a.listed[i] || a.enforcement != byOVN)
 			})
 			if len(members) == 0 {
 				continue
 			}
-			i := slices.IndexFunc(rows, func(row Row) bool { return row.purpose() == purpose })
+			i := slices.IndexFunc(rows, func(row stored.Row) bool { return row.Purpose() == purpose })
 			if i < 0 {
 				i, rows = len(rows), append(rows, r.newAuxiliary(purpose, main.Protocol))
 			}
@@ -95,16 +65,16 @@ func (r renderer) probeRows(main Row, pools []assessment) (rows []Row) {
 
 // addProbes lists members of one family under a checked key. No client can reach the key, because
 // the row is attached to nothing.
-func (r renderer) addProbes(row *Row, members []messages.Member, mappings, options map[string]string) {
+func (r renderer) addProbes(row *stored.Row, members []messages.Member, mappings, options map[string]string) {
 	var backends []string
 	for _, member := range members {
-		target, mapping := member.Endpoint(), mappings[bracketed(member.Address)]
+		target, mapping := member.Endpoint(), mappings[stored.Bracketed(member.Address)]
 		if row.OnTrial() {
 			target, mapping = r.firstTarget(member, row.Protocol, mapping)
 		}
 		if target.IsValid() {
 			backends = append(backends, target.String())
-			row.Mappings[bracketed(target.Addr())] = mapping
+			row.Mappings[stored.Bracketed(target.Addr())] = mapping
 		}
 	}
 	if len(backends) == 0 {
@@ -115,8 +85,8 @@ func (r renderer) addProbes(row *Row, members []messages.Member, mappings, optio
 		nowhere = netip.IPv6Loopback()
 	}
 	key := netip.AddrPortFrom(nowhere, uint16(1+len(row.VIPs))).String()
-	row.VIPs[key] = strings.Join(sorted(backends), ",")
-	row.Checks = append(row.Checks, Check{VIP: key, Options: options})
+	row.VIPs[key] = strings.Join(sets.Sorted(backends), ",")
+	row.Checks = append(row.Checks, stored.Check{VIP: key, Options: options})
 }
 
 // firstTarget returns what a trial lists for a member, with its mapping. OVN sends a first probe
@@ -127,18 +97,18 @@ func (r renderer) addProbes(row *Row, members []messages.Member, mappings, optio
 func (r renderer) firstTarget(
 	member messages.Member, protocol messages.Protocol, mapping string,
 ) (netip.AddrPort, string) {
-	portID, source := parseMapping(mapping)
+	portID, source := stored.ParseMapping(mapping)
 	port, _ := r.world.Port(portID)
-	if r.world.Probe(Backend{portID, member.Endpoint(), protocol}).Exists {
+	if r.world.Probe(observed.Backend{PortID: portID, Endpoint: member.Endpoint(), Protocol: protocol}).Exists {
 		return member.Endpoint(), mapping
 	}
 	origin, cached := r.world.PortAt(port.NetworkID, source)
 	primer := netip.AddrPortFrom(source, 1)
 	switch {
-	case !cached && r.world.Sources[r.intent.subnetOf(member)] == source: // Neutron has only just made the port
+	case !cached && r.world.Sources[r.intent.SubnetOf(member)] == source: // Neutron has only just made the port
 		return netip.AddrPort{}, ""
-	case origin.Local && r.world.Probe(Backend{origin.ID, primer, protocol}).Age < arpDelay:
-		return primer, origin.ID + ":" + bracketed(source)
+	case origin.Local && r.world.Probe(observed.Backend{PortID: origin.ID, Endpoint: primer, Protocol: protocol}).Age < arpDelay:
+		return primer, origin.ID + ":" + stored.Bracketed(source)
 	}
 	return member.Endpoint(), mapping
 }
@@ -146,7 +116,7 @@ func (r renderer) firstTarget(
 // drainRows lists the members that may still have connections under a port that no listener uses.
 // A router translates a member's replies back only while some row on it lists that member. The key's
 // check has no mappings, so OVN drops new connections to it.
-func (r renderer) drainRows(main Row, pools []assessment) []Row {
+func (r renderer) drainRows(main stored.Row, pools []assessment) []stored.Row {
 	if main.Protocol != messages.TCP { // UDP flows are meant to move, and OVN ignores SCTP's checks
 		return nil
 	}
@@ -167,7 +137,7 @@ func (r renderer) drainRows(main Row, pools []assessment) []Row {
 	for port > 1 && slices.ContainsFunc(r.intent.Listeners, func(l messages.Listener) bool { return l.Port == port }) {
 		port--
 	}
-	row := r.newAuxiliary(purposeDrain, main.Protocol)
+	row := r.newAuxiliary(stored.PurposeDrain, main.Protocol)
 	row.Switches, row.Routers = main.Switches, main.Routers
 	for _, frontendIP := range r.frontendIPs {
 		var backends []string
@@ -177,37 +147,37 @@ func (r renderer) drainRows(main Row, pools []assessment) []Row {
 			}
 		}
 		if key := netip.AddrPortFrom(frontendIP, port).String(); len(backends) > 0 {
-			row.VIPs[key] = strings.Join(sorted(backends), ",")
-			row.Checks = append(row.Checks, Check{VIP: key})
+			row.VIPs[key] = strings.Join(sets.Sorted(backends), ",")
+			row.Checks = append(row.Checks, stored.Check{VIP: key})
 		}
 	}
 	if len(row.VIPs) == 0 {
 		return nil
 	}
-	return []Row{row}
+	return []stored.Row{row}
 }
 
 func (r renderer) hasGateway(router string) bool {
-	return slices.ContainsFunc(r.world.RouterPorts(router), func(port RouterPort) bool { return port.Gateway })
+	return slices.ContainsFunc(r.world.RouterPorts(router), func(port observed.RouterPort) bool { return port.Gateway })
 }
 
 // identify gives the due auxiliary rows and their checks the uuids of the present ones. It keeps the
 // rows that only a later version knows the purpose of.
-func identify(due, present []Row, facts Facts) []Row {
+func identify(due, present []stored.Row, facts observed.Facts) []stored.Row {
 	for i := range due {
-		at := slices.IndexFunc(present, func(old Row) bool { return old.Role == due[i].Role })
+		at := slices.IndexFunc(present, func(old stored.Row) bool { return old.Role == due[i].Role })
 		if at < 0 {
 			continue
 		}
 		due[i].UUID = present[at].UUID
 		for j, check := range due[i].Checks {
-			if k := slices.IndexFunc(present[at].Checks, check.means); k >= 0 {
+			if k := slices.IndexFunc(present[at].Checks, check.Means); k >= 0 {
 				due[i].Checks[j] = present[at].Checks[k]
 			}
 		}
 	}
 	for _, old := range present {
-		known := slices.Contains([]string{purposeProbe, purposeTrial, purposeDrain, purposeRouter}, old.purpose())
+		known := slices.Contains([]string{stored.PurposeProbe, stored.PurposeTrial, stored.PurposeDrain, stored.PurposeRouter}, old.Purpose())
 		if !known && !facts.RollingBack() {
 			due = append(due, old)
 		}
@@ -215,19 +185,9 @@ func identify(due, present []Row, facts Facts) []Row {
 	return due
 }
 
-// formatRoles is the value of ovnlb:auxiliary. With it the guard on the main row's external_ids keeps
-// two daemons from both inserting an auxiliary row.
-func formatRoles(rows []Row) string {
-	roles := make([]string, len(rows))
-	for i, row := range rows {
-		roles[i] = row.Role
-	}
-	return strings.Join(sorted(roles), ",")
-}
-
 // routerRows gives each rival router that has a VIP of its own a copy of the main row, less the
 // floating IPs of other routers.
-func (r renderer) routerRows(main Row) (rows []Row) {
+func (r renderer) routerRows(main stored.Row) (rows []stored.Row) {
 	for _, rival := range r.rivals {
 		if !rival.needed || len(main.VIPs) == 0 {
 			continue
@@ -236,7 +196,7 @@ func (r renderer) routerRows(main Row) (rows []Row) {
 			front, _ := netip.ParseAddrPort(key)
 			return slices.Contains(rival.foreign, front.Addr())
 		}
-		row := r.newAuxiliary(purposeRouter, main.Protocol)
+		row := r.newAuxiliary(stored.PurposeRouter, main.Protocol)
 		row.Role += "-" + rival.router
 		row.Routers, row.Options = []string{rival.router}, main.Options
 		row.Mappings, row.SelectionFields = main.Mappings, main.SelectionFields
@@ -244,7 +204,7 @@ func (r renderer) routerRows(main Row) (rows []Row) {
 		maps.DeleteFunc(row.VIPs, func(key, _ string) bool { return foreign(key) })
 		for _, check := range main.Checks {
 			if row.VIPs[check.VIP] != "" {
-				row.Checks = append(row.Checks, Check{VIP: check.VIP, Options: check.Options})
+				row.Checks = append(row.Checks, stored.Check{VIP: check.VIP, Options: check.Options})
 			}
 		}
 		rows = append(rows, row)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/health"
 )
 
 const (
@@ -13,25 +14,25 @@ const (
 	maxListed = 500
 )
 
-// drained members take no new connections.
-func drained(member messages.Member, features messages.Features) bool {
+// Drained members take no new connections.
+func Drained(member messages.Member, features messages.Features) bool {
 	return features.Weights && member.Weight == 0
 }
 
-// candidates returns the positions of the members of one family that are meant to serve: the primary
+// Candidates returns the positions of the members of one family that are meant to serve: the primary
 // ones, and once all of those are down the backups too.
-func candidates(pool messages.Pool, ipv4 bool, verdicts []verdict, features messages.Features) (primaries []int) {
+func Candidates(pool messages.Pool, ipv4 bool, verdicts []health.Verdict, features messages.Features) (primaries []int) {
 	var backups []int
 	for i, member := range pool.Members {
 		switch {
-		case member.Disabled || member.Address.Is4() != ipv4 || drained(member, features):
+		case member.Disabled || member.Address.Is4() != ipv4 || Drained(member, features):
 		case member.Backup && features.BackupMembers:
 			backups = append(backups, i)
 		default:
 			primaries = append(slices.Grow(primaries, len(pool.Members)-i), i)
 		}
 	}
-	if slices.ContainsFunc(primaries, func(i int) bool { return !verdicts[i].down }) {
+	if slices.ContainsFunc(primaries, func(i int) bool { return !verdicts[i].Down }) {
 		return primaries
 	}
 	return append(primaries, backups...)

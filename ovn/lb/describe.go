@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/internal/sets"
+	"ovnlb/ovn/lb/stored"
 )
 
 // Describe renders the plan as a diff for people.
@@ -24,11 +26,11 @@ func (p Plan) Describe() (lines []string) {
 		} else {
 			lines = append(lines, fmt.Sprintf("%s row (%s)", verb, cmp.Or(string(row.Protocol), "no protocol")))
 		}
-		old, due := change.Old.facets(), change.New.facets()
-		for _, facet := range without(old, due) {
+		old, due := facets(change.Old), facets(change.New)
+		for _, facet := range sets.Without(old, due) {
 			lines = append(lines, "- "+facet)
 		}
-		for _, facet := range without(due, old) {
+		for _, facet := range sets.Without(due, old) {
 			lines = append(lines, "+ "+facet)
 		}
 	}
@@ -50,15 +52,11 @@ func (p Plan) Describe() (lines []string) {
 	return lines
 }
 
-func (f Filter) String() string {
-	return fmt.Sprintf("filter on %s: %s %s %.2000s", f.Switch, f.Action, f.Direction, f.Match)
-}
-
 // facets spells a row as one line per fact. Values are quoted, since anyone may have written them.
-func (r Row) facets() (lines []string) {
+func facets(r stored.Row) (lines []string) {
 	pairs := func(column string, values map[string]string) {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if key != keyStamp && key != keyReach && key != keyGeneration {
+			if key != stored.KeyStamp && key != stored.KeyReach && key != stored.KeyGeneration {
 				lines = append(lines, fmt.Sprintf("%s %#q = %#q", column, key, values[key]))
 			}
 		}
@@ -71,7 +69,7 @@ func (r Row) facets() (lines []string) {
 	pairs(ColumnOptions, r.Options)
 	pairs(ColumnMappings, r.Mappings)
 	if len(r.SelectionFields) > 0 {
-		lines = append(lines, ColumnSelectionFields+" "+strings.Join(sorted(r.SelectionFields), ","))
+		lines = append(lines, ColumnSelectionFields+" "+strings.Join(sets.Sorted(r.SelectionFields), ","))
 	}
 	for _, check := range r.Checks {
 		lines = append(lines, fmt.Sprintf("%s %#q %#q %#q", ColumnChecks, check.VIP, check.Options, check.ExternalIDs))
@@ -110,11 +108,11 @@ func (p Plan) Summary() string {
 	if len(p.Centralise) > 0 {
 		parts = append(parts, "NAT")
 	}
-	return cmp.Or(strings.Join(sorted(parts), ", "), "no rows")
+	return cmp.Or(strings.Join(sets.Sorted(parts), ", "), "no rows")
 }
 
 // DescribeHealth names the first few members whose status in the tree is not the stored one.
-func DescribeHealth(stored Stored, tree messages.Tree) string {
+func DescribeHealth(stored stored.Stored, tree messages.Tree) string {
 	const named = 3
 	var changes []string
 	before := stored.Tree()

@@ -3,6 +3,11 @@ package lb
 import (
 	"maps"
 	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/internal/sets"
+	"ovnlb/ovn/lb/stored"
 )
 
 // The columns of Load_Balancer that a plan can change.
@@ -18,18 +23,18 @@ const (
 
 // Plan is one transaction. It holds only while the rows are as they were read.
 type Plan struct {
-	Read              State
+	Read              stored.State
 	Rows              []RowChange
 	Auxiliary         []RowChange
-	AddFilters        []Filter
-	DropFilters       []Filter
-	AddSets, DropSets []SourceSet
+	AddFilters        []stored.Filter
+	DropFilters       []stored.Filter
+	AddSets, DropSets []stored.SourceSet
 	Centralise        []string
 }
 
 // RowChange inserts a row if Old has no UUID, and otherwise deletes or edits it.
 type RowChange struct {
-	Old, New Row
+	Old, New stored.Row
 	Delete   bool
 	Columns  []string
 	Switches Move
@@ -43,29 +48,29 @@ func move(old, due []string) Move {
 	if slices.Equal(old, due) {
 		return Move{}
 	}
-	return Move{Join: without(due, old), Leave: without(old, due)}
+	return Move{Join: sets.Without(due, old), Leave: sets.Without(old, due)}
 }
 
 func (m Move) empty() bool { return len(m.Join)+len(m.Leave) == 0 }
 
 // Diff plans the way from the state to the goal. The zero goal deletes everything.
-func Diff(state State, goal Goal) Plan {
+func Diff(state stored.State, goal Goal) Plan {
 	plan := Plan{Read: state, Centralise: goal.Centralise}
 	plan.Rows, plan.Auxiliary = rowChanges(state.Rows, goal.Rows), rowChanges(state.Auxiliary, goal.Auxiliary)
 	plan.AddSets, plan.DropSets = setsBeyond(goal.Sets, state.Sets), setsBeyond(state.Sets, goal.Sets)
 
-	missing := map[Filter]bool{}
+	missing := map[stored.Filter]bool{}
 	for _, filter := range goal.Filters {
-		missing[filter.rule()] = true
+		missing[rule(filter)] = true
 	}
 	for _, filter := range state.Filters {
-		if !missing[filter.rule()] {
+		if !missing[rule(filter)] {
 			plan.DropFilters = append(plan.DropFilters, filter)
 		}
-		delete(missing, filter.rule())
+		delete(missing, rule(filter))
 	}
 	for _, filter := range goal.Filters {
-		if missing[filter.rule()] {
+		if missing[rule(filter)] {
 			plan.AddFilters = append(plan.AddFilters, filter)
 		}
 	}
@@ -73,17 +78,17 @@ func Diff(state State, goal Goal) Plan {
 }
 
 // setsBeyond lists the sets that the others lack. A damaged one is not the same as a whole one.
-func setsBeyond(sets, others []SourceSet) []SourceSet {
-	return slices.DeleteFunc(slices.Clone(sets), func(set SourceSet) bool {
-		return slices.ContainsFunc(others, func(other SourceSet) bool { return other.Name == set.Name && other.Damaged == set.Damaged })
+func setsBeyond(sets, others []stored.SourceSet) []stored.SourceSet {
+	return slices.DeleteFunc(slices.Clone(sets), func(set stored.SourceSet) bool {
+		return slices.ContainsFunc(others, func(other stored.SourceSet) bool { return other.Name == set.Name && other.Damaged == set.Damaged })
 	})
 }
 
-func rowChanges(present, due []Row) (changes []RowChange) {
+func rowChanges(present, due []stored.Row) (changes []RowChange) {
 	unclaimed := slices.Clone(present)
 	for _, row := range due {
 		change := RowChange{New: row}
-		if i := slices.IndexFunc(unclaimed, func(old Row) bool { return old.UUID == row.UUID }); i >= 0 {
+		if i := slices.IndexFunc(unclaimed, func(old stored.Row) bool { return old.UUID == row.UUID }); i >= 0 {
 			change.Old = unclaimed[i]
 			unclaimed = slices.Delete(unclaimed, i, i+1)
 		}
@@ -99,24 +104,24 @@ func rowChanges(present, due []Row) (changes []RowChange) {
 	return changes
 }
 
-func (f Filter) rule() Filter {
+func rule(f stored.Filter) stored.Filter {
 	f.UUID = ""
 	return f
 }
 
-func differingColumns(old, due Row) (columns []string) {
+func differingColumns(old, due stored.Row) (columns []string) {
 	note := func(column string, same bool) {
 		if !same {
 			columns = append(columns, column)
 		}
 	}
-	isNew := func(check Check) bool { return check.UUID == "" }
+	isNew := func(check stored.Check) bool { return check.UUID == "" }
 	note(ColumnProtocol, old.Protocol == due.Protocol)
 	note(ColumnVIPs, maps.Equal(old.VIPs, due.VIPs))
 	note(ColumnExternalIDs, maps.Equal(old.ExternalIDs, due.ExternalIDs))
 	note(ColumnOptions, maps.Equal(old.Options, due.Options))
 	note(ColumnMappings, maps.Equal(old.Mappings, due.Mappings))
-	note(ColumnSelectionFields, slices.Equal(sorted(old.SelectionFields), sorted(due.SelectionFields)))
+	note(ColumnSelectionFields, slices.Equal(sets.Sorted(old.SelectionFields), sets.Sorted(due.SelectionFields)))
 	note(ColumnChecks, len(old.Checks) == len(due.Checks) && !slices.ContainsFunc(due.Checks, isNew))
 	return columns
 }
@@ -140,5 +145,12 @@ func (p Plan) ChangesSettings() bool {
 		sameCount := len(c.Old.Checks) == len(c.New.Checks)
 		return c.Old.Options[optionAffinity] != c.New.Options[optionAffinity] ||
 			sameCount && slices.Contains(c.Columns, ColumnChecks)
+	})
+}
+
+// MissesRow reports whether the intent has a protocol that no row serves.
+func MissesRow(state stored.State, wanted intent.Intent) bool {
+	return slices.ContainsFunc(intent.ProtocolsOf(wanted.LoadBalancer), func(protocol messages.Protocol) bool {
+		return !slices.ContainsFunc(state.Rows, func(row stored.Row) bool { return protocol == "" || row.Protocol == protocol })
 	})
 }

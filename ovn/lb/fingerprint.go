@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"ovnlb/messages"
+	"ovnlb/ovn/lb/stored"
 )
 
 var seed = maphash.MakeSeed()
@@ -18,10 +18,10 @@ func (p Plan) Fingerprint() (sum uint64) {
 	}
 	add := func(side, key, value string) { sum += maphash.Comparable(seed, [3]string{side, key, value}) }
 	for _, change := range slices.Concat(p.Rows, p.Auxiliary) {
-		for side, row := range map[string]Row{"old": change.Old, "new": change.New} {
+		for side, row := range map[string]stored.Row{"old": change.Old, "new": change.New} {
 			for _, column := range []map[string]string{row.VIPs, row.ExternalIDs, row.Options, row.Mappings} {
 				for key, value := range column {
-					if key != keyGeneration {
+					if key != stored.KeyGeneration {
 						add(side, key, value)
 					}
 				}
@@ -33,15 +33,5 @@ func (p Plan) Fingerprint() (sum uint64) {
 		}
 	}
 	add("filters", strconv.Itoa(len(p.AddFilters)), strconv.Itoa(len(p.DropFilters)))
-	return sum
-}
-
-// Failing differs, within one process, whenever another set of members is stored as failed.
-func (s Stored) Failing() (sum uint64) {
-	for id, status := range s.Health {
-		if status == messages.Down {
-			sum += maphash.String(seed, id)
-		}
-	}
 	return sum
 }

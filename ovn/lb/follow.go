@@ -7,15 +7,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/internal/sets"
+	"ovnlb/ovn/lb/locate"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 )
 
 // Topology is the topology around a load balancer that is not Stamped. Only a difference
 // between two of them moves its attachments, so the first look at it changes no traffic.
 type Topology struct {
-	attachments
+	locate.Attachments
 	nats []string
 	// overlooked holds the members that were down in a way that the incumbent does not notice. It is
 	// nil until this daemon has judged the rows.
@@ -24,12 +28,12 @@ type Topology struct {
 
 // Follow derives the goal for rows whose intent is not ours to trust. It keeps them as they are,
 // except for health, floating IPs, and whatever has come or gone since the earlier topology.
-func Follow(state State, stored Stored, earlier *Topology, world World) (Goal, *Topology) {
-	intent := stored.Intent
-	floating := floatingIPs(intent.VIPs, world)
-	now := topologyOf(state, intent, len(floating.all()) > 0, world)
+func Follow(state stored.State, decoded stored.Stored, earlier *Topology, world observed.World) (Goal, *Topology) {
+	intent := decoded.Intent
+	floating := locate.FloatingIPs(intent.VIPs, world)
+	now := topologyOf(state, intent, len(floating.All()) > 0, world)
 	earlier = cmp.Or(earlier, now)
-	look := healthLook{stored: stored, facts: world, earlier: earlier.overlooked, now: map[string]bool{}}
+	look := healthLook{stored: decoded, facts: world, earlier: earlier.overlooked, now: map[string]bool{}}
 	if world.Judge {
 		now.overlooked = look.now
 	}
@@ -37,12 +41,12 @@ func Follow(state State, stored Stored, earlier *Topology, world World) (Goal, *
 	frozen := len(state.Filters) > 0 ||
 		slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return len(l.AllowedCIDRs) > 0 })
 
-	goal := Goal{State: State{ID: state.ID, Filters: state.Filters, Sets: state.Sets}, Centralise: without(now.nats, earlier.nats)}
+	goal := Goal{State: stored.State{ID: state.ID, Filters: state.Filters, Sets: state.Sets}, Centralise: sets.Without(now.nats, earlier.nats)}
 	if !world.RollingBack() {
 		goal.Auxiliary = state.Auxiliary
 	}
 	health := map[string]messages.Operating{}
-	maps.Copy(health, stored.Health)
+	maps.Copy(health, decoded.Health)
 	for _, row := range state.Rows {
 		row.ExternalIDs, row.Mappings = maps.Clone(row.ExternalIDs), bracketMappings(row.Mappings)
 		if world.Judge {
@@ -50,116 +54,101 @@ func Follow(state State, stored Stored, earlier *Topology, world World) (Goal, *
 		}
 		if !frozen {
 			followFloatingIPs(&row, intent.VIPs, floating)
-			followRouters(&row, earlier.attachments, now.attachments)
+			followRouters(&row, earlier.Attachments, now.Attachments)
 		}
 		goal.Rows = append(goal.Rows, row)
 	}
-	goal.Tree = stored.tree(health)
+	goal.Tree = decoded.TreeWith(health)
 	return goal, now
 }
 
-func topologyOf(state State, intent Intent, exposed bool, facts Facts) *Topology {
-	sites, members := []site{}, guessMemberSites(state.Rows, intent)
+func topologyOf(state stored.State, intent intent.Intent, exposed bool, facts observed.Facts) *Topology {
+	sites, members := []locate.Site{}, guessMemberSites(state.Rows, intent)
 	for _, vip := range intent.VIPs {
 		if port, ok := facts.Port(vip.PortID); ok {
-			sites = append(sites, site{port.NetworkID, vip.Address})
+			sites = append(sites, locate.Site{NetworkID: port.NetworkID, Address: vip.Address})
 		}
 	}
-	s := &Topology{attachments: attachmentsOf(append(sites, members...), intent.VIPs, facts)}
+	s := &Topology{Attachments: locate.AttachmentsOf(append(sites, members...), intent.VIPs, facts)}
 	if exposed {
-		s.nats = distributedNATs(members, facts)
+		s.nats = locate.DistributedNATs(members, facts)
 	}
 	return s
 }
 
 // guessMemberSites pairs each member with each network in ls_refs, since foreign rows do not say
 // which is whose. A wrong pair matches no port and no router.
-func guessMemberSites(rows []Row, intent Intent) (sites []site) {
-	for _, networkID := range countedNetworks(rows) {
-		for _, member := range intent.memberSites() {
-			sites = append(sites, site{networkID, member.address})
+func guessMemberSites(rows []stored.Row, intent intent.Intent) (sites []locate.Site) {
+	for _, networkID := range stored.CountedNetworks(rows) {
+		for _, member := range locate.MemberSites(intent) {
+			sites = append(sites, locate.Site{NetworkID: networkID, Address: member.Address})
 		}
 	}
 	return sites
 }
 
-func countedNetworks(rows []Row) (networkIDs []string) {
-	for _, row := range rows {
-		var counts map[string]int
-		_ = json.Unmarshal([]byte(row.ExternalIDs[keySwitches]), &counts) // absent on a provider network
-		for name := range counts {
-			networkIDs = append(networkIDs, NetworkOf(name))
-		}
-	}
-	return sorted(networkIDs)
-}
-
 // healthLook is one look at the members of rows that are not Stamped.
 type healthLook struct {
-	stored       Stored
-	facts        Facts
+	stored       stored.Stored
+	facts        observed.Facts
 	earlier, now map[string]bool
 }
 
 // news returns a member's status, or nothing if the row is to stay as it is. A member that was
 // already overlooked at the first look is left alone, because that look must write nothing that the
 // incumbent would not have written.
-func (l healthLook) news(memberID string, w witnesses) messages.Operating {
-	was := l.stored.verdictOf(memberID)
-	if was.down && (l.earlier == nil || l.earlier[memberID]) {
-		was.reason = reasonHostSilent // foreign rows store no reason, and a host that is late may be the cause
+func (l healthLook) news(memberID string, w health.Witnesses) messages.Operating {
+	was := l.stored.VerdictOf(memberID)
+	if was.Down && (l.earlier == nil || l.earlier[memberID]) {
+		was.Reason = health.ReasonHostSilent // foreign rows store no reason, and a host that is late may be the cause
 	}
-	switch v := w.judge(was, 0); {
-	case v.overlooked():
+	switch v := w.Judge(was, 0); {
+	case v.Overlooked():
 		l.now[memberID] = true
-		if w.probe.Verdict != messages.Down && (l.earlier == nil || l.earlier[memberID]) {
+		if w.Probe.Verdict != messages.Down && (l.earlier == nil || l.earlier[memberID]) {
 			return ""
 		}
 		return messages.Down
-	case v.down:
+	case v.Down:
 		return messages.Down
-	case v.reason == reasonPassing || l.earlier[memberID]:
+	case v.Reason == health.ReasonPassing || l.earlier[memberID]:
 		return messages.Online
 	}
 	return ""
 }
 
 // follow stores a status only where it contradicts the row.
-func (l healthLook) follow(row *Row, health map[string]messages.Operating) {
+func (l healthLook) follow(row *stored.Row, statuses map[string]messages.Operating) {
 	changed := map[string]messages.Operating{}
 	for _, pool := range l.stored.Intent.Pools {
 		if pool.Monitor == nil || pool.Protocol != cmp.Or(row.Protocol, messages.TCP) {
 			continue
 		}
 		for _, member := range pool.Members {
-			mapping := row.Mappings[bracketed(member.Address)]
-			if mapping == "" || member.Disabled || health[member.ID] == messages.Offline {
+			mapping := row.Mappings[stored.Bracketed(member.Address)]
+			if mapping == "" || member.Disabled || statuses[member.ID] == messages.Offline {
 				continue
 			}
-			status := l.news(member.ID, witnessesOf(member, pool.Protocol, mapping, l.facts))
-			if status != "" && (status == messages.Down) != (health[member.ID] == messages.Down) {
+			status := l.news(member.ID, health.WitnessesOf(member, pool.Protocol, stored.MappedPort(mapping), l.facts))
+			if status != "" && (status == messages.Down) != (statuses[member.ID] == messages.Down) {
 				changed[member.ID] = status
 			}
 		}
 	}
 	if len(changed) > 0 {
-		stored, _ := parseHealth(row.ExternalIDs[keyMemberStatus]) // rows that do not parse are not followed
-		own := map[string]messages.Operating{}
-		maps.Copy(own, stored)
-		maps.Copy(own, changed)
-		maps.Copy(health, changed)
-		row.ExternalIDs[keyMemberStatus] = formatJSON("", own)
+		maps.Copy(statuses, changed)
+		stored.UpdateHealth(row.ExternalIDs, changed)
 	}
 }
 
 // followFloatingIPs gives a new floating IP the entries and checks of its VIP, and removes an old one's.
-func followFloatingIPs(row *Row, vips []messages.VIP, due floating) {
+func followFloatingIPs(row *stored.Row, vips []messages.VIP, due locate.Floating) {
 	had := row.FloatingIPs()
-	wanted := splitList(joinAddresses(due.all()))
-	if slices.Equal(sorted(had), sorted(wanted)) {
+	wanted := stored.SplitList(stored.JoinAddresses(due.All()))
+	if slices.Equal(sets.Sorted(had), sets.Sorted(wanted)) {
 		return
 	}
-	due.store(row.ExternalIDs, row.ExternalIDs)
+	stored.SetFloatingIPs(due, row.ExternalIDs, row.ExternalIDs)
 	entries, checks := map[string]string{}, slices.Clone(row.Checks)
 	maps.Copy(entries, row.VIPs)
 	for _, address := range append(had, wanted...) {
@@ -167,7 +156,7 @@ func followFloatingIPs(row *Row, vips []messages.VIP, due floating) {
 			continue
 		}
 		maps.DeleteFunc(entries, func(key, _ string) bool { return strings.HasPrefix(key, address+":") })
-		checks = slices.DeleteFunc(checks, func(check Check) bool { return check.isFor(address) })
+		checks = slices.DeleteFunc(checks, func(check stored.Check) bool { return isFor(check, address) })
 	}
 	for i, address := range due {
 		vip, fip := vips[i].Address.String(), address.String()
@@ -180,32 +169,32 @@ func followFloatingIPs(row *Row, vips []messages.VIP, due floating) {
 			}
 		}
 		for _, check := range row.Checks {
-			if check.isFor(vip) {
+			if isFor(check, vip) {
 				ids := map[string]string{}
 				maps.Copy(ids, check.ExternalIDs)
-				ids[keyCheckAddress] = fip
-				checks = append(checks, Check{VIP: strings.Replace(check.VIP, vip, fip, 1), Options: check.Options, ExternalIDs: ids})
+				ids[stored.KeyCheckAddress] = fip
+				checks = append(checks, stored.Check{VIP: strings.Replace(check.VIP, vip, fip, 1), Options: check.Options, ExternalIDs: ids})
 			}
 		}
 	}
 	row.VIPs, row.Checks = entries, checks
 }
 
-func (c Check) isFor(address string) bool {
+func isFor(c stored.Check, address string) bool {
 	if c.VIP == "" {
-		return c.ExternalIDs[keyCheckAddress] == address
+		return c.ExternalIDs[stored.KeyCheckAddress] == address
 	}
 	return c.VIP == address || strings.HasPrefix(c.VIP, address+":")
 }
 
-func followRouters(row *Row, earlier, now attachments) {
+func followRouters(row *stored.Row, earlier, now locate.Attachments) {
 	shift := func(names, earlier, now []string) []string {
-		return sorted(append(without(names, without(earlier, now)), without(now, earlier)...))
+		return sets.Sorted(append(sets.Without(names, sets.Without(earlier, now)), sets.Without(now, earlier)...))
 	}
-	row.Switches = shift(row.Switches, earlier.switches, now.switches)
-	row.Routers = shift(row.Routers, earlier.routers, now.routers)
-	if listed := row.ExternalIDs[keyRouters]; !slices.Equal(earlier.routers, now.routers) {
-		setKey(row.ExternalIDs, keyRouters, formatList(listed, shift(splitList(listed), earlier.routers, now.routers)))
+	row.Switches = shift(row.Switches, earlier.Switches, now.Switches)
+	row.Routers = shift(row.Routers, earlier.Routers, now.Routers)
+	if listed := row.ExternalIDs[stored.KeyRouters]; !slices.Equal(earlier.Routers, now.Routers) {
+		stored.SetKey(row.ExternalIDs, stored.KeyRouters, stored.FormatList(listed, shift(stored.SplitList(listed), earlier.Routers, now.Routers)))
 	}
 }
 
@@ -214,9 +203,9 @@ func bracketMappings(old map[string]string) map[string]string {
 	mended := maps.Clone(old)
 	for key, value := range old {
 		address, _ := netip.ParseAddr(key)
-		if portID, source := parseMapping(value); address.Is6() && source.IsValid() {
+		if portID, source := stored.ParseMapping(value); address.Is6() && source.IsValid() {
 			delete(mended, key)
-			mended[bracketed(address)] = cmp.Or(old[bracketed(address)], portID+":"+bracketed(source))
+			mended[stored.Bracketed(address)] = cmp.Or(old[stored.Bracketed(address)], portID+":"+stored.Bracketed(source))
 		}
 	}
 	return mended

@@ -5,6 +5,11 @@ import (
 	"slices"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/locate"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/stored"
 )
 
 // Topic is a kind of thing that a load balancer can depend on.
@@ -29,8 +34,8 @@ type Interest struct {
 	Address  netip.Addr
 }
 
-// Interest returns the key of the load balancers that probe this backend.
-func (b Backend) Interest() Interest {
+// BackendInterest returns the key of the load balancers that probe this backend.
+func BackendInterest(b observed.Backend) Interest {
 	key := Interest{Topic: OnBackend, Name: b.PortID, Address: b.Endpoint.Addr(), Port: b.Endpoint.Port()}
 	for i, protocol := range messages.Protocols {
 		if protocol == b.Protocol {
@@ -41,15 +46,15 @@ func (b Backend) Interest() Interest {
 }
 
 // AppendInterests adds what a load balancer depends on, possibly with repeats.
-func AppendInterests(interests []Interest, rows []Row, stored Stored) []Interest {
-	intent := stored.Intent.relayed()
+func AppendInterests(interests []Interest, rows []stored.Row, decoded stored.Stored) []Interest {
+	intent := proxies.Relayed(decoded.Intent)
 	for _, vip := range intent.VIPs {
 		interests = append(interests, Interest{Topic: OnVIPPort, Name: vip.PortID})
 	}
 	var networks []string
-	if stored.Origin == Stamped {
-		for _, s := range intent.sites() {
-			networks = append(networks, s.networkID)
+	if decoded.Origin == stored.Stamped {
+		for _, s := range locate.Sites(intent) {
+			networks = append(networks, s.NetworkID)
 		}
 		for _, subnetID := range intent.Found {
 			if networkID := intent.Subnets[subnetID].NetworkID; !slices.Contains(networks, networkID) {
@@ -57,7 +62,7 @@ func AppendInterests(interests []Interest, rows []Row, stored Stored) []Interest
 			}
 		}
 	} else {
-		networks = countedNetworks(rows)
+		networks = stored.CountedNetworks(rows)
 	}
 	for _, networkID := range networks {
 		interests = append(interests, Interest{Topic: OnNetwork, Name: networkID})
@@ -66,7 +71,7 @@ func AppendInterests(interests []Interest, rows []Row, stored Stored) []Interest
 	for _, front := range intent.Fronts {
 		interests = append(interests, Interest{Topic: OnProbes, Name: front.SubnetID})
 	}
-	for _, listener := range stored.Intent.Listeners {
+	for _, listener := range decoded.Intent.Listeners {
 		if intent.Provider == messages.ProviderOVNLB {
 			interests = append(interests, Interest{Topic: OnChild, Name: listener.ID})
 		}
@@ -80,38 +85,38 @@ func AppendInterests(interests []Interest, rows []Row, stored Stored) []Interest
 		interests = append(interests, Interest{Topic: OnChild, Name: pool.ID})
 		if pool.ProbedByAgents() {
 			probing = true
-		} else if pool.Monitored() || len(stored.checked) > 0 {
+		} else if pool.Monitored() || len(decoded.Checked) > 0 {
 			probing = true
 			interests = appendProbeInterests(interests, intent, pool, rows, networks)
 		}
 	}
 	// Members' ports matter only for mappings and for NAT.
-	if probing || stored.Exposed {
-		members := intent.memberSites()
-		if stored.Origin != Stamped {
+	if probing || decoded.Exposed {
+		members := locate.MemberSites(intent)
+		if decoded.Origin != stored.Stamped {
 			members = guessMemberSites(rows, intent)
 		}
 		for _, member := range members {
-			interests = append(interests, Interest{Topic: OnMember, Name: member.networkID, Address: member.address})
+			interests = append(interests, Interest{Topic: OnMember, Name: member.NetworkID, Address: member.Address})
 		}
 	}
 	return interests
 }
 
-func appendProbeInterests(interests []Interest, intent Intent, pool messages.Pool, rows []Row, networks []string) []Interest {
+func appendProbeInterests(interests []Interest, intent intent.Intent, pool messages.Pool, rows []stored.Row, networks []string) []Interest {
 	var lastSubnet string
 	var lastSource netip.Addr
 	for _, member := range pool.Members {
-		if subnetID := intent.subnetOf(member); subnetID != lastSubnet {
+		if subnetID := intent.SubnetOf(member); subnetID != lastSubnet {
 			lastSubnet = subnetID
 			interests = append(interests, Interest{Topic: OnProbes, Name: subnetID})
 		}
 		for _, row := range rows {
-			portID, source := parseMapping(row.Mappings[bracketed(member.Address)])
+			portID, source := stored.ParseMapping(row.Mappings[stored.Bracketed(member.Address)])
 			if portID == "" {
 				continue
 			}
-			interests = append(interests, Backend{portID, member.Endpoint(), pool.Protocol}.Interest())
+			interests = append(interests, BackendInterest(observed.Backend{PortID: portID, Endpoint: member.Endpoint(), Protocol: pool.Protocol}))
 			if source != lastSource {
 				lastSource = source
 				for _, networkID := range networks {

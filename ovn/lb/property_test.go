@@ -1,4 +1,4 @@
-package lb
+package lb_test
 
 import (
 	"errors"
@@ -14,6 +14,12 @@ import (
 	"pgregory.net/rapid"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/explain"
+	"ovnlb/ovn/lb/intent"
+	. "ovnlb/ovn/lb/internal/lbtest"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 )
 
 func TestMain(m *testing.M) {
@@ -29,7 +35,7 @@ func draw[T any](t *rapid.T, values ...T) T { return rapid.SampledFrom(values).D
 func rarely(t *rapid.T) bool { return draw(t, false, false, false, true) }
 
 func anyMember(t *rapid.T, id string) messages.Member {
-	m := member(id, draw(t, "a", "a6", "b", "c"), draw(t, 11, 12, 13, 14, 15))
+	m := Member(id, draw(t, "a", "a6", "b", "c"), draw(t, 11, 12, 13, 14, 15))
 	m.Port, m.Disabled, m.Weight, m.Backup = draw[uint16](t, 1, 80, 65535), rarely(t), draw(t, 1, 1, 0, 3, 256), rarely(t)
 	if m.Address.Is6() && rarely(t) {
 		m.Spelling = strings.ToUpper(m.Address.StringExpanded())
@@ -38,9 +44,9 @@ func anyMember(t *rapid.T, id string) messages.Member {
 }
 
 func anyLoadBalancer(t *rapid.T) messages.LoadBalancer {
-	lb := messages.LoadBalancer{ID: "lb", Name: rapid.String().Draw(t, "name"), Disabled: rarely(t), VIPs: []messages.VIP{mainVIP}}
+	lb := messages.LoadBalancer{ID: "lb", Name: rapid.String().Draw(t, "name"), Disabled: rarely(t), VIPs: []messages.VIP{MainVIP}}
 	if draw(t, false, true) {
-		lb.VIPs = append(lb.VIPs, messages.VIP{Address: host("a6", 100), PortID: "vip6", SubnetID: "a6"})
+		lb.VIPs = append(lb.VIPs, messages.VIP{Address: Address("a6", 100), PortID: "vip6", SubnetID: "a6"})
 	}
 	for i := range draw(t, 0, 1, 2, 3) {
 		pool := messages.Pool{
@@ -62,7 +68,7 @@ func anyLoadBalancer(t *rapid.T) messages.LoadBalancer {
 			listener.Protocol, listener.PoolID = pool.Protocol, pool.ID
 		}
 		if rarely(t) {
-			listener.AllowedCIDRs = []netip.Prefix{draw(t, cidr("10.0.2.0/24"), cidr("fd00::/16"), cidr("0.0.0.0/0"))}
+			listener.AllowedCIDRs = []netip.Prefix{draw(t, CIDR("10.0.2.0/24"), CIDR("fd00::/16"), CIDR("0.0.0.0/0"))}
 		}
 		lb.Listeners = append(lb.Listeners, listener)
 	}
@@ -70,11 +76,11 @@ func anyLoadBalancer(t *rapid.T) messages.LoadBalancer {
 }
 
 // anyRig returns a maker of identical empty rigs.
-func anyRig(t *rapid.T) func() *rig {
-	c, features := newCloud(), messages.Features{Weights: draw(t, false, true), BackupMembers: draw(t, false, true)}
-	c.float(draw(t, "", "203.0.113.50"))
-	c.probes[netip.AddrPortFrom(host("a", draw(t, 11, 12)), 80).String()] = Probe{Verdict: messages.Down}
-	return func() *rig { return &rig{cloud: c, features: features} }
+func anyRig(t *rapid.T) func() *Rig {
+	c, features := NewCloud(), messages.Features{Weights: draw(t, false, true), BackupMembers: draw(t, false, true)}
+	c.Float(draw(t, "", "203.0.113.50"))
+	c.Probes[netip.AddrPortFrom(Address("a", draw(t, 11, 12)), 80).String()] = observed.Probe{Verdict: messages.Down}
+	return func() *Rig { return &Rig{Cloud: c, Features: features} }
 }
 
 func inOrder(lb messages.LoadBalancer, members bool) messages.LoadBalancer {
@@ -91,13 +97,13 @@ func inOrder(lb messages.LoadBalancer, members bool) messages.LoadBalancer {
 func TestWhatIsRenderedDecodesToTheSame(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		lb, r := anyLoadBalancer(t), anyRig(t)()
-		r.apply(creation(lb))
-		stored := r.stored()
-		require.NoError(t, stored.Problem)
-		require.Equal(t, Stamped, stored.Origin)
-		require.Equal(t, inOrder(lb, false), inOrder(stored.Intent.LoadBalancer, false))
-		require.Empty(t, stored.Intent.UnknownSubnets())
-		require.Equal(t, r.tree, stored.Tree())
+		r.Apply(Creation(lb))
+		decoded := r.Stored()
+		require.NoError(t, decoded.Problem)
+		require.Equal(t, stored.Stamped, decoded.Origin)
+		require.Equal(t, inOrder(lb, false), inOrder(decoded.Intent.LoadBalancer, false))
+		require.Empty(t, decoded.Intent.UnknownSubnets())
+		require.Equal(t, r.Tree, decoded.Tree())
 	})
 }
 
@@ -105,9 +111,9 @@ func TestPlanningTwiceWritesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := anyRig(t)()
 		for _, request := range anyWayTo(t, anyLoadBalancer(t)) {
-			r.apply(request)
-			require.Empty(t, r.wake().Describe(), "after %s", request.Head().Name())
-			require.Empty(t, r.apply(request).Describe(), "repeating %s", request.Head().Name())
+			r.Apply(request)
+			require.Empty(t, r.Wake().Describe(), "after %s", request.Head().Name())
+			require.Empty(t, r.Apply(request).Describe(), "repeating %s", request.Head().Name())
 		}
 	})
 }
@@ -116,29 +122,29 @@ func TestTheOrderOfRequestsLeavesNoTrace(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		lb, newRig := anyLoadBalancer(t), anyRig(t)
 		direct, roundabout := newRig(), newRig()
-		direct.apply(creation(lb))
+		direct.Apply(Creation(lb))
 		for _, request := range anyWayTo(t, lb) {
-			roundabout.apply(request)
+			roundabout.Apply(request)
 		}
-		require.Equal(t, meaning(direct.state), meaning(roundabout.state))
-		require.Equal(t, direct.tree, roundabout.tree)
+		require.Equal(t, meaning(direct.State), meaning(roundabout.State))
+		require.Equal(t, direct.Tree, roundabout.Tree)
 	})
 }
 
 // meaning spells out a state without row identities or the order of members.
-func meaning(state State) (lines []string) {
+func meaning(state stored.State) (lines []string) {
 	for _, row := range state.Rows {
 		unordered := func(values map[string]string) map[string]string {
 			result := map[string]string{}
 			for key, value := range values {
-				items := splitList(value)
+				items := stored.SplitList(value)
 				slices.Sort(items)
 				result[key] = strings.Join(items, ",")
 			}
 			return result
 		}
 		row.VIPs, row.ExternalIDs = unordered(row.VIPs), unordered(row.ExternalIDs)
-		for _, facet := range row.facets() {
+		for _, facet := range lb.Facets(row) {
 			lines = append(lines, string(row.Protocol)+" "+facet)
 		}
 	}
@@ -154,17 +160,17 @@ func meaning(state State) (lines []string) {
 func anyWayTo(t *rapid.T, lb messages.LoadBalancer) []messages.Operation {
 	poolRequest := func(verb messages.Verb, pool messages.Pool) messages.Operation {
 		pool.Members, pool.Monitor = nil, nil
-		return messages.PoolOperation{Header: header(verb, messages.KindPool, pool.ID, pool.ID), Pool: pool}
+		return messages.PoolOperation{Header: Header(verb, messages.KindPool, pool.ID, pool.ID), Pool: pool}
 	}
 	listenerRequest := func(verb messages.Verb, listener messages.Listener) messages.Operation {
-		return messages.ListenerOperation{Header: header(verb, messages.KindListener, listener.ID, ""), Listener: listener}
+		return messages.ListenerOperation{Header: Header(verb, messages.KindListener, listener.ID, ""), Listener: listener}
 	}
-	rename := creation(lb)
+	rename := Creation(lb)
 	rename.Verb = messages.Update
 	stray := messages.Pool{ID: "stray", Protocol: draw(t, messages.Protocols...), Algorithm: messages.SourceIP, Persistence: 9}
 	var first []messages.Operation
 	chains := [][]messages.Operation{{rename}, {
-		poolRequest(messages.Create, stray), memberRequest(messages.Create, stray.ID, anyMember(t, "m")), poolRequest(messages.Delete, stray),
+		poolRequest(messages.Create, stray), MemberRequest(messages.Create, stray.ID, anyMember(t, "m")), poolRequest(messages.Delete, stray),
 	}}
 	for _, pool := range lb.Pools {
 		draft := pool
@@ -172,15 +178,15 @@ func anyWayTo(t *rapid.T, lb messages.LoadBalancer) []messages.Operation {
 		first = append(first, poolRequest(messages.Create, draft))
 		chains = append(chains, []messages.Operation{poolRequest(messages.Update, pool)})
 		if pool.Monitor != nil {
-			r := messages.MonitorOperation{Header: header(messages.Create, messages.KindMonitor, pool.Monitor.ID, pool.ID), Monitor: *pool.Monitor}
+			r := messages.MonitorOperation{Header: Header(messages.Create, messages.KindMonitor, pool.Monitor.ID, pool.ID), Monitor: *pool.Monitor}
 			chains = append(chains, []messages.Operation{r})
 		}
 		for _, m := range pool.Members {
 			draft, extra := m, anyMember(t, "x"+m.ID)
 			draft.Disabled, draft.Weight = rarely(t), 7
 			chains = append(chains,
-				[]messages.Operation{memberRequest(messages.Create, pool.ID, draft), memberRequest(messages.Update, pool.ID, m)},
-				[]messages.Operation{memberRequest(messages.Create, pool.ID, extra), memberRequest(messages.Delete, pool.ID, extra)})
+				[]messages.Operation{MemberRequest(messages.Create, pool.ID, draft), MemberRequest(messages.Update, pool.ID, m)},
+				[]messages.Operation{MemberRequest(messages.Create, pool.ID, extra), MemberRequest(messages.Delete, pool.ID, extra)})
 		}
 	}
 	for _, listener := range lb.Listeners {
@@ -188,7 +194,7 @@ func anyWayTo(t *rapid.T, lb messages.LoadBalancer) []messages.Operation {
 		chains = append(chains, []messages.Operation{listenerRequest(messages.Create, draft), listenerRequest(messages.Update, listener)})
 	}
 
-	way := append([]messages.Operation{creation(messages.LoadBalancer{ID: "lb", Disabled: rarely(t), VIPs: lb.VIPs})},
+	way := append([]messages.Operation{Creation(messages.LoadBalancer{ID: "lb", Disabled: rarely(t), VIPs: lb.VIPs})},
 		rapid.Permutation(first).Draw(t, "pools")...)
 	for len(chains) > 0 {
 		i := rapid.IntRange(0, len(chains)-1).Draw(t, "next")
@@ -200,51 +206,32 @@ func anyWayTo(t *rapid.T, lb messages.LoadBalancer) []messages.Operation {
 	return way
 }
 
-func TestTheComplementDeniesExactlyWhatIsNotAllowed(t *testing.T) {
-	anyAddress := rapid.Custom(func(t *rapid.T) netip.Addr {
-		return netip.AddrFrom4([4]byte{draw[byte](t, 0, 10, 255), 0, draw[byte](t, 0, 1, 255), rapid.Byte().Draw(t, "host")})
-	})
-	rapid.Check(t, func(t *rapid.T) {
-		allowed := []netip.Prefix{cidr("::/0")}
-		for range draw(t, 0, 1, 5) {
-			allowed = append(allowed, netip.PrefixFrom(anyAddress.Draw(t, "range"), rapid.IntRange(0, 32).Draw(t, "bits")).Masked())
-		}
-		denied := slices.Collect(complement(cidr("0.0.0.0/0"), allowed))
-		require.LessOrEqual(t, len(denied), 32*len(allowed))
-		for range 50 {
-			source := anyAddress.Draw(t, "source")
-			holds := func(prefix netip.Prefix) bool { return prefix.Contains(source) }
-			require.NotEqual(t, slices.ContainsFunc(allowed, holds), slices.ContainsFunc(denied, holds), source)
-		}
-	})
-}
-
 // FuzzStoredValues writes any text under any key of a sound row.
 func FuzzStoredValues(f *testing.F) {
-	sound := create(monitored(member("m1", "a", 11), member("m2", "b", 12)), messages.Features{}).state
+	sound := Create(Monitored(Member("m1", "a", 11), Member("m2", "b", 12)), messages.Features{}).State
 	for key, value := range sound.Rows[0].ExternalIDs {
 		f.Add(key, value, true)
 		f.Add(key, value[:len(value)/2], false)
 	}
 	f.Add("pool_q:D", "member_m_FD00:1::0011:80", false)
 	f.Fuzz(func(t *testing.T, key, value string, stamped bool) {
-		r := &rig{cloud: newCloud(), state: edited(sound, map[string]string{key: value})}
+		r := &Rig{Cloud: NewCloud(), State: Edited(sound, map[string]string{key: value})}
 		if !stamped {
-			r.state = edited(r.state, map[string]string{keyRecord: "", keyStamp: ""})
+			r.State = Edited(r.State, map[string]string{"ovnlb:record": "", stored.KeyStamp: ""})
 		}
-		stored := r.stored()
-		AppendInterests(nil, r.state.Rows, stored)
-		Explain(r.state, stored, r.world(), Evidence{})
-		require.Contains(t, stored.Tree(), messages.Object{Kind: messages.KindLoadBalancer, ID: "lb"})
-		if stored.Problem == nil {
-			goal, _ := Follow(r.state, stored, nil, r.world())
-			require.Equal(t, r.row().Switches, goal.Rows[0].Switches)
+		decoded := r.Stored()
+		lb.AppendInterests(nil, r.State.Rows, decoded)
+		explain.Members(r.State, decoded, r.World(), explain.Evidence{})
+		require.Contains(t, decoded.Tree(), messages.Object{Kind: messages.KindLoadBalancer, ID: "lb"})
+		if decoded.Problem == nil {
+			goal, _ := lb.Follow(r.State, decoded, nil, r.World())
+			require.Equal(t, r.Row().Switches, goal.Rows[0].Switches)
 		}
 
 		// Whatever was there, Octavia's copy leads to sound rows.
-		intent, _ := Recover(stored.Intent, monitored(member("m1", "a", 11)), nil, true)
-		r.converge(intent)
-		require.Equal(t, Stamped, r.stored().Origin)
-		require.Empty(t, r.wake().Describe())
+		intent, _ := intent.Recover(decoded.Intent, Monitored(Member("m1", "a", 11)), nil, true)
+		r.Converge(intent)
+		require.Equal(t, stored.Stamped, r.Stored().Origin)
+		require.Empty(t, r.Wake().Describe())
 	})
 }

@@ -1,3 +1,9 @@
+// Package lb derives the rows, attachments and filters that a load balancer should have, and the
+// transaction that leads to them.
+//
+// Every change takes the same steps: stored.Decode the rows, intent.Apply a request, Render the rows that
+// the intent and the facts call for, and Diff them against the present ones. Nothing in this package or
+// below it does I/O or reads a clock, and nothing changes its arguments unless its comment says so.
 package lb
 
 import (
@@ -5,9 +11,20 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/locate"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/permissions"
+	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/stored"
+)
+
+const (
+	optionAffinity = "affinity_timeout"
+	optionFlush    = "ct_flush"
 )
 
 // maxAffinity is the longest affinity_timeout that OVN honours.
@@ -19,43 +36,60 @@ var (
 	hashConnection = []string{"ip_dst", "ip_src", "tp_dst", "tp_src"}
 )
 
+// Goal is the state that a load balancer should have, and its statuses in that state.
+type Goal struct {
+	stored.State
+	// Centralise lists the NAT rows of members' floating IPs that must stop being distributed.
+	Centralise []string
+	Tree       messages.Tree
+}
+
 // Render derives the goal from the intent and the world. The present state lends only its row
 // identities, the keys that we do not know, and what cannot be found out at the moment.
-func Render(state State, stored Stored, intent Intent, world World) Goal {
-	intent, world.Features = Locate(intent, world), intent.Provider.Features(world.Features)
-	r := renderer{asked: intent, intent: intent.relayed(), world: world, stored: stored, floating: floatingIPs(intent.VIPs, world)}
-	for _, vip := range intent.VIPs {
+func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, world observed.World) Goal {
+	wanted, world.Features = Locate(wanted, world), wanted.Provider.Features(world.Features)
+	r := renderer{asked: wanted, intent: proxies.Relayed(wanted), world: world, stored: decoded, floating: locate.FloatingIPs(wanted.VIPs, world)}
+	for _, vip := range wanted.VIPs {
 		r.frontendIPs = append(r.frontendIPs, vip.Address)
 	}
-	r.frontendIPs = append(r.frontendIPs, r.floating.all()...)
-	kept := intent.Inherited
-	if len(intent.UnknownSubnets()) > 0 { // any present attachment may be there for such a subnet
-		kept = Inheritance(state, intent, world)
+	r.frontendIPs = append(r.frontendIPs, r.floating.All()...)
+	kept := wanted.Inherited
+	if len(wanted.UnknownSubnets()) > 0 { // any present attachment may be there for such a subnet
+		kept = Inheritance(state, wanted, world)
 	}
-	r.attachments = attachmentsOf(intent.permittedSites(), intent.VIPs, world).withInherited(kept, state.Rows)
-	r.rivals = rivalsAmong(r.attachments.routers, intent.VIPs, r.floating, world)
+	r.attachments = withInherited(locate.AttachmentsOf(permittedSites(wanted), wanted.VIPs, world), kept, state.Rows)
+	r.rivals = rivalsAmong(r.attachments.Routers, wanted.VIPs, r.floating, world)
 
-	goal := Goal{State: State{ID: intent.ID}}
-	goal.Filters, goal.Sets, r.closed = filters(intent.LoadBalancer, r.frontendIPs, r.attachments, world)
+	goal := Goal{State: stored.State{ID: wanted.ID}}
+	goal.Filters, goal.Sets, r.closed = filters(wanted.LoadBalancer, r.frontendIPs, r.attachments, world)
 	r.attachmentDigest = attachmentDigest(r.attachments, goal.Filters)
-	health := make(map[string]messages.Operating, len(stored.Health)+1)
-	protocols := protocolsOf(intent.LoadBalancer)
+	statuses := make(map[string]messages.Operating, len(decoded.Health)+1)
+	protocols := intent.ProtocolsOf(wanted.LoadBalancer)
 	for i, old := range reuse(state.Rows, protocols) {
 		row, auxiliary, rowHealth := r.row(old, protocols[i])
 		goal.Rows, goal.Auxiliary = append(goal.Rows, row), append(goal.Auxiliary, auxiliary...)
-		maps.Copy(health, rowHealth)
+		maps.Copy(statuses, rowHealth)
 	}
 	goal.Auxiliary = identify(goal.Auxiliary, state.Auxiliary, world)
-	if len(r.floating.all()) > 0 || intent.hasProviderVIP(world) {
-		goal.Centralise = distributedNATs(intent.permitted().memberSites(), world)
+	if len(r.floating.All()) > 0 || locate.HasProviderVIP(wanted, world) {
+		goal.Centralise = locate.DistributedNATs(locate.MemberSites(wanted.Permitted()), world)
 	}
-	goal.Tree = deriveTree(intent, health, r.closed)
+	goal.Tree = health.DeriveTree(wanted, statuses, r.closed)
 	return goal
 }
 
+// Locate finds the members and the proxies, and takes in any news about what the project may use.
+func Locate(intent intent.Intent, facts observed.Facts) intent.Intent {
+	intent = locate.Members(proxies.LocateFronts(intent, facts), facts)
+	if rights := facts.Rights(intent.ID); rights.ProjectID != "" {
+		intent = proxies.LocateFronts(permissions.Forbid(intent, rights, facts), facts)
+	}
+	return proxies.Update(intent, facts)
+}
+
 // reuse picks a present row for each protocol: its own, else one that is no longer needed, else none.
-func reuse(rows []Row, protocols []messages.Protocol) []Row {
-	picked, spare := make([]Row, len(protocols)), make([]Row, 0, len(rows))
+func reuse(rows []stored.Row, protocols []messages.Protocol) []stored.Row {
+	picked, spare := make([]stored.Row, len(protocols)), make([]stored.Row, 0, len(rows))
 	for _, row := range rows {
 		if i := slices.Index(protocols, row.Protocol); i >= 0 && picked[i].UUID == "" {
 			picked[i] = row
@@ -75,23 +109,23 @@ func reuse(rows []Row, protocols []messages.Protocol) []Row {
 type renderer struct {
 	// asked is what the keys store, and intent what OVN carries out. They differ in proxied listeners,
 	// and in what is forbidden.
-	asked, intent    Intent
-	world            World
-	stored           Stored
-	floating         floating
+	asked, intent    intent.Intent
+	world            observed.World
+	stored           stored.Stored
+	floating         locate.Floating
 	frontendIPs      []netip.Addr // the VIPs and their floating IPs
-	attachments      attachments
+	attachments      locate.Attachments
 	rivals           []rival
 	closed           bool
 	attachmentDigest string
 }
 
 // row renders the main row of one protocol, its auxiliary rows, and the statuses of its members.
-func (r renderer) row(old Row, protocol messages.Protocol) (Row, []Row, map[string]messages.Operating) {
-	listeners, pools := r.intent.ofProtocol(protocol)
-	row := Row{
+func (r renderer) row(old stored.Row, protocol messages.Protocol) (stored.Row, []stored.Row, map[string]messages.Operating) {
+	listeners, pools := r.intent.OfProtocol(protocol)
+	row := stored.Row{
 		UUID: old.UUID, Protocol: protocol, SelectionFields: hashConnection,
-		Switches: r.attachments.switches, Routers: withoutRivals(r.attachments.routers, r.rivals),
+		Switches: r.attachments.Switches, Routers: withoutRivals(r.attachments.Routers, r.rivals),
 		Mappings: mappings(r.intent, pools, old.Mappings, r.world),
 	}
 	// Both settings are the row's, so where pools disagree the stickier one wins.
@@ -105,36 +139,31 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, []Row, map[stri
 			row.SelectionFields = r.sourceFields()
 		}
 	}
-	health, assessed := make(map[string]messages.Operating, len(r.stored.Health)+1), make([]assessment, len(pools))
+	statuses, assessed := make(map[string]messages.Operating, len(r.stored.Health)+1), make([]assessment, len(pools))
 	for i, pool := range pools {
-		assessed[i] = r.assess(pool, row, old, health)
+		assessed[i] = r.assess(pool, row, old, statuses)
 		assessed[i].choose(affinity > 0 || protocol == messages.UDP, r.world)
 	}
 	row.Checks, row.VIPs = checks(r.frontendIPs, listeners, assessed, old.Checks), r.vips(listeners, assessed)
 	row.Options = options(row, old, affinity)
 	auxiliary := r.auxiliaries(row, assessed)
 	if r.asked.NeedsProxies() || len(r.asked.Forbidden) > 0 {
-		listeners, pools = r.asked.ofProtocol(protocol)
-		r.asked.noteForbidden(pools, health)
+		listeners, pools = r.asked.OfProtocol(protocol)
+		health.NoteForbidden(r.asked, pools, statuses)
 	}
 	if protocol == messages.TCP {
-		r.asked.noteUnserved(health)
+		proxies.NoteUnserved(r.asked, statuses)
 	}
-	row.ExternalIDs = r.keys(old.ExternalIDs, listeners, pools, health)
-	setKey(row.ExternalIDs, keyProxies, formatProxies(r.asked, protocol))
-	setKey(row.ExternalIDs, keyForbidden, formatForbidden(r.asked, listeners, pools))
-	setKey(row.ExternalIDs, keyDown, formatReasons(overlookedReasons(assessed)))
-	setKey(row.ExternalIDs, keyAuxiliary, formatRoles(auxiliary))
-	row.ExternalIDs[keyStamp] = stamp(protocol, row.ExternalIDs, health)
-	return row, auxiliary, health
+	row.ExternalIDs = r.stored.Encode(stored.Contents{
+		Intent: r.asked, Protocol: protocol, Listeners: listeners, Pools: pools,
+		Health: statuses, Reasons: overlookedReasons(assessed), Closed: r.closed, FloatingIPs: r.floating,
+		SwitchCounts: switchCounts(r.intent, pools, r.world), Routers: row.Routers,
+		Reach: r.attachmentDigest, Auxiliary: auxiliary,
+	}, old.ExternalIDs)
+	return row, auxiliary, statuses
 }
 
-func (intent Intent) ofProtocol(protocol messages.Protocol) ([]messages.Listener, []messages.Pool) {
-	return slices.DeleteFunc(slices.Clone(intent.Listeners), func(l messages.Listener) bool { return l.Protocol != protocol }),
-		slices.DeleteFunc(slices.Clone(intent.Pools), func(p messages.Pool) bool { return p.Protocol != protocol })
-}
-
-func options(row, old Row, affinity int) map[string]string {
+func options(row, old stored.Row, affinity int) map[string]string {
 	due := map[string]string{}
 	maps.Copy(due, old.Options)
 	delete(due, optionAffinity)
@@ -174,54 +203,9 @@ func (r renderer) vips(listeners []messages.Listener, pools []assessment) map[st
 			}
 			for _, frontendIP := range r.frontendIPs {
 				key := netip.AddrPortFrom(frontendIP, listener.Port).String()
-				setKey(vips, key, formatBackends(pool.backends[frontendIP.Is4()], r.world.Features))
+				stored.SetKey(vips, key, formatBackends(pool.backends[frontendIP.Is4()], r.world.Features))
 			}
 		}
 	}
 	return vips
-}
-
-func (r renderer) keys(old map[string]string, listeners []messages.Listener, pools []messages.Pool, health map[string]messages.Operating) map[string]string {
-	keys := make(map[string]string, len(old)+2)
-	for key, value := range old {
-		if !isKnownKey(key) {
-			keys[key] = value
-		}
-	}
-	keys[keyEnabled] = "True"
-	if r.intent.Disabled {
-		keys[keyEnabled] = "False"
-	}
-	var ports []string
-	for _, vip := range r.intent.VIPs {
-		ports = append(ports, vip.PortID)
-	}
-	keys[keyVIP] = r.frontendIPs[0].String()
-	setKey(keys, keyVIPPort, ports[0])
-	setKey(keys, keyAdditionalVIPs, joinAddresses(r.frontendIPs[1:len(ports)]))
-	setKey(keys, keyAdditionalPorts, strings.Join(ports[1:], ","))
-	r.floating.store(keys, old)
-
-	for _, listener := range listeners {
-		keys[objectKey(listenerPrefix, listener.ID, listener.Disabled)] = formatListener(listener)
-	}
-	var monitors []string
-	for _, pool := range pools {
-		keys[objectKey(poolPrefix, pool.ID, pool.Disabled)] = formatMembers(pool.Members)
-		if pool.Monitor != nil {
-			monitors = append(monitors, pool.Monitor.ID)
-		}
-	}
-	setKey(keys, keyMonitors, formatJSON(old[keyMonitors], sorted(monitors)))
-	setKey(keys, keyMemberStatus, formatHealth(old[keyMemberStatus], health))
-	setKey(keys, keySwitches, formatJSON(old[keySwitches], switchCounts(r.intent, pools, r.world)))
-	setKey(keys, keyRouters, formatList(old[keyRouters], withoutRivals(r.attachments.routers, r.rivals)))
-	setKey(keys, keyFound, formatFound(r.intent, pools))
-	storeChecks(keys, r.intent.Provider, pools)
-	storeSettings(keys, r.asked, listeners, pools)
-	keys[keyReach] = r.attachmentDigest
-	own := newRecord(r.asked, listeners, pools, r.closed)
-	own.Seal = seal(keys)
-	keys[keyRecord] = r.formatRecord(own, old[keyRecord])
-	return keys
 }

@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/internal/sets"
+	"ovnlb/ovn/lb/locate"
+	"ovnlb/ovn/lb/observed"
 )
 
 // rival is a router that must not carry the main rows. A router answers ARP for every key of its
@@ -17,7 +20,7 @@ type rival struct {
 	needed bool
 }
 
-func rivalsAmong(routers []string, vips []messages.VIP, fips floating, facts Facts) (rivals []rival) {
+func rivalsAmong(routers []string, vips []messages.VIP, fips locate.Floating, facts observed.Facts) (rivals []rival) {
 	if len(routers) < 2 {
 		return nil
 	}
@@ -25,12 +28,12 @@ func rivalsAmong(routers []string, vips []messages.VIP, fips floating, facts Fac
 		r := rival{router: router}
 		for i, vip := range vips {
 			port, _ := facts.Port(vip.PortID)
-			serves := touches(router, port.NetworkID, vip.Address, facts)
+			serves := locate.Touches(router, port.NetworkID, vip.Address, facts)
 			if slices.Contains(routers, port.FloatingRouter) {
 				serves = router == port.FloatingRouter
 			}
 			r.needed = r.needed || serves
-			answers := func(p RouterPort) bool { return p.holds(fips[i]) }
+			answers := func(p observed.RouterPort) bool { return p.Holds(fips[i]) }
 			if !serves && slices.ContainsFunc(facts.RouterPorts(router), answers) {
 				r.foreign = append(r.foreign, fips[i])
 			}
@@ -44,18 +47,7 @@ func rivalsAmong(routers []string, vips []messages.VIP, fips floating, facts Fac
 
 func withoutRivals(routers []string, rivals []rival) []string {
 	for _, r := range rivals {
-		routers = without(routers, []string{r.router})
+		routers = sets.Without(routers, []string{r.router})
 	}
 	return routers
-}
-
-// touches reports whether a router has a port in the subnet of an address.
-func touches(router, networkID string, address netip.Addr, facts Facts) bool {
-	return slices.ContainsFunc(facts.RouterPorts(router), func(port RouterPort) bool {
-		return port.NetworkID == networkID && port.holds(address)
-	})
-}
-
-func (p RouterPort) holds(address netip.Addr) bool {
-	return slices.ContainsFunc(p.Prefixes, func(prefix netip.Prefix) bool { return prefix.Contains(address) })
 }

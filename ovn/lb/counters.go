@@ -1,0 +1,34 @@
+package lb
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"ovnlb/ovn/lb/stored"
+)
+
+// Advance gives a rendered goal the next generation, if its intent is not the state's. That is the time
+// in Unix milliseconds, so that rows which are made anew also rank above those that were lost.
+func Advance(state stored.State, goal Goal, now time.Time) Goal {
+	if goal.Stamps() == state.Stamps() {
+		return goal
+	}
+	return goal.withKey(stored.KeyGeneration, strconv.FormatInt(max(state.Generation()+1, now.UnixMilli()), 10))
+}
+
+func (g Goal) withKey(key, value string) Goal {
+	g.Rows = slices.Clone(g.Rows)
+	for i, row := range g.Rows {
+		g.Rows[i].ExternalIDs = maps.Clone(row.ExternalIDs)
+		g.Rows[i].ExternalIDs[key] = value
+	}
+	return g
+}
+
+// TakeOver counts one more takeover in the goal. Even if nothing else changes, the guard then lets
+// only one of the daemons that read this state commit, and so release the operation.
+func TakeOver(state stored.State, goal Goal) Goal {
+	return goal.withKey(stored.KeyTakeovers, strconv.Itoa(state.Takeovers()+1))
+}

@@ -1,0 +1,153 @@
+package explain
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ovnlb/messages"
+)
+
+// Rule is an ACL on the packets that are delivered to a port.
+type Rule struct {
+	Priority int
+	Match    string
+	Action   string
+}
+
+// AddressSets names the sets of addresses that the rule refers to, leaving out those of port groups.
+func (r Rule) AddressSets() (names []string) {
+	for field := range strings.FieldsSeq(r.Match) {
+		if name, ok := strings.CutPrefix(field, "$"); ok && !strings.HasPrefix(name, portGroupPrefix) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+const portGroupPrefix = "pg_"
+
+// sources are the clients that a match applies to.
+type sources struct {
+	prefixes []netip.Prefix
+	// groups are security groups, whose ports it applies to.
+	groups []string
+}
+
+var protocolNumbers = map[messages.Protocol]string{messages.TCP: "6", messages.UDP: "17", messages.SCTP: "132"}
+
+// packet is a client's first packet, as it arrives at a member.
+type packet struct {
+	protocol messages.Protocol
+	target   netip.AddrPort
+}
+
+func (p packet) family() string {
+	if p.target.Addr().Is4() {
+		return "ip4"
+	}
+	return "ip6"
+}
+
+func everywhere(like netip.Addr) netip.Prefix { return netip.PrefixFrom(like, 0).Masked() }
+
+// sourcesOf evaluates a match of the form that Neutron writes: terms joined by &&.
+func (p packet) sourcesOf(match string, sets map[string][]netip.Prefix) (from sources, understood bool) {
+	from, understood = sources{prefixes: []netip.Prefix{everywhere(p.target.Addr())}}, true
+	if strings.ContainsAny(match, "|(!{") {
+		return sources{}, false
+	}
+	for term := range strings.SplitSeq(match, "&&") {
+		fields := strings.Fields(term)
+		var known bool
+		holds := true
+		if len(fields) == 3 && fields[0] == p.family()+".src" && fields[1] == "==" {
+			from, known = parseSources(fields[2], sets)
+		} else {
+			holds, known = p.meets(fields)
+		}
+		if known && !holds {
+			return sources{}, true
+		}
+		understood = understood && known
+	}
+	return from, understood
+}
+
+func parseSources(text string, sets map[string][]netip.Prefix) (from sources, known bool) {
+	if group, ok := strings.CutPrefix(text, "$"+portGroupPrefix); ok {
+		group = strings.TrimSuffix(strings.TrimSuffix(group, "_ip4"), "_ip6")
+		return sources{groups: []string{strings.ReplaceAll(group, "_", "-")}}, true
+	}
+	if name, ok := strings.CutPrefix(text, "$"); ok {
+		from.prefixes, known = sets[name]
+		return from, known
+	}
+	prefix, known := ParseRange(text)
+	return sources{prefixes: []netip.Prefix{prefix}}, known
+}
+
+// ParseRange reads an address or a prefix, as OVN writes them.
+func ParseRange(text string) (netip.Prefix, bool) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return netip.PrefixFrom(address, address.BitLen()), true
+	}
+	prefix, err := netip.ParsePrefix(text)
+	return prefix.Masked(), err == nil
+}
+
+// meets evaluates one term that is not about the source address.
+func (p packet) meets(term []string) (holds, known bool) {
+	if len(term) != 1 && len(term) != 3 {
+		return false, false
+	}
+	layer, field, _ := strings.Cut(term[0], ".")
+	present := layer == "ip" || layer == p.family() || layer == string(p.protocol)
+	switch {
+	case layer == "outport": // the rule was found through a group of the member's port
+		return true, true
+	case !slices.Contains([]string{"ip", "ip4", "ip6", "tcp", "udp", "sctp", "icmp", "icmp4", "icmp6"}, layer):
+		return false, false
+	case len(term) == 1 || !present:
+		return present, true
+	case term[0] == "ip.proto":
+		return term[2] == protocolNumbers[p.protocol], term[1] == "=="
+	}
+	limit, err := strconv.Atoi(term[2])
+	port := int(p.target.Port())
+	holds, known = map[string]bool{"==": port == limit, ">=": port >= limit, "<=": port <= limit}[term[1]]
+	return holds, known && err == nil && field == "dst"
+}
+
+// admission is what a port's rules make of a packet.
+type admission struct {
+	sources
+	// filtered means that the packet is dropped unless it comes from one of the sources.
+	filtered bool
+	// stateless means that some source is admitted by a rule that does not let the replies out.
+	stateless bool
+	// obscure holds the matches that could not be evaluated.
+	obscure []string
+}
+
+func (p packet) admission(rules []Rule, sets map[string][]netip.Prefix) (a admission) {
+	floor := -1
+	for _, rule := range rules {
+		from, understood := p.sourcesOf(rule.Match, sets)
+		if !understood {
+			a.obscure = append(a.obscure, rule.Match)
+		} else if rule.drops() && slices.Contains(from.prefixes, everywhere(p.target.Addr())) {
+			a.filtered, floor = true, max(floor, rule.Priority)
+		}
+	}
+	for _, rule := range rules {
+		if from, understood := p.sourcesOf(rule.Match, sets); understood && !rule.drops() && rule.Priority > floor {
+			a.prefixes, a.groups = append(a.prefixes, from.prefixes...), append(a.groups, from.groups...)
+			a.stateless = a.stateless || rule.Action == "allow-stateless" && len(from.prefixes)+len(from.groups) > 0
+		}
+	}
+	return a
+}
+
+func (r Rule) drops() bool { return r.Action == "drop" || r.Action == "reject" }

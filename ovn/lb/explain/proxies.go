@@ -1,0 +1,92 @@
+package explain
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/internal/sets"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
+)
+
+// sendsTo reports whether any request to the listener could reach the pool.
+func sendsTo(listener messages.Listener, poolID string) bool {
+	return listener.PoolID == poolID ||
+		slices.ContainsFunc(listener.Policies, func(p messages.Policy) bool { return p.PoolID == poolID && p.InForce() })
+}
+
+// proxies looks at the way from the clients to the proxies, and from there to a member of a proxied pool.
+func (e *explainer) proxies(member messages.Member, port observed.Port) {
+	intent := e.stored.Intent
+	listeners := slices.DeleteFunc(slices.Clone(intent.Listeners), func(l messages.Listener) bool {
+		return l.Disabled || !sendsTo(l, e.pool.ID)
+	})
+	if len(listeners) == 0 || intent.Disabled {
+		return
+	}
+	if !proxies.HasRouter(intent, e.world) {
+		e.blocked(true, "the VIP %s has no router, so no client reaches the proxies: add its subnet to a router",
+			intent.VIPs[0].Address)
+		return
+	}
+	var serving, troubled []string
+	omitted := true
+	for _, p := range intent.Enlisted {
+		e.note(p.Isolated, "the proxy on %s reaches no member of some pool, so it gets connections only while "+
+			"no other is healthy", p.Host)
+		if !slices.ContainsFunc(listeners, func(l messages.Listener) bool { return proxies.Serves(p, l, e.stored.Health) }) {
+			troubled = append(troubled, p.Host)
+			continue
+		}
+		serving, omitted = append(serving, p.Host), omitted && slices.Contains(p.Revision.Omitted, member.ID)
+	}
+	e.blocked(len(serving) == 0, "no proxy serves its listeners; `ovnlb agents` says why")
+	e.blocked(len(serving) > 0 && omitted, "the proxies have no port in its subnet; `ovnlb agents` says why")
+	e.note(len(serving) > 0, "its traffic comes from the proxy on %s", strings.Join(serving, " or "))
+	e.note(len(serving) > 0 && len(troubled) > 0, "the proxy on %s gets no connections", strings.Join(troubled, " or "))
+	e.rejections(member, listeners)
+	e.checked("the VIP's router", "the proxies")
+	e.admitsProxies(member, port)
+}
+
+// rejections names what HAProxy does not serve as it was asked for, on the way to a member.
+func (e *explainer) rejections(member messages.Member, listeners []messages.Listener) {
+	objects := []messages.Object{{Kind: messages.KindPool, ID: e.pool.ID}, {Kind: messages.KindMember, ID: member.ID}}
+	if e.pool.Monitor != nil {
+		objects = append(objects, messages.Object{Kind: messages.KindMonitor, ID: e.pool.Monitor.ID})
+	}
+	for _, listener := range listeners {
+		objects = slices.AppendSeq(objects, listener.All)
+	}
+	for _, object := range objects {
+		reason := proxies.Rejection(e.stored.Intent, object.ID)
+		e.note(reason != "", "HAProxy has rejected %s of the %s, and serves its previous form if it has one: %s",
+			object.ID, object.Kind, reason)
+	}
+}
+
+// admitsProxies compares the member's security groups with the subnet that the proxies connect from.
+func (e *explainer) admitsProxies(member messages.Member, port observed.Port) {
+	groups, read := e.evidence.Ports[port.ID]
+	source := e.stored.Intent.Subnets[member.SubnetID].Prefix
+	if !read || !source.Contains(member.Address) {
+		return
+	}
+	a := packet{messages.TCP, member.Endpoint()}.admission(groups.Rules, e.evidence.AddressSets)
+	if len(a.obscure) > 0 {
+		e.note(true, "its security groups were not checked, because of the rule %#q", a.obscure[0])
+		return
+	}
+	e.checked("its security groups")
+	if a.filtered && !sets.Covers(a.prefixes, source) {
+		text := fmt.Sprintf("%s not all of %s on TCP port %d, and the proxies may have any address there",
+			describeGroups(groups.IDs), source, member.Port)
+		shut := !slices.ContainsFunc(a.prefixes, source.Overlaps)
+		e.blocked(shut, "%s", text)
+		e.note(!shut, "%s", text)
+		e.admit(member, port, groups.IDs, []netip.Prefix{source})
+	}
+}

@@ -1,0 +1,82 @@
+package explain
+
+import (
+	"net/netip"
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/locate"
+	"ovnlb/ovn/lb/observed"
+)
+
+func (e *explainer) vipsFor(address netip.Addr) []messages.VIP {
+	return slices.DeleteFunc(slices.Clone(e.stored.Intent.VIPs), func(vip messages.VIP) bool {
+		return vip.Address.Is4() != address.Is4()
+	})
+}
+
+// routes looks at the way from the clients to a VIP, from there to the member, and back.
+func (e *explainer) routes(member messages.Member, port observed.Port) {
+	var routed, unrouted []messages.VIP
+	for _, vip := range e.vipsFor(member.Address) {
+		if vipPort, exists := e.world.Port(vip.PortID); !exists {
+			continue
+		} else if len(e.routersAt(vipPort.NetworkID, vip.Address)) > 0 {
+			routed = append(routed, vip)
+			e.ownPort(vip, vipPort)
+		} else {
+			unrouted = append(unrouted, vip)
+		}
+	}
+	for _, vip := range unrouted {
+		const text = "the VIP %s has no router, so nothing answers ARP for it: add its subnet to a router"
+		e.blocked(len(routed) == 0, text, vip.Address)
+		e.hindered(len(routed) > 0, text, vip.Address)
+	}
+	if len(routed) == 0 {
+		return
+	}
+	e.checked("the VIP's router")
+	if port.ID == "" {
+		return
+	}
+	joined, exposed := false, false
+	for _, vip := range routed {
+		vipPort, _ := e.world.Port(vip.PortID)
+		exposed = exposed || vipPort.NetworkID == port.NetworkID || vipPort.FloatingIP.IsValid()
+		joined = joined || vipPort.NetworkID == port.NetworkID ||
+			slices.ContainsFunc(e.routersAt(vipPort.NetworkID, vip.Address), func(router string) bool {
+				return locate.Touches(router, port.NetworkID, member.Address, e.world)
+			})
+	}
+	e.blocked(!joined, "no router joins its subnet to the VIP's, so only clients on its own side can reach it")
+	_, provider := e.world.Switch(port.NetworkID)
+	e.hindered(joined && provider && exposed,
+		"it is on the provider network, so it answers the clients on that network "+
+			"and beyond it directly, and they discard the answers: give it an address behind the router")
+	e.checked("the way to it and back")
+}
+
+// routersAt lists the routers that have a port in a subnet and can answer for an address there.
+func (e *explainer) routersAt(networkID string, address netip.Addr) (routers []string) {
+	for _, port := range e.world.Interfaces(networkID) {
+		if port.Holds(address) {
+			routers = append(routers, port.Router)
+		}
+	}
+	for _, router := range e.row.Routers {
+		if locate.Touches(router, networkID, address, e.world) {
+			routers = append(routers, router)
+		}
+	}
+	return routers
+}
+
+// ownPort looks for a VIP port that answers ARP in place of the router.
+func (e *explainer) ownPort(vip messages.VIP, port observed.Port) {
+	e.hindered(port.AnswersARP && !e.world.OwnedVIPPortsWork() && locate.Carries(port.NetworkID, e.world),
+		"OVN answers ARP for the VIP %s with the MAC address of its port %s, "+
+			"which cuts off the clients on that network: clear the device_owner of a port that ovnlb made, "+
+			"or set ignore_lsp_down=false for OVN in Neutron",
+		vip.Address, port.ID)
+}

@@ -1,0 +1,5 @@
+package lb
+
+const ARPDelay = arpDelay
+
+var Facets = facets

@@ -1,0 +1,101 @@
+package proxies
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
+)
+
+// ProxyDemand is what one load balancer needs of its proxies.
+type ProxyDemand struct {
+	// Known means that the rows can be trusted. The rest is empty otherwise, or if no listener is proxied.
+	Known bool
+	// Rowless means that there are no rows at all.
+	Rowless bool
+
+	Digest  string
+	Rebuild int64
+	// Subnets lists those in which each proxy needs a port, the fronts first.
+	Subnets   []ProxySubnet
+	Listeners []messages.Listener
+	Pools     []messages.Pool
+	StandIns  []messages.Policy
+	// ListenerIDs includes the disabled ones, which may still have connections.
+	ListenerIDs []string
+	// Enlisted holds the proxies that the rows name.
+	Enlisted []intent.Proxy
+}
+
+type ProxySubnet struct {
+	ID string
+	messages.Subnet
+	Gateway netip.Addr
+	// VIP is set for a front.
+	VIP netip.Addr
+}
+
+// DemandOf gives the same answer, in the same order, on every daemon.
+func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
+	intent := decoded.Intent
+	demand := ProxyDemand{Known: decoded.Origin == stored.Stamped, Rowless: decoded.Origin == stored.Absent}
+	if !demand.Known || !intent.NeedsProxies() {
+		return demand
+	}
+	// A later rendering may find the fronts that are missing, and must not have lost the ports by then.
+	if len(intent.Fronts) == 0 {
+		return ProxyDemand{}
+	}
+	demand.Digest, demand.Rebuild, demand.Enlisted = intent.ProxyDigest, intent.Rebuild, intent.Enlisted
+	demand.Listeners, demand.Pools = proxiedObjects(intent)
+	demand.StandIns = intent.StandIns
+	for _, listener := range intent.Listeners {
+		demand.ListenerIDs = append(demand.ListenerIDs, listener.ID)
+	}
+	add := func(id string, vip netip.Addr) {
+		subnet, known := intent.Subnets[id]
+		if known && !slices.ContainsFunc(demand.Subnets, func(s ProxySubnet) bool { return s.ID == id }) {
+			demand.Subnets = append(demand.Subnets, ProxySubnet{id, subnet, gatewayIn(intent, id, facts), vip})
+		}
+	}
+	for _, front := range intent.Fronts {
+		add(front.SubnetID, front.VIP)
+	}
+	for _, id := range proxiedSubnets(intent) {
+		add(id, netip.Addr{})
+	}
+	return demand
+}
+
+// Find returns the proxy with that id, if the rows name it.
+func (d ProxyDemand) Find(proxyID string) (intent.Proxy, bool) {
+	if i := slices.IndexFunc(d.Enlisted, func(p intent.Proxy) bool { return p.ID == proxyID }); i >= 0 {
+		return d.Enlisted[i], true
+	}
+	return intent.Proxy{}, false
+}
+
+// proxiedObjects returns what the proxies serve, in the order of the ids.
+func proxiedObjects(intent intent.Intent) (listeners []messages.Listener, pools []messages.Pool) {
+	intent = intent.Permitted()
+	for _, listener := range intent.Listeners {
+		// OVN alone could not disable one, because a neighbour can dial a proxy's own address.
+		if intent.Proxies(listener) && !listener.Disabled && !intent.Disabled {
+			listeners = append(listeners, listener)
+		}
+	}
+	pools = slices.DeleteFunc(slices.Clone(intent.Pools), func(pool messages.Pool) bool { return !pool.Proxied() })
+	slices.SortFunc(listeners, func(a, b messages.Listener) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(pools, func(a, b messages.Pool) int { return cmp.Compare(a.ID, b.ID) })
+	return listeners, pools
+}
+
+// proxyDigest changes with anything that a user has asked the proxies for.
+func proxyDigest(intent intent.Intent) string {
+	listeners, pools := proxiedObjects(intent)
+	return stored.Digest([]any{listeners, pools, intent.Fronts})
+}

@@ -1,0 +1,180 @@
+// Package proxies decides what one load balancer's proxies must serve, which of them are in service,
+// and when a change has reached them.
+package proxies
+
+import (
+	"slices"
+
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/internal/sets"
+	"ovnlb/ovn/lb/observed"
+)
+
+// The rows remember which proxies are in service, and the last word about each. So traffic stays as it
+// is while host agents are silent, and every daemon renders the same vips.
+
+// ProxyCount is how many proxies a load balancer has.
+const ProxyCount = 2
+
+// Condition sums up a proxy for an operator.
+type Condition string
+
+const (
+	Starting    Condition = "starting"
+	Serving     Condition = "serving"
+	Stopped     Condition = "down"
+	Unreachable Condition = "unreachable"
+	Outdated    Condition = "outdated"
+	Isolated    Condition = "isolated"
+	Retiring    Condition = "retiring"
+)
+
+func ConditionOf(p intent.Proxy) Condition {
+	switch {
+	case p.Retiring:
+		return Retiring
+	case p.Down:
+		return Stopped
+	case p.Unreachable:
+		return Unreachable
+	case p.Outdated:
+		return Outdated
+	case p.Isolated:
+		return Isolated
+	}
+	return Serving
+}
+
+// suspect proxies get connections only while no other is healthy.
+func suspect(p intent.Proxy) bool { return p.Down || p.Unreachable || p.Outdated || p.Isolated }
+
+// Update brings the proxies in service up to date. Silence changes nothing.
+func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
+	earlier := wanted.Enlisted
+	if wanted.Enlisted, wanted.ProxyDigest = nil, ""; !wanted.NeedsProxies() {
+		wanted.StandIns = nil
+		return wanted
+	}
+	wanted.ProxyDigest = proxyDigest(wanted)
+	deployment := facts.Deployment(wanted.ID)
+	proxies := slices.Clone(earlier)
+	for _, placed := range deployment.Proxies {
+		known := slices.ContainsFunc(proxies, func(p intent.Proxy) bool { return p.ID == placed.ID() })
+		if !known && placed.State != nil && placed.State.Up && len(placed.Ports) > 0 {
+			proxies = append(proxies, intent.Proxy{
+				ID: placed.ID(), Host: placed.Host, Rebuild: placed.Rebuild, Ports: placed.Ports, Isolated: true,
+			})
+		}
+	}
+	proxies = slices.DeleteFunc(proxies, func(p intent.Proxy) bool {
+		return !slices.ContainsFunc(p.Ports, func(port observed.FrontPort) bool {
+			_, exists := facts.Port(port.ID)
+			return exists
+		})
+	})
+	for i := range proxies {
+		hear(&proxies[i], deployment.Find(proxies[i].ID))
+	}
+	for i := range proxies {
+		weigh(&proxies[i], proxies, deployment, wanted.ProxyDigest)
+	}
+	for i, p := range proxies {
+		proxies[i].Isolated = !p.Retiring && isolated(p, proxies, wanted, deployment, facts)
+	}
+	retire(proxies, wanted, deployment, facts)
+	wanted.Enlisted, wanted.StandIns = proxies, rememberStandIns(wanted, deployment)
+	return wanted
+}
+
+// hear takes the word of the proxy's own agent.
+func hear(p *intent.Proxy, placed observed.Placed) {
+	state := placed.State
+	if state == nil || p.Retiring {
+		return
+	}
+	if p.Down, p.Outdated = !state.Up, false; p.Down {
+		return
+	}
+	if len(placed.Ports) > 0 {
+		p.Ports = placed.Ports
+	}
+	p.Revision, p.Listeners, p.Rejected, p.Awaiting = state.Revision, sets.Sorted(state.Listeners), nil, nil
+	for _, rejection := range state.Rejected {
+		if rejection.AwaitsSecret {
+			p.Awaiting = sets.Sorted(append(p.Awaiting, rejection.Object.ID))
+			continue
+		}
+		if p.Rejected == nil {
+			p.Rejected = map[string]string{}
+		}
+		p.Rejected[rejection.Object.ID] = rejection.Reason
+	}
+}
+
+// weigh takes the word of the other proxies' agents. OVN cannot see that a proxy hangs, or that its host is dead.
+func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, digest string) {
+	own := deployment.Find(p.ID).State
+	var reached, missed, overtaken bool
+	// A proxy that reaches no peer, while none speaks against it, is the last one standing.
+	alone := own != nil && own.Up
+	for _, peer := range all {
+		if peer.ID == p.ID || peer.Retiring {
+			continue
+		}
+		if own != nil {
+			answers, decided := own.Peers[peer.ID]
+			alone = alone && decided && !answers
+		}
+		if state := deployment.Find(peer.ID).State; state != nil {
+			answers, decided := state.Peers[p.ID]
+			reached, missed = reached || answers, missed || decided && !answers
+			overtaken = overtaken || state.Up && state.Revision.Digest == digest
+		}
+	}
+	if reached || missed || alone {
+		p.Unreachable = missed && !reached
+	}
+	p.Outdated = p.Outdated || own == nil && overtaken && p.Revision.Digest != digest
+}
+
+// retire takes a proxy out of service only when enough others are known to serve all that it does.
+func retire(proxies []intent.Proxy, wanted intent.Intent, deployment observed.Deployment, facts observed.Facts) {
+	leaving := func(p intent.Proxy) bool { return p.Rebuild < wanted.Rebuild || deployment.Find(p.ID).Drained }
+	for i := len(proxies) - 1; i >= 0; i-- { // Of a surplus, the newest goes.
+		old, successors := proxies[i], 0
+		for _, p := range proxies {
+			placed := deployment.Find(p.ID)
+			if p.ID != old.ID && placed.State != nil && !placed.Lost && !leaving(p) && replaces(p, old, wanted) &&
+				carriesTraffic(p, facts) {
+				successors++
+			}
+		}
+		enough := ProxyCount
+		if leaving(old) {
+			enough = max(1, deployment.Hosts)
+		}
+		if leaving(old) && (old.Down || old.Unreachable) {
+			enough = 1
+		}
+		proxies[i].Retiring = old.Retiring || successors >= enough
+	}
+}
+
+// replaces is false of a proxy that lacks a secret, or an object's previous form, which the old one still has.
+func replaces(p intent.Proxy, old intent.Proxy, intent intent.Intent) bool {
+	lacks := func(id string) bool {
+		listener := intent.Listener(id)
+		return listener != nil && !listener.Disabled && !slices.Contains(p.Listeners, id)
+	}
+	return !p.Retiring && !suspect(p) && p.Revision.Digest == intent.ProxyDigest &&
+		!slices.ContainsFunc(old.Listeners, lacks) &&
+		len(sets.Without(p.Revision.Omitted, old.Revision.Omitted))+len(sets.Without(p.Awaiting, old.Awaiting)) == 0
+}
+
+// carriesTraffic reports whether OVN has caught up with the proxy's ports, so that it will be in vips.
+func carriesTraffic(p intent.Proxy, facts observed.Facts) bool {
+	return !slices.ContainsFunc(p.Ports, func(front observed.FrontPort) bool {
+		port, exists := facts.Port(front.ID)
+		return !exists || port.Link == observed.LinkDown || port.Disabled || facts.Host(front.ID).State == observed.HostSilent
+	})
+}

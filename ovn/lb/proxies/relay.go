@@ -1,0 +1,101 @@
+package proxies
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/stored"
+)
+
+// To OVN, a proxied listener is an ordinary one whose members are the proxies. Giving it such a pool
+// lets probes, verdicts and draining work for proxies as they do for any member.
+
+// proxyMonitor makes OVN skip a proxy whose process has died within about four seconds, with no daemon.
+var proxyMonitor = messages.Monitor{ID: "proxies", Interval: 2, Timeout: 1, Rise: 1, Fall: 2}
+
+// Relayed returns the intent that OVN carries out. The proxied pools stay, with no listener.
+func Relayed(intent intent.Intent) intent.Intent {
+	if intent = intent.Permitted(); !intent.NeedsProxies() {
+		return intent
+	}
+	listeners, pools := slices.Clone(intent.Listeners), slices.Clone(intent.Pools)
+	for i, listener := range listeners {
+		if !intent.Proxies(listener) {
+			continue
+		}
+		pool := messages.Pool{
+			ID: "proxies-" + listener.ID, Protocol: messages.TCP, Algorithm: messages.SourceIPPort, Monitor: &proxyMonitor,
+		}
+		for _, proxy := range intent.Enlisted {
+			pool.Members = append(pool.Members, members(proxy, listener)...)
+		}
+		listeners[i].PoolID, listeners[i].Settings, listeners[i].Policies = pool.ID, messages.ListenerSettings{}, nil
+		pools = append(pools, pool)
+	}
+	intent.Listeners, intent.Pools = listeners, pools
+	return intent
+}
+
+// members has one for each front, if the proxy serves the listener.
+func members(p intent.Proxy, listener messages.Listener) (members []messages.Member) {
+	if !slices.Contains(p.Listeners, listener.ID) {
+		return nil
+	}
+	for _, port := range p.Ports {
+		member := messages.Member{
+			ID: fmt.Sprintf("proxy-%.48s-%d", port.ID, listener.Port), SubnetID: port.SubnetID,
+			Address: port.Address, Port: listener.Port, Weight: 1, Backup: suspect(p),
+		}
+		if p.Retiring {
+			member.Weight = 0
+		}
+		members = append(members, member)
+	}
+	return members
+}
+
+// Serves reports whether a listener's connections reach the proxy, and are answered.
+func Serves(p intent.Proxy, listener messages.Listener, health map[string]messages.Operating) bool {
+	return !p.Down && slices.ContainsFunc(members(p, listener), func(m messages.Member) bool {
+		return health[m.ID] == messages.Online
+	})
+}
+
+// NoteUnserved marks in health the listeners that no proxy serves, and the objects that some proxy
+// does not serve as they were asked for.
+func NoteUnserved(wanted intent.Intent, health map[string]messages.Operating) {
+	if !wanted.NeedsProxies() {
+		return
+	}
+	for _, listener := range wanted.Listeners {
+		serves := func(p intent.Proxy) bool { return Serves(p, listener, health) }
+		if wanted.Proxies(listener) && !wanted.Disabled && !slices.ContainsFunc(wanted.Enlisted, serves) {
+			health[listener.ID] = messages.Down
+		}
+	}
+	for object := range wanted.All {
+		if Rejection(wanted, object.ID) != "" && health[object.ID] != messages.Offline {
+			health[object.ID] = messages.Down
+		}
+	}
+}
+
+// Rejection returns HAProxy's reason against the present form of an object, if it has one.
+func Rejection(intent intent.Intent, id string) string {
+	for _, p := range intent.Enlisted {
+		if reason, rejected := p.Rejected[id]; rejected && !p.Retiring && p.Revision.Digest == intent.ProxyDigest {
+			return cmp.Or(reason, "no reason was given")
+		}
+	}
+	return ""
+}
+
+// ProxyHealthChanged reports whether a goal has another verdict on some proxy. No status shows that while
+// the other proxy serves.
+func ProxyHealthChanged(decoded stored.Stored, goal stored.State) bool {
+	return len(decoded.Intent.Enlisted) > 0 && !maps.Equal(decoded.Health, stored.Decode(goal.ID, goal.Rows).Health)
+}

@@ -1,0 +1,3 @@
+package stored
+
+var Stamp = stamp

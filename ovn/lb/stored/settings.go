@@ -1,0 +1,64 @@
+package stored
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
+)
+
+// keySettings holds the intent that only proxies carry out. The seal covers it.
+const keySettings = "ovnlb:settings"
+
+// storedSettings is the value of ovnlb:settings. Of a certificate or a key it has only a digest.
+type storedSettings struct {
+	ProxyTCP  bool                             `json:"proxy_tcp,omitzero"`
+	Rebuild   int64                            `json:"rebuild,omitzero"`
+	Listeners map[string]storedListener        `json:"listeners,omitempty"`
+	Pools     map[string]messages.PoolSettings `json:"pools,omitempty"`
+}
+
+type storedListener struct {
+	messages.ListenerSettings
+	Policies []messages.Policy `json:"policies,omitempty"`
+}
+
+func storeSettings(keys map[string]string, intent intent.Intent, listeners []messages.Listener, pools []messages.Pool) {
+	if intent.Provider != messages.ProviderOVNLB {
+		return
+	}
+	own := storedSettings{intent.ProxyTCP, intent.Rebuild, map[string]storedListener{}, map[string]messages.PoolSettings{}}
+	for _, listener := range listeners {
+		own.Listeners[listener.ID] = storedListener{listener.Settings, listener.Policies}
+	}
+	for _, pool := range pools {
+		if pool.Proxied() {
+			own.Pools[pool.ID] = pool.Settings
+		}
+	}
+	SetKey(keys, keySettings, formatJSON("", own))
+}
+
+// readSettings completes the listeners and pools of one row, and counts the listeners that it has nothing for.
+func (d *decoder) readSettings(text string, listeners []messages.Listener, pools []messages.Pool) (missing int) {
+	if text == "" {
+		return len(listeners)
+	}
+	var own storedSettings
+	if err := json.Unmarshal([]byte(text), &own); err != nil {
+		d.complain(keySettings, fmt.Errorf("not a JSON object of settings: %w", err))
+	}
+	d.Intent.ProxyTCP, d.Intent.Rebuild = own.ProxyTCP, own.Rebuild
+	for i, listener := range listeners {
+		stored, has := own.Listeners[listener.ID]
+		if listeners[i].Settings, listeners[i].Policies = stored.ListenerSettings, stored.Policies; !has {
+			missing++
+		}
+	}
+	for i, pool := range pools {
+		pools[i].Settings = own.Pools[pool.ID]
+	}
+	return missing
+}
