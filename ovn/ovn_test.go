@@ -234,10 +234,10 @@ func TestANewerSouthboundSchema(t *testing.T) {
 		require.NoError(t, err)
 	}
 	r.Read(func(view View) {
-		verdict := func(port uint16) messages.Operating {
-			return view.Probe(observed.Backend{PortID: "vm", Endpoint: netip.AddrPortFrom(address(0, 11), port), Protocol: messages.TCP}).Verdict
+		status := func(port uint16) messages.Operating {
+			return view.Probe(observed.Backend{PortID: "vm", Endpoint: netip.AddrPortFrom(address(0, 11), port), Protocol: messages.TCP}).Status
 		}
-		assert.Equal(t, messages.Down, verdict(1))
-		assert.Empty(t, verdict(2))
+		assert.Equal(t, messages.Down, status(1))
+		assert.Empty(t, status(2))
 	})
 }

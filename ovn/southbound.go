@@ -41,7 +41,7 @@ type southbound struct {
 }
 
 type monitor struct {
-	verdict      messages.Operating
+	status       messages.Operating
 	since        time.Time
 	seen         time.Duration // the uptime at which the row was first seen
 	portID, kind string
@@ -118,18 +118,18 @@ func (m *monitor) patch(c *ovsdb.Change, now time.Time) {
 		case "type":
 			m.kind = intern(c.String())
 		case "status":
-			m.verdict, m.since = verdicts[c.String()], now
-			m.passed = m.passed || m.verdict == messages.Online
+			m.status, m.since = probeStatuses[c.String()], now
+			m.passed = m.passed || m.status == messages.Online
 		}
 	}
 }
 
-var verdicts = map[string]messages.Operating{"online": messages.Online, "offline": messages.Down, "error": messages.Down}
+var probeStatuses = map[string]messages.Operating{"online": messages.Online, "offline": messages.Down, "error": messages.Down}
 
-// keepTimes carries over since when a verdict has held, across a reconnection.
+// keepTimes carries over since when a status has held, across a reconnection.
 func (s *southbound) keepTimes(old *southbound) {
 	for backend, m := range s.byBackend {
-		if was := old.byBackend[backend]; was != nil && was.verdict == m.verdict {
+		if was := old.byBackend[backend]; was != nil && was.status == m.status {
 			m.since, m.seen, m.passed = was.since, was.seen, was.passed
 		}
 	}

@@ -82,7 +82,7 @@ func (r proxyRoster) addChecks(members map[string]*duty) {
 			duties[subnet.ID] = &duty{loadBalancerID: id}
 			for _, p := range proxies {
 				port, has := p.portIn(subnet, demand)
-				if enlisted, inRows := demand.Find(p.spec.ID); has && inRows && !enlisted.Retiring {
+				if registered, inRows := demand.Find(p.spec.ID); has && inRows && !registered.Retiring {
 					source, _ := port.AddressIn(subnet.Subnet)
 					duties[subnet.ID].probers = append(duties[subnet.ID].probers, prober{p.Host, p.spec.ID, source.Addr()})
 				}
@@ -176,10 +176,10 @@ func (f *fleet) reviewProxies(now time.Time) bool {
 	t, wanted := trouble{map[string]bool{}, map[string]bool{}}, map[messages.SecretID]messages.Object{}
 	short := map[string]time.Time{}
 	for id, p := range f.proxies.byID {
-		enlisted, inRows := f.proxies.demand[p.LoadBalancerID].Find(id)
+		registered, inRows := f.proxies.demand[p.LoadBalancerID].Find(id)
 		state, h := f.stateOf(p), f.hosts[p.Host]
-		p.troubledSince = since(p.troubledSince, now, state == nil || !state.Up || enlisted.Unreachable)
-		p.retiredSince = since(p.retiredSince, now, enlisted.Retiring)
+		p.troubledSince = since(p.troubledSince, now, state == nil || !state.Up || registered.Unreachable)
+		p.retiredSince = since(p.retiredSince, now, registered.Retiring)
 		limit := f.config.LostAfter
 		if !p.troubledSince.IsZero() {
 			short[p.LoadBalancerID] = cmp.Or(f.proxies.shortSince[p.LoadBalancerID], now)

@@ -34,9 +34,9 @@ func groupProxies(ports []ovn.AgentPort) map[string][]proxy {
 
 // portIn returns the proxy's port in a subnet. Of two, it takes the one that the rows send traffic to.
 func (p proxy) portIn(subnet proxies.ProxySubnet, demand proxies.ProxyDemand) (found ovn.AgentPort, ok bool) {
-	enlisted, _ := demand.Find(p.ID())
+	registered, _ := demand.Find(p.ID())
 	for _, port := range p.ports {
-		listed := slices.ContainsFunc(enlisted.Ports, func(front observed.FrontPort) bool { return front.ID == port.ID })
+		listed := slices.ContainsFunc(registered.Ports, func(front observed.FrontPort) bool { return front.ID == port.ID })
 		if _, fits := port.AddressIn(subnet.Subnet); fits && (!ok || listed) {
 			found, ok = port, true
 		}
@@ -95,18 +95,18 @@ func placeProxies(demand map[string]proxies.ProxyDemand, ports []ovn.AgentPort, 
 		}
 		elsewhere := slices.ContainsFunc(hosts, func(host string) bool { return !occupied(host) })
 		for _, p := range running[id] {
-			enlisted, inRows := due.Find(p.ID())
+			registered, inRows := due.Find(p.ID())
 			// Starting afresh on the same host would only undo the progress of one that is slow to start.
 			lost := t.lost[p.ID()] && (inRows || elsewhere || byHost[p.Host].Presence != Live)
-			wanted := !enlisted.Retiring && !lost && !byHost[p.Host].Drained && p.Rebuild >= due.Rebuild
-			if len(due.Subnets) == 0 || enlisted.Retiring && t.ended[p.ID()] || !inRows && !wanted {
+			wanted := !registered.Retiring && !lost && !byHost[p.Host].Drained && p.Rebuild >= due.Rebuild
+			if len(due.Subnets) == 0 || registered.Retiring && t.ended[p.ID()] || !inRows && !wanted {
 				plan.remove = append(plan.remove, p.ports...)
 				continue
 			}
 			if wanted {
 				missing--
 			}
-			if !enlisted.Retiring {
+			if !registered.Retiring {
 				plan.complete(p, due)
 			}
 		}

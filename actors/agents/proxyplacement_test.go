@@ -43,8 +43,8 @@ func liveAgents(hosts ...string) (agents []Agent) {
 func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
 	a, b := intent.Proxy{ID: siteOn("a").ID()}, intent.Proxy{ID: siteOn("b").ID()}
 	retired := intent.Proxy{ID: a.ID, Retiring: true}
-	needing := func(enlisted ...intent.Proxy) proxies.ProxyDemand {
-		return proxies.ProxyDemand{Known: true, Subnets: []proxies.ProxySubnet{frontSubnet}, Enlisted: enlisted}
+	needing := func(registered ...intent.Proxy) proxies.ProxyDemand {
+		return proxies.ProxyDemand{Known: true, Subnets: []proxies.ProxySubnet{frontSubnet}, Registered: registered}
 	}
 	rebuilt := needing(a, b)
 	rebuilt.Rebuild = 1

@@ -64,8 +64,8 @@ type Proxy struct {
 
 func (f *fleet) describeProxy(p *placed) Proxy {
 	shown := Proxy{ID: p.spec.ID, LoadBalancerID: p.LoadBalancerID, Condition: proxies.Starting}
-	if enlisted, inRows := f.proxies.demand[p.LoadBalancerID].Find(p.spec.ID); inRows {
-		shown.Condition = proxies.ConditionOf(enlisted)
+	if registered, inRows := f.proxies.demand[p.LoadBalancerID].Find(p.spec.ID); inRows {
+		shown.Condition = proxies.ConditionOf(registered)
 	}
 	for _, port := range p.ports {
 		shown.Addresses = append(shown.Addresses, port.Addresses...)
@@ -102,7 +102,7 @@ func (f *fleet) describe() *State {
 			continue
 		}
 		serving := 0
-		for _, p := range demand.Enlisted {
+		for _, p := range demand.Registered {
 			if proxies.ConditionOf(p) == proxies.Serving {
 				serving++
 			}

@@ -128,8 +128,8 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 		return err
 	}
 	if d.rendered && d.intent.NeedsProxies() {
-		// Unless a user waits, there is no time to give. An object can still be pending when the
-		// load balancer no longer is.
+		// Wait for the proxies only if some object is pending, since no user is waiting otherwise. Every
+		// object is checked, because one can still be pending when the load balancer no longer is.
 		var asked time.Time
 		if len(intent.Pending(octavia.Statuses)) > 0 {
 			asked = slices.MaxFunc([]time.Time{c.accepted, time.UnixMilli(d.goal.Generation())}, time.Time.Compare)
@@ -186,7 +186,8 @@ func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome 
 	if e.Goal == protocol.Rebuild {
 		d.intent.Inherited = nil
 	} else if d.stored.Origin == stored.Foreign {
-		// By Octavia's whole copy, so that what is being deleted leaves no inheritance.
+		// Look for unexplained attachments with Octavia's whole copy, including objects that are being deleted.
+		// Otherwise the networks of those objects would count as inherited, and stay attached.
 		whole := *d
 		whole.intent.LoadBalancer = c.octavia.copy
 		if err := t.learnSubnets(ctx, &whole); err != nil {

@@ -87,7 +87,9 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	}
 
 	switch {
-	case d.stored.Origin == stored.Absent && north && !vanished: // remains go, unless the rows may soon be back
+	case d.stored.Origin == stored.Absent && north && !vanished:
+		// The empty goal deletes the filters and auxiliary rows that the load balancer has left behind. If its
+		// rows have only just vanished they are kept, because a comparison may be about to restore the rows.
 	case d.stored.Origin == stored.Absent || !north && !south || d.stored.Problem != nil:
 		return p, nil //nolint:nilerr // the problem is the row's, and trying again would not help
 	case d.stored.Origin != stored.Stamped:

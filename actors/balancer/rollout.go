@@ -51,7 +51,7 @@ func (t *task) conclude(goal lb.Goal, outcome intent.Outcome, asked time.Time, f
 // servedLate reports whether the proxies have taken something only after its request may have given up on them.
 func (t *task) servedLate(d *draft) bool {
 	waited := time.Since(time.UnixMilli(d.state.Generation()))
-	return waited >= min(proxies.StragglerTime, t.env.Protocol.PendingGrace) && proxies.ServesMore(d.stored, d.goal.State)
+	return waited >= min(proxies.CatchUpTime, t.env.Protocol.PendingGrace) && proxies.ServesMore(d.stored, d.goal.State)
 }
 
 // awaitFacts returns when the cache's facts are newer than a draft's, or when a short time has passed.

@@ -80,7 +80,7 @@ func newStatusTree(state stored.State, stored stored.Stored, facts observed.Fact
 			tree.L7[object.ID] = status
 		}
 	}
-	for _, proxy := range intent.Enlisted {
+	for _, proxy := range intent.Registered {
 		tree.Proxies = append(tree.Proxies, ProxyStatus{proxy, proxies.ConditionOf(proxy)})
 	}
 	for _, pool := range intent.Pools {

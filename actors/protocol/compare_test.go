@@ -43,12 +43,12 @@ func TestRequestInterruptsAComparison(t *testing.T) {
 	s.send(Compare{})
 	s.accept(messages.Create, messages.KindMember)
 	s.say("The cancelled reading is ignored.")
-	finish[Read](s, settled)
+	finish[Read](s, quiet)
 }
 
 func TestRulesOfTakeover(t *testing.T) {
 	const no, likely, exact = messages.NoMatch, messages.LikelyMatch, messages.ExactMatch
-	settle, grace := defaults.SettleTime, defaults.PendingGrace
+	settleTime, grace := defaults.SettleTime, defaults.PendingGrace
 	own := func(verb messages.Verb, change func(*request)) []request {
 		r := request{Request: Request{Sequence: 2, Accepted: epoch, Verb: verb}}
 		change(&r)
@@ -63,18 +63,18 @@ func TestRulesOfTakeover(t *testing.T) {
 		waited, connected time.Duration
 		rows              Rows
 		assumed           bool
-		want              verdict
+		want              decision
 	}{
-		"another's, within the grace": {waited: grace - 1, connected: grace, want: wait},
-		"another's, after the grace":  {waited: grace, connected: grace, want: proceed},
-		"another's, just reconnected": {waited: grace, connected: 3*settle - 1, want: waitAfterReconnect},
-		"certainly ours":              {own: own(messages.Update, as), match: exact, want: proceed},
-		"probably ours, at once":      {own: own(messages.Update, as), match: likely, connected: grace, want: wait},
-		"probably ours, when settled": {own: own(messages.Update, as), match: likely, waited: settle, connected: settle, want: proceed},
-		"not ours after all":          {own: own(messages.Update, as), match: no, want: discard},
-		"an update that may be done":  {own: own(messages.Update, delivered), match: exact, want: wait},
-		"a creation that may be done": {own: own(messages.Create, delivered), match: exact, want: proceed},
-		"ours came before a later":    {own: own(messages.Update, overtaken), match: exact, want: discard},
+		"another's, within the grace":      {waited: grace - 1, connected: grace, want: wait},
+		"another's, after the grace":       {waited: grace, connected: grace, want: proceed},
+		"another's, just reconnected":      {waited: grace, connected: 3*settleTime - 1, want: waitAfterReconnect},
+		"certainly ours":                   {own: own(messages.Update, as), match: exact, want: proceed},
+		"probably ours, at once":           {own: own(messages.Update, as), match: likely, connected: grace, want: wait},
+		"probably ours, after settle_time": {own: own(messages.Update, as), match: likely, waited: settleTime, connected: settleTime, want: proceed},
+		"not ours after all":               {own: own(messages.Update, as), match: no, want: discard},
+		"an update that may be done":       {own: own(messages.Update, delivered), match: exact, want: wait},
+		"a creation that may be done":      {own: own(messages.Create, delivered), match: exact, want: proceed},
+		"ours came before a later":         {own: own(messages.Update, overtaken), match: exact, want: discard},
 		"ours, but perhaps taken over": {
 			own: own(messages.Create, func(r *request) { r.Accepted = epoch.Add(-grace) }), match: exact,
 			rows: Rows{Takeovers: 1}, want: wait,
@@ -116,9 +116,9 @@ func TestOldOperationIsWatchedFirstIfTheRowsCountATakeover(t *testing.T) {
 }
 
 func TestOneReadingDoesNotMakeALoadBalancerGone(t *testing.T) {
-	s, gone := newStory(t), Reading{Rows: settled.Rows, Octavia: OctaviaView{Gone: true}}
+	s, gone := newStory(t), Reading{Rows: quiet.Rows, Octavia: OctaviaView{Gone: true}}
 	s.send(Resumed{[]Request{s.request(messages.Update, messages.KindPool)}})
-	finish[Read](s, settled)
+	finish[Read](s, quiet)
 	finish[Barrier](s, Done{})
 
 	finish[Read](s, gone)
@@ -132,7 +132,7 @@ func TestReasonsToPostponeAComparison(t *testing.T) {
 	for want, tell := range map[Reason]func(s *story){
 		OctaviaChanged: func(s *story) {
 			s.send(Compare{})
-			finish[Read](s, settled)
+			finish[Read](s, quiet)
 			finish[Plan](s, Planned{Changes: true})
 			finish[Barrier](s, Done{})
 			finish[Read](s, pending(epoch))
@@ -156,7 +156,7 @@ func TestReasonsToPostponeAComparison(t *testing.T) {
 			s.send(Compare{})
 			s.storeHealth()
 			s.send(Delivered{Acknowledged})
-			finish[Read](s, settled)
+			finish[Read](s, quiet)
 			finish[Plan](s, Planned{Changes: true})
 		},
 		Reason(Inconsistent): func(s *story) {
@@ -202,7 +202,7 @@ func TestOwnRequestDoesWithoutTheAPIOnlyAfterLongFailure(t *testing.T) {
 func TestWhatCannotBeFinishedIsAbandoned(t *testing.T) {
 	s := newStory(t)
 	s.send(Compare{})
-	finish[Read](s, settled)
+	finish[Read](s, quiet)
 	finish[Plan](s, Impossible)
 	assert.Equal(t, Abandon, emitted[Plan](s)[0].Goal)
 
@@ -212,7 +212,7 @@ func TestWhatCannotBeFinishedIsAbandoned(t *testing.T) {
 		finish[Read](s, Panicked)
 		s.tick()
 	}
-	finish[Read](s, settled)
+	finish[Read](s, quiet)
 	assert.Equal(t, Abandon, emitted[Plan](s)[0].Goal)
 }
 
@@ -220,14 +220,14 @@ func TestSync(t *testing.T) {
 	s := transcribe(t)
 	s.say("A dry run stops at the plan.")
 	s.send(Sync{ID: 1, DryRun: true})
-	finish[Read](s, settled)
+	finish[Read](s, quiet)
 	finish[Plan](s, Planned{Changes: true})
 
 	s.say("A real one is answered when Octavia has its statuses. One whose operator has gone is dropped.")
 	s.send(Sync{ID: 2})
 	s.send(Sync{ID: 3})
 	s.send(SyncAbandoned{3})
-	s.compareUpToRepair(settled, Planned{})
+	s.compareUpToRepair(quiet, Planned{})
 	finish[Repair](s, Repaired{Statuses: released})
 	s.send(Delivered{Acknowledged})
 
@@ -241,7 +241,7 @@ func TestSync(t *testing.T) {
 	s.send(Sync{ID: 5})
 	finish[Read](s, Outage)
 	s.send(Sync{ID: 6})
-	finish[Read](s, settled)
+	finish[Read](s, quiet)
 	finish[Plan](s, Impossible)
 	finish[Plan](s, Planned{})
 }

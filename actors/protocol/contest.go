@@ -6,8 +6,8 @@ const (
 	// A write that has to be repeated within this time, or three times settle_time, counts as undone.
 	undoneWithin = 10 * time.Second
 	// A write that keeps being undone is withheld for a time that doubles between these two.
-	firstTruce   = time.Minute
-	longestTruce = time.Hour
+	firstPause   = time.Minute
+	longestPause = time.Hour
 )
 
 // contest brings daemons to rest that derive different rows from the same facts, because their
@@ -20,7 +20,7 @@ type contest struct {
 	writes      int
 	// until is not zero while the write is withheld.
 	until time.Time
-	truce time.Duration
+	pause time.Duration
 }
 
 func (m *Machine) undone(fingerprint uint64) bool {
@@ -33,7 +33,7 @@ func (m *Machine) wrote(fingerprint uint64) {
 	switch {
 	case m.undone(fingerprint):
 		c.writes++
-	case fingerprint == c.fingerprint && c.truce > 0: // the one attempt after a truce
+	case fingerprint == c.fingerprint && c.pause > 0: // the one attempt after a pause
 	default:
 		*c = contest{fingerprint: fingerprint, writes: 1}
 	}
@@ -47,14 +47,14 @@ func (m *Machine) mayWrite(fingerprint uint64) bool {
 		tries++
 	}
 	if c.until.IsZero() && m.undone(fingerprint) && c.writes >= tries {
-		c.truce = max(firstTruce, min(2*c.truce, longestTruce))
-		c.until = m.now.Add(c.truce)
+		c.pause = max(firstPause, min(2*c.pause, longestPause))
+		c.until = m.now.Add(c.pause)
 		m.emit(Withhold{c.until})
 	}
 	return c.until.IsZero() || fingerprint != c.fingerprint
 }
 
-// advanceContest tries again after a truce, since the other daemon may have been upgraded meanwhile.
+// advanceContest tries again after a pause, since the other daemon may have been upgraded meanwhile.
 func (m *Machine) advanceContest() {
 	if c := &m.contest; !c.until.IsZero() && m.due(c.until) {
 		c.until, c.last, m.following.changed = time.Time{}, time.Time{}, true

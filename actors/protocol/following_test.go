@@ -132,7 +132,7 @@ func TestWriteThatIsUndone(t *testing.T) {
 	s.repeatedWrites(Locks{})
 	s.showStatus()
 
-	s.say("One attempt follows each truce, and the next truce is twice as long.")
+	s.say("One attempt follows each pause, and the next pause is twice as long.")
 	s.tick()
 	finish[PlanFollow](s, Followed{Write: true, Fingerprint: 7})
 	finish[Follow](s, Followed{Fingerprint: 7})

@@ -27,7 +27,7 @@ func (p orphanPolicy) removes(rows Rows, ports bool, age time.Duration) bool {
 }
 
 // mayBeUncommitted reports whether Octavia may not know the load balancer yet, rather than any longer.
-// The barrier does not settle that, because a row lock does not reach across a Galera cluster.
+// The barrier does not answer that, because a row lock does not reach across a Galera cluster.
 func (m *Machine) mayBeUncommitted(rows Rows) bool {
 	return !rows.DeletedHere && m.age(rows) < m.config.FreshFor() || slices.ContainsFunc(m.compareRequests(), func(r request) bool {
 		return r.Verb == messages.Create && r.Kind == messages.KindLoadBalancer && m.now.Before(m.deadline(r))

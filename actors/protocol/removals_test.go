@@ -45,7 +45,7 @@ func TestOctaviaRestored(t *testing.T) {
 	s := transcribe(t)
 	s.say("Past the limit, a repair is planned again, and keeps what the rows would lose.")
 	s.send(Compare{})
-	s.compareUpToRepair(settled, Planned{Loses: true})
+	s.compareUpToRepair(quiet, Planned{Loses: true})
 	finish[Repair](s, RemovalsHeld)
 	finish[Plan](s, Planned{Loses: true})
 	s.showStatus()
@@ -64,7 +64,7 @@ func TestNorthboundRestored(t *testing.T) {
 	s.compareUpToRepair(Reading{Rows: old}, Planned{Loses: true})
 	finish[Repair](s, Repaired{})
 	s.tick()
-	finish[Read](s, settled)
+	finish[Read](s, quiet)
 	finish[Plan](s, Planned{})
 
 	s.say("Rows that vanish get a moment, since another daemon may be deleting them.")

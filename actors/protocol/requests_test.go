@@ -24,7 +24,7 @@ func TestRequest(t *testing.T) {
 
 	s.say("After a quiet spell, one comparison makes sure that Octavia rolled nothing back.")
 	s.tick()
-	finish[Read](s, settled)
+	finish[Read](s, quiet)
 	finish[Plan](s, Planned{})
 	s.send(Unflagged{})
 	s.showStatus()
@@ -35,7 +35,7 @@ func TestDeletion(t *testing.T) {
 	s.say("A deletion that Octavia has rolled back removes nothing.")
 	s.accept(messages.Delete, messages.KindLoadBalancer)
 	finish[Confirm](s, Obsolete)
-	s.readTwice(Reading{settled.Rows, OctaviaView{Matches: []messages.Match{messages.NoMatch}}})
+	s.readTwice(Reading{quiet.Rows, OctaviaView{Matches: []messages.Match{messages.NoMatch}}})
 	finish[Plan](s, Planned{})
 
 	s.say("One that Octavia has committed needs no second barrier, and no comparison afterwards.")

@@ -33,10 +33,11 @@ func (m *Machine) notePending(r Reading) {
 	}
 }
 
-type verdict int
+// decision says what to do about an operation that Octavia has pending.
+type decision int
 
 const (
-	proceed verdict = iota
+	proceed decision = iota
 	wait
 	waitAfterReconnect
 	// discard is wait, and means too that Octavia has moved on from the unconfirmed requests.
@@ -49,8 +50,8 @@ const (
 // An outage of OVN also stalls the daemon that accepted the operation. After reconnecting, that one
 // is given time to finish: none if the operation is certainly ours, settle_time if it probably is,
 // and three times that otherwise.
-func (m *Machine) takeover(r Reading) verdict {
-	since, settle := m.comparison.pendingSince, m.config.SettleTime
+func (m *Machine) takeover(r Reading) decision {
+	since, settleTime := m.comparison.pendingSince, m.config.SettleTime
 	connected, match := m.now.Sub(r.Rows.ConnectedSince), m.match(r)
 	abandoned := m.now.Sub(since.began) >= m.config.PendingGrace
 	switch {
@@ -60,9 +61,9 @@ func (m *Machine) takeover(r Reading) verdict {
 		return wait
 	case match == messages.ExactMatch:
 		return proceed
-	case match == messages.LikelyMatch && min(connected, m.now.Sub(since.seen)) >= settle:
+	case match == messages.LikelyMatch && min(connected, m.now.Sub(since.seen)) >= settleTime:
 		return proceed
-	case abandoned && connected >= min(3*settle, m.config.FreshFor()):
+	case abandoned && connected >= min(3*settleTime, m.config.FreshFor()):
 		return proceed
 	case match == messages.NoMatch && m.comparison.run.requests > 0:
 		return discard

@@ -161,7 +161,7 @@ func pending(since time.Time, matches ...messages.Match) Reading {
 	return Reading{Rows{Exist: true}, OctaviaView{Pending: "update", Locked: true, ChangedAt: since, Matches: matches}}
 }
 
-var settled = Reading{Rows: Rows{Exist: true}}
+var quiet = Reading{Rows: Rows{Exist: true}}
 
 // describe leaves out whatever is zero.
 func describe(v reflect.Value) string {

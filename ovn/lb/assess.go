@@ -33,7 +33,7 @@ type assessment struct {
 	messages.Pool
 	// open means that some listener sends the pool traffic.
 	open bool
-	// probed is what the function of that name says, which has to look at every member.
+	// probed saves calling health.Probed again, which has to look at every member.
 	probed      bool
 	enforcement enforcement
 	// These have an entry for each member. They are zero for a member that is not probed.
@@ -82,8 +82,8 @@ func (r renderer) assess(pool messages.Pool, row, old stored.Row, statuses map[s
 func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.Verdict, messages.Operating) {
 	id, w := a.Members[i].ID, a.witnesses[i]
 	was, status := r.stored.VerdictOf(id), r.stored.Health[id]
-	settled := w.Mapped && !w.Port.Disabled && !remapped
-	if !r.world.Judge && settled && (status == messages.Online || status == messages.Down) {
+	sameTarget := w.Mapped && !w.Port.Disabled && !remapped
+	if !r.world.Judge && sameTarget && (status == messages.Online || status == messages.Down) {
 		return was, status
 	}
 	if off || !a.probed { // nothing would come of knowing that such a member is down
@@ -99,7 +99,7 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.
 	switch v := w.Judge(was, trial); {
 	case v.Down:
 		return v, messages.Down
-	case off && (w.Probe.Verdict == "" || !r.world.Judge && status == messages.NoMonitor):
+	case off && (w.Probe.Status == "" || !r.world.Judge && status == messages.NoMonitor):
 		// OFFLINE is what Octavia is told, but stored it would mean "disabled" to the incumbent.
 		return v, messages.NoMonitor
 	default:
@@ -123,7 +123,7 @@ func (r renderer) enforcementOf(a assessment, row, old stored.Row) enforcement {
 			continue
 		}
 		awaited = awaited || w.Awaited(health.TrialTime(a.Monitor)) && !r.stored.VerdictOf(member.ID).Down
-		stranded = stranded || w.Port.Unprobeable && w.Probe.Verdict == messages.Down
+		stranded = stranded || w.Port.Unprobeable && w.Probe.Status == messages.Down
 	}
 	switch {
 	case awaited && (!r.checkedAlready(a.Pool, old) || r.hasNewLocalSource(a, row, old)):

@@ -185,20 +185,20 @@ func identify(due, present []stored.Row, facts observed.Facts) []stored.Row {
 	return due
 }
 
-// routerRows gives each rival router that has a VIP of its own a copy of the main row, less the
+// routerRows gives each conflicting router that has a VIP of its own a copy of the main row, less the
 // floating IPs of other routers.
 func (r renderer) routerRows(main stored.Row) (rows []stored.Row) {
-	for _, rival := range r.rivals {
-		if !rival.needed || len(main.VIPs) == 0 {
+	for _, conflict := range r.conflicts {
+		if !conflict.needed || len(main.VIPs) == 0 {
 			continue
 		}
 		foreign := func(key string) bool {
 			front, _ := netip.ParseAddrPort(key)
-			return slices.Contains(rival.foreign, front.Addr())
+			return slices.Contains(conflict.foreign, front.Addr())
 		}
 		row := r.newAuxiliary(stored.PurposeRouter, main.Protocol)
-		row.Role += "-" + rival.router
-		row.Routers, row.Options = []string{rival.router}, main.Options
+		row.Role += "-" + conflict.router
+		row.Routers, row.Options = []string{conflict.router}, main.Options
 		row.Mappings, row.SelectionFields = main.Mappings, main.SelectionFields
 		maps.Copy(row.VIPs, main.VIPs)
 		maps.DeleteFunc(row.VIPs, func(key, _ string) bool { return foreign(key) })

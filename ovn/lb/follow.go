@@ -105,7 +105,7 @@ func (l healthLook) news(memberID string, w health.Witnesses) messages.Operating
 	switch v := w.Judge(was, 0); {
 	case v.Overlooked():
 		l.now[memberID] = true
-		if w.Probe.Verdict != messages.Down && (l.earlier == nil || l.earlier[memberID]) {
+		if w.Probe.Status != messages.Down && (l.earlier == nil || l.earlier[memberID]) {
 			return ""
 		}
 		return messages.Down

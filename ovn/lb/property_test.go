@@ -79,7 +79,7 @@ func anyLoadBalancer(t *rapid.T) messages.LoadBalancer {
 func anyRig(t *rapid.T) func() *Rig {
 	c, features := NewCloud(), messages.Features{Weights: draw(t, false, true), BackupMembers: draw(t, false, true)}
 	c.Float(draw(t, "", "203.0.113.50"))
-	c.Probes[netip.AddrPortFrom(Address("a", draw(t, 11, 12)), 80).String()] = observed.Probe{Verdict: messages.Down}
+	c.Probes[netip.AddrPortFrom(Address("a", draw(t, 11, 12)), 80).String()] = observed.Probe{Status: messages.Down}
 	return func() *Rig { return &Rig{Cloud: c, Features: features} }
 }
 

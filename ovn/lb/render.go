@@ -58,7 +58,7 @@ func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, wor
 		kept = Inheritance(state, wanted, world)
 	}
 	r.attachments = withInherited(locate.AttachmentsOf(permittedSites(wanted), wanted.VIPs, world), kept, state.Rows)
-	r.rivals = rivalsAmong(r.attachments.Routers, wanted.VIPs, r.floating, world)
+	r.conflicts = arpConflictsAmong(r.attachments.Routers, wanted.VIPs, r.floating, world)
 
 	goal := Goal{State: stored.State{ID: wanted.ID}}
 	goal.Filters, goal.Sets, r.closed = filters(wanted.LoadBalancer, r.frontendIPs, r.attachments, world)
@@ -115,7 +115,7 @@ type renderer struct {
 	floating         locate.Floating
 	frontendIPs      []netip.Addr // the VIPs and their floating IPs
 	attachments      locate.Attachments
-	rivals           []rival
+	conflicts        []arpConflict
 	closed           bool
 	attachmentDigest string
 }
@@ -125,7 +125,7 @@ func (r renderer) row(old stored.Row, protocol messages.Protocol) (stored.Row, [
 	listeners, pools := r.intent.OfProtocol(protocol)
 	row := stored.Row{
 		UUID: old.UUID, Protocol: protocol, SelectionFields: hashConnection,
-		Switches: r.attachments.Switches, Routers: withoutRivals(r.attachments.Routers, r.rivals),
+		Switches: r.attachments.Switches, Routers: withoutConflicts(r.attachments.Routers, r.conflicts),
 		Mappings: mappings(r.intent, pools, old.Mappings, r.world),
 	}
 	// Both settings are the row's, so where pools disagree the stickier one wins.

@@ -65,7 +65,7 @@ func TestAMemberWithADisabledPortIsInError(t *testing.T) {
 
 func TestOnlyAJudgeChangesAVerdict(t *testing.T) {
 	r := Create(Monitored(Member("m", "a", 11)), Plain)
-	r.Probes["10.0.1.11:8080"] = observed.Probe{Verdict: messages.Down}
+	r.Probes["10.0.1.11:8080"] = observed.Probe{Status: messages.Down}
 	bystander := observed.World{Facts: r.Cloud}
 	assert.Empty(t, lb.Diff(r.State, lb.Render(r.State, r.Stored(), r.Stored().Intent, bystander)).Describe())
 	r.Wake()
@@ -117,10 +117,10 @@ func TestABackupServesOnlyWhileEveryPrimaryIsOut(t *testing.T) {
 	off.Disabled, spare.Backup = true, true
 	r := Create(Monitored(spare, Member("m", "a", 11), off), messages.Features{BackupMembers: true})
 	for _, step := range []struct {
-		verdict  messages.Operating
+		status   messages.Operating
 		backends string
 	}{{"", "10.0.1.11:8080"}, {messages.Down, "10.0.1.11:8080,10.0.1.13:8080"}, {messages.Online, "10.0.1.11:8080"}} {
-		r.Probes["10.0.1.11:8080"] = observed.Probe{Verdict: step.verdict}
+		r.Probes["10.0.1.11:8080"] = observed.Probe{Status: step.status}
 		r.Wake()
 		assert.Equal(t, step.backends, r.Row().VIPs["10.0.1.100:80"])
 	}

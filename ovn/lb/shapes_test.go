@@ -95,7 +95,7 @@ func TestForeignRowsFollowHealthFloatingIPsAndRouters(t *testing.T) {
 	original := lb.Facets(r.Row())
 	_, topology := follow(r, nil)
 
-	r.Probes["10.0.1.11:8080"] = observed.Probe{Verdict: messages.Down}
+	r.Probes["10.0.1.11:8080"] = observed.Probe{Status: messages.Down}
 	r.Float("203.0.113.50")
 	r.NATs["vm-a-11"] = []string{"nat"}
 	r.Routing = append(r.Routing, Interface("S", "b"))
@@ -109,7 +109,7 @@ func TestForeignRowsFollowHealthFloatingIPsAndRouters(t *testing.T) {
 	assert.Equal(t, []string{"neutron-A", "neutron-B", "neutron-C"}, r.Row().Switches)
 
 	r.Cloud = NewCloud()
-	r.Probes["10.0.1.11:8080"] = observed.Probe{Verdict: messages.Online}
+	r.Probes["10.0.1.11:8080"] = observed.Probe{Status: messages.Online}
 	follow(r, topology)
 	assert.Equal(t, []string{"external_ids `neutron:member_status` = `{\"m1\":\"ONLINE\",\"m2\":\"ONLINE\"}`"}, sets.Without(lb.Facets(r.Row()), original))
 	assert.Len(t, lb.Facets(r.Row()), len(original))

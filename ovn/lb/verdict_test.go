@@ -27,10 +27,10 @@ const (
 )
 
 var (
-	passing = observed.Probe{Verdict: messages.Online, Exists: true, Passed: true}
-	failing = observed.Probe{Verdict: messages.Down, Exists: true, Age: time.Hour}
+	passing = observed.Probe{Status: messages.Online, Exists: true, Passed: true}
+	failing = observed.Probe{Status: messages.Down, Exists: true, Age: time.Hour}
 	// bornOffline is a row of OVN after 26.03, before its first probe.
-	bornOffline = observed.Probe{Verdict: messages.Down, Exists: true}
+	bornOffline = observed.Probe{Status: messages.Down, Exists: true}
 )
 
 func backends(r *Rig) string { return r.Row().VIPs["10.0.1.100:80"] }
@@ -48,8 +48,8 @@ func listedFor(r *Rig, purpose string) string {
 	return strings.Join(sets.Sorted(backends), ",")
 }
 
-// settle renders the facts, and checks that no daemon would then write again.
-func settle(r *Rig, t *testing.T) {
+// requireStable renders the facts, and checks that no daemon would then write again.
+func requireStable(t *testing.T, r *Rig) {
 	t.Helper()
 	r.Wake()
 	require.Empty(t, r.Wake().Describe())
@@ -95,7 +95,7 @@ func TestWhoStaysInVIPs(t *testing.T) {
 					r.Hosts[[]string{"vm-a-11", "vm-a-12"}[i]] = observed.Host{Name: "far", State: observed.HostSilent}
 				}
 			}
-			settle(r, t)
+			requireStable(t, r)
 			assert.Equal(t, c.stay, backends(r))
 			assert.Equal(t, c.probed, listedFor(r, stored.PurposeProbe))
 			assert.Equal(t, messages.Down, r.Status(messages.KindMember, "m1"))
@@ -105,7 +105,7 @@ func TestWhoStaysInVIPs(t *testing.T) {
 			assert.Empty(t, lb.Diff(r.State, lb.Render(r.State, r.Stored(), r.Stored().Intent, follower)).Describe())
 
 			r.Rollback = true
-			settle(r, t)
+			requireStable(t, r)
 			assert.Equal(t, both, backends(r))
 			assert.Empty(t, r.State.Auxiliary)
 		})
@@ -146,14 +146,14 @@ func TestAMonitorIsEnforcedOnlyAfterItsTrial(t *testing.T) {
 		{first, passing, both},
 	} {
 		r.Probes[step.endpoint] = step.probe
-		settle(r, t)
+		requireStable(t, r)
 		assert.Equal(t, step.tried, listedFor(r, stored.PurposeTrial))
 		assert.Empty(t, r.Row().Checks)
 		assert.Equal(t, both, backends(r))
 		assert.Equal(t, messages.Online, r.Status(messages.KindPool, "p"))
 	}
 	r.Probes[second] = failing
-	settle(r, t)
+	requireStable(t, r)
 	assert.Len(t, r.Row().Checks, 1)
 	assert.Empty(t, r.State.Auxiliary)
 	assert.Equal(t, messages.Down, r.Status(messages.KindMember, "m2"))
@@ -180,7 +180,7 @@ func TestWhichNewMembersBeginATrial(t *testing.T) {
 		lb := pair()
 		lb.Pools[0].Members = c.members
 		r.Converge(intent.Intent{LoadBalancer: lb})
-		settle(r, t)
+		requireStable(t, r)
 		assert.Equal(t, c.trial, len(r.Row().Checks) == 0, name)
 	}
 }
@@ -189,7 +189,7 @@ func TestAMemberThatCannotBeProbedIsNotLeftToOVNOnceRowsStartOffline(t *testing.
 	r := Create(pair(), Plain)
 	r.EditPort("a", 11, func(p *observed.Port) { p.Unprobeable = true })
 	r.Probes[first], r.Probes[second] = failing, failing
-	settle(r, t)
+	requireStable(t, r)
 	assert.Empty(t, r.Row().Checks)
 	assert.Equal(t, first, backends(r))
 	assert.Equal(t, both, listedFor(r, stored.PurposeProbe))
@@ -233,7 +233,7 @@ func TestAuxiliaryRowsAreNoLoadBalancersAndUnknownOnesAreKept(t *testing.T) {
 	assert.False(t, messages.ValidID(name), "the first release manages any row with a valid name and a VIP")
 	r := Create(pair(), Plain)
 	r.State.Auxiliary = []stored.Row{{UUID: "later", Role: "proxy-tcp"}, {UUID: "stale", Role: "probe-tcp"}}
-	settle(r, t)
+	requireStable(t, r)
 	assert.Equal(t, []stored.Row{{UUID: "later", Role: "proxy-tcp"}}, r.State.Auxiliary)
 	assert.True(t, lb.Diff(r.State, lb.Goal{}).Auxiliary[0].Delete)
 }
@@ -280,7 +280,7 @@ func TestOnlyItsOwnRouterCarriesAFloatingIP(t *testing.T) {
 	assert.Equal(t, []string{"neutron-R", "neutron-S"}, r.Row().Routers)
 
 	r.Float("203.0.113.50")
-	settle(r, t)
+	requireStable(t, r)
 	assert.Equal(t, []string{"neutron-R"}, r.Row().Routers)
 	assert.Contains(t, r.Row().Switches, "neutron-C")
 	assert.Empty(t, r.State.Auxiliary)
@@ -289,7 +289,7 @@ func TestOnlyItsOwnRouterCarriesAFloatingIP(t *testing.T) {
 	r.Ports[locate.Site{NetworkID: "C", Address: Address("c", 100)}] = observed.Port{ID: "vip2", NetworkID: "C"}
 	lb.VIPs = append(lb.VIPs, messages.VIP{Address: Address("c", 100), PortID: "vip2", SubnetID: "c"})
 	r.Converge(intent.Intent{LoadBalancer: lb})
-	settle(r, t)
+	requireStable(t, r)
 	require.Len(t, r.State.Auxiliary, 1)
 	assert.Equal(t, []string{"neutron-S"}, r.State.Auxiliary[0].Routers)
 	assert.Contains(t, r.State.Auxiliary[0].VIPs, "10.0.3.100:80")

@@ -246,7 +246,7 @@ func (e *explainer) down(v health.Verdict, w health.Witnesses) {
 	default:
 		e.blocked(true, "its probe has been failing since %s or earlier", w.Probe.Since.UTC().Format(time.RFC3339))
 	}
-	if !v.Overlooked() || !e.listed[e.Endpoint] || w.Probe.Verdict == messages.Down {
+	if !v.Overlooked() || !e.listed[e.Endpoint] || w.Probe.Status == messages.Down {
 		return
 	}
 	switch {

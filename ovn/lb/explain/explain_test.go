@@ -70,7 +70,7 @@ func TestExplanations(t *testing.T) {
 		"no router joins":               func(lb *messages.LoadBalancer, _ *Cloud) { lb.Pools[0].Members[0] = Member("m", "c", 11) },
 		"its subnet has no probe port":  func(_ *messages.LoadBalancer, c *Cloud) { clear(c.Sources) },
 		"has been failing since": func(_ *messages.LoadBalancer, c *Cloud) {
-			c.Probes["10.0.2.11:8080"] = observed.Probe{Verdict: messages.Down}
+			c.Probes["10.0.2.11:8080"] = observed.Probe{Status: messages.Down}
 		},
 	} {
 		lb, r := Monitored(Member("m", "b", 11)), &Rig{Cloud: NewCloud(), Features: messages.Features{Weights: true}}

@@ -34,7 +34,7 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 	}
 	var serving, troubled []string
 	omitted := true
-	for _, p := range intent.Enlisted {
+	for _, p := range intent.Registered {
 		e.note(p.Isolated, "the proxy on %s reaches no member of some pool, so it gets connections only while "+
 			"no other is healthy", p.Host)
 		if !slices.ContainsFunc(listeners, func(l messages.Listener) bool { return proxies.Serves(p, l, e.stored.Health) }) {

@@ -20,7 +20,7 @@ const (
 	ReasonOutOfReach Reason = "check_out_of_reach"
 )
 
-// AgentWitnesses is like witnessesOf. Such a member needs no port, since any host of its subnet can be probed.
+// AgentWitnesses is like WitnessesOf. Such a member needs no port, since any host of its subnet can be probed.
 func AgentWitnesses(member messages.Member, pool messages.Pool, intent intent.Intent, facts observed.Facts) Witnesses {
 	w := Witnesses{ByAgents: true, Agents: facts.AgentResults(member.ID)}
 	_, _, w.Mapped = locate.ProbeSubnet(intent, member, facts)

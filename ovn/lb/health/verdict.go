@@ -52,6 +52,7 @@ type Witnesses struct {
 	Agents   []messages.AgentResult
 }
 
+// WitnessesOf collects what OVN knows about a member that it probes through the port given.
 func WitnessesOf(member messages.Member, protocol messages.Protocol, portID string, facts observed.Facts) (w Witnesses) {
 	if w.Port, w.Mapped = facts.Port(portID); w.Mapped {
 		w.Host, w.Probe = facts.Host(portID), facts.Probe(observed.Backend{PortID: portID, Endpoint: member.Endpoint(), Protocol: protocol})
@@ -76,9 +77,9 @@ func (w Witnesses) Judge(was Verdict, trial time.Duration) Verdict {
 		return Verdict{true, ReasonHostSilent}
 	case w.Port.Unprobeable:
 		return Verdict{false, ReasonUnprobeable}
-	case w.Probe.Verdict == messages.Online:
+	case w.Probe.Status == messages.Online:
 		return Verdict{false, ReasonPassing}
-	case w.Probe.Verdict == messages.Down && (was.Down || !w.Awaited(trial)):
+	case w.Probe.Status == messages.Down && (was.Down || !w.Awaited(trial)):
 		return Verdict{true, ReasonProbeFailed}
 	}
 	return Verdict{false, ReasonUnprobed}

@@ -19,7 +19,7 @@ func Apply(intent Intent, operation messages.Operation) Intent {
 	intent.LearnProvider(h.Provider)
 	if h.Verb == messages.Update {
 		intent.update(operation)
-		intent.settle()
+		intent.normalise()
 		return intent
 	}
 	pool := intent.Pool(h.PoolID)
@@ -51,7 +51,7 @@ func Apply(intent Intent, operation messages.Operation) Intent {
 	case messages.FailoverOperation:
 	}
 	intent.defaultSubnets()
-	intent.settle()
+	intent.normalise()
 	return intent
 }
 
@@ -61,7 +61,7 @@ func MissingObject(intent Intent, operation messages.Operation) bool {
 	return MissingTarget(intent, operation.Head()) || slices.ContainsFunc(parentsOf(operation), absent)
 }
 
-// MissingTarget looks only at the objects that a header names.
+// MissingTarget is like MissingObject, but looks only at the objects that a header names.
 func MissingTarget(intent Intent, h messages.Header) bool {
 	pool := intent.Pool(h.PoolID)
 	switch underPool := h.Target.Kind == messages.KindMember || h.Target.Kind == messages.KindMonitor; {
@@ -182,7 +182,7 @@ func Merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Obj
 			intent.Listeners = append(intent.Listeners, listener)
 		}
 	}
-	intent.settle()
+	intent.normalise()
 	return intent
 }
 

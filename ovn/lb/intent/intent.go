@@ -25,9 +25,10 @@ type Intent struct {
 	Rebuild int64
 	// Forbidden has the ids of the objects that go beyond the rights of the load balancer's project.
 	Forbidden map[string]bool
-	// These three are derived, and are empty unless some listener is proxied.
+	// These three are derived, and are empty unless some listener is proxied. Registered has the proxies
+	// that the rows name.
 	Fronts      []Front
-	Enlisted    []Proxy
+	Registered  []Proxy
 	ProxyDigest string
 	// StandIns are the forms that the proxies serve in place of the policies which HAProxy refuses.
 	StandIns []messages.Policy

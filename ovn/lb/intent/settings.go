@@ -7,9 +7,9 @@ import (
 	"ovnlb/messages"
 )
 
-// settle applies the flavor, and drops the settings that nothing could carry out. A listener of the
+// normalise applies the flavor, and drops the settings that nothing could carry out. A listener of the
 // provider ovnlb keeps its own, since it may get a proxied pool later. The caller owns the slices.
-func (intent *Intent) settle() {
+func (intent *Intent) normalise() {
 	offered := intent.Provider == messages.ProviderOVNLB
 	for i := range intent.Listeners {
 		switch listener := &intent.Listeners[i]; {

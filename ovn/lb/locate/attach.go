@@ -42,7 +42,7 @@ func AttachmentsOf(sites []Site, vips []messages.VIP, facts observed.Facts) (h A
 			}
 		}
 	}
-	own := newTerritory(vips, facts)
+	own := scopeOf(vips, facts)
 	h.Routers = slices.DeleteFunc(sets.Sorted(h.Routers), own.excludesRouter)
 	inFamily := func(prefix netip.Prefix) bool {
 		return slices.ContainsFunc(vips, func(vip messages.VIP) bool { return vip.Address.Is4() == prefix.Addr().Is4() })

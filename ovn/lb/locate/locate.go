@@ -32,7 +32,7 @@ func Members(intent intent.Intent, facts observed.Facts) intent.Intent {
 				intent.Subnets, intent.Found = maps.Clone(intent.Subnets), map[string]string{}
 			}
 			homes := homesOf(member.Address, routers, facts)
-			if subnet, kept := homes[earlier[member.ID]]; kept { // a namesake that comes later takes nothing away
+			if subnet, kept := homes[earlier[member.ID]]; kept { // a newer subnet with the same range must not move the member
 				homes = map[string]messages.Subnet{earlier[member.ID]: subnet}
 			}
 			for id, subnet := range homes {

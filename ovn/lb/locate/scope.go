@@ -8,10 +8,10 @@ import (
 	"ovnlb/ovn/lb/observed"
 )
 
-// territory says where a VIP's address means that VIP. A switch or router that carries a load
+// vipScope says where a VIP's address means that VIP. A switch or router that carries a load
 // balancer captures every packet for the address, and a network can be shared with projects that
 // use the same address for something else.
-type territory struct {
+type vipScope struct {
 	facts observed.Facts
 	vips  []messages.VIP
 	// networkIDs are those of the VIPs' ports, as far as OVN has them. projectIDs are the owners of those
@@ -19,37 +19,37 @@ type territory struct {
 	networkIDs, projectIDs []string
 }
 
-func newTerritory(vips []messages.VIP, facts observed.Facts) territory {
-	t := territory{facts: facts, vips: vips}
+func scopeOf(vips []messages.VIP, facts observed.Facts) vipScope {
+	s := vipScope{facts: facts, vips: vips}
 	for _, vip := range vips {
 		if port, found := facts.Port(vip.PortID); found {
-			t.networkIDs, t.projectIDs = append(t.networkIDs, port.NetworkID), append(t.projectIDs, port.ProjectID)
+			s.networkIDs, s.projectIDs = append(s.networkIDs, port.NetworkID), append(s.projectIDs, port.ProjectID)
 			for _, routerPort := range facts.Interfaces(port.NetworkID) {
-				t.projectIDs = append(t.projectIDs, routerPort.ProjectID)
+				s.projectIDs = append(s.projectIDs, routerPort.ProjectID)
 			}
 		}
 	}
-	return t
+	return s
 }
 
 // excludesRouter is true of a router that is not on the VIP's network, and either is another
 // project's or has the VIP's address on a network of its own.
-func (t territory) excludesRouter(router string) bool {
-	if len(t.networkIDs) == 0 {
+func (s vipScope) excludesRouter(router string) bool {
+	if len(s.networkIDs) == 0 {
 		return false
 	}
 	holdsVIP := func(prefix netip.Prefix) bool {
-		return slices.ContainsFunc(t.vips, func(vip messages.VIP) bool { return prefix.Contains(vip.Address) })
+		return slices.ContainsFunc(s.vips, func(vip messages.VIP) bool { return prefix.Contains(vip.Address) })
 	}
 	clashes, ours := false, false
-	for _, port := range t.facts.RouterPorts(router) {
+	for _, port := range s.facts.RouterPorts(router) {
 		switch {
-		case slices.Contains(t.networkIDs, port.NetworkID):
+		case slices.Contains(s.networkIDs, port.NetworkID):
 			return false
 		case port.Gateway:
 		case slices.ContainsFunc(port.Prefixes, holdsVIP):
 			clashes = true
-		case port.ProjectID == "" || slices.Contains(t.projectIDs, port.ProjectID):
+		case port.ProjectID == "" || slices.Contains(s.projectIDs, port.ProjectID):
 			ours = true
 		}
 	}
@@ -57,7 +57,7 @@ func (t territory) excludesRouter(router string) bool {
 }
 
 // excludesNetwork is true of a network that has an excluded router, unless it is the VIP's own.
-func (t territory) excludesNetwork(networkID string) bool {
-	return !slices.Contains(t.networkIDs, networkID) &&
-		slices.ContainsFunc(t.facts.Interfaces(networkID), func(port observed.RouterPort) bool { return t.excludesRouter(port.Router) })
+func (s vipScope) excludesNetwork(networkID string) bool {
+	return !slices.Contains(s.networkIDs, networkID) &&
+		slices.ContainsFunc(s.facts.Interfaces(networkID), func(port observed.RouterPort) bool { return s.excludesRouter(port.Router) })
 }

@@ -115,9 +115,9 @@ type Backend struct {
 
 // Probe is what OVN found out about a backend.
 type Probe struct {
-	// Verdict is Online, Down, or empty if the backend has not been probed.
-	Verdict messages.Operating
-	// Since is when this daemon first saw the verdict.
+	// Status is Online, Down, or empty if the backend has not been probed.
+	Status messages.Operating
+	// Since is when this daemon first saw that status.
 	Since time.Time
 	// Exists means that ovn-northd has made the row, and Age is for how long this daemon has seen it.
 	Exists bool

@@ -27,8 +27,8 @@ type ProxyDemand struct {
 	StandIns  []messages.Policy
 	// ListenerIDs includes the disabled ones, which may still have connections.
 	ListenerIDs []string
-	// Enlisted holds the proxies that the rows name.
-	Enlisted []intent.Proxy
+	// Registered holds the proxies that the rows name.
+	Registered []intent.Proxy
 }
 
 type ProxySubnet struct {
@@ -50,7 +50,7 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 	if len(intent.Fronts) == 0 {
 		return ProxyDemand{}
 	}
-	demand.Digest, demand.Rebuild, demand.Enlisted = intent.ProxyDigest, intent.Rebuild, intent.Enlisted
+	demand.Digest, demand.Rebuild, demand.Registered = intent.ProxyDigest, intent.Rebuild, intent.Registered
 	demand.Listeners, demand.Pools = proxiedObjects(intent)
 	demand.StandIns = intent.StandIns
 	for _, listener := range intent.Listeners {
@@ -73,8 +73,8 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 
 // Find returns the proxy with that id, if the rows name it.
 func (d ProxyDemand) Find(proxyID string) (intent.Proxy, bool) {
-	if i := slices.IndexFunc(d.Enlisted, func(p intent.Proxy) bool { return p.ID == proxyID }); i >= 0 {
-		return d.Enlisted[i], true
+	if i := slices.IndexFunc(d.Registered, func(p intent.Proxy) bool { return p.ID == proxyID }); i >= 0 {
+		return d.Registered[i], true
 	}
 	return intent.Proxy{}, false
 }

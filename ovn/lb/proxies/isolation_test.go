@@ -63,7 +63,7 @@ func TestAnIsolatedProxyStaysOutThroughSilenceAndServesWhenItIsTheLast(t *testin
 	r := monitoredOverHTTP()
 	x, y := &r.Deployed.Proxies[0], &r.Deployed.Proxies[1]
 	proxiesSay(r, "m1", reaches, misses)
-	require.Equal(t, proxies.Isolated, proxies.ConditionOf(r.Stored().Intent.Enlisted[1]))
+	require.Equal(t, proxies.Isolated, proxies.ConditionOf(r.Stored().Intent.Registered[1]))
 
 	x.State = nil
 	proxiesSay(r, "m1", "", misses)
@@ -98,5 +98,5 @@ func TestAPoolThatNoProxyReachesHoldsUpNoSuccessor(t *testing.T) {
 	r.Deployed.Proxies[0].Drained = true
 	r.Place("z", 12)
 	r.Wake()
-	assert.True(t, r.Stored().Intent.Enlisted[0].Retiring)
+	assert.True(t, r.Stored().Intent.Registered[0].Retiring)
 }

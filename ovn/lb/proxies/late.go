@@ -14,7 +14,7 @@ import (
 // servedObjects returns the proxied objects that new connections get from some proxy, just as they were asked for.
 func servedObjects(s stored.Stored) map[messages.Object]bool {
 	intent, served := s.Intent.Permitted(), map[messages.Object]bool{}
-	for _, p := range intent.Enlisted {
+	for _, p := range intent.Registered {
 		if p.Retiring || p.Down || p.Revision.Digest != intent.ProxyDigest {
 			continue
 		}

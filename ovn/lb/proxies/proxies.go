@@ -50,8 +50,8 @@ func suspect(p intent.Proxy) bool { return p.Down || p.Unreachable || p.Outdated
 
 // Update brings the proxies in service up to date. Silence changes nothing.
 func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
-	earlier := wanted.Enlisted
-	if wanted.Enlisted, wanted.ProxyDigest = nil, ""; !wanted.NeedsProxies() {
+	earlier := wanted.Registered
+	if wanted.Registered, wanted.ProxyDigest = nil, ""; !wanted.NeedsProxies() {
 		wanted.StandIns = nil
 		return wanted
 	}
@@ -82,7 +82,7 @@ func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 		proxies[i].Isolated = !p.Retiring && isolated(p, proxies, wanted, deployment, facts)
 	}
 	retire(proxies, wanted, deployment, facts)
-	wanted.Enlisted, wanted.StandIns = proxies, rememberStandIns(wanted, deployment)
+	wanted.Registered, wanted.StandIns = proxies, rememberStandIns(wanted, deployment)
 	return wanted
 }
 

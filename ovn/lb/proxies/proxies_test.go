@@ -43,7 +43,7 @@ func TestAListenerWithNoWorkingProxyIsInError(t *testing.T) {
 	assert.Equal(t, viaY, proxyBackends(r))
 	assert.Equal(t, messages.Online, r.Status(messages.KindLoadBalancer, "lb"))
 
-	r.Probes[viaY] = observed.Probe{Verdict: messages.Down, Exists: true}
+	r.Probes[viaY] = observed.Probe{Status: messages.Down, Exists: true}
 	r.Wake()
 	assert.Equal(t, messages.Down, r.Status(messages.KindListener, "l"))
 	assert.Equal(t, messages.Down, r.Status(messages.KindLoadBalancer, "lb"))
@@ -79,7 +79,7 @@ func TestAProxyRetiresOnlyForSuccessorsThatServeAllThatItDoes(t *testing.T) {
 		r.Deployed.Proxies[0].Drained = true
 		spoil(r, r.Place("z", 12))
 		r.Wake()
-		assert.Equal(t, name == "fit", r.Stored().Intent.Enlisted[0].Retiring, name)
+		assert.Equal(t, name == "fit", r.Stored().Intent.Registered[0].Retiring, name)
 		assert.Equal(t, name != "fit", slices.Contains(stored.SplitList(proxyBackends(r)), viaX), name)
 	}
 }

@@ -30,7 +30,7 @@ func Relayed(intent intent.Intent) intent.Intent {
 		pool := messages.Pool{
 			ID: "proxies-" + listener.ID, Protocol: messages.TCP, Algorithm: messages.SourceIPPort, Monitor: &proxyMonitor,
 		}
-		for _, proxy := range intent.Enlisted {
+		for _, proxy := range intent.Registered {
 			pool.Members = append(pool.Members, members(proxy, listener)...)
 		}
 		listeners[i].PoolID, listeners[i].Settings, listeners[i].Policies = pool.ID, messages.ListenerSettings{}, nil
@@ -73,7 +73,7 @@ func NoteUnserved(wanted intent.Intent, health map[string]messages.Operating) {
 	}
 	for _, listener := range wanted.Listeners {
 		serves := func(p intent.Proxy) bool { return Serves(p, listener, health) }
-		if wanted.Proxies(listener) && !wanted.Disabled && !slices.ContainsFunc(wanted.Enlisted, serves) {
+		if wanted.Proxies(listener) && !wanted.Disabled && !slices.ContainsFunc(wanted.Registered, serves) {
 			health[listener.ID] = messages.Down
 		}
 	}
@@ -86,7 +86,7 @@ func NoteUnserved(wanted intent.Intent, health map[string]messages.Operating) {
 
 // Rejection returns HAProxy's reason against the present form of an object, if it has one.
 func Rejection(intent intent.Intent, id string) string {
-	for _, p := range intent.Enlisted {
+	for _, p := range intent.Registered {
 		if reason, rejected := p.Rejected[id]; rejected && !p.Retiring && p.Revision.Digest == intent.ProxyDigest {
 			return cmp.Or(reason, "no reason was given")
 		}
@@ -95,7 +95,7 @@ func Rejection(intent intent.Intent, id string) string {
 }
 
 // ProxyHealthChanged reports whether a goal has another verdict on some proxy. No status shows that while
-// the other proxy serves.
+// another proxy serves.
 func ProxyHealthChanged(decoded stored.Stored, goal stored.State) bool {
-	return len(decoded.Intent.Enlisted) > 0 && !maps.Equal(decoded.Health, stored.Decode(goal.ID, goal.Rows).Health)
+	return len(decoded.Intent.Registered) > 0 && !maps.Equal(decoded.Health, stored.Decode(goal.ID, goal.Rows).Health)
 }

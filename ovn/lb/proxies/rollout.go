@@ -10,9 +10,9 @@ import (
 	"ovnlb/ovn/lb/stored"
 )
 
-// StragglerTime is how long a change that one proxy has taken waits for the other. One that gives the
+// CatchUpTime is how long a change that one proxy has taken waits for the others. One that gives the
 // proxies nothing new to serve, such as a removal, waits no longer than this at all.
-const StragglerTime = 8 * time.Second
+const CatchUpTime = 8 * time.Second
 
 // Rollout decides when a change that is in the rows may be reported. An object is ACTIVE only when a
 // proxy serves it.
@@ -37,15 +37,15 @@ func (r Rollout) Conclude(outcome intent.Outcome) (done bool, failed map[message
 	}
 	asked, removes := r.proxied(outcome)
 	old := func(p intent.Proxy) bool { return !p.Retiring && p.Rebuild < wanted.Rebuild }
-	if r.Failover && r.Waited < r.Patience && slices.ContainsFunc(wanted.Enlisted, old) {
+	if r.Failover && r.Waited < r.Patience && slices.ContainsFunc(wanted.Registered, old) {
 		return false, nil
 	}
 	// Only what the proxies must newly serve can fail for want of them.
 	strict := len(asked) > 0 && !removes
-	taken := slices.ContainsFunc(wanted.Enlisted, func(p intent.Proxy) bool { return r.hasTaken(p, asked) })
+	taken := slices.ContainsFunc(wanted.Registered, func(p intent.Proxy) bool { return r.hasTaken(p, asked) })
 	switch {
-	case taken && !r.straggles(asked):
-	case r.Waited < min(StragglerTime, r.Patience), !taken && strict && r.Waited < r.Patience:
+	case taken && !r.catchingUp(asked):
+	case r.Waited < min(CatchUpTime, r.Patience), !taken && strict && r.Waited < r.Patience:
 		return false, nil
 	}
 	failed = map[messages.Object]string{}
@@ -101,11 +101,11 @@ func (r Rollout) hasTaken(p intent.Proxy, asked []messages.Object) bool {
 	})
 }
 
-// straggles reports whether a proxy is about to take the change too. A port must also not go while a
+// catchingUp reports whether a proxy is about to take the change too. A port must also not go while a
 // connection may still use it.
-func (r Rollout) straggles(asked []messages.Object) bool {
+func (r Rollout) catchingUp(asked []messages.Object) bool {
 	serving := 0
-	for _, p := range r.Stored.Intent.Enlisted {
+	for _, p := range r.Stored.Intent.Registered {
 		if p.Retiring {
 			continue
 		}
@@ -129,5 +129,5 @@ func (r Rollout) hasRejectedRule(object messages.Object) bool {
 func (r Rollout) neverServed(object messages.Object) bool {
 	listener := r.Stored.Intent.Listener(object.ID)
 	return listener != nil && !listener.Disabled && !r.Stored.Intent.Disabled &&
-		!slices.ContainsFunc(r.Stored.Intent.Enlisted, func(p intent.Proxy) bool { return slices.Contains(p.Listeners, object.ID) })
+		!slices.ContainsFunc(r.Stored.Intent.Registered, func(p intent.Proxy) bool { return slices.Contains(p.Listeners, object.ID) })
 }

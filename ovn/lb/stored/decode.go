@@ -55,8 +55,9 @@ type Stored struct {
 	// These mean that some row lacks a readable record, or has a broken seal.
 	recordLost, settingsLost bool
 	reasons                  map[string]health.Reason
-	Closed                   bool
-	Checked                  map[string]bool // the monitors that unsound rows have checks for
+	// Closed means that the listeners with allowed_cidrs are withdrawn, because they cannot be filtered.
+	Closed  bool
+	Checked map[string]bool // the monitors that unsound rows have checks for
 }
 
 // Tree returns the statuses that were derived when the rows were written.
@@ -67,6 +68,7 @@ func (s Stored) Tree() messages.Tree {
 	return s.TreeWith(s.Health)
 }
 
+// TreeWith returns the statuses that follow from another health of the members.
 func (s Stored) TreeWith(statuses map[string]messages.Operating) messages.Tree {
 	tree := health.DeriveTree(s.Intent, statuses, s.Closed)
 	if self := (messages.Object{Kind: messages.KindLoadBalancer, ID: s.Intent.ID}); s.Misfiled && !s.Intent.Disabled {

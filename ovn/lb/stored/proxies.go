@@ -27,7 +27,7 @@ func formatProxies(intent intent.Intent, protocol messages.Protocol) string {
 	if intent.ProxyDigest == "" || protocol != messages.TCP {
 		return ""
 	}
-	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Enlisted, intent.StandIns}
+	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns}
 	for _, front := range intent.Fronts {
 		if subnet, known := intent.Subnets[front.SubnetID]; known {
 			own.Subnets[front.SubnetID] = subnet
@@ -42,7 +42,7 @@ func (d *decoder) readProxies(text string) {
 	if text == "" || json.Unmarshal([]byte(text), &own) != nil {
 		return
 	}
-	d.Intent.ProxyDigest, d.Intent.Fronts, d.Intent.Enlisted = own.Digest, own.Fronts, own.Proxies
+	d.Intent.ProxyDigest, d.Intent.Fronts, d.Intent.Registered = own.Digest, own.Fronts, own.Proxies
 	d.Intent.StandIns = own.StandIns
 	if len(own.Subnets) > 0 {
 		maps.Copy(own.Subnets, d.Intent.Subnets)
