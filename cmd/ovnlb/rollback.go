@@ -17,7 +17,7 @@ func newPrepareRollback(s *settings) *cobra.Command {
 	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "prepare-rollback",
-		Short: "Remove the auxiliary rows, which earlier providers would leave behind",
+		Short: "Remove the auxiliary rows, which ovn-octavia-provider would leave behind",
 		Long: "Remove the auxiliary Load_Balancer rows, which ovn-octavia-provider and the first ovnlb would leave\n" +
 			"behind. No daemon makes new ones until --cancel, so run that when you upgrade again.",
 		Args: cobra.NoArgs,

@@ -230,7 +230,7 @@ func TestProbeRowDoesNotDependOnTheOrderOfPools(t *testing.T) {
 
 func TestAuxiliaryRowsAreNoLoadBalancersAndUnknownOnesAreKept(t *testing.T) {
 	name := stored.AuxiliaryName("lb", "probe-tcp")
-	assert.False(t, messages.ValidID(name), "the first release manages any row with a valid name and a VIP")
+	assert.False(t, stored.Manages(name, map[string]string{stored.KeyVIP: "10.0.1.100"}))
 	r := Create(pair(), Plain)
 	r.State.Auxiliary = []stored.Row{{UUID: "later", Role: "proxy-tcp"}, {UUID: "stale", Role: "probe-tcp"}}
 	requireStable(t, r)

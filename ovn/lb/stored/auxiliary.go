@@ -22,8 +22,7 @@ const (
 	auxiliaryPrefix = "ovnlb-"
 )
 
-// AuxiliaryName names an auxiliary row. Since no id has an underscore, the first release does not
-// take the row for a load balancer.
+// AuxiliaryName names an auxiliary row. No id has an underscore, so that separates the id from the role.
 func AuxiliaryName(id, role string) string { return auxiliaryPrefix + id + "_" + role }
 
 // ParseAuxiliaryName is the inverse of AuxiliaryName.

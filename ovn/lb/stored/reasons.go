@@ -10,7 +10,7 @@ import (
 )
 
 // VerdictOf returns the verdict that the rows hold. A reason counts only beside the status ERROR,
-// because the first release changes statuses without knowing of reasons.
+// because ovn-octavia-provider changes statuses without knowing of reasons.
 func (s Stored) VerdictOf(memberID string) health.Verdict {
 	switch {
 	case s.Health[memberID] != messages.Down:
