@@ -30,6 +30,9 @@ type Intent struct {
 	Fronts      []Front
 	Registered  []Proxy
 	ProxyDigest string
+	// PartialDigest is set only if the rows have settings that this release does not know. It is the
+	// ProxyDigest of the rest, as it was stored.
+	PartialDigest string
 	// StandIns are the forms that the proxies serve in place of the policies which HAProxy refuses.
 	StandIns []messages.Policy
 }

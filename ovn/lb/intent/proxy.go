@@ -1,7 +1,9 @@
 package intent
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/observed"
@@ -36,4 +38,19 @@ type Proxy struct {
 	Isolated bool `json:"isolated,omitzero"`
 	// Retiring is never taken back, so daemons that hear different agents cannot undo each other.
 	Retiring bool `json:"retiring,omitzero"`
+}
+
+// ProxiedObjects returns what the proxies serve, in the order of the ids.
+func (intent Intent) ProxiedObjects() (listeners []messages.Listener, pools []messages.Pool) {
+	intent = intent.Permitted()
+	for _, listener := range intent.Listeners {
+		// OVN alone could not disable one, because a neighbour can dial a proxy's own address.
+		if intent.Proxies(listener) && !listener.Disabled && !intent.Disabled {
+			listeners = append(listeners, listener)
+		}
+	}
+	pools = slices.DeleteFunc(slices.Clone(intent.Pools), func(pool messages.Pool) bool { return !pool.Proxied() })
+	slices.SortFunc(listeners, func(a, b messages.Listener) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(pools, func(a, b messages.Pool) int { return cmp.Compare(a.ID, b.ID) })
+	return listeners, pools
 }

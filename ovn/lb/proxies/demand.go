@@ -1,7 +1,6 @@
 package proxies
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 
@@ -13,11 +12,13 @@ import (
 
 // ProxyDemand is what one load balancer needs of its proxies.
 type ProxyDemand struct {
-	// Known means that the rows can be trusted. The rest is empty otherwise, or if no listener is proxied.
+	// Known means that the rows can be trusted, and ask nothing of the proxies that this release does not know.
+	// Without it the proxies must be left as they are.
 	Known bool
 	// Rowless means that there are no rows at all.
 	Rowless bool
 
+	// The rest is empty unless the demand is known, and some listener is proxied.
 	Digest  string
 	Rebuild int64
 	// Subnets lists those in which each proxy needs a port, the fronts first.
@@ -42,7 +43,9 @@ type ProxySubnet struct {
 // DemandOf gives the same answer, in the same order, on every daemon.
 func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 	intent := decoded.Intent
-	demand := ProxyDemand{Known: decoded.Origin == stored.Stamped, Rowless: decoded.Origin == stored.Absent}
+	demand := ProxyDemand{
+		Known: decoded.Origin == stored.Stamped && !decoded.HasUnknownSettings(), Rowless: decoded.Origin == stored.Absent,
+	}
 	if !demand.Known || !intent.NeedsProxies() {
 		return demand
 	}
@@ -51,7 +54,7 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 		return ProxyDemand{}
 	}
 	demand.Digest, demand.Rebuild, demand.Registered = intent.ProxyDigest, intent.Rebuild, intent.Registered
-	demand.Listeners, demand.Pools = proxiedObjects(intent)
+	demand.Listeners, demand.Pools = intent.ProxiedObjects()
 	demand.StandIns = intent.StandIns
 	for _, listener := range intent.Listeners {
 		demand.ListenerIDs = append(demand.ListenerIDs, listener.ID)
@@ -77,25 +80,4 @@ func (d ProxyDemand) Find(proxyID string) (intent.Proxy, bool) {
 		return d.Registered[i], true
 	}
 	return intent.Proxy{}, false
-}
-
-// proxiedObjects returns what the proxies serve, in the order of the ids.
-func proxiedObjects(intent intent.Intent) (listeners []messages.Listener, pools []messages.Pool) {
-	intent = intent.Permitted()
-	for _, listener := range intent.Listeners {
-		// OVN alone could not disable one, because a neighbour can dial a proxy's own address.
-		if intent.Proxies(listener) && !listener.Disabled && !intent.Disabled {
-			listeners = append(listeners, listener)
-		}
-	}
-	pools = slices.DeleteFunc(slices.Clone(intent.Pools), func(pool messages.Pool) bool { return !pool.Proxied() })
-	slices.SortFunc(listeners, func(a, b messages.Listener) int { return cmp.Compare(a.ID, b.ID) })
-	slices.SortFunc(pools, func(a, b messages.Pool) int { return cmp.Compare(a.ID, b.ID) })
-	return listeners, pools
-}
-
-// proxyDigest changes with anything that a user has asked the proxies for.
-func proxyDigest(intent intent.Intent) string {
-	listeners, pools := proxiedObjects(intent)
-	return stored.Digest([]any{listeners, pools, intent.Fronts})
 }

@@ -8,6 +8,7 @@ import (
 	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/internal/sets"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 )
 
 // The rows remember which proxies are in service, and the last word about each. So traffic stays as it
@@ -51,11 +52,15 @@ func suspect(p intent.Proxy) bool { return p.Down || p.Unreachable || p.Outdated
 // Update brings the proxies in service up to date. Silence changes nothing.
 func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 	earlier := wanted.Registered
-	if wanted.Registered, wanted.ProxyDigest = nil, ""; !wanted.NeedsProxies() {
-		wanted.StandIns = nil
+	if wanted.Registered = nil; !wanted.NeedsProxies() {
+		wanted.ProxyDigest, wanted.StandIns = "", nil
 		return wanted
 	}
-	wanted.ProxyDigest = proxyDigest(wanted)
+	// A later release's digest also covers the settings that only it knows, so it stands until something else
+	// changes. With our own, proxies that lack those settings would seem to be up to date.
+	if digest := stored.ProxyDigest(wanted); digest != wanted.PartialDigest || wanted.ProxyDigest == "" {
+		wanted.ProxyDigest = digest
+	}
 	deployment := facts.Deployment(wanted.ID)
 	proxies := slices.Clone(earlier)
 	for _, placed := range deployment.Proxies {

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 
-	"github.com/go-json-experiment/json"
-
 	"ovnlb/messages"
 )
 
@@ -27,12 +25,12 @@ type monitorTarget struct {
 }
 
 // storeChecks sets both keys. A provider name that only a later version knows stays as it is.
-func storeChecks(keys map[string]string, provider messages.Provider, pools []messages.Pool) {
-	if provider != messages.ProviderOVNLB {
+func (e encoder) storeChecks(keys map[string]string) {
+	if e.Intent.Provider != messages.ProviderOVNLB {
 		return
 	}
 	own := storedChecks{map[string]messages.Check{}, map[string]monitorTarget{}}
-	for _, pool := range pools {
+	for _, pool := range e.Pools {
 		if pool.Monitor != nil && pool.Monitor.Check != (messages.Check{}) {
 			own.Monitors[pool.Monitor.ID] = pool.Monitor.Check
 		}
@@ -42,8 +40,8 @@ func storeChecks(keys map[string]string, provider messages.Provider, pools []mes
 			}
 		}
 	}
-	keys[keyProvider] = string(provider)
-	SetKey(keys, keyChecks, formatJSON("", own))
+	keys[keyProvider] = string(e.Intent.Provider)
+	SetKey(keys, keyChecks, e.writeJSON(keyChecks, own))
 }
 
 // readChecks completes the pools of one row.
@@ -52,11 +50,9 @@ func (d *decoder) readChecks(keys map[string]string, pools []messages.Pool) {
 		return
 	}
 	d.Intent.Provider = messages.ProviderOVNLB
-	var own storedChecks
-	if text := keys[keyChecks]; text != "" {
-		if err := json.Unmarshal([]byte(text), &own); err != nil {
-			d.complain(keyChecks, fmt.Errorf("not a JSON object of checks: %w", err))
-		}
+	own, err := readJSON[storedChecks](d, keyChecks, keys[keyChecks])
+	if err != nil {
+		d.complain(keyChecks, fmt.Errorf("not a JSON object of checks: %w", err))
 	}
 	for _, pool := range pools {
 		if pool.Monitor != nil {

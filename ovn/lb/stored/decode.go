@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/health"
 	"ovnlb/ovn/lb/intent"
@@ -50,8 +48,8 @@ type Stored struct {
 	// are then followed like the incumbent's, and never rendered.
 	Unreadable bool
 
-	// extended means that a record has a later version, or fields that this release does not know.
-	extended bool
+	// extended has the keys with fields that this release does not know, and the record if its version is higher.
+	extended map[string]bool
 	// These mean that some row lacks a readable record, or has a broken seal.
 	recordLost, settingsLost bool
 	reasons                  map[string]health.Reason
@@ -90,6 +88,13 @@ func Decode(id string, rows []Row) Stored {
 		if d.row(row, len(rows)) {
 			sound++
 		}
+	}
+	if d.settingsLost { // What looks like a later release's field may then be damage, and must not be sealed again.
+		delete(d.extended, keyChecks)
+		delete(d.extended, keySettings)
+	}
+	if d.HasUnknownSettings() {
+		d.Intent.PartialDigest = ProxyDigest(d.Intent)
 	}
 	switch {
 	case len(rows) == 0:
@@ -167,16 +172,12 @@ func (d *decoder) record(text string) (own record) {
 	if text == "" {
 		return own
 	}
-	err := json.Unmarshal([]byte(text), &own, json.RejectUnknownMembers(true))
-	if err != nil || own.Version > recordVersion {
-		own, d.extended = record{}, true
-		err = json.Unmarshal([]byte(text), &own)
+	own, err := readJSON[record](d, keyRecord, text)
+	if own.Version > recordVersion {
+		d.noteExtended(keyRecord)
 	}
 	if err != nil {
-		var header struct {
-			Version int `json:"v"`
-		}
-		if json.Unmarshal([]byte(text), &header) == nil && header.Version > recordVersion {
+		if versionOf(text) > recordVersion {
 			d.Unreadable = true
 		} else {
 			d.complain(keyRecord, err)

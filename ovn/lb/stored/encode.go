@@ -31,8 +31,17 @@ type Contents struct {
 	Auxiliary []Row
 }
 
-// Encode returns a row's new external_ids. Of the old ones it keeps the keys that it does not know.
+// encoder writes the JSON values of one row.
+type encoder struct {
+	Contents
+	old map[string]string
+	// extended has the keys whose old values hold something that a later release has added.
+	extended map[string]bool
+}
+
+// Encode returns a row's new external_ids. Of the old ones it keeps the keys and fields that it does not know.
 func (s Stored) Encode(c Contents, old map[string]string) map[string]string {
+	e := encoder{c, old, s.extended}
 	listeners, pools := c.Listeners, c.Pools
 	keys := make(map[string]string, len(old)+2)
 	for key, value := range old {
@@ -69,14 +78,12 @@ func (s Stored) Encode(c Contents, old map[string]string) map[string]string {
 	SetKey(keys, keyMemberStatus, formatHealth(old[keyMemberStatus], c.Health))
 	SetKey(keys, keySwitches, formatJSON(old[keySwitches], c.SwitchCounts))
 	SetKey(keys, KeyRouters, FormatList(old[KeyRouters], c.Routers))
-	SetKey(keys, keyFound, formatFound(c.Intent, pools))
-	storeChecks(keys, c.Intent.Provider, pools)
-	storeSettings(keys, c.Intent, listeners, pools)
+	SetKey(keys, keyFound, e.formatFound())
+	e.storeChecks(keys)
+	e.storeSettings(keys)
 	keys[KeyReach] = c.Reach
-	own := newRecord(c.Intent, listeners, pools, c.Closed)
-	own.Seal = seal(keys)
-	keys[keyRecord] = s.formatRecord(own, c.Intent, old[keyRecord])
-	SetKey(keys, keyProxies, formatProxies(c.Intent, c.Protocol))
+	keys[keyRecord] = e.formatRecord(seal(keys))
+	SetKey(keys, keyProxies, e.formatProxies())
 	SetKey(keys, keyForbidden, formatForbidden(c.Intent, listeners, pools))
 	SetKey(keys, keyDown, formatReasons(c.Reasons))
 	SetKey(keys, keyAuxiliary, formatRoles(c.Auxiliary))

@@ -1,3 +1,6 @@
 package stored
 
-var Stamp = stamp
+var (
+	Seal  = seal
+	Stamp = stamp
+)

@@ -1,10 +1,7 @@
 package stored
 
 import (
-	"github.com/go-json-experiment/json"
-
 	"ovnlb/messages"
-	"ovnlb/ovn/lb/intent"
 )
 
 // found is the value of ovnlb:found.
@@ -13,25 +10,26 @@ type found struct {
 	Subnets map[string]messages.Subnet `json:"subnets,omitempty"`
 }
 
-func formatFound(intent intent.Intent, pools []messages.Pool) string {
-	if len(intent.Found) == 0 {
+func (e encoder) formatFound() string {
+	intent := e.Intent
+	if len(intent.Found) == 0 && e.old[keyFound] == "" {
 		return ""
 	}
 	own := found{map[string]string{}, map[string]messages.Subnet{}}
-	for _, pool := range pools {
+	for _, pool := range e.Pools {
 		for _, member := range pool.Members {
 			if id := intent.Found[member.ID]; id != "" {
 				own.Members[member.ID], own.Subnets[id] = id, intent.Subnets[id]
 			}
 		}
 	}
-	return formatJSON("", own)
+	return e.writeJSON(keyFound, own)
 }
 
 // readFound ignores a damaged value, which the next rendering replaces.
 func (d *decoder) readFound(text string) {
-	var own found
-	if text == "" || json.Unmarshal([]byte(text), &own) != nil {
+	own, err := readJSON[found](d, keyFound, text)
+	if err != nil {
 		return
 	}
 	for memberID, id := range own.Members {

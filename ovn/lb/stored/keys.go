@@ -217,12 +217,14 @@ func FormatList(old string, items []string) string {
 }
 
 // formatJSON keeps the old text if it means the same, and gives "" for an empty value.
-func formatJSON(old string, value any) string {
+func formatJSON(old string, value any) string { return keepSpelling(old, marshal(value)) }
+
+func marshal(value any) jsontext.Value {
 	text, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		panic(err) // only plain data is passed
 	}
-	return keepSpelling(old, text)
+	return text
 }
 
 func keepSpelling(old string, text []byte) string {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/go-json-experiment/json"
-
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/intent"
 )
@@ -23,8 +21,9 @@ type storedProxies struct {
 	StandIns []messages.Policy `json:"stand_ins,omitempty"`
 }
 
-func formatProxies(intent intent.Intent, protocol messages.Protocol) string {
-	if intent.ProxyDigest == "" || protocol != messages.TCP {
+func (e encoder) formatProxies() string {
+	intent := e.Intent
+	if intent.ProxyDigest == "" || e.Protocol != messages.TCP {
 		return ""
 	}
 	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns}
@@ -33,13 +32,13 @@ func formatProxies(intent intent.Intent, protocol messages.Protocol) string {
 			own.Subnets[front.SubnetID] = subnet
 		}
 	}
-	return formatJSON("", own)
+	return e.writeJSON(keyProxies, own)
 }
 
 // readProxies ignores a damaged value, which the next rendering replaces.
 func (d *decoder) readProxies(text string) {
-	var own storedProxies
-	if text == "" || json.Unmarshal([]byte(text), &own) != nil {
+	own, err := readJSON[storedProxies](d, keyProxies, text)
+	if text == "" || err != nil {
 		return
 	}
 	d.Intent.ProxyDigest, d.Intent.Fronts, d.Intent.Registered = own.Digest, own.Fronts, own.Proxies
@@ -50,7 +49,8 @@ func (d *decoder) readProxies(text string) {
 	}
 }
 
-// Digest identifies a value of plain data by its JSON form.
-func Digest(value any) string {
-	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(formatJSON("", value))))
+// ProxyDigest changes with anything that a user has asked the proxies for.
+func ProxyDigest(intent intent.Intent) string {
+	listeners, pools := intent.ProxiedObjects()
+	return fmt.Sprintf("%.12x", sha256.Sum256(marshal([]any{listeners, pools, intent.Fronts})))
 }

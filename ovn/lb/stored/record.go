@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/internal/sets"
@@ -87,6 +89,26 @@ func newRecord(wanted intent.Intent, listeners []messages.Listener, pools []mess
 		}
 	}
 	return r
+}
+
+// formatRecord keeps a higher version that a later release has written.
+func (e encoder) formatRecord(seal string) string {
+	own := newRecord(e.Intent, e.Listeners, e.Pools, e.Closed)
+	if own.Seal = seal; e.extended[keyRecord] {
+		own.Version = max(own.Version, versionOf(e.old[keyRecord]))
+	}
+	return e.writeJSON(keyRecord, own)
+}
+
+// versionOf reads only the version, so it also works on a record whose other fields have changed their shape.
+func versionOf(text string) int {
+	var header struct {
+		Version int `json:"v"`
+	}
+	if json.Unmarshal([]byte(text), &header) != nil {
+		return 0
+	}
+	return header.Version
 }
 
 // stamp digests a row's intent. The incumbent marks a disabled member only by storing OFFLINE

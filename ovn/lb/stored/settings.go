@@ -3,10 +3,7 @@ package stored
 import (
 	"fmt"
 
-	"github.com/go-json-experiment/json"
-
 	"ovnlb/messages"
-	"ovnlb/ovn/lb/intent"
 )
 
 // keySettings holds the intent that only proxies carry out. The seal covers it.
@@ -25,7 +22,11 @@ type storedListener struct {
 	Policies []messages.Policy `json:"policies,omitempty"`
 }
 
-func storeSettings(keys map[string]string, intent intent.Intent, listeners []messages.Listener, pools []messages.Pool) {
+// HasUnknownSettings reports whether a later release has asked the proxies for something that this one does not know.
+func (s Stored) HasUnknownSettings() bool { return s.extended[keySettings] }
+
+func (e encoder) storeSettings(keys map[string]string) {
+	intent, listeners, pools := e.Intent, e.Listeners, e.Pools
 	if intent.Provider != messages.ProviderOVNLB {
 		return
 	}
@@ -38,7 +39,7 @@ func storeSettings(keys map[string]string, intent intent.Intent, listeners []mes
 			own.Pools[pool.ID] = pool.Settings
 		}
 	}
-	SetKey(keys, keySettings, formatJSON("", own))
+	SetKey(keys, keySettings, e.writeJSON(keySettings, own))
 }
 
 // readSettings completes the listeners and pools of one row, and counts the listeners that it has nothing for.
@@ -46,8 +47,8 @@ func (d *decoder) readSettings(text string, listeners []messages.Listener, pools
 	if text == "" {
 		return len(listeners)
 	}
-	var own storedSettings
-	if err := json.Unmarshal([]byte(text), &own); err != nil {
+	own, err := readJSON[storedSettings](d, keySettings, text)
+	if err != nil {
 		d.complain(keySettings, fmt.Errorf("not a JSON object of settings: %w", err))
 	}
 	d.Intent.ProxyTCP, d.Intent.Rebuild = own.ProxyTCP, own.Rebuild
