@@ -33,7 +33,7 @@ type actor struct {
 	State     string             `json:"state"`
 	Since     time.Time          `json:"since,omitzero"`
 	Restarts  int                `json:"restarts"`
-	LastError *supervisor.Event  `json:"last_error,omitzero"`
+	LastError *supervisor.Event  `json:"last_error"`
 	History   []supervisor.Event `json:"history,omitempty"`
 }
 

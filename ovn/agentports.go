@@ -134,7 +134,7 @@ func describeAgentPorts(projectID string, named []*port) (ports []AgentPort) {
 }
 
 func (p *port) describeForAgent() AgentPort {
-	port := AgentPort{ID: p.id, ProjectID: p.projectID, NetworkID: lb.NetworkOf(p.switchName)}
+	port := AgentPort{ID: p.id, ProjectID: p.projectID, NetworkID: observed.NetworkOf(p.switchName)}
 	if site, ok := p.proxySite(); ok {
 		port.Proxy, port.Host = site, site.Host
 	} else {

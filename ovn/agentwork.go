@@ -11,7 +11,7 @@ import (
 // AgentWork is what one load balancer's actor knows about the work that host agents do for it.
 // Nobody changes it once it is in the cache.
 type AgentWork struct {
-	lb.Deployment
+	observed.Deployment
 	// Needed is how many proxies the load balancer should have.
 	Needed int
 	// Frozen means that Neutron has ports of a running proxy which OVN lacks, so no port may be made or deleted.
@@ -110,7 +110,7 @@ func (v View) AllAgentWork() iter.Seq2[string, AgentWork] { return maps.All(v.ag
 // AnyProxied reports whether some load balancer needs proxies.
 func (v View) AnyProxied() bool { return v.agents.proxied > 0 }
 
-func (v View) Deployment(loadBalancerID string) lb.Deployment {
+func (v View) Deployment(loadBalancerID string) observed.Deployment {
 	return v.agents.work[loadBalancerID].Deployment
 }
 

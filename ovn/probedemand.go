@@ -20,19 +20,19 @@ type ProbedSubnet struct {
 	LoadBalancerIDs []string
 }
 
-func mayNeedProbers(stored lb.Stored) bool {
+func mayNeedProbers(decoded stored.Stored) bool {
 	byProbers := func(pool messages.Pool) bool { return pool.ProbedByAgents() && !pool.Proxied() }
-	return stored.Intent.Provider == messages.ProviderOVNLB &&
-		(stored.Origin != lb.Stamped || slices.ContainsFunc(stored.Intent.Pools, byProbers))
+	return decoded.Intent.Provider == messages.ProviderOVNLB &&
+		(decoded.Origin != stored.Stamped || slices.ContainsFunc(decoded.Intent.Pools, byProbers))
 }
 
 // ProbeDemand reads the rows themselves, so it is complete before any load balancer's actor has run.
 func (v View) ProbeDemand() ProbeDemand {
 	demand := ProbeDemand{Subnets: map[string]ProbedSubnet{}}
 	for _, id := range slices.Sorted(maps.Keys(v.north.probing)) {
-		stored := v.Stored(id)
-		demand.Uncertain = demand.Uncertain || stored.Origin != lb.Stamped
-		for subnetID, own := range lb.AgentProbes(stored.Intent, v) {
+		decoded := v.Stored(id)
+		demand.Uncertain = demand.Uncertain || decoded.Origin != stored.Stamped
+		for subnetID, own := range health.AgentProbes(decoded.Intent, v) {
 			demand.Subnets[subnetID] = ProbedSubnet{own.Subnet, append(demand.Subnets[subnetID].LoadBalancerIDs, id)}
 		}
 	}

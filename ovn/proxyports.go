@@ -16,23 +16,23 @@ type ProxyPorts struct {
 }
 
 // GroupByProxy returns the proxies in the order of their ports' names.
-func GroupByProxy(ports []AgentPort) (proxies []ProxyPorts) {
+func GroupByProxy(ports []AgentPort) (groups []ProxyPorts) {
 	for _, port := range ports {
-		i := slices.IndexFunc(proxies, func(p ProxyPorts) bool { return p.ProxySite == port.Proxy })
+		i := slices.IndexFunc(groups, func(p ProxyPorts) bool { return p.ProxySite == port.Proxy })
 		if i < 0 {
-			i, proxies = len(proxies), append(proxies, ProxyPorts{ProxySite: port.Proxy})
+			i, groups = len(groups), append(groups, ProxyPorts{ProxySite: port.Proxy})
 		}
-		proxies[i].Ports = append(proxies[i].Ports, port)
+		groups[i].Ports = append(groups[i].Ports, port)
 	}
-	slices.SortFunc(proxies, func(a, b ProxyPorts) int { return cmp.Compare(a.PortName(), b.PortName()) })
-	return proxies
+	slices.SortFunc(groups, func(a, b ProxyPorts) int { return cmp.Compare(a.PortName(), b.PortName()) })
+	return groups
 }
 
 // PortIn returns the proxy's port in a subnet. Of two, it takes the one that the rows send traffic to.
-func (p ProxyPorts) PortIn(subnet lb.ProxySubnet, demand lb.ProxyDemand) (found AgentPort, ok bool) {
+func (p ProxyPorts) PortIn(subnet proxies.ProxySubnet, demand proxies.ProxyDemand) (found AgentPort, ok bool) {
 	inService := func(port AgentPort) bool {
-		stored, _ := demand.Find(p.ID())
-		return slices.ContainsFunc(stored.Ports, func(front lb.FrontPort) bool { return front.ID == port.ID })
+		registered, _ := demand.Find(p.ID())
+		return slices.ContainsFunc(registered.Ports, func(front observed.FrontPort) bool { return front.ID == port.ID })
 	}
 	for _, port := range p.Ports {
 		if _, fits := port.AddressIn(subnet.Subnet); fits && (!ok || inService(port)) {
@@ -43,7 +43,7 @@ func (p ProxyPorts) PortIn(subnet lb.ProxySubnet, demand lb.ProxyDemand) (found 
 }
 
 // Fronts returns nothing unless the proxy has a port in each front.
-func (p ProxyPorts) Fronts(demand lb.ProxyDemand) (fronts []lb.FrontPort) {
+func (p ProxyPorts) Fronts(demand proxies.ProxyDemand) (fronts []observed.FrontPort) {
 	for _, subnet := range demand.Subnets {
 		if !subnet.VIP.IsValid() {
 			continue
@@ -53,7 +53,7 @@ func (p ProxyPorts) Fronts(demand lb.ProxyDemand) (fronts []lb.FrontPort) {
 			return nil
 		}
 		address, _ := port.AddressIn(subnet.Subnet)
-		fronts = append(fronts, lb.FrontPort{ID: port.ID, SubnetID: subnet.ID, Address: address.Addr()})
+		fronts = append(fronts, observed.FrontPort{ID: port.ID, SubnetID: subnet.ID, Address: address.Addr()})
 	}
 	return fronts
 }

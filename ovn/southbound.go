@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -41,7 +41,7 @@ type southbound struct {
 }
 
 type monitor struct {
-	verdict      messages.Operating
+	status       messages.Operating
 	since        time.Time
 	seen         time.Duration // the uptime at which the row was first seen
 	portID, kind string
@@ -62,13 +62,13 @@ var started = time.Now()
 // uptime is a monotonic clock whose readings take a third of the memory of a time.
 func uptime() time.Duration { return time.Since(started) }
 
-func (m *monitor) backend() lb.Backend {
-	return lb.Backend{PortID: m.portID, Endpoint: netip.AddrPortFrom(m.address, m.port), Protocol: cmp.Or(m.protocol, messages.TCP)}
+func (m *monitor) backend() observed.Backend {
+	return observed.Backend{PortID: m.portID, Endpoint: netip.AddrPortFrom(m.address, m.port), Protocol: cmp.Or(m.protocol, messages.TCP)}
 }
 
 // apply returns the backends whose probes have changed, and the ports that have joined or left a
 // host that is not answering.
-func (s *southbound) apply(changes ovsdb.Changes) (backends []lb.Backend, portIDs []string, err error) {
+func (s *southbound) apply(changes ovsdb.Changes) (backends []observed.Backend, portIDs []string, err error) {
 	now := time.Now()
 	err = changes(func(c *ovsdb.Change) {
 		switch c.Table {
@@ -85,7 +85,7 @@ func (s *southbound) apply(changes ovsdb.Changes) (backends []lb.Backend, portID
 	return backends, portIDs, err
 }
 
-func (s *southbound) monitor(c *ovsdb.Change, now time.Time, backends []lb.Backend) []lb.Backend {
+func (s *southbound) monitor(c *ovsdb.Change, now time.Time, backends []observed.Backend) []observed.Backend {
 	m := entry(s.monitors, rowIDOf(c.UUID))
 	if old := m.backend(); s.byBackend[digestOf(old)] == m {
 		delete(s.byBackend, digestOf(old))
@@ -118,18 +118,18 @@ func (m *monitor) patch(c *ovsdb.Change, now time.Time) {
 		case "type":
 			m.kind = intern(c.String())
 		case "status":
-			m.verdict, m.since = verdicts[c.String()], now
-			m.passed = m.passed || m.verdict == messages.Online
+			m.status, m.since = probeStatuses[c.String()], now
+			m.passed = m.passed || m.status == messages.Online
 		}
 	}
 }
 
-var verdicts = map[string]messages.Operating{"online": messages.Online, "offline": messages.Down, "error": messages.Down}
+var probeStatuses = map[string]messages.Operating{"online": messages.Online, "offline": messages.Down, "error": messages.Down}
 
-// keepTimes carries over since when a verdict has held, across a reconnection.
+// keepTimes carries over since when a status has held, across a reconnection.
 func (s *southbound) keepTimes(old *southbound) {
 	for backend, m := range s.byBackend {
-		if was := old.byBackend[backend]; was != nil && was.verdict == m.verdict {
+		if was := old.byBackend[backend]; was != nil && was.status == m.status {
 			m.since, m.seen, m.passed = was.since, was.seen, was.passed
 		}
 	}

@@ -50,7 +50,7 @@ type Proxy struct {
 	ID             string       `json:"id"`
 	LoadBalancerID string       `json:"load_balancer_id"`
 	Addresses      []netip.Addr `json:"addresses"`
-	Condition      lb.Condition `json:"condition"`
+	Condition      proxies.Condition `json:"condition"`
 	// Problem is the agent's account of why it is not up, or lacks something.
 	Problem string `json:"problem,omitzero"`
 }
@@ -95,7 +95,7 @@ func (a *Agents) summary() State {
 	frozen := 0
 	a.ovn.Read(func(view ovn.View) {
 		for id, work := range view.AllAgentWork() {
-			state.count(work, view.Stored(id).Intent.Enlisted)
+			state.count(work, view.Stored(id).Intent.Registered)
 			if work.Frozen {
 				frozen++
 			}
@@ -108,7 +108,7 @@ func (a *Agents) summary() State {
 	return state
 }
 
-func (s *State) count(work ovn.AgentWork, proxies []lb.Proxy) {
+func (s *State) count(work ovn.AgentWork, registered []intent.Proxy) {
 	s.Members += len(work.Results)
 	for _, results := range work.Results {
 		if !slices.ContainsFunc(results, func(result messages.AgentResult) bool { return result.State != "" }) {
@@ -119,8 +119,8 @@ func (s *State) count(work ovn.AgentWork, proxies []lb.Proxy) {
 		return
 	}
 	serving := 0
-	for _, p := range proxies {
-		if p.Condition() == lb.Serving {
+	for _, p := range registered {
+		if proxies.ConditionOf(p) == proxies.Serving {
 			serving++
 		}
 	}
@@ -167,11 +167,11 @@ func (a *Agents) State() State {
 	return state
 }
 
-func describeProxy(view ovn.View, loadBalancerID string, placed lb.Placed) Proxy {
-	shown := Proxy{ID: placed.ID(), LoadBalancerID: loadBalancerID, Condition: lb.Starting}
-	for _, stored := range view.Stored(loadBalancerID).Intent.Enlisted {
-		if stored.ID == shown.ID {
-			shown.Condition = stored.Condition()
+func describeProxy(view ovn.View, loadBalancerID string, placed observed.Placed) Proxy {
+	shown := Proxy{ID: placed.ID(), LoadBalancerID: loadBalancerID, Condition: proxies.Starting}
+	for _, registered := range view.Stored(loadBalancerID).Intent.Registered {
+		if registered.ID == shown.ID {
+			shown.Condition = proxies.ConditionOf(registered)
 		}
 	}
 	for _, port := range view.ProxyPorts(view.AgentProject(), loadBalancerID) {

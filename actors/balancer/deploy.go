@@ -79,17 +79,17 @@ func (b *balancer) deploymentFacts() (facts deployment.Facts, concerned bool) {
 	var projectID string
 	var hasPorts bool
 	b.env.OVN.Read(func(view ovn.View) {
-		stored := view.Stored(b.id)
+		decoded := view.Stored(b.id)
 		projectID, hasPorts = view.AgentProject(), view.HasProxyPorts(b.id)
-		ours := stored.Intent.Provider == messages.ProviderOVNLB
-		if concerned = b.deployment != nil || hasPorts || ours || stored.Intent.ProxyDigest != ""; !concerned {
+		ours := decoded.Intent.Provider == messages.ProviderOVNLB
+		if concerned = b.deployment != nil || hasPorts || ours || decoded.Intent.ProxyDigest != ""; !concerned {
 			return
 		}
 		facts = deployment.Facts{
-			Term: view.Term(), Demand: lb.DemandOf(stored, view), ProxyPorts: view.ProxyPorts(projectID, b.id), Drained: view.DrainedHosts(),
+			Term: view.Term(), Demand: proxies.DemandOf(decoded, view), ProxyPorts: view.ProxyPorts(projectID, b.id), Drained: view.DrainedHosts(),
 		}
 		if ours {
-			facts.Probes = lb.AgentProbes(stored.Intent, view)
+			facts.Probes = health.AgentProbes(decoded.Intent, view)
 		}
 		for subnetID := range facts.Probes {
 			facts.ProberPorts = with(facts.ProberPorts, subnetID, view.ProberPorts(projectID, subnetID))

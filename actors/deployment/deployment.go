@@ -17,9 +17,9 @@ import (
 type Facts struct {
 	// Term is zero unless this daemon may give orders.
 	Term   int64
-	Demand lb.ProxyDemand
+	Demand proxies.ProxyDemand
 	// Probes and ProberPorts are by subnet.
-	Probes      map[string]lb.SubnetProbes
+	Probes      map[string]health.SubnetProbes
 	ProberPorts map[string][]ovn.AgentPort
 	ProxyPorts  []ovn.AgentPort
 	Drained     []string
@@ -167,7 +167,7 @@ type placementFacts struct {
 	known, rowless, frozen bool
 	count                  int
 	rebuild                int64
-	subnets                []lb.ProxySubnet
+	subnets                []proxies.ProxySubnet
 	ports                  []ovn.AgentPort
 	proxies                []proxyStanding
 }
@@ -184,8 +184,8 @@ func (s *step) placementFacts() placementFacts {
 	}
 	for _, placed := range s.work.Proxies {
 		id := placed.ID()
-		stored, inRows := demand.Find(id)
-		facts.proxies = append(facts.proxies, proxyStanding{inRows, stored.Retiring, placed.Lost, s.work.Ended[id], placed.Drained})
+		registered, inRows := demand.Find(id)
+		facts.proxies = append(facts.proxies, proxyStanding{inRows, registered.Retiring, placed.Lost, s.work.Ended[id], placed.Drained})
 	}
 	return facts
 }

@@ -63,10 +63,10 @@ func (s *step) state(p *proxy) *messages.ProxyState {
 func (s *step) reviewProxies(proxies []*proxy) {
 	m, short := s.machine, false
 	for _, p := range proxies {
-		stored, inRows := s.facts.Demand.Find(p.id)
+		registered, inRows := s.facts.Demand.Find(p.id)
 		state := s.state(p)
-		troubled := state == nil || !state.Up || stored.Unreachable
-		p.troubledSince, p.retiredSince = since(p.troubledSince, s.now, troubled), since(p.retiredSince, s.now, stored.Retiring)
+		troubled := state == nil || !state.Up || registered.Unreachable
+		p.troubledSince, p.retiredSince = since(p.troubledSince, s.now, troubled), since(p.retiredSince, s.now, registered.Retiring)
 		limit := m.lostAfter
 		if troubled {
 			short, m.shortSince = true, cmp.Or(m.shortSince, s.now)
@@ -125,7 +125,7 @@ func (s *step) describeProxies(proxies []*proxy) {
 		s.work.Needed, s.work.Hosts = demand.Count, s.facts.Hosts
 	}
 	for _, p := range proxies {
-		s.work.Proxies = append(s.work.Proxies, lb.Placed{
+		s.work.Proxies = append(s.work.Proxies, observed.Placed{
 			ProxySite: p.ProxySite, Ports: p.Fronts(demand), State: s.state(p),
 			Drained: slices.Contains(s.facts.Drained, p.Host), Lost: p.lost,
 		})
@@ -148,7 +148,7 @@ func (s *step) describeChecks(proxies []*proxy) {
 		probers[subnet.ID] = nil
 		for _, p := range proxies {
 			port, has := p.PortIn(subnet, demand)
-			if stored, inRows := demand.Find(p.id); has && inRows && !stored.Retiring {
+			if registered, inRows := demand.Find(p.id); has && inRows && !registered.Retiring {
 				source, _ := port.AddressIn(subnet.Subnet)
 				probers[subnet.ID] = append(probers[subnet.ID], prober{p.Host, p.workID(), source.Addr()})
 			}

@@ -12,7 +12,7 @@ import (
 
 // specify returns what a proxy's agent is to run, except for whether it retires. It returns nil for a
 // proxy that cannot be described.
-func specify(p ovn.ProxyPorts, siblings []ovn.ProxyPorts, demand lb.ProxyDemand) *messages.Proxy {
+func specify(p ovn.ProxyPorts, siblings []ovn.ProxyPorts, demand proxies.ProxyDemand) *messages.Proxy {
 	if len(p.Fronts(demand)) == 0 {
 		return nil
 	}

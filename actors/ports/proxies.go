@@ -11,12 +11,12 @@ import (
 // UnusedProxyPorts lists a project's ports for a load balancer's proxies that are in no subnet
 // that its rows need. With deleted, having no rows counts as needing none.
 func UnusedProxyPorts(view ovn.View, projectID, loadBalancerID string, deleted bool) []ovn.AgentPort {
-	demand := lb.DemandOf(view.Stored(loadBalancerID), view)
+	demand := proxies.DemandOf(view.Stored(loadBalancerID), view)
 	if !demand.Known && (!demand.Rowless || !deleted) {
 		return nil
 	}
 	return slices.DeleteFunc(view.ProxyPorts(projectID, loadBalancerID), func(port ovn.AgentPort) bool {
-		return slices.ContainsFunc(demand.Subnets, func(subnet lb.ProxySubnet) bool {
+		return slices.ContainsFunc(demand.Subnets, func(subnet proxies.ProxySubnet) bool {
 			_, fits := port.AddressIn(subnet.Subnet)
 			return fits
 		})

@@ -88,9 +88,9 @@ func (w worker) do(ctx context.Context, j job) error {
 // create makes the port only if the project of one of these load balancers could do so at this moment.
 func (w worker) create(ctx context.Context, loadBalancerIDs []string, port messages.AgentPortRequest) (err error) {
 	for _, id := range loadBalancerIDs {
-		var intent lb.Intent
-		w.env.OVN.Read(func(view ovn.View) { intent = view.Stored(id).Intent })
-		if err = w.env.Rights.RequirePort(ctx, intent, port.SubnetID); err == nil {
+		var asked intent.Intent
+		w.env.OVN.Read(func(view ovn.View) { asked = view.Stored(id).Intent })
+		if err = w.env.Rights.RequirePort(ctx, asked, port.SubnetID); err == nil {
 			break
 		}
 	}

@@ -44,7 +44,7 @@ type Octavia interface {
 
 // Rights says what a load balancer's project could do itself.
 type Rights interface {
-	RequirePort(ctx context.Context, intent lb.Intent, subnetID string) error
+	RequirePort(ctx context.Context, asked intent.Intent, subnetID string) error
 }
 
 // Environment is what the placer uses.
@@ -131,8 +131,8 @@ func (p *placer) consider(loadBalancerIDs ...string) {
 	p.env.OVN.Read(func(view ovn.View) {
 		for _, id := range loadBalancerIDs {
 			// A load balancer without a proxy in service, or that is failing over, keeps a user waiting.
-			intent := view.Stored(id).Intent
-			p.queue.add(id, !slices.ContainsFunc(intent.Enlisted, func(p lb.Proxy) bool { return p.Rebuild >= intent.Rebuild }))
+			asked := view.Stored(id).Intent
+			p.queue.add(id, !slices.ContainsFunc(asked.Registered, func(p intent.Proxy) bool { return p.Rebuild >= asked.Rebuild }))
 		}
 	})
 }

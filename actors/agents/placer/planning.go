@@ -27,11 +27,11 @@ func (p *placer) planProxies(projectID string) (jobs []job) {
 	p.env.OVN.Read(func(view ovn.View) { h.drained, h.load = view.DrainedHosts(), view.ProxyLoad(projectID) })
 	for p.queue.length() > 0 && len(jobs) < jobsPerRound {
 		id := p.queue.take()
-		var demand lb.ProxyDemand
+		var demand proxies.ProxyDemand
 		var ports []ovn.AgentPort
 		var work ovn.AgentWork
 		p.env.OVN.Read(func(view ovn.View) {
-			demand, ports, work = lb.DemandOf(view.Stored(id), view), view.ProxyPorts(projectID, id), view.AgentWork(id)
+			demand, ports, work = proxies.DemandOf(view.Stored(id), view), view.ProxyPorts(projectID, id), view.AgentWork(id)
 		})
 		own := p.proxyJobs(id, placeProxies(id, demand, ports, work, h))
 		if demand.Rowless && len(ports) > 0 {

@@ -50,35 +50,35 @@ type proxyPlan struct {
 
 // placeProxies gives a load balancer its proxies on different hosts, choosing those that have the fewest. It
 // moves none merely to even the load, and removes one that is in service only after the rows have retired it.
-func placeProxies(id string, due lb.ProxyDemand, ports []ovn.AgentPort, work ovn.AgentWork, h hosts) (plan proxyPlan) {
+func placeProxies(id string, due proxies.ProxyDemand, ports []ovn.AgentPort, work ovn.AgentWork, h hosts) (plan proxyPlan) {
 	if !due.Known || work.Frozen {
 		return plan
 	}
 	if len(due.Subnets) == 0 {
 		return proxyPlan{remove: ports}
 	}
-	proxies, missing := ovn.GroupByProxy(ports), due.Count
+	existing, missing := ovn.GroupByProxy(ports), due.Count
 	free := func() []string {
 		return slices.DeleteFunc(h.candidates(), func(host string) bool {
-			return slices.ContainsFunc(proxies, func(p ovn.ProxyPorts) bool { return p.Host == host && p.Rebuild >= due.Rebuild })
+			return slices.ContainsFunc(existing, func(p ovn.ProxyPorts) bool { return p.Host == host && p.Rebuild >= due.Rebuild })
 		})
 	}
-	for _, p := range proxies {
-		stored, inRows := due.Find(p.ID())
-		lost := slices.ContainsFunc(work.Proxies, func(placed lb.Placed) bool { return placed.ProxySite == p.ProxySite && placed.Lost })
+	for _, p := range existing {
+		registered, inRows := due.Find(p.ID())
+		lost := slices.ContainsFunc(work.Proxies, func(placed observed.Placed) bool { return placed.ProxySite == p.ProxySite && placed.Lost })
 		// Starting afresh on the same host would only undo the progress of one that is slow to start.
 		if lost && !inRows && h.live(p.Host) && len(free()) == 0 {
 			lost, plan.awaitsHost = false, true
 		}
-		wanted := !stored.Retiring && !lost && !slices.Contains(h.drained, p.Host) && p.Rebuild >= due.Rebuild
-		if stored.Retiring && work.Ended[p.ID()] || !inRows && !wanted {
+		wanted := !registered.Retiring && !lost && !slices.Contains(h.drained, p.Host) && p.Rebuild >= due.Rebuild
+		if registered.Retiring && work.Ended[p.ID()] || !inRows && !wanted {
 			plan.remove = append(plan.remove, p.Ports...)
 			continue
 		}
 		if wanted {
 			missing--
 		}
-		if !stored.Retiring {
+		if !registered.Retiring {
 			plan.complete(p, due)
 		}
 	}
@@ -95,7 +95,7 @@ func placeProxies(id string, due lb.ProxyDemand, ports []ovn.AgentPort, work ovn
 }
 
 // complete gives a proxy one port in each of its subnets.
-func (plan *proxyPlan) complete(p ovn.ProxyPorts, due lb.ProxyDemand) {
+func (plan *proxyPlan) complete(p ovn.ProxyPorts, due proxies.ProxyDemand) {
 	used := map[string]bool{}
 	for _, subnet := range due.Subnets {
 		if port, has := p.PortIn(subnet, due); has {

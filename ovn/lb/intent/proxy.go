@@ -1,0 +1,56 @@
+package intent
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/observed"
+)
+
+// Front is a subnet in which the proxies take the clients of one address family.
+type Front struct {
+	VIP      netip.Addr `json:"vip"`
+	SubnetID string     `json:"subnet"`
+}
+
+// Proxy is one that has been up at some time.
+type Proxy struct {
+	ID      string               `json:"id"`
+	Host    string               `json:"host"`
+	Rebuild int64                `json:"rebuild,omitzero"`
+	Ports   []observed.FrontPort `json:"ports"`
+
+	// These four are as its agent last reported while it was up. Rejected has the reasons by object id.
+	Revision  messages.Revision `json:"revision"`
+	Listeners []string          `json:"listeners,omitempty"`
+	Rejected  map[string]string `json:"rejected,omitempty"`
+	// Awaiting lists the objects that lack a secret.
+	Awaiting []string `json:"awaiting,omitempty"`
+
+	// Down is the word of its own agent, and Unreachable that of its peers' agents.
+	Down        bool `json:"down,omitzero"`
+	Unreachable bool `json:"unreachable,omitzero"`
+	// Outdated means that its agent is silent, and has missed a change that another proxy has taken.
+	Outdated bool `json:"outdated,omitzero"`
+	// Isolated means that it reaches no member of some pool, while another proxy does.
+	Isolated bool `json:"isolated,omitzero"`
+	// Retiring is never taken back, so daemons that hear different agents cannot undo each other.
+	Retiring bool `json:"retiring,omitzero"`
+}
+
+// ProxiedObjects returns what the proxies serve, in the order of the ids.
+func (intent Intent) ProxiedObjects() (listeners []messages.Listener, pools []messages.Pool) {
+	intent = intent.Permitted()
+	for _, listener := range intent.Listeners {
+		// OVN alone could not disable one, because a neighbour can dial a proxy's own address.
+		if intent.Proxies(listener) && !listener.Disabled && !intent.Disabled {
+			listeners = append(listeners, listener)
+		}
+	}
+	pools = slices.DeleteFunc(slices.Clone(intent.Pools), func(pool messages.Pool) bool { return !pool.Proxied() })
+	slices.SortFunc(listeners, func(a, b messages.Listener) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(pools, func(a, b messages.Pool) int { return cmp.Compare(a.ID, b.ID) })
+	return listeners, pools
+}

@@ -1,0 +1,83 @@
+package proxies
+
+import (
+	"net/netip"
+	"slices"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
+)
+
+// ProxyDemand is what one load balancer needs of its proxies.
+type ProxyDemand struct {
+	// Known means that the rows can be trusted, and ask nothing of the proxies that this release does not know.
+	// Without it the proxies must be left as they are.
+	Known bool
+	// Rowless means that there are no rows at all.
+	Rowless bool
+
+	// The rest is empty unless the demand is known, and some listener is proxied.
+	Digest  string
+	Rebuild int64
+	// Subnets lists those in which each proxy needs a port, the fronts first.
+	Subnets   []ProxySubnet
+	Listeners []messages.Listener
+	Pools     []messages.Pool
+	StandIns  []messages.Policy
+	// ListenerIDs includes the disabled ones, which may still have connections.
+	ListenerIDs []string
+	// Registered holds the proxies that the rows name.
+	Registered []intent.Proxy
+}
+
+type ProxySubnet struct {
+	ID string
+	messages.Subnet
+	Gateway netip.Addr
+	// VIP is set for a front.
+	VIP netip.Addr
+}
+
+// DemandOf gives the same answer, in the same order, on every daemon.
+func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
+	intent := decoded.Intent
+	demand := ProxyDemand{
+		Known: decoded.Origin == stored.Stamped && !decoded.HasUnknownSettings(), Rowless: decoded.Origin == stored.Absent,
+	}
+	if !demand.Known || !intent.NeedsProxies() {
+		return demand
+	}
+	// A later rendering may find the fronts that are missing, and must not have lost the ports by then.
+	if len(intent.Fronts) == 0 {
+		return ProxyDemand{}
+	}
+	demand.Digest, demand.Rebuild, demand.Registered = intent.ProxyDigest, intent.Rebuild, intent.Registered
+	demand.Listeners, demand.Pools = intent.ProxiedObjects()
+	demand.StandIns = intent.StandIns
+	for _, listener := range intent.Listeners {
+		demand.ListenerIDs = append(demand.ListenerIDs, listener.ID)
+	}
+	add := func(id string, vip netip.Addr) {
+		subnet, known := intent.Subnets[id]
+		if known && !slices.ContainsFunc(demand.Subnets, func(s ProxySubnet) bool { return s.ID == id }) {
+			demand.Subnets = append(demand.Subnets, ProxySubnet{id, subnet, gatewayIn(intent, id, facts), vip})
+		}
+	}
+	for _, front := range intent.Fronts {
+		add(front.SubnetID, front.VIP)
+	}
+	for _, id := range proxiedSubnets(intent) {
+		add(id, netip.Addr{})
+	}
+	return demand
+}
+
+// Find returns the proxy with that id, if the rows name it.
+func (d ProxyDemand) Find(proxyID string) (intent.Proxy, bool) {
+	if i := slices.IndexFunc(d.Registered, func(p intent.Proxy) bool { return p.ID == proxyID }); i >= 0 {
+		return d.Registered[i], true
+	}
+	return intent.Proxy{}, false
+}

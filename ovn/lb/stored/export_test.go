@@ -1,0 +1,6 @@
+package stored
+
+var (
+	Seal  = seal
+	Stamp = stamp
+)

@@ -1,0 +1,56 @@
+package stored
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
+)
+
+const keyProxies = "ovnlb:proxies"
+
+// storedProxies is the value of ovnlb:proxies.
+type storedProxies struct {
+	Digest  string                     `json:"digest"`
+	Fronts  []intent.Front             `json:"fronts,omitempty"`
+	Subnets map[string]messages.Subnet `json:"subnets,omitempty"`
+	Proxies []intent.Proxy             `json:"proxies,omitempty"`
+
+	StandIns []messages.Policy `json:"stand_ins,omitempty"`
+}
+
+func (e encoder) formatProxies() string {
+	intent := e.Intent
+	if intent.ProxyDigest == "" || e.Protocol != messages.TCP {
+		return ""
+	}
+	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns}
+	for _, front := range intent.Fronts {
+		if subnet, known := intent.Subnets[front.SubnetID]; known {
+			own.Subnets[front.SubnetID] = subnet
+		}
+	}
+	return e.writeJSON(keyProxies, own)
+}
+
+// readProxies ignores a damaged value, which the next rendering replaces.
+func (d *decoder) readProxies(text string) {
+	own, err := readJSON[storedProxies](d, keyProxies, text)
+	if text == "" || err != nil {
+		return
+	}
+	d.Intent.ProxyDigest, d.Intent.Fronts, d.Intent.Registered = own.Digest, own.Fronts, own.Proxies
+	d.Intent.StandIns = own.StandIns
+	if len(own.Subnets) > 0 {
+		maps.Copy(own.Subnets, d.Intent.Subnets)
+		d.Intent.Subnets = own.Subnets
+	}
+}
+
+// ProxyDigest changes with anything that a user has asked the proxies for.
+func ProxyDigest(intent intent.Intent) string {
+	listeners, pools := intent.ProxiedObjects()
+	return fmt.Sprintf("%.12x", sha256.Sum256(marshal([]any{listeners, pools, intent.Fronts})))
+}
