@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"ovnlb/actors/agents"
+	"ovnlb/actors/agents/placer"
 	"ovnlb/actors/balancer"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/removals"

@@ -130,7 +130,7 @@ func (s *System) startWatchers() {
 		messages.CauseHealth:     messages.HealthChanged{},
 		messages.CauseTopology:   messages.TopologyChanged{},
 		messages.CauseFloatingIP: messages.FloatingIPChanged{},
-		messages.CauseAgents: messages.AgentsChanged{},
+		messages.CauseAgents:     messages.AgentsChanged{},
 	} {
 		s.watchers[cause] = watcher.Spawn(s.supervisor, string(cause), message, s.services.OVN, s.balancers)
 	}

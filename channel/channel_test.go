@@ -70,7 +70,7 @@ func TestOnlyAnAgentAndADaemonOfOneAuthorityTalk(t *testing.T) {
 func TestAnEarlierProtocolGetsAClearError(t *testing.T) {
 	daemon, agent := issue(t)
 	for _, sides := range []struct {
-		own, other        *Identity
+		own, other       *Identity
 		ownEnd, otherEnd func(net.Conn, *tls.Config) *tls.Conn
 	}{{daemon, agent, tls.Server, tls.Client}, {agent, daemon, tls.Client, tls.Server}} {
 		near, far := net.Pipe()

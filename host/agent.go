@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
@@ -23,6 +22,7 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/channel"
 	"ovnlb/host/proxy"
+	"ovnlb/host/reports"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
 )
@@ -50,8 +50,8 @@ type Agent struct {
 	dispatcher *supervisor.Ref
 	proxies    *supervisor.Directory
 
-	reports *reports.Reports
-	metrics *metrics
+	reports    *reports.Reports
+	metrics    *metrics
 	running    sync.WaitGroup
 	disconnect context.CancelFunc
 	lock       *os.File

@@ -38,7 +38,7 @@ func (s *site) awaitKnown(subnet int, port messages.ProxyPort) {
 // Nothing is asked through these ports, so only an announcement can correct their neighbours.
 func TestNewPortsAnnounceTheirAddresses(t *testing.T) {
 	s := newSite(t)
-	n, proxy, assignment := s.newNode("a").start(), s.proxy(10), &messages.Assignment{}
+	n, proxy, assignment := s.newNode("a").start(), s.proxy(10), &assignment{}
 	for _, subnet := range []int{extra, front6} {
 		ofProxy, ofProber := s.port(subnet, 10), s.port(subnet, 11)
 		ofProxy.VIP = netip.Addr{}

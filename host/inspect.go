@@ -3,13 +3,13 @@ package host
 import (
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"ovnlb/actors/inspect"
 	"ovnlb/actors/supervisor"
 	"ovnlb/host/proxy"
 	"ovnlb/messages"
@@ -59,7 +59,7 @@ func (a *Agent) actors() (all []actor) {
 type metrics struct {
 	registry         *prometheus.Registry
 	probes, restarts *prometheus.CounterVec
-	connected prometheus.Gauge
+	connected        prometheus.Gauge
 	proxies          *proxy.Metrics
 }
 
@@ -82,7 +82,7 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 			Name: "actor_restarts_total", Help: "Actors restarted after a crash.",
 		}, []string{"kind"}),
 		connected: with.NewGauge(prometheus.GaugeOpts{Name: "daemons_connected", Help: "Daemons that the agent is connected to."}),
-		proxies: proxy.NewMetrics(with),
+		proxies:   proxy.NewMetrics(with),
 	}
 	for state, up := range map[string]bool{"up": true, "down": false} {
 		gauge("proxies", "Proxies on this host, by state.", prometheus.Labels{"state": state},
@@ -105,4 +105,3 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 	}
 	return m
 }
-

@@ -46,8 +46,11 @@ type node struct {
 
 	mu sync.Mutex
 	// assignment is nil while the daemon sends none.
-	assignment *messages.Assignment
+	assignment *assignment
 	receipts   []messages.Receipt
+	position   messages.Position
+	// asked means that a state has come since secrets were last sent.
+	asked bool
 	heard
 	// history has every state, and fallen each total that was less than the one before.
 	history []messages.ProxyState
@@ -55,12 +58,24 @@ type node struct {
 	fallen  []messages.Traffic
 }
 
+// assignment is all the work that the daemon wants the agent to have.
+type assignment struct {
+	Proxies []messages.Proxy
+	Ports   []messages.AgentPort
+}
+
+type (
+	resultKey  struct{ portID, memberID string }
+	trafficKey struct{ proxyID, listenerID string }
+)
+
 // heard is what the daemon has from the present connection.
 type heard struct {
-	first   messages.AgentReport
-	states  map[string]messages.ProxyState
-	members map[resultKey]messages.ProbeResult
-	traffic map[trafficKey]messages.Traffic
+	first    messages.Hello
+	holdings map[messages.WorkID]bool
+	states   map[string]messages.ProxyState
+	members  map[resultKey]messages.ProbeResult
+	traffic  map[trafficKey]messages.Traffic
 }
 
 // newNode has not started its agent yet. All nodes share the state directory, as containers may.
@@ -140,21 +155,63 @@ func look[T any](n *node, read func() T) T {
 
 func (n *node) send(conn *channel.Conn) {
 	defer conn.Close()
-	var sent *messages.Assignment
+	var sent *assignment
 	for last := (time.Time{}); ; time.Sleep(10 * time.Millisecond) {
-		order := look(n, func() (order channel.Order) {
-			if n.assignment != sent {
-				order.Assignment, sent = n.assignment, n.assignment
-			}
-			order.Receipts, n.receipts = n.receipts, nil
-			return order
+		orders := look(n, func() []messages.AgentOrder {
+			defer func() { sent = n.assignment }()
+			return n.ordersSince(sent)
 		})
-		if order.Assignment != nil || order.Receipts != nil || time.Since(last) > messages.HeartbeatInterval {
+		if len(orders) == 0 && time.Since(last) > messages.HeartbeatInterval {
+			orders = []messages.AgentOrder{{}}
+		}
+		for _, order := range orders {
 			if last = time.Now(); conn.Send(order) != nil {
 				return
 			}
 		}
 	}
+}
+
+// ordersSince repeats all the work if the assignment is new, and removes whatever else the agent holds.
+func (n *node) ordersSince(sent *assignment) (orders []messages.AgentOrder) {
+	if n.assignment == nil {
+		return nil
+	}
+	wanted := map[messages.WorkID]bool{}
+	for _, proxy := range n.assignment.Proxies {
+		secrets := proxy.Secrets
+		proxy.Secrets = nil
+		orders = append(orders, messages.AgentOrder{Work: &messages.Work{Proxy: &proxy}, Version: "test"})
+		if wanted[messages.Work{Proxy: &proxy}.ID()] = true; len(secrets) > 0 {
+			orders = append(orders, messages.AgentOrder{Secrets: &messages.ProxySecrets{ProxyID: proxy.ID, Secrets: secrets}})
+		}
+	}
+	for _, port := range n.assignment.Ports {
+		work := messages.Work{Probes: &messages.Probes{LoadBalancerID: "lb", Port: port}}
+		orders = append(orders, messages.AgentOrder{Work: &work, Version: "test"})
+		wanted[work.ID()], wanted[messages.WorkID{Kind: messages.WorkIdlePort, ID: port.ID}] = true, true
+	}
+	if n.assignment == sent {
+		orders = slices.DeleteFunc(orders, func(order messages.AgentOrder) bool {
+			return order.Secrets == nil || !slices.ContainsFunc(n.states[order.Secrets.ProxyID].Wanted,
+				func(id messages.SecretID) bool { return order.Secrets.Secrets[id] != "" && n.asked })
+		})
+	}
+	for work := range n.holdings {
+		if !wanted[work] {
+			orders = append(orders, messages.AgentOrder{Remove: &work})
+			delete(n.holdings, work)
+		}
+	}
+	if n.receipts != nil {
+		orders = append(orders, messages.AgentOrder{Receipts: n.receipts})
+	}
+	n.receipts, n.asked = nil, false
+	for i := range orders {
+		n.position = messages.Position{Term: 1, Sequence: n.position.Sequence + 1}
+		orders[i].Position = n.position
+	}
+	return orders
 }
 
 func (n *node) receive(conn *channel.Conn) {
@@ -173,13 +230,19 @@ func (n *node) receive(conn *channel.Conn) {
 }
 
 func (n *node) hear(report messages.AgentReport) {
-	if report.Version != "" {
+	if report.Hello != nil {
 		n.heard = heard{
-			report, map[string]messages.ProxyState{},
+			*report.Hello, map[messages.WorkID]bool{}, map[string]messages.ProxyState{},
 			map[resultKey]messages.ProbeResult{}, map[trafficKey]messages.Traffic{},
 		}
 	}
+	for _, holding := range report.Holdings {
+		if n.holdings[holding.Work] = true; holding.Removed {
+			delete(n.holdings, holding.Work)
+		}
+	}
 	for _, state := range report.Proxies {
+		n.asked = true
 		n.states[state.ID], n.history = state, append(n.history, state)
 	}
 	for _, result := range report.Results {
@@ -197,7 +260,7 @@ func (n *node) hear(report messages.AgentReport) {
 
 // assign sends a copy of each proxy, under a new revision that it returns.
 func (n *node) assign(proxies ...messages.Proxy) messages.Revision {
-	revision, assignment := messages.Revision{Digest: rand.Text()}, &messages.Assignment{}
+	revision, assignment := messages.Revision{Digest: rand.Text()}, &assignment{}
 	encoded, err := json.Marshal(proxies)
 	require.NoError(n.t, cmp.Or(err, json.Unmarshal(encoded, &assignment.Proxies)))
 	for i := range assignment.Proxies {
@@ -207,7 +270,7 @@ func (n *node) assign(proxies ...messages.Proxy) messages.Revision {
 	return revision
 }
 
-func (n *node) order(assignment *messages.Assignment) {
+func (n *node) order(assignment *assignment) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.assignment = assignment

@@ -1,15 +1,19 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"ovnlb/actors/supervisor"
 	"ovnlb/host/namespace"
 	"ovnlb/host/probe"
+	"ovnlb/host/reports"
 	"ovnlb/messages"
 )
 
@@ -25,7 +29,7 @@ const (
 
 // probeThrough replaces a prober's work. The zero value stops it.
 type probeThrough struct {
-	space *namespace.Namespace
+	space  *namespace.Namespace
 	subnet netip.Prefix
 	// probes is by load balancer.
 	probes map[string]messages.Probes
@@ -37,9 +41,9 @@ type probeThrough struct {
 // prober probes the members behind one port. Each member has at most one probe under way.
 type prober struct {
 	self, wiring *supervisor.Ref
-	reports *reports.Reports
-	probes *prometheus.CounterVec
-	portID  string
+	reports      *reports.Reports
+	probes       *prometheus.CounterVec
+	portID       string
 
 	order   probeThrough
 	members map[string]*probedMember
@@ -48,8 +52,8 @@ type prober struct {
 type probedMember struct {
 	messages.Target
 	loadBalancerID string
-	monitor messages.Monitor
-	tally   probe.Tally
+	monitor        messages.Monitor
+	tally          probe.Tally
 	// stop cancels the timer or the probe that is under way.
 	stop func()
 }

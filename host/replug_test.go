@@ -37,7 +37,7 @@ func (n *node) namespaces() []string {
 // serveAndProbe assigns a proxy and a prober's port, and waits until all three ports are plugged in.
 func (n *node) serveAndProbe(proxy messages.Proxy) {
 	port := n.port(extra, 11)
-	n.order(&messages.Assignment{
+	n.order(&assignment{
 		Proxies: []messages.Proxy{proxy},
 		Ports:   []messages.AgentPort{{ID: port.ID, MAC: port.MAC, Address: port.Address}},
 	})

@@ -12,6 +12,7 @@ import (
 
 	"ovnlb/actors/supervisor"
 	"ovnlb/host/namespace"
+	"ovnlb/host/reports"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
 )
@@ -246,4 +247,6 @@ func (w *wiring) remove(portID string) error {
 // namespaceName includes the host, since agents in containers of one machine may share /run/netns.
 func namespaceName(host, portID string) string { return "ovnlb-" + host + "@" + portID }
 
-func (w *wiring) deviceName(portID string) string { return namespace.DeviceName(namespaceName(w.host, portID)) }
+func (w *wiring) deviceName(portID string) string {
+	return namespace.DeviceName(namespaceName(w.host, portID))
+}

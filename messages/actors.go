@@ -34,7 +34,7 @@ type (
 	HealthChanged     struct{}
 	TopologyChanged   struct{}
 	FloatingIPChanged struct{}
-	AgentsChanged struct{}
+	AgentsChanged     struct{}
 )
 
 // Compare asks a balancer to compare its load balancer with Octavia's copy.
@@ -76,7 +76,7 @@ const (
 	CauseTopology   Cause = "topology" // the load balancer's own rows included
 	CauseFloatingIP Cause = "floating-ip"
 	CauseHealth     Cause = "health"
-	CauseAgents Cause = "agents" // their ports, how many take proxies, or who gives them orders
+	CauseAgents     Cause = "agents" // their ports, how many take proxies, or who gives them orders
 )
 
 // Wake names a load balancer whose facts changed. It carries none of them.

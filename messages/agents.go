@@ -73,11 +73,11 @@ const (
 
 type ProbeResult struct {
 	// PortID is the id of the prober's port, or of the proxy that checks the member.
-	PortID   string     `json:"port"`
-	MemberID string     `json:"member"`
+	PortID   string `json:"port"`
+	MemberID string `json:"member"`
 	// LoadBalancerID is empty from a proxy, whose id already names its load balancer.
-	LoadBalancerID string `json:"load_balancer,omitzero"`
-	State    ProbeState `json:"state,omitzero"`
+	LoadBalancerID string     `json:"load_balancer,omitzero"`
+	State          ProbeState `json:"state,omitzero"`
 	// Detail describes the last probe, as in "HTTP 503". It never holds text that the member sent.
 	Detail string `json:"detail,omitzero"`
 }
@@ -142,7 +142,9 @@ func (s ProxySite) ID() string {
 }
 
 // LoadBalancerOfProxy returns the load balancer that a proxy's id names.
-func LoadBalancerOfProxy(proxyID string) string { return proxyID[:max(0, strings.LastIndexByte(proxyID, '-'))] }
+func LoadBalancerOfProxy(proxyID string) string {
+	return proxyID[:max(0, strings.LastIndexByte(proxyID, '-'))]
+}
 
 // ProxySiteOf is the inverse of PortName.
 func ProxySiteOf(portName string) (s ProxySite, ok bool) {

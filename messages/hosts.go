@@ -38,7 +38,7 @@ type HostReport struct {
 	Awaited bool
 	// Connected means that Holdings is complete, and Ordered that Unsent is.
 	Connected, Ordered bool
-	Holdings  map[WorkID]Holding
+	Holdings           map[WorkID]Holding
 	// Unsent has the reason for each piece of work that the agent cannot take.
 	Unsent map[WorkID]string
 	// Proxies and Results are empty unless the agent is live.

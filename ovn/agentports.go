@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 )
 
 // agentPorts indexes the ports that are named like those of host agents. A tenant can name a port so too,
@@ -107,7 +107,9 @@ func (v View) HasProxyPorts(loadBalancerID string) bool {
 }
 
 // ProxyPortOwners lists the load balancers of which that is true.
-func (v View) ProxyPortOwners() []string { return slices.Collect(maps.Keys(v.north.agentPorts.proxies)) }
+func (v View) ProxyPortOwners() []string {
+	return slices.Collect(maps.Keys(v.north.agentPorts.proxies))
+}
 
 // ProberSubnets lists those for which any project has a port that is named like a prober's.
 func (v View) ProberSubnets() []string { return slices.Sorted(maps.Keys(v.north.agentPorts.probers)) }

@@ -5,7 +5,7 @@ import (
 	"maps"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 )
 
 // AgentWork is what one load balancer's actor knows about the work that host agents do for it.
@@ -26,7 +26,9 @@ type AgentWork struct {
 	Probed map[string]int
 }
 
-func (w AgentWork) Empty() bool { return w.Needed+len(w.Proxies)+len(w.Results)+len(w.Probed) == 0 && !w.Frozen }
+func (w AgentWork) Empty() bool {
+	return w.Needed+len(w.Proxies)+len(w.Results)+len(w.Probed) == 0 && !w.Frozen
+}
 
 // agentFacts is what the cache knows about host agents from other sources than the databases.
 type agentFacts struct {
@@ -35,7 +37,7 @@ type agentFacts struct {
 	term       int64
 	lockLosses uint64
 
-	work    map[string]AgentWork               // by load balancer
+	work    map[string]AgentWork              // by load balancer
 	results map[string][]messages.AgentResult // by member
 	probers map[string]map[string]bool        // the load balancers that probe each subnet
 	proxied int

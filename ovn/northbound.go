@@ -1,6 +1,8 @@
 package ovn
 
 import (
+	"slices"
+
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
 	"ovnlb/ovn/lb/observed"
@@ -53,7 +55,7 @@ var northboundTables = []ovsdb.Table{
 type northbound struct {
 	globalOptions map[string]string
 	notes         map[string]string // NB_Global's external_ids
-	drained []string // hosts, in order
+	drained       []string          // hosts, in order
 	hashesIPv6    bool
 	decode        func(id string, rows []stored.Row) stored.Stored
 
@@ -61,7 +63,7 @@ type northbound struct {
 	checks      map[string]*stored.Check
 	checkedRow  index[string, string] // check to row
 	balancers   map[string]*balancer  // by name
-	probing  map[string]*balancer  // those of them that may need agents to probe their members
+	probing     map[string]*balancer  // those of them that may need agents to probe their members
 	interested  sparseIndex[string]   // by lb.Interest
 	auxiliaryOf index[string, string] // rows, by load balancer
 	trials      map[*balancerRow]bool

@@ -62,12 +62,12 @@ type Databases struct {
 	// hashesIPv6 is what the schema says, kept for the load that follows on the same connection.
 	hashesIPv6 bool
 
-	mu          sync.RWMutex
-	north       *northbound
-	south       *southbound
-	agents *agentFacts
-	rights      map[string]observed.Rights
-	revision    uint64
+	mu       sync.RWMutex
+	north    *northbound
+	south    *southbound
+	agents   *agentFacts
+	rights   map[string]observed.Rights
+	revision uint64
 }
 
 // New takes the settings of the two connections; it supplies what they monitor and lock.

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/stored"
 )
 
 // ProbeDemand says in which subnets load balancers need host agents to probe their members.

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // ProxyPorts is all the ports of one proxy. Neutron's ports are the only record of where proxies are.

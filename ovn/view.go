@@ -16,11 +16,11 @@ import (
 // View is one moment of the cache, and the core's observed.Facts. It is valid during Read only, but
 // what its methods return may be kept.
 type View struct {
-	north       *northbound
-	south       *southbound
-	agents *agentFacts
-	rights      map[string]observed.Rights
-	revision    uint64
+	north    *northbound
+	south    *southbound
+	agents   *agentFacts
+	rights   map[string]observed.Rights
+	revision uint64
 }
 
 // Revision changes whenever any of the facts may have. A load balancer's own rows are not facts.

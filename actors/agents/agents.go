@@ -75,9 +75,9 @@ type Agents struct {
 	started time.Time
 	wakeAll func()
 
-	links                   *supervisor.Directory
+	links                 *supervisor.Directory
 	placer, secrets, term *supervisor.Ref
-	singletons              []*supervisor.Ref
+	singletons            []*supervisor.Ref
 
 	roster       roster.Roster
 	listening    atomic.Pointer[listener.Status]
@@ -185,7 +185,9 @@ func (a *Agents) PlaceProxies(loadBalancerID string) {
 func (a *Agents) PlaceProbers() { a.placer.Nudge(placer.ProbersChanged{}) }
 
 // CountHosts counts, up to a limit, the hosts that may take a proxy.
-func (a *Agents) CountHosts(drained []string, limit int) int { return a.roster.CountHosts(drained, limit) }
+func (a *Agents) CountHosts(drained []string, limit int) int {
+	return a.roster.CountHosts(drained, limit)
+}
 
 // Offer takes the secrets that came with a call.
 func (a *Agents) Offer(offered []messages.Secret) { a.secrets.Send(secrets.Offer(offered)) }

@@ -1,9 +1,9 @@
 package agents
 
 import (
-"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus"
 
-"ovnlb/messages"
+	"ovnlb/messages"
 )
 
 var (

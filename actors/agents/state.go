@@ -2,16 +2,17 @@ package agents
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
-	"sync/atomic"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
+	"ovnlb/actors/agents/roster"
+	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // State is what one daemon knows about the host agents, at GET /v1/agents.
@@ -47,9 +48,9 @@ func (a Agent) TakesProxies() bool { return a.RunsProxies() && !a.Drained }
 
 // Proxy is one that has ports on an agent's host.
 type Proxy struct {
-	ID             string       `json:"id"`
-	LoadBalancerID string       `json:"load_balancer_id"`
-	Addresses      []netip.Addr `json:"addresses"`
+	ID             string            `json:"id"`
+	LoadBalancerID string            `json:"load_balancer_id"`
+	Addresses      []netip.Addr      `json:"addresses"`
 	Condition      proxies.Condition `json:"condition"`
 	// Problem is the agent's account of why it is not up, or lacks something.
 	Problem string `json:"problem,omitzero"`

@@ -7,7 +7,9 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"time"
 
+	"ovnlb/actors/deployment"
 	"ovnlb/actors/protocol"
 	"ovnlb/actors/reporter"
 	"ovnlb/actors/supervisor"

@@ -10,7 +10,8 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // hear takes a link's report. Reports from several hosts that come in a burst lead to one step.

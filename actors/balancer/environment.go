@@ -3,6 +3,7 @@ package balancer
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -25,11 +26,11 @@ type Environment struct {
 	// AgentLostAfter is how long a proxy may be in trouble before another takes its place.
 	AgentLostAfter time.Duration
 
-	OVN     OVN
-	Neutron Neutron
-	Agent   Agent
-	API     API
-	Journal Journal
+	OVN        OVN
+	Neutron    Neutron
+	Agent      Agent
+	API        API
+	Journal    Journal
 	HostAgents HostAgents
 
 	Commits              *commits.Book

@@ -10,7 +10,8 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // Facts is one moment of the cache, as far as it concerns the load balancer.
@@ -71,7 +72,9 @@ func New(loadBalancerID string, lostAfter time.Duration) *Machine {
 func (m *Machine) Hear(report messages.HostReport) { m.reports[report.Host] = report }
 
 // Idle reports whether there is nothing to remember.
-func (m *Machine) Idle() bool { return len(m.reports)+len(m.orders) == 0 && m.work.Empty() && !m.uncertain }
+func (m *Machine) Idle() bool {
+	return len(m.reports)+len(m.orders) == 0 && m.work.Empty() && !m.uncertain
+}
 
 // step is one pass over the facts and the reports.
 type step struct {

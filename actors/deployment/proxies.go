@@ -7,7 +7,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
 )
 
 const (

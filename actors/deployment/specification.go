@@ -7,7 +7,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // specify returns what a proxy's agent is to run, except for whether it retires. It returns nil for a

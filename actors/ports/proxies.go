@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // UnusedProxyPorts lists a project's ports for a load balancer's proxies that are in no subnet

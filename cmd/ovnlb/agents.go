@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ovnlb/actors/agents"
+	"ovnlb/messages"
 )
 
 func newAgents(s *settings) *cobra.Command {

@@ -14,8 +14,8 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"ovnlb/host"
 	"ovnlb/channel"
+	"ovnlb/host"
 	"ovnlb/host/proxy"
 )
 

@@ -21,7 +21,7 @@ func TestPageShowsHostAgentsAndWhatTheyFind(t *testing.T) {
 	lb.Provider = messages.ProviderOVNLB
 	lb.Serve("TCP", 80, s.servers[0].Member(8080)).Monitor = &cloud.Monitor{Type: "HTTP"}
 	s.finish(lb, s.CreateLoadBalancer(lb))
-	s.until(func() bool { return len(agent.Assignment().Ports) > 0 })
+	s.until(func() bool { return len(agent.ProberPorts()) > 0 })
 
 	agent.Believe(func(string) messages.ProbeState { return messages.ProbeFailing })
 

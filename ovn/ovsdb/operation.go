@@ -81,7 +81,7 @@ type Operation struct {
 	UUIDName  string      `json:"uuid-name,omitzero"`
 	Until     string      `json:"until,omitzero"`
 	Timeout   *int        `json:"timeout,omitzero"`
-	Lock string `json:"lock,omitzero"`
+	Lock      string      `json:"lock,omitzero"`
 }
 
 // Insert adds a row. Later operations can refer to it by name, which may be empty.

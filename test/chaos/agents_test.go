@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/actors/agents"
+	"ovnlb/actors/agents/placer"
 	"ovnlb/messages"
 	"ovnlb/test/chaos/steps"
 	"ovnlb/test/cloud"
@@ -64,7 +64,7 @@ func TestSurvivesFaultsOfHostAgents(t *testing.T) {
 		assert.Empty(t, r.proberPorts())
 		assert.Zero(t, r.Neutron.SecurityGroups())
 		for _, agent := range r.agents {
-			assert.Empty(t, agent.Assignment().Ports)
+			assert.Empty(t, agent.ProberPorts())
 		}
 	})
 }
@@ -134,6 +134,7 @@ func (r *fleetRound) inflict(name string, agent *cloud.HostAgent) {
 		state := pick(r.dice,
 			messages.ProbePassing, messages.ProbeFailing, messages.ProbeUnanswered, messages.ProbePending)
 		r.opinions.Store(agent.Host+pick(r.dice, r.balancers...).Pools[0].Members[2].ID, state)
+		agent.Reconsider()
 	case "daemon":
 		i := r.dice.IntN(len(r.hosts))
 		r.daemons[i].Stop(syscall.SIGKILL)
@@ -153,6 +154,7 @@ func (r *fleetRound) awaitAgreement(third messages.ProbeState) {
 		for i, member := range lb.Pools[0].Members {
 			for _, agent := range r.agents {
 				r.opinions.Store(agent.Host+member.ID, states[i])
+				agent.Reconsider()
 			}
 		}
 	}

@@ -2,71 +2,62 @@ package cloud
 
 import (
 	"context"
-	"net"
-	"net/netip"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/channel"
+	"ovnlb/host/orders"
+	"ovnlb/host/reports"
 	"ovnlb/messages"
-	"ovnlb/test/ovsdbtest"
 )
 
-// Fleet is an authority, and the daemons that host agents dial.
-type Fleet struct {
-	cloud     *Cloud
-	directory string
-	daemons   []string
-}
-
-func (c *Cloud) NewFleet() *Fleet { return &Fleet{cloud: c, directory: ovsdbtest.Dir(c.t)} }
-
-// Listen returns the settings with which one more daemon takes agents. Call it before adding any.
-func (f *Fleet) Listen() Settings {
-	_, err := channel.Issue(f.directory, nil)
-	require.NoError(f.cloud.t, err)
-	// An address of its own keeps other tests from taking the port while the daemon restarts.
-	own := uint16(serial.Add(1))
-	listener, err := net.Listen("tcp", netip.AddrFrom4([4]byte{127, 77, byte(own >> 8), byte(own)}).String()+":0")
-	require.NoError(f.cloud.t, err)
-	defer listener.Close()
-	f.daemons = append(f.daemons, listener.Addr().String())
-	return Settings{
-		"ovnlb.agent_listen":   listener.Addr().String(),
-		"ovnlb.agent_tls_file": filepath.Join(f.directory, channel.DaemonFile),
-	}
-}
-
-// HostAgent speaks the agents' protocol, but probes and proxies nothing: it reports what the test tells it to.
+// HostAgent takes orders and sends reports with the real agent's code. But it probes and proxies nothing:
+// it reports what the test tells it to.
 type HostAgent struct {
 	Host string
 
 	fleet    *Fleet
 	identity *channel.Identity
 
-	mu         sync.Mutex
-	assignment messages.Assignment
-	opinion    func(memberID string) messages.ProbeState
-	extra      []messages.ProbeResult
-	stalled    bool
-	kill       context.CancelFunc
-	// proxies outlive the agent's restarts, as real ones do.
+	mu sync.Mutex
+	// These three belong to one run of the agent.
+	book    *orders.Book
+	reports *reports.Reports
+	kill    context.CancelFunc
+	// proxies outlive the agent's restarts, as real ones do, and so does the term.
 	proxies map[string]*modelProxy
+
+	opinion func(memberID string) messages.ProbeState
 	shape   func(messages.Proxy, *messages.ProxyState)
+	watch   func(messages.AgentOrder)
+	stalled bool
+	lacking string
+	network unreliable
+	// ignoresTerms is a fault that no real agent has.
+	ignoresTerms bool
+	sequence     uint64
+}
+
+// unreliable loses some orders, and lets others be overtaken.
+type unreliable struct {
+	dice *rand.Rand
+	late *messages.AgentOrder
 }
 
 // Add starts an agent, by which every member passes.
 func (f *Fleet) Add(host string) *HostAgent {
 	_, err := channel.Issue(f.directory, []string{host})
 	require.NoError(f.cloud.t, err)
-	a := &HostAgent{Host: host, fleet: f, kill: func() {}}
+	a := &HostAgent{Host: host, fleet: f, kill: func() {}, proxies: map[string]*modelProxy{}}
 	a.identity, err = channel.Load(filepath.Join(f.directory, channel.AgentFile(host)))
 	require.NoError(f.cloud.t, err)
-	a.Believe(func(string) messages.ProbeState { return messages.ProbePassing })
+	a.opinion = func(string) messages.ProbeState { return messages.ProbePassing }
 	a.Restart()
 	return a
 }
@@ -77,41 +68,71 @@ func (a *HostAgent) change(edit func()) {
 	edit()
 }
 
-// Believe sets what the agent says about the members that it is assigned.
+// Believe sets what the agent says about the members that it probes.
 func (a *HostAgent) Believe(opinion func(memberID string) messages.ProbeState) {
 	a.change(func() { a.opinion = opinion })
+	a.Reconsider()
 }
 
-// AlsoReport sets results that the agent sends whatever it is assigned.
-func (a *HostAgent) AlsoReport(results ...messages.ProbeResult) {
-	a.change(func() { a.extra = results })
+// Reconsider reports afresh, after a change in what the functions given to Believe and Shape depend on.
+func (a *HostAgent) Reconsider() {
+	a.change(func() {
+		for portID := range a.book.Probes {
+			a.reportProbes(portID)
+		}
+		for id := range a.proxies {
+			a.reportProxy(id)
+		}
+	})
 }
+
+// AlsoReport sends results whatever the agent is ordered to do.
+func (a *HostAgent) AlsoReport(results ...messages.ProbeResult) {
+	a.change(func() {
+		for _, result := range results {
+			a.reports.SetMember(result)
+		}
+	})
+}
+
+// Watch shows a test each order that the agent carries out.
+func (a *HostAgent) Watch(watch func(messages.AgentOrder)) { a.change(func() { a.watch = watch }) }
 
 // Stall makes the agent keep its connections open and say nothing, or ends that.
 func (a *HostAgent) Stall(stalled bool) { a.change(func() { a.stalled = stalled }) }
 
-func (a *HostAgent) Kill() { a.change(func() { a.kill() }) }
+// Disturb loses a quarter of the orders and delays another quarter behind their successors. Nil ends that.
+func (a *HostAgent) Disturb(dice *rand.Rand) { a.change(func() { a.network = unreliable{dice: dice} }) }
 
-func (a *HostAgent) Assignment() (assignment messages.Assignment) {
-	a.change(func() { assignment = a.assignment })
-	return assignment
+// IgnoreTerms makes the agent obey whichever daemon has spoken last, to show what terms are for.
+func (a *HostAgent) IgnoreTerms() { a.change(func() { a.ignoresTerms = true }) }
+
+// Lack restarts the agent as a version that does not know a field of its work. The empty name ends that.
+func (a *HostAgent) Lack(field string) {
+	a.change(func() { a.lacking = field })
+	a.Restart()
 }
 
-// Restart makes the agent forget its assignment, and dial again.
+func (a *HostAgent) Kill() { a.change(func() { a.kill() }) }
+
+// Restart makes the agent forget its orders, and dial again.
 func (a *HostAgent) Restart() {
 	ctx, kill := context.WithCancel(a.fleet.cloud.alive)
-	a.change(func() {
-		a.kill()
-		a.kill, a.assignment, a.stalled = kill, messages.Assignment{}, false
-	})
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.kill()
+	var term int64
+	if a.book != nil {
+		term = a.book.Term()
+	}
+	a.kill, a.stalled, a.reports = kill, false, reports.New()
+	a.book = orders.NewBook(term, a.reports)
+	a.pickUpProxies()
+	hello := messages.Hello{Version: "model", HAProxy: "model", Fields: slices.DeleteFunc(slices.Clone(channel.Fields()), func(field string) bool {
+		return a.lacking != "" && strings.HasPrefix(field+".", a.lacking+".")
+	})}
 	for _, address := range a.fleet.daemons {
-		go func() {
-			for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-				if conn, err := channel.Dial(ctx, address, a.identity); err == nil {
-					a.talk(ctx, conn)
-				}
-			}
-		}()
+		go a.dial(ctx, address, hello, a.reports)
 	}
 }
 
@@ -121,49 +142,88 @@ func (a *HostAgent) Babble() {
 	conn, err := channel.Dial(a.fleet.cloud.alive, a.fleet.daemons[0], a.identity)
 	require.NoError(a.fleet.cloud.t, err)
 	defer conn.Close()
-	for report := (messages.AgentReport{Version: "model"}); err == nil; report.Version = "" {
+	for report := (messages.AgentReport{Hello: &messages.Hello{}}); err == nil; report.Hello = nil {
 		err = conn.Send(report)
 	}
 }
 
-func (a *HostAgent) talk(ctx context.Context, conn *channel.Conn) {
-	defer conn.Close()
-	go func() {
-		defer conn.Close()
-		for order := (channel.Order{}); conn.Receive(&order) == nil; order = (channel.Order{}) {
-			a.change(func() {
-				if order.Assignment != nil && ctx.Err() == nil {
-					a.assignment = *order.Assignment
-					a.runProxies()
+func (a *HostAgent) dial(ctx context.Context, address string, hello messages.Hello, own *reports.Reports) {
+	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		connected, hangUp := context.WithCancel(ctx)
+		if conn, err := channel.Dial(connected, address, a.identity); err == nil {
+			go func() {
+				defer hangUp()
+				for order := (messages.AgentOrder{}); conn.Receive(&order) == nil; order = (messages.AgentOrder{}) {
+					a.receive(ctx, order)
 				}
-				a.takeReceipts(order.Receipts)
+			}()
+			own.Stream(connected, hello, func(report messages.AgentReport) error {
+				for a.isStalled() && connected.Err() == nil {
+					time.Sleep(10 * time.Millisecond)
+				}
+				return conn.Send(a.disguise(report))
 			})
 		}
-	}()
-	for version := "model"; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-		report := messages.AgentReport{Version: version, HAProxy: version}
-		if stalled := a.fill(&report); !stalled {
-			if conn.Send(report) != nil {
-				return
-			}
-			version = ""
-		}
+		hangUp()
 	}
 }
 
-func (a *HostAgent) fill(report *messages.AgentReport) (stalled bool) {
+func (a *HostAgent) isStalled() (stalled bool) {
+	a.change(func() { stalled = a.stalled })
+	return stalled
+}
+
+// disguise keeps a deposed daemon from learning of a later term, if the agent ignores terms.
+func (a *HostAgent) disguise(report messages.AgentReport) messages.AgentReport {
+	a.change(func() {
+		if a.ignoresTerms {
+			report.Taken = messages.Position{}
+		}
+	})
+	return report
+}
+
+func (a *HostAgent) receive(run context.Context, order messages.AgentOrder) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	results := slices.Clone(a.extra)
-	for _, port := range a.assignment.Ports {
-		for _, pool := range port.Probes {
-			for _, target := range pool.Targets {
-				id := target.MemberID
-				results = append(results, messages.ProbeResult{PortID: port.ID, MemberID: id, State: a.opinion(id)})
-			}
-		}
+	if run.Err() != nil {
+		return
 	}
-	report.Results = results
-	a.reportProxies(report)
-	return a.stalled
+	late, fate := a.network.late, 2
+	if a.network.dice != nil {
+		fate = a.network.dice.IntN(4)
+	}
+	switch a.network.late = nil; fate {
+	case 0:
+	case 1:
+		a.network.late = &order
+	default:
+		a.take(order)
+	}
+	if late != nil {
+		a.take(*late)
+	}
+}
+
+func (a *HostAgent) take(order messages.AgentOrder) {
+	if a.sequence++; a.ignoresTerms && order.Position.Term != 0 {
+		order.Position = messages.Position{Term: max(1, a.book.Term()), Sequence: 1<<32 + a.sequence}
+	}
+	changed, taken := a.book.Take(order)
+	if !taken {
+		return
+	}
+	if a.watch != nil {
+		a.watch(order)
+	}
+	switch changed.Kind {
+	case messages.WorkProxy:
+		a.runProxy(changed.ID)
+	case messages.WorkProbes, messages.WorkIdlePort:
+		a.reportProbes(changed.ID)
+	}
+	if order.Secrets != nil {
+		a.takeSecrets(*order.Secrets)
+	}
+	a.takeReceipts(order.Receipts)
 }

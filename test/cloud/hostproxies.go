@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"ovnlb/host/orders"
 	"ovnlb/messages"
 )
 
@@ -33,6 +34,7 @@ func (a *HostAgent) Proxies() (specs []messages.Proxy) {
 // Shape lets a test change each state before it is reported. Nil ends that.
 func (a *HostAgent) Shape(shape func(messages.Proxy, *messages.ProxyState)) {
 	a.change(func() { a.shape = shape })
+	a.Reconsider()
 }
 
 // Carry adds connections to a listener on each proxy that has it, and returns how many it added in all.
@@ -44,35 +46,50 @@ func (a *HostAgent) Carry(listenerID string, connections uint64) (added uint64) 
 				traffic.ProxyID, traffic.ListenerID, traffic.Epoch = id, listenerID, cmp.Or(traffic.Epoch, NewID())
 				traffic.Total.Connections += connections
 				p.traffic[listenerID], added = traffic, added+connections
+				a.reports.SetTraffic(traffic)
 			}
 		}
 	})
 	return added
 }
 
-// Reboot is Restart, on a host that has lost its proxies with their secrets and counters.
+// Reboot is Restart, on a host that has lost the term, and its proxies with their secrets and counters.
 func (a *HostAgent) Reboot() {
 	a.Kill()
-	a.change(func() { a.proxies = nil })
+	a.change(func() { a.proxies, a.book = map[string]*modelProxy{}, orders.NewBook(0, a.reports) })
 	a.Restart()
 }
 
-func (a *HostAgent) runProxies() {
-	running := map[string]*modelProxy{}
-	for _, spec := range a.assignment.Proxies {
-		p := a.proxies[spec.ID]
-		if p == nil && spec.Keep {
-			continue
+func (a *HostAgent) pickUpProxies() {
+	for id, p := range a.proxies {
+		holding := messages.Holding{Work: messages.WorkID{Kind: messages.WorkProxy, ID: id}}
+		for _, port := range p.spec.Ports {
+			holding.PortIDs = append(holding.PortIDs, port.ID)
 		}
-		if p == nil {
-			p = &modelProxy{secrets: messages.Secrets{}, traffic: map[string]messages.Traffic{}}
-		}
-		if running[spec.ID] = p; !spec.Keep {
-			p.spec = spec
-			maps.Copy(p.secrets, spec.Secrets)
-		}
+		a.reports.SetHolding(holding)
+		a.reportProxy(id)
 	}
-	a.proxies = running
+}
+
+func (a *HostAgent) runProxy(id string) {
+	spec := a.book.Proxies[id]
+	if spec == nil {
+		delete(a.proxies, id)
+		a.reports.SetProxy(messages.ProxyState{ID: id, Removed: true})
+		return
+	}
+	if a.proxies[id] == nil {
+		a.proxies[id] = &modelProxy{secrets: messages.Secrets{}, traffic: map[string]messages.Traffic{}}
+	}
+	a.proxies[id].spec = *spec
+	a.reportProxy(id)
+}
+
+func (a *HostAgent) takeSecrets(sent messages.ProxySecrets) {
+	if p := a.proxies[sent.ProxyID]; p != nil {
+		maps.Copy(p.secrets, sent.Secrets)
+		a.reportProxy(sent.ProxyID)
+	}
 }
 
 func (a *HostAgent) takeReceipts(receipts []messages.Receipt) {
@@ -81,25 +98,28 @@ func (a *HostAgent) takeReceipts(receipts []messages.Receipt) {
 			traffic := p.traffic[receipt.ListenerID]
 			traffic.Counted = receipt.Total
 			p.traffic[receipt.ListenerID] = traffic
+			a.reports.SetTraffic(traffic)
 		}
 	}
 }
 
-func (a *HostAgent) reportProxies(report *messages.AgentReport) {
-	for _, p := range a.proxies {
-		state := p.state()
-		if a.shape != nil {
-			a.shape(p.spec, &state)
-		}
-		report.Proxies, report.Traffic = append(report.Proxies, state), slices.AppendSeq(report.Traffic, maps.Values(p.traffic))
-		for _, pool := range p.spec.Pools {
-			for _, member := range pool.Members {
-				if pool.Monitored() {
-					result := messages.ProbeResult{PortID: p.spec.ID, MemberID: member.ID, State: a.opinion(member.ID)}
-					report.Results = append(report.Results, result)
-				}
+func (a *HostAgent) reportProxy(id string) {
+	p := a.proxies[id]
+	state, checked := p.state(), map[string]string{}
+	if a.shape != nil {
+		a.shape(p.spec, &state)
+	}
+	for _, pool := range p.spec.Pools {
+		for _, member := range pool.Members {
+			if pool.Monitored() {
+				checked[member.ID] = ""
 			}
 		}
+	}
+	a.reportMembers(id, checked)
+	a.reports.SetProxy(state)
+	for _, traffic := range p.traffic {
+		a.reports.SetTraffic(traffic)
 	}
 }
 

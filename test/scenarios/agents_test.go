@@ -3,6 +3,7 @@ package scenarios
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -53,7 +54,7 @@ func (s *scene) awaitLive(hosts ...string) {
 func (s *scene) awaitWork(agents ...*cloud.HostAgent) {
 	s.t.Helper()
 	for _, agent := range agents {
-		s.until(func() bool { return len(agent.Assignment().Ports) > 0 }, agent.Host+" gets no work")
+		s.until(func() bool { return len(agent.ProberPorts()) > 0 }, agent.Host+" gets no work")
 	}
 }
 
@@ -74,10 +75,10 @@ func TestAnAgentIsBelievedOnlyAboutItsOwnWork(t *testing.T) {
 	s.awaitWork(a, b)
 	bystander := fleet.Add("c")
 	healthy, broken := lb.Pools[0].Members[0].ID, lb.Pools[0].Members[1].ID
-	portID := a.Assignment().Ports[0].ID
+	portID := a.ProberPorts()[0]
 	claims := []messages.ProbeResult{
-		{PortID: portID, MemberID: broken, State: messages.ProbePassing},
-		{PortID: portID, MemberID: healthy, State: messages.ProbeFailing},
+		{PortID: portID, MemberID: broken, LoadBalancerID: lb.ID, State: messages.ProbePassing},
+		{PortID: portID, MemberID: healthy, LoadBalancerID: lb.ID, State: messages.ProbeFailing},
 	}
 	bystander.AlsoReport(claims...)
 	b.AlsoReport(claims...)
@@ -88,7 +89,7 @@ func TestAnAgentIsBelievedOnlyAboutItsOwnWork(t *testing.T) {
 
 	s.awaitOperating(broken, messages.Down)
 	assert.Equal(t, backends(s.servers[0]), s.row(lb).VIPs[front(lb)])
-	assert.Empty(t, bystander.Assignment().Ports)
+	assert.Empty(t, bystander.ProberPorts())
 }
 
 func TestATenantsPortIsNeitherUsedNorDeletedForItsName(t *testing.T) {
@@ -98,12 +99,12 @@ func TestATenantsPortIsNeitherUsedNorDeletedForItsName(t *testing.T) {
 	s.awaitLive("a")
 	lb := s.create(s.checkedOverHTTP())
 	s.awaitWork(a)
-	assert.NotEqual(t, namesake.ID, a.Assignment().Ports[0].ID)
+	assert.NotEqual(t, namesake.ID, a.ProberPorts()[0])
 
 	s.finish(lb, s.Delete(lb.Pools[0].Monitor.ID))
 
 	assert.Equal(t, []cloud.Port{namesake}, s.ports(proberPorts), "our port must go before the status")
-	s.until(func() bool { return s.Neutron.SecurityGroups()+len(a.Assignment().Ports) == 0 }, "something is left")
+	s.until(func() bool { return s.Neutron.SecurityGroups()+len(a.ProberPorts()) == 0 }, "something is left")
 }
 
 func TestALostAgentIsReplaced(t *testing.T) {
@@ -117,7 +118,12 @@ func TestALostAgentIsReplaced(t *testing.T) {
 	a.Stall(true)
 
 	s.awaitWork(spare)
-	s.until(func() bool { return len(a.Assignment().Ports) == 0 }, "the lost agent keeps its work")
+	s.until(func() bool {
+		return !slices.ContainsFunc(s.ports(proberPorts), func(p cloud.Port) bool { return strings.HasSuffix(p.Name, "_a") })
+	},
+		"the lost agent keeps its port")
+	a.Stall(false)
+	s.until(func() bool { return len(a.ProberPorts()) == 0 }, "the lost agent keeps its work")
 	assert.Len(t, s.ports(proberPorts), 2)
 }
 

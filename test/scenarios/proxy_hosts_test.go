@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/actors/agents"
 	"ovnlb/messages"
 	"ovnlb/test/cloud"
 )
@@ -103,6 +102,7 @@ func TestDrainingAHostMovesItsProxiesBeforeItRetiresThem(t *testing.T) {
 	s.until(func() bool { return len(spare.Proxies()) == 1 }, "no proxy is placed")
 	assert.ElementsMatch(t, fronts(s.a, s.b), s.listed(lb))
 	up.Store(true)
+	spare.Reconsider()
 	s.awaitProxies(lb, s.b, spare)
 	s.until(func() bool { return len(s.a.Proxies()) == 0 && len(s.ports(proxyPorts)) == 2 }, "the host is not empty")
 	_, err = s.Send(http.MethodPost, "/v1/agents/nobody/drain", nil)

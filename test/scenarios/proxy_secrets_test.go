@@ -24,7 +24,7 @@ func TestAKeyReachesItsAgentsAndNothingElse(t *testing.T) {
 	bystander := s.fleet.Add("c")
 	s.awaitLive("a", "b", "c")
 	hasKey := func(agent *cloud.HostAgent) bool {
-		text, err := json.Marshal([]any{agent.Proxies(), agent.Assignment()})
+		text, err := json.Marshal(agent.Proxies())
 		return err == nil && strings.Contains(string(text), privateKey)
 	}
 	assert.True(t, hasKey(s.a) && hasKey(s.b) && !hasKey(bystander))

@@ -26,9 +26,9 @@ type Environment struct {
 	Started   time.Time
 	LostAfter time.Duration
 
-	OVN                      interface{ Read(func(ovn.View)) }
-	Roster                   *roster.Roster
-	Links, Balancers         *supervisor.Directory
+	OVN                       interface{ Read(func(ovn.View)) }
+	Roster                    *roster.Roster
+	Links, Balancers          *supervisor.Directory
 	Secrets, Statistics, Term *supervisor.Ref
 	// HostsChanged is called when the roster has changed in a way that matters for placement.
 	HostsChanged func()

@@ -12,7 +12,7 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
 )
 
 // parallelJobs is how many ports are made or deleted at once.

@@ -14,7 +14,7 @@ import (
 	"ovnlb/backoff"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/intent"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/proxies"
 )
 
 const (

@@ -1,4 +1,4 @@
-package agents
+package placer
 
 import (
 	"fmt"
@@ -12,15 +12,14 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb/health"
 )
 
 var subnet = messages.Subnet{NetworkID: "net", Prefix: netip.MustParsePrefix("10.0.0.0/24")}
 
-func demandIn(subnetIDs ...string) ovn.Demand {
-	demand := ovn.Demand{Subnets: map[string]health.SubnetProbes{}}
+func demandIn(subnetIDs ...string) ovn.ProbeDemand {
+	demand := ovn.ProbeDemand{Subnets: map[string]ovn.ProbedSubnet{}}
 	for _, id := range subnetIDs {
-		demand.Subnets[id] = health.SubnetProbes{Subnet: subnet}
+		demand.Subnets[id] = ovn.ProbedSubnet{Subnet: subnet}
 	}
 	return demand
 }
@@ -32,43 +31,51 @@ func portAt(subnetID, host string) ovn.AgentPort {
 	}
 }
 
+func place(demand ovn.ProbeDemand, ports []ovn.AgentPort, presence map[string]messages.Presence) proberPlan {
+	bySubnet := map[string][]ovn.AgentPort{}
+	for _, port := range ports {
+		bySubnet[port.SubnetID] = append(bySubnet[port.SubnetID], port)
+	}
+	return placeProbers(demand, bySubnet, presence)
+}
+
 func TestNewSubnetsGoToTheLeastLoadedLiveAgents(t *testing.T) {
-	presence := map[string]Presence{"a": Live, "b": Live, "c": Live, "d": Silent}
+	presence := map[string]messages.Presence{"a": messages.AgentLive, "b": messages.AgentLive, "c": messages.AgentLive, "d": messages.AgentSilent}
 	plan := place(demandIn("1", "2", "3"), []ovn.AgentPort{portAt("1", "a"), portAt("1", "b")}, presence)
-	assert.Equal(t, placement{create: []site{{"2", "c"}, {"2", "a"}, {"3", "b"}, {"3", "c"}}}, plan)
+	assert.Equal(t, proberPlan{create: []site{{"2", "c"}, {"2", "a"}, {"3", "b"}, {"3", "c"}}}, plan)
 }
 
 func TestAnAgentIsReplacedOnlyOnceLostAndLosesItsPortOnlyOnceReplaced(t *testing.T) {
 	ports := []ovn.AgentPort{portAt("1", "a"), portAt("1", "b")}
-	presence := map[string]Presence{"a": Live, "b": Silent, "c": Live}
+	presence := map[string]messages.Presence{"a": messages.AgentLive, "b": messages.AgentSilent, "c": messages.AgentLive}
 	assert.Zero(t, place(demandIn("1"), ports, presence))
-	presence["b"] = Lost
-	assert.Equal(t, placement{create: []site{{"1", "c"}}}, place(demandIn("1"), ports, presence))
-	assert.Equal(t, placement{remove: ports[1:]}, place(demandIn("1"), append(ports, portAt("1", "c")), presence))
-	assert.Zero(t, place(demandIn("1"), ports, map[string]Presence{"a": Lost, "b": Lost}))
+	presence["b"] = messages.AgentLost
+	assert.Equal(t, proberPlan{create: []site{{"1", "c"}}}, place(demandIn("1"), ports, presence))
+	assert.Equal(t, proberPlan{remove: ports[1:]}, place(demandIn("1"), append(ports, portAt("1", "c")), presence))
+	assert.Zero(t, place(demandIn("1"), ports, map[string]messages.Presence{"a": messages.AgentLost, "b": messages.AgentLost}))
 }
 
 func TestUnreadableRowsKeepEveryPort(t *testing.T) {
 	ports, demand := []ovn.AgentPort{portAt("1", "a")}, demandIn()
-	assert.Equal(t, placement{remove: ports}, place(demand, ports, nil))
+	assert.Equal(t, proberPlan{remove: ports}, place(demand, ports, nil))
 	demand.Uncertain = true
 	assert.Zero(t, place(demand, ports, nil))
 }
 
-func TestAPortOnAnotherNetworkGetsNoWork(t *testing.T) {
+func TestAPortOnAnotherNetworkIsRemoved(t *testing.T) {
 	stray := portAt("1", "a")
 	stray.NetworkID = "other"
-	assert.Empty(t, assign(demandIn("1"), []ovn.AgentPort{stray}).assignments)
+	assert.Equal(t, proberPlan{remove: []ovn.AgentPort{stray}}, place(demandIn("1"), []ovn.AgentPort{stray}, nil))
 }
 
 func TestPlacementComesToRestFromAnyStart(t *testing.T) {
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		presence, live := map[string]Presence{}, 0
+		presence, live := map[string]messages.Presence{}, 0
 		var ports []ovn.AgentPort
 		for _, host := range []string{"a", "b", "c", "d"} {
-			presence[host] = []Presence{Live, Live, Lost}[random.IntN(3)]
-			if presence[host] == Live {
+			presence[host] = []messages.Presence{messages.AgentLive, messages.AgentLive, messages.AgentLost}[random.IntN(3)]
+			if presence[host] == messages.AgentLive {
 				live++
 			}
 			for i := range random.IntN(4) {
@@ -88,7 +95,7 @@ func TestPlacementComesToRestFromAnyStart(t *testing.T) {
 			}
 		}
 		require.Zero(t, place(demand, ports, presence), "seed %d", seed)
-		working := slices.DeleteFunc(ports, func(port ovn.AgentPort) bool { return presence[port.Host] != Live })
+		working := slices.DeleteFunc(ports, func(port ovn.AgentPort) bool { return presence[port.Host] != messages.AgentLive })
 		require.Len(t, working, 3*min(live, ProbersPerSubnet), "seed %d", seed)
 	}
 }

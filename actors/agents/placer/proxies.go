@@ -7,7 +7,8 @@ import (
 	"ovnlb/actors/agents/roster"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // hosts is what the placement of all load balancers' proxies shares.

@@ -1,16 +1,17 @@
-package agents
+package placer
 
 import (
 	"fmt"
 	"net/netip"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"ovnlb/actors/agents/roster"
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/proxies"
 )
 
@@ -33,9 +34,9 @@ func proxyPortsOn(hosts ...string) (ports []ovn.AgentPort) {
 	return ports
 }
 
-func liveAgents(hosts ...string) (agents []Agent) {
+func liveAgents(hosts ...string) (agents []roster.Agent) {
 	for _, host := range hosts {
-		agents = append(agents, Agent{Host: host, Presence: Live, HAProxy: "3"})
+		agents = append(agents, roster.Agent{Host: host, Presence: messages.AgentLive, HAProxy: "3"})
 	}
 	return agents
 }
@@ -44,34 +45,42 @@ func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
 	a, b := intent.Proxy{ID: siteOn("a").ID()}, intent.Proxy{ID: siteOn("b").ID()}
 	retired := intent.Proxy{ID: a.ID, Retiring: true}
 	needing := func(registered ...intent.Proxy) proxies.ProxyDemand {
-		return proxies.ProxyDemand{Known: true, Subnets: []proxies.ProxySubnet{frontSubnet}, Registered: registered}
+		return proxies.ProxyDemand{Known: true, Count: 2, Subnets: []proxies.ProxySubnet{frontSubnet}, Registered: registered}
 	}
 	rebuilt := needing(a, b)
 	rebuilt.Rebuild = 1
-	all, onA := liveAgents("a", "b", "c"), map[string]bool{a.ID: true}
+	three := needing(a, b)
+	three.Count = 3
+	all, oneOutdated := liveAgents("a", "b", "c"), liveAgents("a", "b", "c")
+	oneOutdated[0].Outdated = true
+	fine, ended, frozen := ovn.AgentWork{}, ovn.AgentWork{Ended: map[string]bool{a.ID: true}}, ovn.AgentWork{Frozen: true}
+	lost := ovn.AgentWork{Deployment: observed.Deployment{Proxies: []observed.Placed{{ProxySite: siteOn("a"), Lost: true}}}}
 	for name, c := range map[string]struct {
 		demand                proxies.ProxyDemand
 		ports                 []ovn.AgentPort
-		agents                []Agent
-		trouble               trouble
+		agents                []roster.Agent
+		work                  ovn.AgentWork
 		create, remove, spare []string
 	}{
 		"new":                               {demand: needing(), agents: all, create: []string{"a", "b"}},
+		"three needed":                      {three, proxyPortsOn("a", "b"), all, fine, []string{"c"}, nil, nil},
+		"an outdated agent":                 {demand: needing(), agents: oneOutdated, create: []string{"b", "c"}},
+		"OVN and Neutron disagree":          {needing(), proxyPortsOn("a", "a"), all, frozen, nil, nil, nil},
 		"one host":                          {demand: needing(), agents: liveAgents("a"), create: []string{"a"}},
-		"no HAProxy":                        {demand: needing(), agents: []Agent{{Host: "a", Presence: Live}}},
+		"no HAProxy":                        {demand: needing(), agents: []roster.Agent{{Host: "a", Presence: messages.AgentLive}}},
 		"silent hosts":                      {demand: needing(a, b), ports: proxyPortsOn("a", "b"), agents: liveAgents("c")},
-		"lost, in service":                  {needing(a, b), proxyPortsOn("a", "b"), all, trouble{lost: onA}, []string{"c"}, nil, nil},
-		"lost, never in service":            {needing(b), proxyPortsOn("a", "b"), all, trouble{lost: onA}, []string{"c"}, []string{"a0"}, nil},
-		"slow to start, with no other host": {needing(b), proxyPortsOn("a", "b"), liveAgents("a", "b"), trouble{lost: onA}, nil, nil, nil},
-		"retiring":                          {needing(retired, b), proxyPortsOn("a", "b", "c"), all, trouble{}, nil, nil, nil},
-		"retired":                           {needing(retired, b), proxyPortsOn("a", "b", "c"), all, trouble{ended: onA}, nil, []string{"a0"}, nil},
-		"failover":                          {rebuilt, proxyPortsOn("a", "b"), liveAgents("a", "b"), trouble{}, []string{"a", "b"}, nil, nil},
-		"made twice":                        {needing(a, b), proxyPortsOn("a", "a", "b"), all, trouble{}, nil, nil, []string{"a1"}},
-		"no longer needed":                  {proxies.ProxyDemand{Known: true}, proxyPortsOn("a"), all, trouble{}, nil, []string{"a0"}, nil},
+		"lost, in service":                  {needing(a, b), proxyPortsOn("a", "b"), all, lost, []string{"c"}, nil, nil},
+		"lost, never in service":            {needing(b), proxyPortsOn("a", "b"), all, lost, []string{"c"}, []string{"a0"}, nil},
+		"slow to start, with no other host": {needing(b), proxyPortsOn("a", "b"), liveAgents("a", "b"), lost, nil, nil, nil},
+		"retiring":                          {needing(retired, b), proxyPortsOn("a", "b", "c"), all, fine, nil, nil, nil},
+		"retired":                           {needing(retired, b), proxyPortsOn("a", "b", "c"), all, ended, nil, []string{"a0"}, nil},
+		"failover":                          {rebuilt, proxyPortsOn("a", "b"), liveAgents("a", "b"), fine, []string{"a", "b"}, nil, nil},
+		"made twice":                        {needing(a, b), proxyPortsOn("a", "a", "b"), all, fine, nil, nil, []string{"a1"}},
+		"no longer needed":                  {proxies.ProxyDemand{Known: true}, proxyPortsOn("a"), all, fine, nil, []string{"a0"}, nil},
 		"damaged rows":                      {ports: proxyPortsOn("a"), agents: all},
 		"no rows":                           {demand: proxies.ProxyDemand{Rowless: true}, ports: proxyPortsOn("a"), agents: all},
 	} {
-		plan := placeProxies(map[string]proxies.ProxyDemand{"lb": c.demand}, c.ports, c.agents, c.trouble)
+		plan := placeProxies("lb", c.demand, c.ports, c.work, hosts{agents: c.agents, load: map[string]int{}})
 		var created []string
 		for _, port := range plan.create {
 			created = append(created, port.Host)
@@ -87,36 +96,27 @@ func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
 }
 
 func TestProxiesAreSpreadOverTheHosts(t *testing.T) {
-	demand, load := map[string]proxies.ProxyDemand{}, map[string]int{}
+	demand, made := proxies.ProxyDemand{Known: true, Count: 2, Subnets: []proxies.ProxySubnet{frontSubnet}}, map[string]int{}
+	h := hosts{agents: liveAgents("a", "b", "c", "d"), drained: []string{"d"}, load: map[string]int{}}
 	for i := range 30 {
-		demand[fmt.Sprint(i)] = proxies.ProxyDemand{Known: true, Subnets: []proxies.ProxySubnet{frontSubnet}}
-	}
-	for _, port := range placeProxies(demand, nil, liveAgents("a", "b", "c"), trouble{}).create {
-		load[port.Host]++
-	}
-	assert.Equal(t, map[string]int{"a": 20, "b": 20, "c": 20}, load)
-}
-
-func TestAProxysOwnPortsAvoidTheListeners(t *testing.T) {
-	demand := proxies.ProxyDemand{Subnets: []proxies.ProxySubnet{frontSubnet}, Listeners: []messages.Listener{{Port: 65534}, {Port: 65532}}}
-	spec := specify(proxy{siteOn("a"), proxyPortsOn("a")}, nil, demand)
-	assert.Equal(t, []uint16{65533, 65531}, []uint16{spec.HealthPort, spec.PeerPort})
-}
-
-func TestProxiesThatNeverStartAreReplacedEverMoreSlowly(t *testing.T) {
-	f := &fleet{Agents: &Agents{config: Config{LostAfter: time.Minute}}, hosts: map[string]*host{}}
-	f.trouble.Store(&trouble{})
-	demand := map[string]proxies.ProxyDemand{"lb": {Known: true, Subnets: []proxies.ProxySubnet{frontSubnet}}}
-	var lives []time.Duration
-	now := time.Unix(1, 0)
-	for _, name := range []string{"a", "b", "a", "b", "a", "b"} {
-		f.replanProxies(demand, proxyPortsOn(name))
-		f.hosts[name].Presence = Live
-		born := now
-		for f.reviewProxies(now); !f.trouble.Load().lost[siteOn(name).ID()]; f.reviewProxies(now) {
-			now = now.Add(time.Minute)
+		for _, port := range placeProxies(fmt.Sprint(i), demand, nil, ovn.AgentWork{}, h).create {
+			made[port.Host]++
 		}
-		lives = append(lives, now.Sub(born)/time.Minute)
 	}
-	assert.Equal(t, []time.Duration{1, 2, 6, 18, 30, 30}, lives, "in minutes")
+	assert.Equal(t, map[string]int{"a": 20, "b": 20, "c": 20}, made)
+}
+
+func TestUrgentLoadBalancersOvertakeTheRest(t *testing.T) {
+	var q queue
+	for _, id := range []string{"a", "b", "c", "a"} {
+		q.add(id, false)
+	}
+	q.add("b", true)
+	q.add("b", false)
+
+	var taken []string
+	for q.length() > 0 {
+		taken = append(taken, q.take())
+	}
+	assert.Equal(t, []string{"b", "a", "c"}, taken)
 }

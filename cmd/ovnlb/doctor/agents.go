@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"ovnlb/actors/agents"
+	"ovnlb/actors/agents/placer"
 	"ovnlb/actors/inspect"
 	"ovnlb/channel"
+	"ovnlb/messages"
 	"ovnlb/octavia/config"
 )
 

@@ -68,7 +68,10 @@ func (d *daemon) serve(ctx context.Context, listener net.Listener, identity *cha
 		return err
 	}
 	go func() {
-		for order := (channel.Order{Assignment: assignment()}); conn.Send(order) == nil; order.Assignment = nil {
+		for _, order := range orders() {
+			_ = conn.Send(order) // A failure ends the reading too.
+		}
+		for conn.Send(messages.AgentOrder{}) == nil {
 			time.Sleep(messages.HeartbeatInterval)
 		}
 	}()

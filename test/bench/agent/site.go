@@ -31,8 +31,7 @@ func address(subnet, host int) netip.Addr {
 	return netip.AddrFrom4([4]byte{10, byte(subnet >> 8), byte(subnet), byte(host)})
 }
 
-func assignment() *messages.Assignment {
-	var all messages.Assignment
+func orders() (all []messages.AgentOrder) {
 	for subnet := range *subnets {
 		pool := messages.PoolProbes{Monitor: messages.Monitor{
 			ID: fmt.Sprint(subnet), Interval: *interval, Timeout: 3, Rise: 1, Fall: 1,
@@ -44,12 +43,16 @@ func assignment() *messages.Assignment {
 				Endpoint: netip.AddrPortFrom(address(subnet, 128+i), 80),
 			})
 		}
-		all.Ports = append(all.Ports, messages.AgentPort{
+		port := messages.AgentPort{
 			ID: fmt.Sprint(subnet), MAC: "fa:16:3e:00:00:01", Address: netip.PrefixFrom(address(subnet, 2), 24),
 			Probes: []messages.PoolProbes{pool},
+		}
+		all = append(all, messages.AgentOrder{
+			Position: messages.Position{Term: 1, Sequence: uint64(subnet + 1)},
+			Work:     &messages.Work{Probes: &messages.Probes{LoadBalancerID: port.ID, Port: port}},
 		})
 	}
-	return &all
+	return all
 }
 
 // site is the switch's database and the members. Packets cross each port's veth pair, but no switch.
