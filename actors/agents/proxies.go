@@ -14,6 +14,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/proxies"
 )
@@ -264,7 +265,7 @@ func (f *fleet) publishDeployments(loadBalancerIDs []string) {
 		for _, id := range loadBalancerIDs {
 			var now observed.Deployment
 			if len(f.proxies.demand[id].Subnets) > 0 {
-				now.Hosts = min(hosts, proxies.ProxyCount)
+				now.Hosts = min(hosts, intent.DefaultProxyCount)
 			}
 			for _, p := range f.proxies.of[id] {
 				now.Proxies = append(now.Proxies, observed.Placed{

@@ -7,6 +7,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/proxies"
 )
@@ -83,7 +84,7 @@ func placeProxies(demand map[string]proxies.ProxyDemand, ports []ovn.AgentPort, 
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(demand)) {
-		due, missing := demand[id], proxies.ProxyCount
+		due, missing := demand[id], intent.DefaultProxyCount
 		if due.Rowless {
 			plan.rowless = append(plan.rowless, id)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/proxies"
 )
 
@@ -108,7 +109,7 @@ func (f *fleet) describe() *State {
 			}
 		}
 		state.Proxied++
-		if serving < proxies.ProxyCount {
+		if serving < intent.DefaultProxyCount {
 			state.Short++
 		}
 		if serving == 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
-	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/intent"
 	"ovnlb/test/cloud"
 )
 
@@ -72,7 +72,7 @@ func newProxyRound(t *testing.T) *proxyRound {
 		balancer.Provider, listener.Protocol, listener.CertificateRef = messages.ProviderOVNLB, "TERMINATED_HTTPS", "ref"
 		listener.Certificate = &cloud.Certificate{Certificate: fmt.Sprint(i)}
 		r.eventually(func(t *assert.CollectT) { assert.NoError(t, r.hosts[i%2].CreateLoadBalancer(balancer)) })
-		r.eventually(func(t *assert.CollectT) { assert.Len(t, r.backends(balancer), proxies.ProxyCount) })
+		r.eventually(func(t *assert.CollectT) { assert.Len(t, r.backends(balancer), intent.DefaultProxyCount) })
 		r.balancers = append(r.balancers, balancer)
 	}
 	return r
@@ -167,7 +167,7 @@ func (r *proxyRound) checkServed(t *assert.CollectT, balancer *cloud.LoadBalance
 			}
 		}
 	}
-	assert.Len(t, fronts, proxies.ProxyCount)
+	assert.Len(t, fronts, intent.DefaultProxyCount)
 	assert.ElementsMatch(t, fronts, r.backends(balancer))
 }
 

@@ -9,6 +9,12 @@ import (
 	"ovnlb/ovn/lb/observed"
 )
 
+// DefaultProxyCount is how many proxies a load balancer has unless its intent says otherwise.
+const DefaultProxyCount = 2
+
+// ProxyCount is how many proxies the load balancer should have, each on a host of its own.
+func (intent Intent) ProxyCount() int { return cmp.Or(intent.Replicas, DefaultProxyCount) }
+
 // Front is a subnet in which the proxies take the clients of one address family.
 type Front struct {
 	VIP      netip.Addr `json:"vip"`

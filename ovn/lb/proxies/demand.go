@@ -17,6 +17,8 @@ type ProxyDemand struct {
 	Known bool
 	// Rowless means that there are no rows at all.
 	Rowless bool
+	// Count is how many proxies the load balancer should have while it needs any.
+	Count int
 
 	// The rest is empty unless the demand is known, and some listener is proxied.
 	Digest  string
@@ -45,13 +47,14 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 	intent := decoded.Intent
 	demand := ProxyDemand{
 		Known: decoded.Origin == stored.Stamped && !decoded.HasUnknownSettings(), Rowless: decoded.Origin == stored.Absent,
+		Count: intent.ProxyCount(),
 	}
 	if !demand.Known || !intent.NeedsProxies() {
 		return demand
 	}
 	// A later rendering may find the fronts that are missing, and must not have lost the ports by then.
 	if len(intent.Fronts) == 0 {
-		return ProxyDemand{}
+		return ProxyDemand{Count: demand.Count}
 	}
 	demand.Digest, demand.Rebuild, demand.Registered = intent.ProxyDigest, intent.Rebuild, intent.Registered
 	demand.Listeners, demand.Pools = intent.ProxiedObjects()

@@ -14,9 +14,6 @@ import (
 // The rows remember which proxies are in service, and the last word about each. So traffic stays as it
 // is while host agents are silent, and every daemon renders the same vips.
 
-// ProxyCount is how many proxies a load balancer has.
-const ProxyCount = 2
-
 // Condition sums up a proxy for an operator.
 type Condition string
 
@@ -154,9 +151,9 @@ func retire(proxies []intent.Proxy, wanted intent.Intent, deployment observed.De
 				successors++
 			}
 		}
-		enough := ProxyCount
+		enough := wanted.ProxyCount()
 		if leaving(old) {
-			enough = max(1, deployment.Hosts)
+			enough = max(1, min(enough, deployment.Hosts))
 		}
 		if leaving(old) && (old.Down || old.Unreachable) {
 			enough = 1

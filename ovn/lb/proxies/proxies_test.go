@@ -3,11 +3,13 @@ package proxies_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
 	. "ovnlb/ovn/lb/internal/lbtest"
 	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/proxies"
@@ -19,6 +21,7 @@ func proxyBackends(r *Rig) string { return r.Row().VIPs["10.0.1.100:80"] }
 const (
 	viaX    = "10.0.1.13:80"
 	viaY    = "10.0.1.14:80"
+	viaZ    = "10.0.1.12:80"
 	viaBoth = viaX + "," + viaY
 )
 
@@ -88,7 +91,7 @@ func TestARetiredProxyKeepsItsConnectionsAndNeverReturns(t *testing.T) {
 	r := OverHTTP()
 	r.Deployed.Hosts, r.Deployed.Proxies[0].Drained = 1, true
 	r.Wake()
-	r.Deployed.Hosts, r.Deployed.Proxies[0].Drained = proxies.ProxyCount, false
+	r.Deployed.Hosts, r.Deployed.Proxies[0].Drained = 2, false
 	r.Wake()
 
 	assert.Equal(t, viaY, proxyBackends(r))
@@ -103,5 +106,44 @@ func TestTheFlavorDecidesWhetherTCPIsProxied(t *testing.T) {
 		intent := Create(lb, messages.Features{}).Stored().Intent
 		assert.Equal(t, flavor, intent.Proxies(*intent.Listener("l")) && intent.Pools[0].Proxied())
 		assert.False(t, intent.Proxies(*intent.Listener("u")))
+	}
+}
+
+func TestTheCountAndTheHostsDecideHowManyProxiesStay(t *testing.T) {
+	for name, c := range map[string]struct {
+		count, hosts int
+		drained      bool
+		want         string
+	}{
+		"a surplus of two":                     {count: 1, hosts: 9, want: viaX},
+		"a surplus of one":                     {count: 2, hosts: 9, want: viaBoth},
+		"no surplus":                           {count: 3, hosts: 9, want: viaBoth + "," + viaZ},
+		"a drain needs no more than the count": {count: 2, hosts: 9, drained: true, want: viaY + "," + viaZ},
+		"a drain waits for a free host":        {count: 3, hosts: 9, drained: true, want: viaBoth + "," + viaZ},
+		"a drain cannot wait for more hosts":   {count: 3, hosts: 2, drained: true, want: viaY + "," + viaZ},
+	} {
+		r := OverHTTP()
+		r.Deployed.Hosts, r.Deployed.Proxies[0].Drained = c.hosts, c.drained
+		r.Place("z", 12)
+		wanted := r.Stored().Intent
+		wanted.Replicas = c.count
+		r.Converge(wanted)
+		assert.Equal(t, c.want, proxyBackends(r), name)
+	}
+}
+
+func TestAChangeWaitsForAsManyProxiesAsThereShouldBe(t *testing.T) {
+	for _, c := range []struct {
+		count, hosts int
+		done         bool
+	}{{2, 9, true}, {3, 9, false}, {3, 2, true}} {
+		r := OverHTTP()
+		r.Deployed.Hosts = c.hosts
+		decoded := r.Stored()
+		decoded.Intent.Replicas = c.count
+		rollout := proxies.Rollout{Stored: decoded, Deployment: r.Deployed, Patience: time.Minute}
+		done, _ := rollout.Conclude(intent.Outcome{{Kind: messages.KindListener, ID: "l"}: messages.Active})
+		assert.Equal(t, c.done, done, c)
+		assert.Equal(t, c.count, proxies.DemandOf(decoded, r.Cloud).Count)
 	}
 }

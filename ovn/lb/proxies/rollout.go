@@ -115,7 +115,7 @@ func (r Rollout) catchingUp(asked []messages.Object) bool {
 			return true
 		}
 	}
-	return serving < r.Deployment.Hosts
+	return serving < min(r.Stored.Intent.ProxyCount(), r.Deployment.Hosts)
 }
 
 // hasRejectedRule spares a policy the blame. Octavia lets nobody mend the rules of one that is in ERROR.

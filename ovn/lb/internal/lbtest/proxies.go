@@ -5,7 +5,6 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/observed"
-	"ovnlb/ovn/lb/proxies"
 )
 
 // OverHTTP returns a rig whose listener is served by proxies on the hosts x and y, at .13 and .14.
@@ -18,7 +17,7 @@ func Proxying(lb messages.LoadBalancer) *Rig {
 	operation.Provider = messages.ProviderOVNLB
 	r := &Rig{Cloud: NewCloud()}
 	r.Apply(operation)
-	r.Deployed.Hosts = proxies.ProxyCount
+	r.Deployed.Hosts = 2
 	r.Place("x", 13)
 	r.Place("y", 14)
 	r.Wake()
