@@ -24,7 +24,7 @@ func TestPackageHasNoIOClockLockOrGoroutine(t *testing.T) {
 		for node := range ast.Preorder(file) {
 			switch node := node.(type) {
 			case *ast.ImportSpec:
-				assert.Contains(t, []string{"cmp", "maps", "slices", "time", "ovnlb/messages"}, strings.Trim(node.Path.Value, `"`), name)
+				assert.Contains(t, []string{"cmp", "maps", "slices", "time", "ovnlb/backoff", "ovnlb/messages"}, strings.Trim(node.Path.Value, `"`), name)
 			case *ast.GoStmt, *ast.ChanType:
 				t.Errorf("%s has a goroutine or a channel", name)
 			case *ast.SelectorExpr:
