@@ -27,17 +27,22 @@ type size struct {
 	small, large int
 	// Operations: concurrent member updates, lone ones of each verb, and creates and deletes.
 	updates, lone, churn int
+	// proxied has the sizes of the clouds with proxies, and idleWindow is how long each is watched idle.
+	proxied    []int
+	idleWindow time.Duration
 }
 
 var (
 	quick = size{
 		wide: shape{8, 5}, deep: shape{2, 15}, kitPatience: 30 * time.Second,
 		small: 200, large: 2_000, updates: 2_000, lone: 40, churn: 6_000,
+		proxied: []int{50, 200}, idleWindow: 5 * time.Second,
 	}
 	// full is the size for which the targets were set.
 	full = size{
 		wide: shape{50, 5}, deep: shape{2, 200}, kitPatience: 4 * time.Minute,
 		small: 1_000, large: 10_000, updates: 6_000, lone: 100, churn: 100_000,
+		proxied: []int{50, 500, 5_000}, idleWindow: time.Minute,
 	}
 )
 
@@ -69,6 +74,7 @@ var tables = []struct {
 		{"memory", (*bench).memory}, {"storm", (*bench).storm}, {"batch", (*bench).batch},
 		{"churn", (*bench).churning}, {"raft", (*bench).raftUpdates},
 		{"election", (*bench).election}, {"restore", (*bench).restore}, {"filters", (*bench).filters},
+		{"proxies", (*bench).proxies},
 	}},
 }
 

@@ -27,13 +27,15 @@ var agentFaults = flag.Int("agent-faults", 60, "the faults of the round with hos
 // and the second never does, and every agent says so. The agents disagree about the third.
 type fleetRound struct {
 	*cloud.Cloud
-	t         *testing.T
-	dice      dice
-	oracle    string
-	hosts     []*cloud.Host
-	daemons   []*cloud.Process
-	agents    []*cloud.HostAgent
-	balancers []*cloud.LoadBalancer
+	t       *testing.T
+	dice    dice
+	oracle  string
+	hosts   []*cloud.Host
+	daemons []*cloud.Process
+	// partitions has the way of each daemon to Northbound.
+	partitions []*cloud.Partition
+	agents     []*cloud.HostAgent
+	balancers  []*cloud.LoadBalancer
 	// opinions holds states by host and member id.
 	opinions sync.Map
 }
@@ -78,7 +80,9 @@ func newFleet(t *testing.T, name string, settings cloud.Settings) *fleetRound {
 		host := r.NewHost(fleet.Listen())
 		host.Configure(cloud.Settings{"ovnlb.agent_lost_after": "2.5", "ovnlb.settle_time": "0.2"})
 		host.Configure(settings)
-		host.Provider = messages.ProviderOVNLB
+		partition := r.NewPartition(r.NB)
+		host.Configure(cloud.Settings{"ovn.ovn_nb_connection": partition.Endpoint, "ovn.ovsdb_retry_max_interval": "1"})
+		host.Provider, r.partitions = messages.ProviderOVNLB, append(r.partitions, partition)
 		r.hosts, r.daemons = append(r.hosts, host), append(r.daemons, r.serve(host))
 		host.AwaitReady()
 	}
@@ -117,7 +121,8 @@ func (r *fleetRound) serve(host *cloud.Host) *cloud.Process {
 
 func (r *fleetRound) fault() string {
 	agent := pick(r.dice, r.agents...)
-	name := pick(r.dice, "die", "stall", "wake", "reconnect", "reconnect", "disagree", "disagree", "daemon", "port")
+	name := pick(r.dice, "die", "stall", "wake", "reconnect", "reconnect", "disagree", "disagree", "daemon", "port",
+		"disturb", "steady")
 	r.inflict(name, agent)
 	return name
 }
@@ -130,6 +135,10 @@ func (r *fleetRound) inflict(name string, agent *cloud.HostAgent) {
 		agent.Stall(name == "stall")
 	case "reconnect":
 		agent.Restart()
+	case "disturb":
+		agent.Disturb(r.dice.Rand)
+	case "steady":
+		agent.Disturb(nil)
 	case "disagree":
 		state := pick(r.dice,
 			messages.ProbePassing, messages.ProbeFailing, messages.ProbeUnanswered, messages.ProbePending)

@@ -81,9 +81,9 @@ func newProxyRound(t *testing.T) *proxyRound {
 func (r *proxyRound) fault(reboots bool) string {
 	agent := pick(r.dice, r.agents...)
 	name := pick(r.dice, "die", "stall", "reconnect", "reconnect", "daemon",
-		"reboot", "hang", "mend", "mend", "drain", "undrain", "traffic", "port")
+		"reboot", "hang", "mend", "mend", "drain", "undrain", "traffic", "port", "disturb", "steady")
 	switch name {
-	case "die", "stall", "reconnect", "daemon":
+	case "die", "stall", "reconnect", "daemon", "disturb", "steady":
 		r.inflict(name, agent)
 	case "reboot":
 		if !reboots {

@@ -29,3 +29,28 @@ func (o *Octavia) Backup(ids ...string) (restore func()) {
 		o.listed = slices.DeleteFunc(o.listed, func(t *tree) bool { return t.committed == nil })
 	}
 }
+
+// BackupSwitchPorts remembers which ports there are. Restore makes OVN, but not Neutron, have those again.
+// Repair brings OVN up to date, as neutron-ovn-db-sync-util does.
+func (n *Neutron) BackupSwitchPorts() (restore, repair func()) {
+	all := func(Port) bool { return true }
+	saved := n.Ports(all)
+	replace := func(from, to []Port) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		lacks := func(ports []Port, port Port) bool {
+			return !slices.ContainsFunc(ports, func(other Port) bool { return other.ID == port.ID })
+		}
+		for _, port := range from {
+			if lacks(to, port) {
+				n.ml2.removePort(port)
+			}
+		}
+		for _, port := range to {
+			if lacks(from, port) {
+				n.ml2.addPorts(port)
+			}
+		}
+	}
+	return func() { replace(n.Ports(all), saved) }, func() { replace(saved, n.Ports(all)) }
+}

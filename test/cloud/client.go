@@ -97,3 +97,9 @@ func (h *Host) Sync(options Fields) (map[string]Synced, error) {
 	}
 	return results, fmt.Errorf("the sync ended without a summary: %s", body)
 }
+
+// HoldsNorthLock reports whether the daemon believes that it does.
+func (h *Host) HoldsNorthLock() bool {
+	text, _ := h.Send(http.MethodGet, "/metrics", nil) // A daemon that does not answer holds nothing.
+	return bytes.Contains(text, []byte(`ovnlb_ovsdb_lock_held{database="northbound"} 1`))
+}

@@ -35,3 +35,10 @@ func (f *Fleet) Listen() Settings {
 		"ovnlb.agent_tls_file": filepath.Join(f.directory, channel.DaemonFile),
 	}
 }
+
+// Enrol returns what an agent on that host needs: the file with its identity, and the daemons to dial.
+func (f *Fleet) Enrol(host string) (tlsFile string, daemons []string) {
+	_, err := channel.Issue(f.directory, []string{host})
+	require.NoError(f.cloud.t, err)
+	return filepath.Join(f.directory, channel.AgentFile(host)), f.daemons
+}

@@ -3,12 +3,13 @@ package cloud
 import (
 	"context"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/channel"
@@ -24,6 +25,7 @@ type HostAgent struct {
 
 	fleet    *Fleet
 	identity *channel.Identity
+	bytes    atomic.Int64
 
 	mu sync.Mutex
 	// These three belong to one run of the agent.
@@ -52,11 +54,10 @@ type unreliable struct {
 
 // Add starts an agent, by which every member passes.
 func (f *Fleet) Add(host string) *HostAgent {
-	_, err := channel.Issue(f.directory, []string{host})
+	tlsFile, _ := f.Enrol(host)
+	identity, err := channel.Load(tlsFile)
 	require.NoError(f.cloud.t, err)
-	a := &HostAgent{Host: host, fleet: f, kill: func() {}, proxies: map[string]*modelProxy{}}
-	a.identity, err = channel.Load(filepath.Join(f.directory, channel.AgentFile(host)))
-	require.NoError(f.cloud.t, err)
+	a := &HostAgent{Host: host, fleet: f, identity: identity, kill: func() {}, proxies: map[string]*modelProxy{}}
 	a.opinion = func(string) messages.ProbeState { return messages.ProbePassing }
 	a.Restart()
 	return a
@@ -151,17 +152,26 @@ func (a *HostAgent) dial(ctx context.Context, address string, hello messages.Hel
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		connected, hangUp := context.WithCancel(ctx)
 		if conn, err := channel.Dial(connected, address, a.identity); err == nil {
+			var last messages.Position
 			go func() {
 				defer hangUp()
 				for order := (messages.AgentOrder{}); conn.Receive(&order) == nil; order = (messages.AgentOrder{}) {
+					a.count(order)
 					a.receive(ctx, order)
+					a.change(func() { last = order.Position })
 				}
 			}()
 			own.Stream(connected, hello, func(report messages.AgentReport) error {
 				for a.isStalled() && connected.Err() == nil {
 					time.Sleep(10 * time.Millisecond)
 				}
-				return conn.Send(a.disguise(report))
+				a.change(func() {
+					if a.ignoresTerms { // No daemon is to learn of another's term either.
+						report.Taken = last
+					}
+				})
+				a.count(report)
+				return conn.Send(report)
 			})
 		}
 		hangUp()
@@ -173,15 +183,14 @@ func (a *HostAgent) isStalled() (stalled bool) {
 	return stalled
 }
 
-// disguise keeps a deposed daemon from learning of a later term, if the agent ignores terms.
-func (a *HostAgent) disguise(report messages.AgentReport) messages.AgentReport {
-	a.change(func() {
-		if a.ignoresTerms {
-			report.Taken = messages.Position{}
-		}
-	})
-	return report
+func (a *HostAgent) count(message any) {
+	if line, err := json.Marshal(message); err == nil {
+		a.bytes.Add(int64(len(line)) + 1)
+	}
 }
+
+// Bytes is the length of all the lines that the agent has sent and received.
+func (a *HostAgent) Bytes() int64 { return a.bytes.Load() }
 
 func (a *HostAgent) receive(run context.Context, order messages.AgentOrder) {
 	a.mu.Lock()

@@ -8,7 +8,7 @@ import (
 
 // Deployment is what a daemon knows about a load balancer's proxies from Neutron's ports and the agents.
 type Deployment struct {
-	// Hosts counts the live agents that may take a proxy. There may be more than the load balancer needs.
+	// Hosts counts the live agents that may take a proxy. The count may stop at the number that is needed.
 	Hosts   int
 	Proxies []Placed
 }
