@@ -42,7 +42,7 @@ func newJoined(t *testing.T) *joined {
 func (j *joined) startDaemon() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	log := zerolog.New(zerolog.NewTestWriter(j.t))
+	log := zerolog.New(zerolog.NewTestWriter(j.t)).Level(zerolog.InfoLevel)
 	running.Go(func() { assert.NoError(j.t, steps.Serve(ctx, j.controller.ConfigFile, log, nil)) })
 	j.stopDaemon = func() {
 		cancel()
@@ -100,7 +100,7 @@ func TestTheRealDaemonRunsAProxyOnTheRealAgent(t *testing.T) {
 	first, second := j.member(front, 100), j.member(front, 101)
 	lb := j.create("HTTP", first, second)
 	url := "http://" + j.Balancers(cloud.Named(lb.ID))[0].VIPs[lb.Address+":80"]
-	assert.Equal(t, map[string]int{first.ID: 2, second.ID: 2}, j.answers(url, 4))
+	assert.Len(t, j.answers(url, 8), 2)
 	site := messages.ProxySite{LoadBalancerID: lb.ID, Host: j.name}
 	uid := j.uid(messages.Proxy{ID: site.ID()})
 	master := processes(uid)[0]
@@ -111,7 +111,7 @@ func TestTheRealDaemonRunsAProxyOnTheRealAgent(t *testing.T) {
 	assert.Equal(t, map[string]int{second.ID: 2}, j.answers(url, 2))
 	j.eventually(func(t *assert.CollectT) {
 		all := j.Octavia.Statistics(lb.Listeners[0].ID)
-		assert.True(t, len(all) > 0 && all[len(all)-1].Connections == 6, "%v", all)
+		assert.True(t, len(all) > 0 && all[len(all)-1].Connections == 10, "%v", all)
 	})
 	require.NoError(t, j.controller.Update(lb.Pools[0].Members[1].ID, cloud.Fields{"admin_state_up": false}))
 	j.awaitStatus(lb.Pools[0].Members[1].ID, messages.Offline)

@@ -48,7 +48,7 @@ type Environment struct {
 }
 
 type reporter struct {
-	*Environment
+	env            *Environment
 	self           *supervisor.Ref
 	loadBalancerID string
 }
@@ -78,7 +78,7 @@ func (r reporter) deliver(d protocol.Deliver) error {
 	current := func() (messages.Statuses, error) { return r.current(d) }
 	if !provisions(d.Statuses) && d.Refresh {
 		r.self.Enter(supervisor.Queueing)
-		err := r.Gatherer.send(r.self.Context(), &parcel{
+		err := r.env.Gatherer.send(r.self.Context(), &parcel{
 			loadBalancerID: r.loadBalancerID, size: len(d.Statuses), current: current,
 		})
 		if crash, ok := errors.AsType[crashed](err); ok {
@@ -92,10 +92,10 @@ func (r reporter) deliver(d protocol.Deliver) error {
 	if err != nil || len(statuses) == 0 {
 		return err
 	}
-	if d.Barrier && r.Committed(r.self.Context(), r.loadBalancerID) {
+	if d.Barrier && r.env.Committed(r.self.Context(), r.loadBalancerID) {
 		return nil
 	}
-	return r.Agent.Report(r.self.Context(), statuses)
+	return r.env.Agent.Report(r.self.Context(), statuses)
 }
 
 // provisions reports whether the statuses end an operation. Such a report is never late or repeated.
@@ -114,11 +114,11 @@ func (r reporter) current(d protocol.Deliver) (messages.Statuses, error) {
 	if !d.Refresh {
 		return d.Statuses, nil
 	}
-	if nb := r.Cache.Status().Northbound; !nb.Connected {
+	if nb := r.env.Cache.Status().Northbound; !nb.Connected {
 		return nil, fmt.Errorf("status %w, because the rows may have changed unseen: %s", messages.ErrNotSent, nb.Problem)
 	}
 	var stored stored.Stored
-	r.Cache.Read(func(view ovn.View) { stored = view.Stored(r.loadBalancerID) })
+	r.env.Cache.Read(func(view ovn.View) { stored = view.Stored(r.loadBalancerID) })
 	return intent.Refresh(d.Statuses, stored.Tree()), nil
 }
 
