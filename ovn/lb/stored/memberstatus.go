@@ -13,7 +13,7 @@ import (
 )
 
 // Every change writes and reads neutron:member_status, so our own spelling of it is handled
-// without reflection. Neither an id nor a status needs escaping.
+// without reflection, which BenchmarkMemberUpdate shows to be worth it. Neither an id nor a status needs escaping.
 
 func formatHealth(old string, health map[string]messages.Operating) string {
 	ids := slices.AppendSeq(make([]string, 0, len(health)), maps.Keys(health))
