@@ -62,7 +62,9 @@ func entrances(h locate.Attachments, facts observed.Facts) (ports map[string][]s
 // own switches that is on the way in. Any other switch of its routers may be shared with tenants
 // who use the same addresses, so there the rule covers only what leaves for the router's port.
 // If that is not enough, the filtered listeners must be closed.
-func filters(lb messages.LoadBalancer, frontendIPs []netip.Addr, h locate.Attachments, facts observed.Facts) (due []stored.Filter, addressSets []stored.SourceSet, closed bool) {
+func filters(
+	lb messages.LoadBalancer, frontendIPs []netip.Addr, h locate.Attachments, facts observed.Facts,
+) (due []stored.Filter, addressSets []stored.SourceSet, closed bool) {
 	ranges, length := 0, 0
 	for _, listener := range lb.Listeners {
 		for _, prefix := range listener.AllowedCIDRs {

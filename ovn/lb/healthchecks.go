@@ -72,7 +72,9 @@ func checks(frontendIPs []netip.Addr, listeners []messages.Listener, pools []ass
 			if len(targets) == 0 {
 				targets = []string{""}
 			}
-			ids := map[string]string{stored.KeyCheckMonitor: pool.Monitor.ID, stored.KeyCheckPool: pool.ID, stored.KeyCheckAddress: frontendIP.String()}
+			ids := map[string]string{
+				stored.KeyCheckMonitor: pool.Monitor.ID, stored.KeyCheckPool: pool.ID, stored.KeyCheckAddress: frontendIP.String(),
+			}
 			for _, target := range targets {
 				check := stored.Check{VIP: target, Options: options, ExternalIDs: ids}
 				if i := slices.IndexFunc(old, check.Means); i >= 0 {

@@ -69,7 +69,8 @@ func NewCloud() *Cloud {
 	for id, subnet := range Subnets {
 		c.Sources[id] = Address(id, 2)
 		for n := 11; n <= 14; n++ {
-			c.Ports[locate.Site{NetworkID: subnet.NetworkID, Address: Address(id, n)}] = observed.Port{ID: fmt.Sprint("vm-", id, "-", n), NetworkID: subnet.NetworkID}
+			site := locate.Site{NetworkID: subnet.NetworkID, Address: Address(id, n)}
+			c.Ports[site] = observed.Port{ID: fmt.Sprint("vm-", id, "-", n), NetworkID: subnet.NetworkID}
 		}
 	}
 	return c

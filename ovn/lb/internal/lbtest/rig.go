@@ -84,7 +84,7 @@ func Edited(state stored.State, keys map[string]string) stored.State {
 	return state
 }
 
-// Incumbents is the row that the incumbent of 2026 writes for monitored(m1, m2).
+// Incumbents is the row that the incumbent of 2026 writes for Monitored(m1, m2).
 func Incumbents() *Rig {
 	options := map[string]string{"interval": "5", "timeout": "3", "success_count": "2", "failure_count": "3"}
 	return &Rig{Cloud: NewCloud(), State: stored.State{ID: "lb", Rows: []stored.Row{{
