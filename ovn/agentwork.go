@@ -17,7 +17,7 @@ type AgentWork struct {
 	// Frozen means that Neutron has ports of a running proxy which OVN lacks, so no port may be made or deleted.
 	Frozen bool
 	// Ended has the proxies that are retiring, and have had their time to finish. Problems has, by proxy,
-	// why its agent cannot take it.
+	// why it gets no orders.
 	Ended    map[string]bool
 	Problems map[string]string
 	// Results has an entry for each member that agents should probe, directly or through proxies.

@@ -182,7 +182,7 @@ func describeProxy(view ovn.View, loadBalancerID string, placed observed.Placed)
 	}
 	shown.Problem = view.AgentWork(loadBalancerID).Problems[shown.ID]
 	if state := placed.State; state != nil {
-		shown.Problem = state.Problem
+		shown.Problem = cmp.Or(shown.Problem, state.Problem)
 		for _, rejection := range state.Rejected {
 			shown.Problem = cmp.Or(shown.Problem, rejection.Object.ID+": "+rejection.Reason)
 		}

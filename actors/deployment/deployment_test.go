@@ -161,6 +161,19 @@ func TestProxiesThatNeverStartAreReplacedEverMoreSlowly(t *testing.T) {
 	assert.Equal(t, []time.Duration{1, 2, 6, 18, 30, 30}, lives, "in minutes")
 }
 
+func TestTheFirstAgentToReturnDoesNotGetTheOthersProxies(t *testing.T) {
+	r := newRig("a")
+	r.facts.Hosts = 0
+	r.step(0)
+	r.step(time.Hour)
+
+	r.facts.Hosts = 1
+	plan := r.step(0)
+
+	assert.False(t, r.work.Proxies[0].Lost)
+	assert.Equal(t, r.now.Add(time.Minute), plan.Next)
+}
+
 func TestAProxysOwnPortsAvoidTheListeners(t *testing.T) {
 	r := newRig("a")
 	r.facts.Demand.Listeners = []messages.Listener{{Port: 65534}, {Port: 65532}}

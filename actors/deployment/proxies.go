@@ -66,6 +66,11 @@ func (s *step) reviewProxies(proxies []*proxy) {
 		registered, inRows := s.facts.Demand.Find(p.id)
 		state := s.state(p)
 		troubled := state == nil || !state.Up || registered.Unreachable
+		// While all agents are away, as in an upgrade, silence does not count. Otherwise the first to return would
+		// be given the proxies of all the others.
+		if state == nil && s.facts.Hosts == 0 && !registered.Retiring {
+			troubled = false
+		}
 		p.troubledSince, p.retiredSince = since(p.troubledSince, s.now, troubled), since(p.retiredSince, s.now, registered.Retiring)
 		limit := m.lostAfter
 		if troubled {
@@ -134,6 +139,9 @@ func (s *step) describeProxies(proxies []*proxy) {
 		}
 		if reason := s.report(p.Host).Unsent[p.workID()]; reason != "" {
 			s.work.Problems = with(s.work.Problems, p.id, reason)
+		} else if !demand.Known {
+			s.work.Problems = with(s.work.Problems, p.id,
+				"it is left as it is, because its rows are missing, damaged or hold settings of a later release")
 		}
 	}
 	if len(proxies) > 0 {
