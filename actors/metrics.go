@@ -20,12 +20,8 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 	gauge := func(name, help string, labels prometheus.Labels, value func() float64) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value)
 	}
-	counters := func(name, help, label string, values ...string) *prometheus.CounterVec {
-		vector := with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
-		for _, value := range values {
-			vector.WithLabelValues(value) // so that the first increase shows
-		}
-		return vector
+	counters := func(name, help, label string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 	}
 
 	gauge("unfinished_requests", "Accepted requests whose status Octavia has not taken.", nil,
@@ -67,8 +63,7 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 		refusals: with.NewCounter(prometheus.CounterOpts{
 			Name: "requests_refused_total", Help: "Valid requests refused for overload, shutdown or a failed journal write.",
 		}),
-		restarts: counters("actor_restarts_total", "Actors restarted after a crash.", "kind",
-			"balancer", "reporter", "watcher", "janitor", "sweeper", "auditor", "maintenance", "lock-keeper", "fleet", "placer"),
+		restarts:   counters("actor_restarts_total", "Actors restarted after a crash.", "kind"),
 		sweepsDone: sweeps.WithLabelValues("done"), sweepsFailed: sweeps.WithLabelValues("failed"),
 	}
 }

@@ -83,6 +83,8 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	s.unfit.Store(new(messages.Unfit))
 	s.metrics = newMetrics(s, registry)
 	s.supervisor = supervisor.New(log, func(kind string) { s.metrics.restarts.WithLabelValues(kind).Inc() })
+	// A series must exist at zero for its first increase to show.
+	s.supervisor.OnKind(func(kind string) { s.metrics.restarts.WithLabelValues(kind) })
 	timing := protocol.Config{PendingGrace: config.PendingGrace, SettleTime: config.SettleTime, SweepInterval: config.SweepInterval}
 	collector := &ports.Collector{OVN: services.OVN, Neutron: services.Neutron, MinAge: config.PendingGrace}
 	s.startBalancers(timing, collector)
@@ -144,7 +146,7 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 	}.Produce)
 	s.janitor = s.supervisor.Spawn("janitor", "janitor", housekeeping.Janitor{
 		OVN: services.OVN, Neutron: services.Neutron, Ports: collector,
-	}.Produce)
+	}.Producer())
 	s.maintenance = s.supervisor.Spawn("maintenance", "maintenance", housekeeping.Maintenance{
 		SweepInterval: s.config.SweepInterval, OVN: services.OVN, Neutron: services.Neutron,
 	}.Produce)

@@ -59,9 +59,13 @@ type handledIP struct {
 	seen time.Time
 }
 
-// Produce is a supervisor.Producer. The probe ports that a crash forgets are left to the sweeper.
-func (c Janitor) Produce(self *supervisor.Ref) supervisor.Actor {
-	return &janitor{config: c, self: self, subnets: map[string]bool{}, handled: map[string]handledIP{}}
+// Producer hands the same maps to each incarnation. Nothing else records that a floating IP was
+// centralised for a load balancer, so a janitor that forgot it in a crash would never release it.
+func (c Janitor) Producer() supervisor.Producer {
+	subnets, handled := map[string]bool{}, map[string]handledIP{}
+	return func(self *supervisor.Ref) supervisor.Actor {
+		return &janitor{config: c, self: self, subnets: subnets, handled: handled}
+	}
 }
 
 func (j *janitor) Receive(message any) {
@@ -103,12 +107,14 @@ func (j *janitor) release(ctx context.Context) error {
 // releaseProbePorts looks only where a user was lost. A port that never had one may be about to.
 func (j *janitor) releaseProbePorts(ctx context.Context) (problems error) {
 	for id := range j.subnets {
+		// A subnet that causes a crash is left to the sweeper, or it would hold up all other work for ever.
+		delete(j.subnets, id)
 		err := j.config.Ports.DeleteUnusedProbePorts(ctx, j.self, id, "")
 		if err != nil && !errors.Is(err, messages.ErrRefused) {
+			j.subnets[id] = true
 			return err
 		}
 		problems = errors.Join(problems, err)
-		delete(j.subnets, id)
 	}
 	return problems
 }

@@ -18,6 +18,7 @@ type Directory struct {
 
 // NewDirectory makes one whose actors have the prefix and their key as their id.
 func (s *Supervisor) NewDirectory(kind, prefix string, producer func(key string) Producer) *Directory {
+	s.tellKind(kind)
 	return &Directory{
 		spawn:  func(key string) *Ref { return s.Spawn(kind, prefix+key, producer(key)) },
 		actors: map[string]*Ref{},

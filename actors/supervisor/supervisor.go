@@ -6,7 +6,6 @@ package supervisor
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -40,6 +39,7 @@ type Supervisor struct {
 	pid       *actor.PID
 	log       zerolog.Logger
 	restarted func(kind string)
+	tellKind  func(kind string)
 	workers   *workers
 
 	// alive is the context of all work.
@@ -52,27 +52,19 @@ type Supervisor struct {
 
 // New starts a supervisor, which calls restarted with the kind of each actor that crashes.
 func New(log zerolog.Logger, restarted func(kind string)) *Supervisor {
-	s := &Supervisor{log: log, restarted: restarted}
+	s := &Supervisor{log: log, restarted: restarted, tellKind: func(string) {}}
 	s.alive, s.cancel = context.WithCancel(context.Background())
 	s.workers = newWorkers(s.alive)
 	s.root = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 		return slog.New(zerolog.NewSlogHandler(log.Level(zerolog.WarnLevel)))
 	})).Root
-	shrink(s.root.ActorSystem().ProcessRegistry.LocalPIDs)
 	s.pid = s.root.Spawn(actor.PropsFromFunc(receive, actor.WithSupervisor(s)))
 	return s
 }
 
-// shrink leaves protoactor's registry one of its 1,024 concurrent maps. Each has 32 shards of its
-// own, and the garbage collector would have to mark them all every time.
-func shrink(registry *actor.SliceMap) {
-	for _, other := range registry.LocalPIDs[1:] {
-		if !other.IsEmpty() {
-			registry.LocalPIDs[0].MSet(other.Items())
-		}
-	}
-	registry.LocalPIDs = slices.Clone(registry.LocalPIDs[:1])
-}
+// OnKind has a function told of each actor's kind when it is spawned, and of each directory's when
+// it is made. It must be called before either.
+func (s *Supervisor) OnKind(tell func(kind string)) { s.tellKind = tell }
 
 type spawn struct {
 	ref     *Ref
@@ -89,6 +81,7 @@ func receive(ctx actor.Context) {
 
 // Spawn does not wait. Messages can be sent at once, and keep their order.
 func (s *Supervisor) Spawn(kind, id string, produce Producer) *Ref {
+	s.tellKind(kind)
 	ref := &Ref{supervisor: s, Trace: newTrace(&s.log, kind, id)}
 	s.root.Send(s.pid, spawn{ref, produce})
 	return ref

@@ -61,10 +61,12 @@ func TestLockHolderWithoutItsDriverAgentLeavesHealthToAnother(t *testing.T) {
 
 	s.probe(s.servers[0], "tcp", "online")
 	s.awaitOperating(member, messages.Online)
-	reports := s.record(about(lb))
+	reports, queued := s.record(about(lb)), func() bool { return s.actor("reporter:"+lb.ID).State != "" }
+	require.True(t, queued(), "a reporter retires only when it has nothing left to send")
 	startAgent()
 	s.AwaitReady()
-	s.until(func() bool { return s.actor("reporter:"+lb.ID).State != "retrying" }, "the old report stays queued")
+	s.until(func() bool { return !queued() }, "the old report stays queued")
+	require.NotEmpty(t, reports())
 	for _, report := range reports() {
 		assert.NotContains(t, string(report.Body), "ERROR", "its queued report must not undo the newer status")
 	}
