@@ -98,6 +98,9 @@ func (d Driver) admitResult(ctx context.Context, operation messages.Operation) (
 			return messages.Unsupported("%s", objection)
 		}
 	}
+	if err := admitSize(before, after); err != nil {
+		return err
+	}
 	if !after.NeedsProxies() || before.NeedsProxies() {
 		return nil
 	}
