@@ -40,6 +40,29 @@ type Status struct {
 // Statuses covers some or all of one load balancer's objects.
 type Statuses map[Object]Status
 
+// EndsOperation reports whether there is a provisioning status. Such a report must never be late or repeated.
+func (s Statuses) EndsOperation() bool {
+	for _, status := range s {
+		if status.Provisioning != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// CountL7 counts the policies and rules. Octavia loads the whole load balancer to write the status of each.
+func (s Statuses) CountL7() (count int) {
+	for object := range s {
+		if object.IsL7() {
+			count++
+		}
+	}
+	return count
+}
+
+// IsL7 reports whether the object is a policy or a rule.
+func (o Object) IsL7() bool { return o.Kind == KindPolicy || o.Kind == KindRule }
+
 // Tree is the operating status of every object of one load balancer.
 type Tree map[Object]Operating
 

@@ -35,7 +35,11 @@ func (a Agent) Report(ctx context.Context, statuses messages.Statuses) error {
 		Code  int    `json:"status_code"`
 		Fault string `json:"fault_string"`
 	}
-	if err := exchange(ctx, a.StatusSocket, update, &reply); err != nil {
+	timeout := exchangeTimeout
+	if statuses.CountL7() > 0 {
+		timeout = l7Timeout
+	}
+	if err := exchange(ctx, a.StatusSocket, timeout, update, &reply); err != nil {
 		return fmt.Errorf("reporting status: %w", err)
 	}
 	switch {
@@ -76,7 +80,7 @@ func (a Agent) LoadBalancerOfPool(ctx context.Context, poolID string) (messages.
 
 // get fills a model, whose id stays empty if Octavia has no such object.
 func (a Agent) get(ctx context.Context, kind messages.Kind, id string, model any, modelID *string) error {
-	if err := exchange(ctx, a.GetSocket, map[string]string{"object": string(kind), "id": id}, model); err != nil {
+	if err := exchange(ctx, a.GetSocket, exchangeTimeout, map[string]string{"object": string(kind), "id": id}, model); err != nil {
 		return fmt.Errorf("asking Octavia for %s: %w", id, err)
 	}
 	if *modelID == "" {

@@ -22,13 +22,16 @@ const (
 	maxFrame = 256 << 20
 	// exchangeTimeout outlasts MariaDB's wait for a row lock, which is 50 s.
 	exchangeTimeout = 60 * time.Second
+	// l7Timeout is for statuses of L7 policies and rules, of which a single one can take a busy Octavia a
+	// minute. The driver agent goes on writing after we hang up, so sending them again would only slow it further.
+	l7Timeout = 10 * time.Minute
 	// The driver-agent's backlog is five connections, so a full one is waited for.
 	backlogTimeout = 2 * time.Second
 	backlogRetry   = 10 * time.Millisecond
 )
 
 // exchange sends one message to a socket of the driver-agent and reads the reply.
-func exchange(ctx context.Context, path string, request, reply any) error {
+func exchange(ctx context.Context, path string, timeout time.Duration, request, reply any) error {
 	payload, err := json.Marshal(request)
 	if err != nil {
 		return err
@@ -38,7 +41,7 @@ func exchange(ctx context.Context, path string, request, reply any) error {
 		return fmt.Errorf("%w: is octavia-driver-agent running? %w", messages.ErrNotSent, err)
 	}
 	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(exchangeTimeout)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
 		return err
 	}
 	// Not cancellable: a frame cut short leaves the agent's child process spinning for ever.

@@ -2,10 +2,8 @@ package octavia
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"ovnlb/messages"
 	"ovnlb/octavia/models"
@@ -45,7 +43,7 @@ func (a Agent) ReportStatistics(ctx context.Context, statistics []messages.Stati
 		Fault string `json:"fault_string"`
 	}
 	update := map[messages.Kind][]messages.Statistics{messages.KindListener: statistics}
-	if err := exchange(ctx, a.StatsSocket, update, &reply); err != nil {
+	if err := exchange(ctx, a.StatsSocket, exchangeTimeout, update, &reply); err != nil {
 		return fmt.Errorf("reporting statistics: %w", err)
 	}
 	if reply.Code != http.StatusOK {
@@ -61,28 +59,4 @@ func (r REST) Statistics(ctx context.Context, listenerID string) (messages.Count
 	}
 	err := r.get(ctx, &shown, nil, "listeners", listenerID, "stats")
 	return shown.Stats, err
-}
-
-// addPolicies adds the statuses of L7 policies and rules, which the status tree leaves out.
-func (r REST) addPolicies(ctx context.Context, snapshot messages.StatusSnapshot, projectID string) error {
-	fields := []string{"id", "provisioning_status", "operating_status"}
-	query := url.Values{"project_id": {projectID}, "fields": append(fields, "listener_id", "rules")}
-	policies, err := r.list(ctx, query, "l7policies")
-	for _, policy := range policies {
-		if _, ours := snapshot.Statuses[messages.Object{Kind: messages.KindListener, ID: policy.ListenerID}]; !ours {
-			continue
-		}
-		policy.addTo(snapshot.Statuses, messages.KindPolicy)
-		var rules []resource
-		if len(policy.Rules) > 0 && err == nil {
-			rules, err = r.list(ctx, url.Values{"fields": fields}, "l7policies", policy.ID, "rules")
-		}
-		for _, rule := range rules {
-			rule.addTo(snapshot.Statuses, messages.KindRule)
-		}
-	}
-	if errors.Is(err, messages.ErrNotFound) {
-		return errors.New("an L7 policy went while it was being read") // The load balancer did not.
-	}
-	return err
 }

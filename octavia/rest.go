@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -53,7 +54,7 @@ type resource struct {
 	Members      []resource            `json:"members"`
 	Monitor      *resource             `json:"health_monitor"`
 	MonitorID    string                `json:"healthmonitor_id"`
-	ListenerID   string                `json:"listener_id"`
+	Policies     []resource            `json:"l7policies"`
 	Rules        []resource            `json:"rules"`
 }
 
@@ -98,8 +99,8 @@ func (r REST) loadBalancers(
 	return all, nil
 }
 
-// StatusSnapshot returns the statuses of a load balancer and all its objects. It gives ErrNotFound for
-// one that is deleted, and ErrRefused for another provider's.
+// StatusSnapshot returns the statuses of a load balancer and all its objects. Most L7 rules lack their
+// operating status. It gives ErrNotFound for one that is deleted, and ErrRefused for another provider's.
 func (r REST) StatusSnapshot(ctx context.Context, id string) (messages.StatusSnapshot, error) {
 	var shown struct {
 		LoadBalancer resource `json:"loadbalancer"`
@@ -124,7 +125,7 @@ func (r REST) StatusSnapshot(ctx context.Context, id string) (messages.StatusSna
 	snapshot := shown.LoadBalancer.snapshot()
 	addTree(snapshot.Statuses, tree.Statuses.LoadBalancer)
 	if lb := shown.LoadBalancer; lb.Provider == messages.ProviderOVNLB && len(lb.Listeners) > 0 {
-		if err := r.addPolicies(ctx, snapshot, lb.ProjectID); err != nil {
+		if err := r.addPolicies(ctx, snapshot); err != nil {
 			return messages.StatusSnapshot{}, err
 		}
 	}
@@ -188,9 +189,14 @@ func (r REST) addPools(ctx context.Context, snapshot messages.StatusSnapshot, wa
 
 // list reads every page, or fails. Octavia's link to the next page drops the filters, so only
 // its presence is used.
-func (r REST) list(ctx context.Context, query url.Values, path ...string) (all []resource, err error) {
-	collection := path[len(path)-1]
+func (r REST) list(ctx context.Context, query url.Values, path ...string) ([]resource, error) {
 	query.Set("limit", strconv.Itoa(pageSize))
+	return r.listUpTo(ctx, math.MaxInt, query, path...)
+}
+
+// listUpTo asks for no further page once it has that many. Octavia links to one whenever a page is full.
+func (r REST) listUpTo(ctx context.Context, enough int, query url.Values, path ...string) (all []resource, err error) {
+	collection := path[len(path)-1]
 	for {
 		var page map[string][]struct {
 			resource
@@ -206,7 +212,7 @@ func (r REST) list(ctx context.Context, query url.Values, path ...string) (all [
 		for _, link := range page[collection+"_links"] {
 			more = more || link.Rel == "next"
 		}
-		if !more || len(page[collection]) == 0 {
+		if !more || len(page[collection]) == 0 || len(all) >= enough {
 			return all, nil
 		}
 		marker := all[len(all)-1].ID

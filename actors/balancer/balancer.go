@@ -92,7 +92,9 @@ func (b *balancer) Receive(message any) {
 	case supervisor.Tick:
 		b.step(protocol.Tick{})
 	case reporter.Delivered:
-		if m.Number == b.deliveries {
+		if m.Number == b.deliveries && len(m.Rest) > 0 {
+			b.step(protocol.DeliveredPart{Rest: m.Rest})
+		} else if m.Number == b.deliveries {
 			b.step(protocol.Delivered{Outcome: m.Outcome})
 		}
 	case supervisor.TaskEnded[*task]:

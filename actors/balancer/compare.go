@@ -145,7 +145,7 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	if octavia.Status().Provisioning.Pending() && !e.DryRun && !e.Claimed {
 		d.goal = lb.TakeOver(d.state, d.goal)
 	}
-	statuses := outcome.Report(d.goal.Tree, lb.Stale(octavia.Statuses, d.goal.Tree))
+	statuses := outcome.Report(d.goal.Tree, octavia.stale(d.stored.Tree(), d.goal.Tree))
 	for object, status := range statuses {
 		if status.Provisioning == messages.Failed && octavia.Statuses[object].Provisioning == messages.Failed {
 			delete(statuses, object) // a monitor that has been refused again

@@ -62,6 +62,8 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 		b.env.Metrics.Withheld.Inc()
 	case protocol.Deliver:
 		b.deliver(e)
+	case protocol.Renew:
+		b.start(e.Task, "committing", func(_ context.Context, t *task) (protocol.Result, error) { return t.renew(e.Rows) })
 	case protocol.Forget:
 		b.forget(e)
 	case protocol.AnswerSync:

@@ -142,6 +142,24 @@ func changesSettings(pending map[messages.Object]messages.Provisioning) (changes
 	return changes
 }
 
+// stale lists the objects whose operating status Octavia has wrong. The API is not asked about most rules.
+// Their statuses are sent no later than their policy's, so Octavia has them if it has that one.
+func (v octaviaView) stale(before, due messages.Tree) []messages.Object {
+	right := map[messages.Object]bool{}
+	for _, listener := range v.copy.Listeners {
+		for _, policy := range listener.Policies {
+			parent := messages.Object{Kind: messages.KindPolicy, ID: policy.ID}
+			if status := v.Statuses[parent]; status.Provisioning == messages.Active && status.Operating != due[parent] {
+				continue
+			}
+			for object := range policy.All {
+				right[object] = v.Statuses[object].Operating == "" && cmp.Or(before[object], due[object]) == due[object]
+			}
+		}
+	}
+	return slices.DeleteFunc(lb.Stale(v.Statuses, due), func(object messages.Object) bool { return right[object] })
+}
+
 // consistent reports whether the API and the get socket show the same objects.
 func (v octaviaView) consistent() bool {
 	living := 0

@@ -125,6 +125,12 @@ type (
 		// Barrier means that they only wait for the API's transaction, and need not be sent if that has ended.
 		Barrier bool
 	}
+	// Renew counts a takeover in the rows, which makes other daemons leave the operation to this one for
+	// longer. It fails with Obsolete unless the rows still have this generation and this count.
+	Renew struct {
+		Task Task
+		Rows Rows
+	}
 	// Forget takes a request out of the journal.
 	Forget struct {
 		Sequence uint64
@@ -152,6 +158,7 @@ func (Plan) isEffect()             {}
 func (Repair) isEffect()           {}
 func (Cancel) isEffect()           {}
 func (Deliver) isEffect()          {}
+func (Renew) isEffect()            {}
 func (Forget) isEffect()           {}
 func (AnswerSync) isEffect()       {}
 func (Acquire) isEffect()          {}

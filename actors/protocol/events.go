@@ -53,6 +53,8 @@ type (
 	}
 	// Delivered answers Deliver.
 	Delivered struct{ Outcome Outcome }
+	// DeliveredPart answers Deliver if Octavia has taken as many statuses as fit one message. Rest holds the others.
+	DeliveredPart struct{ Rest messages.Statuses }
 	// Finished answers each effect that has a Task.
 	Finished struct {
 		Task   Task
@@ -73,6 +75,7 @@ func (Tick) isEvent()           {}
 func (Unflagged) isEvent()      {}
 func (StatusesStored) isEvent() {}
 func (Delivered) isEvent()      {}
+func (DeliveredPart) isEvent()  {}
 func (Finished) isEvent()       {}
 
 // Outcome is what became of one message for Octavia's status socket.

@@ -118,6 +118,8 @@ func (m *Machine) take(event Event) {
 		m.postHealth(e.Objects)
 	case Delivered:
 		m.delivered(e.Outcome)
+	case DeliveredPart:
+		m.deliveredPart(e.Rest)
 	case Finished:
 		m.finished(e)
 	}
@@ -132,6 +134,8 @@ func (m *Machine) finished(e Finished) {
 		m.followed(e.Result)
 	case m.probing.task:
 		m.probePortsAsked()
+	case m.outbox.renewal:
+		m.renewed(e.Result)
 	case m.comparison.run.task:
 		m.compared(e.Result)
 	}

@@ -49,6 +49,7 @@ type outbox struct {
 	refused retryDelay
 	// The rest is about the first.
 	sending bool
+	renewal Task
 	slot    slot
 	retry   retryDelay
 	failure Outcome
@@ -88,7 +89,8 @@ func (m *Machine) noteSuperseded(now Rows) {
 		if !r.rows.Exist {
 			continue
 		}
-		takenOver := now.Takeovers > r.rows.Takeovers
+		// A renewal raises the count too. If another daemon has raised it instead, the renewal fails.
+		takenOver := now.Takeovers > r.rows.Takeovers && (i > 0 || m.outbox.renewal == 0)
 		r.superseded = r.superseded || takenOver || !now.Exist || now.Generation > r.rows.Generation
 		for j := range r.requests { // The daemon that took over sends the same status.
 			r.requests[j].maybeDelivered = r.requests[j].maybeDelivered || takenOver
@@ -98,7 +100,7 @@ func (m *Machine) noteSuperseded(now Rows) {
 
 func (m *Machine) advanceOutbox() {
 	o := &m.outbox
-	if o.sending {
+	if o.sending || o.renewal != 0 {
 		return
 	}
 	for len(o.reports) > 0 && m.expired(o.reports[0]) {

@@ -36,6 +36,11 @@ type daemon struct {
 		octavia octavia
 		claimed bool
 	}
+	renewal struct {
+		running bool
+		// generation and takeovers are what the row must still have.
+		generation, takeovers int8
+	}
 	delivery struct {
 		sending bool
 		op      operation
@@ -69,7 +74,7 @@ const (
 )
 
 func (d *daemon) busy() bool {
-	return d.life == running && (d.request.task != noTask || d.comparison.task != noTask || d.delivery.sending)
+	return d.life == running && (d.request.task != noTask || d.comparison.task != noTask || d.delivery.sending || d.renewal.running)
 }
 
 // input is an event in a comparable form, so that the machine takes each step only once.
@@ -83,6 +88,7 @@ type input struct {
 	slot      Slot
 	changes   bool
 	row       row
+	committed row
 	octavia   octavia
 	connected int8
 }
@@ -98,6 +104,8 @@ const (
 	secondPassed
 	timerChecked
 	delivered
+	deliveredPart
+	renewalDone
 	requestDone
 	requestApplied
 	comparisonDone
@@ -136,10 +144,14 @@ func (s *search) events(m *Machine, in input) []Event {
 		return []Event{Unflagged{}}
 	case delivered:
 		return []Event{Delivered{in.outcome}}
+	case deliveredPart:
+		return []Event{DeliveredPart{s.script.statuses(first(in.ops))}}
+	case renewalDone:
+		return []Event{Finished{m.outbox.renewal, result}}
 	case requestDone:
 		return []Event{Finished{m.requests.task, result}}
 	case requestApplied:
-		return []Event{Finished{m.requests.task, Applied{Statuses: s.script.statuses(first(in.ops)), Stamps: stamps}}}
+		return []Event{Finished{m.requests.task, Applied{Statuses: s.script.statuses(first(in.ops)), Stamps: stamps, Rows: in.committed.rows()}}}
 	case comparisonRead:
 		result = Reading{
 			Rows: Rows{
@@ -151,7 +163,7 @@ func (s *search) events(m *Machine, in input) []Event {
 	case comparisonPlanned:
 		result = Planned{Changes: in.changes}
 	case comparisonRepaired:
-		result = Repaired{Statuses: s.script.statuses(in.octavia.pending)}
+		result = Repaired{Statuses: s.script.statuses(in.octavia.pending), Rows: in.committed.rows()}
 	case timerChecked:
 		if !m.timer.IsZero() && !m.timer.After(present) {
 			return []Event{Tick{}}
@@ -235,6 +247,8 @@ func (s *search) tell(d *daemon, in input) {
 			d.comparison.task = noTask
 		case Deliver:
 			d.delivery.sending, d.delivery.op = true, ends(e.Statuses)
+		case Renew:
+			d.renewal.running, d.renewal.generation, d.renewal.takeovers = true, int8(e.Rows.Generation), int8(e.Rows.Takeovers)
 		case Forget:
 			d.journal &^= bit(operation(e.Sequence))
 		}

@@ -86,6 +86,10 @@ func (r row) with(g graph) row {
 	return r
 }
 
+func (r row) rows() Rows {
+	return Rows{Exist: r.exists, Generation: int64(r.generation), Takeovers: int(r.takeovers)}
+}
+
 // octavia is what its database has committed.
 type octavia struct {
 	graph

@@ -31,10 +31,12 @@ type search struct {
 type setup struct {
 	script script
 	faults int8
+	// parts is how many messages may hold only a part of their report.
+	parts int8
 	// only, if set, names the one fault that may happen.
 	only string
 	// These take a safeguard out.
-	noBarrier, noGuard, noExpiry bool
+	noBarrier, noGuard, noExpiry, blindRenewal bool
 	// checksFirst has a daemon ask Octavia what is pending, just before it sends a status.
 	checksFirst bool
 	// stopAt ends the search early.
@@ -150,12 +152,27 @@ func TestSearchFindsOnlyTheAdmittedRaces(t *testing.T) {
 	}
 }
 
+func TestSearchFindsNoNewRaceWithReportsInParts(t *testing.T) {
+	t.Parallel()
+
+	s := explore(setup{script: script{updateMember, updateMember}, faults: 1, parts: 2})
+
+	t.Logf("%d states, with %d states of the machine", len(s.states), len(s.byID))
+	admitted := []harm{slowStatus, slowTakeover, statusOfRolledBack}
+	for harm, trace := range s.found {
+		if !slices.Contains(admitted, harm) {
+			t.Errorf("%s:\n%s", harm, trace)
+		}
+	}
+}
+
 func TestSearchFindsTheFaultWithoutASafeguard(t *testing.T) {
 	twoUpdates := script{updateMember, updateMember}
 	for name, setup := range map[string]setup{
 		"the barrier before a status": {script: twoUpdates, noBarrier: true, stopAt: leftPending},
 		"the barrier before a repair": {script: script{updateMember, createMember}, noBarrier: true, stopAt: notInOVN},
 		"the guard":                   {script: twoUpdates, faults: 1, noGuard: true, stopAt: lateStatus},
+		"the guard of a renewal":      {script: twoUpdates, faults: 1, parts: 1, blindRenewal: true, stopAt: lateStatus},
 		"the expiry of a status":      {script: twoUpdates, faults: 1, noExpiry: true, stopAt: lateStatus},
 	} {
 		t.Run(name, func(t *testing.T) {

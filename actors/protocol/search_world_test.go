@@ -13,7 +13,7 @@ type world struct {
 	ages [3]int8
 	// These have a bit for each operation.
 	rolledBack, takenOver uint8
-	faults                int8
+	faults, parts         int8
 	// excuse is an admitted race whose cause has occurred. Any harm that follows is put down to it,
 	// but the end must still be right.
 	excuse harm
@@ -79,10 +79,12 @@ var moves = []move{
 	{"reads Octavia", progress, (*search).readOctavia},
 	{"passes the barrier", progress, (*search).passBarrier},
 	{"repairs", progress, (*search).repair},
+	{"renews its report", progress, (*search).renew},
 	{"sees a second pass", progress, (*search).tick},
 
 	{"accepts the next request", choice, (*search).ask},
 	{"has a record overtake the commit", choice, (*search).overtake},
+	{"has a part of its report written", choice, (*search).deliverPart},
 
 	{"sees Octavia roll back", fault, (*search).rollBack},
 	{"crashes", fault, (*search).crash},
@@ -159,7 +161,7 @@ func (s *search) apply(w *world, d *daemon) bool {
 		w.excuse = unconfirmedDelete
 	}
 	s.write(w, next)
-	s.endRequest(d, input{kind: requestApplied, ops: bit(op), row: row{graph: next.graph}})
+	s.endRequest(d, input{kind: requestApplied, ops: bit(op), row: row{graph: next.graph}, committed: s.committed(w)})
 	return true
 }
 
@@ -209,6 +211,41 @@ func (s *search) deliver(w *world, d *daemon, result Outcome) bool {
 	}
 	w.octavia.changed = 0
 	s.endDelivery(d, result)
+	return true
+}
+
+// deliverPart releases some children, and leaves the load balancer locked.
+func (s *search) deliverPart(w *world, d *daemon) bool {
+	op := d.delivery.op
+	if w.parts == s.parts || d.life != running || op == 0 || w.open != 0 {
+		return false
+	}
+	if w.asked > op { // Until then a slow part does no harm, and must not excuse the parts that follow it.
+		s.judge(w, d)
+	}
+	w.parts, w.octavia.changed, d.delivery = w.parts+1, 0, daemon{}.delivery
+	s.tell(d, input{kind: deliveredPart, ops: bit(op)})
+	return true
+}
+
+// committed is the row that a write has left. Only a renewal needs it, and it would multiply the states of other searches.
+func (s *search) committed(w *world) row {
+	if s.parts == 0 {
+		return row{}
+	}
+	return w.row
+}
+
+func (s *search) renew(w *world, d *daemon) bool {
+	if d.life != running || !d.renewal.running {
+		return false
+	}
+	in := input{kind: renewalDone, failure: Obsolete}
+	if w.row.exists && w.row.generation == d.renewal.generation && w.row.takeovers == d.renewal.takeovers || s.blindRenewal {
+		w.row.takeovers, in.failure = w.row.takeovers+1, ""
+	}
+	d.renewal = daemon{}.renewal
+	s.tell(d, in)
 	return true
 }
 
@@ -296,7 +333,7 @@ func (s *search) repair(w *world, d *daemon) bool {
 	}
 	s.write(w, next)
 	d.flagged = true
-	s.endComparison(d, input{kind: comparisonRepaired, octavia: octavia{pending: c.octavia.pending}})
+	s.endComparison(d, input{kind: comparisonRepaired, octavia: octavia{pending: c.octavia.pending}, committed: s.committed(w)})
 	return true
 }
 

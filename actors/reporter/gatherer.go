@@ -161,17 +161,17 @@ func (g *Gatherer) report(ctx context.Context, parcels []*parcel) error {
 	err := g.agent.Report(ctx, all)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.records = nextLimit(g.records, time.Since(began))
+	g.records = nextLimit(g.records, time.Since(began), fewestRecords, mostRecords)
 	return err
 }
 
 // nextLimit shrinks the messages while Octavia is slow, so that they end well before they time out.
-func nextLimit(records int, took time.Duration) int {
+func nextLimit(records int, took time.Duration, fewest, most int) int {
 	switch {
 	case took > slowExchange:
-		return max(records/2, fewestRecords)
+		return max(records/2, fewest)
 	case took < slowExchange/2:
-		return min(records*2, mostRecords)
+		return min(records*2, most)
 	}
 	return records
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"ovnlb/actors/protocol"
 	"ovnlb/actors/supervisor"
@@ -35,6 +36,8 @@ type Deliver struct {
 type Delivered struct {
 	Number  int
 	Outcome protocol.Outcome
+	// Rest holds the statuses that did not fit the message, if Octavia has taken the others.
+	Rest messages.Statuses
 }
 
 // Environment is what all reporters use.
@@ -50,32 +53,37 @@ type reporter struct {
 	*Environment
 	self           *supervisor.Ref
 	loadBalancerID string
+	// partSize is how many policies and rules the next message may hold.
+	partSize int
 }
 
 func Producer(env *Environment, loadBalancerID string) supervisor.Producer {
-	return func(self *supervisor.Ref) supervisor.Actor { return reporter{env, self, loadBalancerID} }
+	return func(self *supervisor.Ref) supervisor.Actor {
+		return &reporter{env, self, loadBalancerID, firstPartSize}
+	}
 }
 
-func (r reporter) Receive(message any) {
+func (r *reporter) Receive(message any) {
 	switch message := message.(type) {
 	case supervisor.Started:
 		if message.Restarted {
 			r.self.Enter(supervisor.Idle)
 		}
 	case Deliver:
-		outcome := protocol.Unknown // stands if the exchange panics
-		defer func() { message.ReplyTo.Send(Delivered{message.Number, outcome}) }()
-		err := r.deliver(message.Deliver)
+		answer := Delivered{Number: message.Number, Outcome: protocol.Unknown} // stands if the exchange panics
+		defer func() { message.ReplyTo.Send(answer) }()
+		rest, err := r.deliver(message.Deliver)
 		if err != nil && r.self.Context().Err() == nil {
 			r.self.Failed(err)
 		}
-		outcome = outcomeOf(err)
+		answer.Outcome, answer.Rest = outcomeOf(err), rest
 	}
 }
 
-func (r reporter) deliver(d protocol.Deliver) error {
+func (r *reporter) deliver(d protocol.Deliver) (rest messages.Statuses, _ error) {
 	current := func() (messages.Statuses, error) { return r.current(d) }
-	if !provisions(d.Statuses) && d.Refresh {
+	// Policies and rules take Octavia so long that they would hold up the other load balancers in a shared message.
+	if !d.Statuses.EndsOperation() && d.Refresh && d.Statuses.CountL7() == 0 {
 		r.self.Enter(supervisor.Queueing)
 		err := r.Gatherer.send(r.self.Context(), &parcel{
 			loadBalancerID: r.loadBalancerID, size: len(d.Statuses), current: current,
@@ -84,31 +92,38 @@ func (r reporter) deliver(d protocol.Deliver) error {
 			panic(crash.Panic)
 		}
 		if !errors.Is(err, errAlone) {
-			return err
+			return nil, err
 		}
 	}
 	statuses, err := current()
 	if err != nil || len(statuses) == 0 {
-		return err
+		return nil, err
 	}
 	if d.Barrier && r.Committed(r.self.Context(), r.loadBalancerID) {
-		return nil
+		return nil, nil
 	}
-	return r.Agent.Report(r.self.Context(), statuses)
+	return r.sendPart(statuses)
 }
 
-// provisions reports whether the statuses end an operation. Such a report is never late or repeated.
-func provisions(statuses messages.Statuses) bool {
-	for _, status := range statuses {
-		if status.Provisioning != "" {
-			return true
-		}
+// sendPart sends as many statuses as Octavia can write in a few seconds, and returns the others.
+func (r *reporter) sendPart(statuses messages.Statuses) (rest messages.Statuses, _ error) {
+	if statuses.CountL7() <= r.partSize {
+		return nil, r.Agent.Report(r.self.Context(), statuses)
 	}
-	return false
+	var stored lb.Stored
+	r.Cache.Read(func(view ovn.View) { stored = view.Stored(r.loadBalancerID) })
+	part, rest := cut(statuses, stored.Intent.Listeners, r.partSize)
+	began := time.Now()
+	err := r.Agent.Report(r.self.Context(), part)
+	r.partSize = nextLimit(r.partSize, time.Since(began), 1, largestPartSize)
+	if err != nil {
+		return nil, err
+	}
+	return rest, nil
 }
 
 // current is called at the moment of sending.
-func (r reporter) current(d protocol.Deliver) (messages.Statuses, error) {
+func (r *reporter) current(d protocol.Deliver) (messages.Statuses, error) {
 	r.self.Enter("reporting")
 	if !d.Refresh {
 		return d.Statuses, nil

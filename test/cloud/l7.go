@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"time"
 
 	"ovnlb/messages"
 )
@@ -19,6 +20,7 @@ type Policy struct {
 	Rules    []*Rule `json:"rules"`
 
 	messages.Status `json:"-"`
+	updatedAt       time.Time
 }
 
 type Rule struct {
@@ -98,20 +100,48 @@ func (a API) CreateRule(policyID string, rule *Rule) error {
 	})
 }
 
-// listPolicies lists those of every load balancer in the project that the filter names.
-func (o *Octavia) listPolicies(r request) reply {
+// listListeners lists those of the load balancer that the filter names.
+func (o *Octavia) listListeners(r request) reply {
 	var found []Fields
+	if t := o.trees[r.query.Get("load_balancer_id")]; t.exists() && o.readable(t) {
+		for _, listener := range t.committed.Listeners {
+			policies := []Fields{}
+			for _, policy := range listener.Policies {
+				policies = append(policies, Fields{"id": policy.ID})
+			}
+			found = append(found, summary(listener.ID, listener.Status).with("l7policies", policies))
+		}
+	}
+	return page(r, messages.KindListener, found, len(found)+1)
+}
+
+// listPolicies shows only the ids of their rules.
+func (o *Octavia) listPolicies(r request, limit int) reply {
+	var found []Fields
+	marker := r.query.Get("marker")
 	for _, t := range o.listed {
 		if !t.exists() || !o.readable(t) || !r.admits("project_id", t.committed.ProjectID) {
 			continue
 		}
 		for _, listener := range t.committed.Listeners {
 			for _, policy := range listener.Policies {
-				found = append(found, summary(policy.ID, policy.Status).with("listener_id", listener.ID).with("rules", rulesOf(policy)))
+				if marker == "" && len(found) < limit && r.admits("listener_id", listener.ID) {
+					found = append(found, policy.render(listener.ID))
+				} else if marker == policy.ID {
+					marker = ""
+				}
 			}
 		}
 	}
-	return page(r, messages.KindPolicy, found, len(found)+1)
+	return page(r, messages.KindPolicy, found, limit)
+}
+
+func (p *Policy) render(listenerID string) Fields {
+	rules := []Fields{}
+	for _, rule := range p.Rules {
+		rules = append(rules, Fields{"id": rule.ID})
+	}
+	return summary(p.ID, p.Status).with("listener_id", listenerID).with("rules", rules).with("updated_at", timestamp(p.updatedAt))
 }
 
 func listRules(r request, t *tree) reply {

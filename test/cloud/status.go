@@ -78,6 +78,9 @@ func (o *Octavia) merge(kind messages.Kind, record Record) error {
 			t.reindex()
 		}
 	}
+	if policy, is := node.Value.(*Policy); is {
+		policy.updatedAt = time.Now()
+	}
 	node.Provisioning = cmp.Or(record.Provisioning, node.Provisioning)
 	node.Operating = cmp.Or(record.Operating, node.Operating)
 	t.notify()

@@ -8,6 +8,7 @@ import requests
 # Octavia reads a load balancer before it locks it. If any provider's report of health comes in
 # between, MariaDB 11.8 rolls the request back, and Octavia leaves it to the client to try again.
 _COLLISION = "Record has changed since last read"
+TIMEOUT = 120
 
 
 class Refused(Exception):
@@ -45,7 +46,7 @@ class Api:
                 json=body,
                 params=query,
                 headers={"X-Auth-Token": _token(self._user)},
-                timeout=120,
+                timeout=TIMEOUT,
             )
             if reply.status_code != 500 or _COLLISION not in reply.text:
                 break
