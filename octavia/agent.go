@@ -80,7 +80,11 @@ func (a Agent) LoadBalancerOfPool(ctx context.Context, poolID string) (messages.
 
 // get fills a model, whose id stays empty if Octavia has no such object.
 func (a Agent) get(ctx context.Context, kind messages.Kind, id string, model any, modelID *string) error {
-	if err := exchange(ctx, a.GetSocket, exchangeTimeout, map[string]string{"object": string(kind), "id": id}, model); err != nil {
+	timeout := l7Timeout
+	if id == messages.Nobody { // This only asks whether the socket answers.
+		timeout = exchangeTimeout
+	}
+	if err := exchange(ctx, a.GetSocket, timeout, map[string]string{"object": string(kind), "id": id}, model); err != nil {
 		return fmt.Errorf("asking Octavia for %s: %w", id, err)
 	}
 	if *modelID == "" {

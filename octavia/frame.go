@@ -22,8 +22,8 @@ const (
 	maxFrame = 256 << 20
 	// exchangeTimeout outlasts MariaDB's wait for a row lock, which is 50 s.
 	exchangeTimeout = 60 * time.Second
-	// l7Timeout is for statuses of L7 policies and rules, of which a single one can take a busy Octavia a
-	// minute. The driver agent goes on writing after we hang up, so sending them again would only slow it further.
+	// l7Timeout is for whatever may involve L7 policies. With 1,000 of them, one status or one copy can take a
+	// busy Octavia a minute. The driver agent goes on working after we hang up, so asking again would only slow it further.
 	l7Timeout = 10 * time.Minute
 	// The driver-agent's backlog is five connections, so a full one is waited for.
 	backlogTimeout = 2 * time.Second
