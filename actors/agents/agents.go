@@ -84,9 +84,6 @@ type Agents struct {
 	placeProblem atomic.Pointer[error]
 }
 
-// Kinds lists the kinds of these actors.
-var Kinds = []string{"listener", "link", "term", "placer", "secrets", "statistics"}
-
 const linkPrefix = "link:"
 
 // New returns one that does nothing until Start.
