@@ -58,6 +58,9 @@ func judgeAgents(state agents.State) (findings []Finding) {
 			continue
 		}
 		live = append(live, agent.Host)
+		if agent.Outdated {
+			warn("upgrade it", "the agent on %s is older than this daemon, and cannot take all work", agent.Host)
+		}
 		if agent.Problem != "" {
 			warn("read its log", "the agent on %s reports: %s", agent.Host, agent.Problem)
 		}
