@@ -3,6 +3,7 @@ package scenarios
 import (
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,13 @@ func TestJanitorThatCrashesStillReleasesAFloatingIP(t *testing.T) {
 	lb := s.public.LoadBalancer()
 	lb.Serve("TCP", 80, s.servers[0].Member(backendPort))
 	s.create(lb)
+	s.create(s.web()) // The server stays a member, so only the janitor's memory calls for the update.
+	before := time.Now()
+	s.associate(s.servers[2].ID)
+	s.until(func() bool {
+		janitor := s.actor("janitor")
+		return janitor.State == "idle" && janitor.Since.After(before)
+	}, "the janitor does not look at the floating IPs")
 	var calls atomic.Int64
 	s.onStep(func(step steps.Step) error {
 		if step.Call == steps.RecomputeFIP && !step.After && calls.Add(1) == 1 {
@@ -24,12 +32,10 @@ func TestJanitorThatCrashesStillReleasesAFloatingIP(t *testing.T) {
 		}
 		return nil
 	})
-	s.awaitRest("janitor")
 
 	s.finish(lb, s.Delete(lb.Pools[0].Members[0].ID))
 
 	s.until(func() bool { return calls.Load() > 1 }, "the floating IP is forgotten")
-	s.converge()
 }
 
 func TestEveryKindOfActorHasASeriesOfRestartsFromTheStart(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"ovnlb/actors/agents"
 	"ovnlb/messages"
 	"ovnlb/test/cloud"
 )
@@ -99,12 +100,21 @@ func (s *scene) slowL7(each time.Duration) {
 func TestReportThatOutlastsPendingGraceIsNotTakenOver(t *testing.T) {
 	const grace = 3 * time.Second
 	patient := cloud.Settings{"ovnlb.pending_grace": fmt.Sprint(grace.Seconds())}
-	s := withProxies(t, sweeping, patient)
-	s.addController(sweeping, patient).start()
+	s, fleet := withFleet(t, sweeping, patient)
+	other := s.addController(patient)
+	other.Configure(fleet.Listen())
+	other.Provider = messages.ProviderOVNLB
+	other.start()
+	fleet.Add("a")
+	s.awaitLive("a")
+	s.until(func() bool {
+		var state agents.State
+		return other.Get("/v1/agents", &state) == nil && len(state.Agents) > 0 && state.Agents[0].Presence == agents.Live
+	}, "the agent does not reach the other daemon")
 	s.slowL7(grace / 300)
 	lb, reports := s.withPolicies(300), s.record(isStatus)
 
-	s.create(lb)
+	s.finish(lb, other.CreateLoadBalancer(lb)) // The first daemon holds the lock, and sweeps.
 
 	assertEachReleasedOnce(t, lb, reports())
 }
