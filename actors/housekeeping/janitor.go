@@ -8,6 +8,7 @@ import (
 
 	"ovnlb/actors/ports"
 	"ovnlb/actors/supervisor"
+	"ovnlb/backoff"
 	"ovnlb/messages"
 	"ovnlb/ovn"
 )
@@ -94,7 +95,7 @@ func (j *janitor) release(ctx context.Context) error {
 		j.retry = 0
 		return nil
 	}
-	j.retry = min(2*max(j.retry, burst), longestRetry)
+	j.retry = backoff.Next(j.retry, 2*burst, longestRetry)
 	j.self.SetTimer(time.Now().Add(j.retry))
 	return err
 }

@@ -1,6 +1,10 @@
 package protocol
 
-import "time"
+import (
+	"time"
+
+	"ovnlb/backoff"
+)
 
 const (
 	// A write that has to be repeated within this time, or three times settle_time, counts as undone.
@@ -47,7 +51,7 @@ func (m *Machine) mayWrite(fingerprint uint64) bool {
 		tries++
 	}
 	if c.until.IsZero() && m.undone(fingerprint) && c.writes >= tries {
-		c.truce = max(firstTruce, min(2*c.truce, longestTruce))
+		c.truce = backoff.Next(c.truce, firstTruce, longestTruce)
 		c.until = m.now.Add(c.truce)
 		m.emit(Withhold{c.until})
 	}

@@ -18,7 +18,7 @@ type following struct {
 	// statuses may therefore be out of date.
 	overlapped bool
 	slot       slot
-	retry      backoff
+	retry      retryDelay
 	panics     int
 	failure    Failure
 
@@ -73,14 +73,14 @@ func (m *Machine) followed(result Result) {
 	}
 	f.differs = found.Write && m.mayWrite(found.Fingerprint)
 	if !f.differs {
-		f.retry, f.panics, f.failure = backoff{}, 0, ""
+		f.retry, f.panics, f.failure = retryDelay{}, 0, ""
 	}
 	if found.Suspect {
 		m.scheduleCompare(m.now.Add(m.config.SettleTime))
 	}
 	m.probing.missing = found.ProbePortsMissing
 	if !found.ProbePortsMissing {
-		m.probing.retry = backoff{}
+		m.probing.retry = retryDelay{}
 	}
 }
 
@@ -108,7 +108,7 @@ func (m *Machine) followFailed(failure Failure) {
 	f := &m.following
 	f.panics = countPanic(f.panics, failure)
 	if f.panics >= MaxPanics || failure == Disconnected { // the next change, or the connection's return, tries again
-		f.retry, f.panics, f.failure = backoff{}, 0, ""
+		f.retry, f.panics, f.failure = retryDelay{}, 0, ""
 		return
 	}
 	f.changed, f.failure = true, failure
@@ -120,7 +120,7 @@ func (m *Machine) followFailed(failure Failure) {
 type probing struct {
 	missing bool
 	task    Task
-	retry   backoff
+	retry   retryDelay
 }
 
 func (m *Machine) advanceProbing() {

@@ -6,6 +6,7 @@ package protocol
 import (
 	"time"
 
+	"ovnlb/backoff"
 	"ovnlb/messages"
 )
 
@@ -154,14 +155,14 @@ func (m *Machine) due(when time.Time) bool {
 	return false
 }
 
-// backoff doubles the delay between the attempts at one piece of work.
-type backoff struct {
+// retryDelay is the growing delay between the attempts at one piece of work.
+type retryDelay struct {
 	delay time.Duration
 	until time.Time
 }
 
-func (m *Machine) backOff(b *backoff, limit time.Duration) {
-	b.delay = max(firstRetry, min(2*b.delay, limit))
+func (m *Machine) backOff(b *retryDelay, limit time.Duration) {
+	b.delay = backoff.Next(b.delay, firstRetry, limit)
 	b.until = m.now.Add(b.delay - time.Duration(m.config.Jitter*float64(b.delay)))
 }
 

@@ -46,11 +46,11 @@ func (r report) healthOnly() bool { return r.expires.IsZero() }
 // outbox holds reports in the order in which Octavia must get them.
 type outbox struct {
 	reports []report
-	refused backoff
+	refused retryDelay
 	// The rest is about the first.
 	sending bool
 	slot    slot
-	retry   backoff
+	retry   retryDelay
 	failure Outcome
 }
 
@@ -134,7 +134,7 @@ func BarrierStatus(loadBalancer messages.Object, operating messages.Operating) m
 func (m *Machine) takeReport() report {
 	o := &m.outbox
 	r := o.reports[0]
-	o.reports, o.retry, o.failure = slices.Delete(o.reports, 0, 1), backoff{}, ""
+	o.reports, o.retry, o.failure = slices.Delete(o.reports, 0, 1), retryDelay{}, ""
 	m.release(&o.slot)
 	if r.sync != 0 {
 		m.emit(AnswerSync{ID: r.sync})
@@ -180,7 +180,7 @@ func (m *Machine) sendAgain(outcome Outcome) {
 func (m *Machine) acknowledged(r report) {
 	m.forget(r.requests, r.ending)
 	if !r.healthOnly() {
-		m.outbox.refused, m.comparison.claim = backoff{}, claim{}
+		m.outbox.refused, m.comparison.claim = retryDelay{}, claim{}
 	}
 	switch {
 	case r.healthOnly() || len(m.requests.unconfirmed) > 0:

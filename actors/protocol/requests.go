@@ -32,7 +32,7 @@ type requests struct {
 	confirmed bool
 	slot      slot
 	started   time.Time
-	retry     backoff
+	retry     retryDelay
 	panics    int
 	failure   Failure
 }
@@ -95,7 +95,7 @@ func (m *Machine) advanceRequests() {
 func (m *Machine) dequeue() request {
 	r := &m.requests
 	head := r.queue[0]
-	r.queue, r.retry, r.panics, r.failure = slices.Delete(r.queue, 0, 1), backoff{}, 0, ""
+	r.queue, r.retry, r.panics, r.failure = slices.Delete(r.queue, 0, 1), retryDelay{}, 0, ""
 	r.confirmed = false
 	m.release(&r.slot)
 	return head

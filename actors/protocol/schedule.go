@@ -20,7 +20,7 @@ type comparison struct {
 	unlisted  bool
 	syncs     []sync
 	slot      slot
-	retry     backoff
+	retry     retryDelay
 	panics    int
 	postponed Reason
 
@@ -168,7 +168,7 @@ func (m *Machine) failCompare(failure Failure) {
 	c.panics, c.failingSince = countPanic(c.panics, failure), cmp.Or(c.failingSince, m.now)
 	if (failure == Denied || failure == Impossible) && len(m.requests.unconfirmed) == 0 {
 		// This will last, and nobody is waiting. The sweeper's next visit is soon enough.
-		c.retry, c.postponed, c.unlisted, c.failingSince = backoff{}, "", false, time.Time{}
+		c.retry, c.postponed, c.unlisted, c.failingSince = retryDelay{}, "", false, time.Time{}
 		c.restoring.behind = false
 		return
 	}
@@ -184,7 +184,7 @@ func (m *Machine) finishCompare(acted bool, repaired Repaired) {
 	ended := m.takeUnconfirmed()
 	r := m.endRun()
 	if r.sync.ID == 0 {
-		c.retry, c.panics, c.postponed, c.failingSince = backoff{}, 0, "", time.Time{}
+		c.retry, c.panics, c.postponed, c.failingSince = retryDelay{}, 0, "", time.Time{}
 		c.unlisted = c.unlisted && r.orphans == keepAll
 	}
 	if !r.sync.DryRun {

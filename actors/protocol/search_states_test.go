@@ -35,7 +35,7 @@ func (s *machines) intern(m *Machine) machineID {
 	// Task numbers only tell tasks apart, and every retry comes in the next second.
 	m.lastTask, m.requests.task, m.comparison.run.task = 2, min(m.requests.task, 1), 2*min(m.comparison.run.task, 1)
 	m = aged(m, 0)
-	for _, b := range []*backoff{&m.requests.retry, &m.outbox.retry, &m.outbox.refused, &m.comparison.retry} {
+	for _, b := range []*retryDelay{&m.requests.retry, &m.outbox.retry, &m.outbox.refused, &m.comparison.retry} {
 		if b.delay = 0; !b.until.After(present) {
 			b.until = time.Time{}
 		}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/rs/zerolog"
+
+	"ovnlb/backoff"
 )
 
 const (
@@ -148,7 +150,7 @@ func (p *process) deliver(message any) {
 	if crash := Try(func() { p.actor.Receive(message) }); crash != nil {
 		p.ref.crashed(crash)
 		s.restarted(p.ref.kind)
-		p.delay = max(firstRestartDelay, min(2*p.delay, maxRestartDelay))
+		p.delay = backoff.Next(p.delay, firstRestartDelay, maxRestartDelay)
 		panic(p.delay)
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"ovnlb/backoff"
 )
 
 const (
@@ -137,7 +139,7 @@ func (c *Client) Run(ctx context.Context) {
 			return
 		case <-time.After(delay/2 + rand.N(delay/2)):
 		}
-		delay = max(firstRetry, min(2*delay, c.config.RetryMaxInterval))
+		delay = backoff.Next(delay, firstRetry, c.config.RetryMaxInterval)
 	}
 }
 

@@ -1,0 +1,20 @@
+package backoff
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestDelaysDoubleFromTheFirstToTheLimit(t *testing.T) {
+	var delay time.Duration
+	for _, seconds := range []time.Duration{1, 2, 4, 5, 5} {
+		delay = Next(delay, time.Second, 5*time.Second)
+		assert.Equal(t, seconds*time.Second, delay)
+	}
+}
+
+func TestALimitBelowTheFirstDelayIsIgnored(t *testing.T) {
+	assert.Equal(t, time.Second, Next(time.Minute, time.Second, 0))
+}
