@@ -10,10 +10,10 @@ import (
 // fallBack gives an object its previous form. If it has none, or has it already, a policy is closed and
 // any other object is left out. The objects below a listener or a pool keep their new forms, and so does
 // a listener's filter. It reports whether there is such an object.
-func (s *settlement) fallBack(fault messages.Rejection, judge Judge) bool {
+func (s *planner) fallBack(fault messages.Rejection, env Environment) bool {
 	object, previous := fault.Object, s.previous.Proxy
 	// A secret is usually a moment away, and closing a listener for that moment would drop its clients.
-	waiting := fault.AwaitsSecret && judge.ExpectsSecrets
+	waiting := fault.AwaitsSecret && env.ExpectsSecrets
 	switch object.Kind {
 	case messages.KindListener:
 		return revert(&s.Proxy.Listeners, previous.Listeners, object.ID, listenerID,

@@ -124,8 +124,8 @@ func (h *instance) install(config haproxy.Config, secrets messages.Secrets, up m
 	h.write(haproxy.StateFile, config.States(up))
 }
 
-func (h *instance) settle(wanted messages.Proxy, previous haproxy.Plan) (haproxy.Plan, error) {
-	return haproxy.Settle(wanted, previous, haproxy.Judge{
+func (h *instance) plan(wanted messages.Proxy, previous haproxy.Plan) (haproxy.Plan, error) {
+	return haproxy.MakePlan(wanted, previous, haproxy.Environment{
 		Limits: limits,
 		Has:    func(id messages.SecretID) bool { return wanted.Secrets[id] != "" },
 		Check: func(config haproxy.Config) error {

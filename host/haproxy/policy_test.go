@@ -94,7 +94,7 @@ func newMatcher(t tester, rules []messages.Rule, url func(int) string) matcher {
 	otherwise.Code = http.StatusSeeOther
 	proxy.Listeners[0].Policies = append(proxy.Listeners[0].Policies, otherwise)
 	h := newInstance(t)
-	plan, err := h.settle(proxy, haproxy.Plan{})
+	plan, err := h.plan(proxy, haproxy.Plan{})
 	require.NoError(t, err)
 	require.Empty(t, plan.Rejected)
 	conn, err := h.load(proxy, nil).dial(call{})
@@ -331,7 +331,7 @@ func TestNoTextEscapesItsField(t *testing.T) {
 				require.Equal(t, shape(harmless), shape(config), "%q in field %d", text, field)
 			}
 		}
-		plan, err := newInstance(t).settle(build(func(harmless string) string {
+		plan, err := newInstance(t).plan(build(func(harmless string) string {
 			return rapid.OneOf(typed(""), rapid.Just(harmless)).Draw(t, "text")
 		}), haproxy.Plan{})
 		require.NoError(t, err)

@@ -208,7 +208,7 @@ func TestPeerPortAdmitsOnlyHoldersOfTheKey(t *testing.T) {
 func TestMonitors(t *testing.T) {
 	t.Parallel()
 	identity := pki.NewAuthority(t, "authority").Issue("member.test")
-	judge := func(w http.ResponseWriter, r *http.Request) {
+	handler := func(w http.ResponseWriter, r *http.Request) {
 		seen := fmt.Sprint(r.Method, " ", r.RequestURI, " ", r.Proto, " ", r.Host)
 		if r.TLS != nil {
 			seen += " " + r.TLS.ServerName
@@ -219,10 +219,10 @@ func TestMonitors(t *testing.T) {
 			"GET / HTTP/1.1 site.test site.test": 203,
 		}[seen], 503))
 	}
-	plain := serve(t, "", nil, judge)
+	plain := serve(t, "", nil, handler)
 	secured := serve(t, "", func(l net.Listener) net.Listener {
 		return tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{identity.Certificate}})
-	}, judge)
+	}, handler)
 	closed := messages.Member{Address: loopback(), Port: 18999}
 	elsewhere := closed
 	elsewhere.MonitorAddress, elsewhere.MonitorPort = plain.Address, plain.Port

@@ -32,7 +32,7 @@ func earlierForm(policy messages.Policy, listener string, remembered []messages.
 }
 
 // fallBackInListener deals with a refused policy or rule. It reports whether the listener has that object.
-func (s *settlement) fallBackInListener(listener *messages.Listener, object messages.Object) bool {
+func (s *planner) fallBackInListener(listener *messages.Listener, object messages.Object) bool {
 	i := slices.IndexFunc(listener.Policies, func(p messages.Policy) bool { return holds(p, object) })
 	if i < 0 {
 		return false
@@ -90,7 +90,7 @@ func closePolicy(policy messages.Policy, refused messages.Object) messages.Polic
 
 // describeStandIns rejects the sound parts of a policy that are held back with a faulty one, and says
 // what is served in the policy's place.
-func (s *settlement) describeStandIns(wanted messages.Proxy) {
+func (s *planner) describeStandIns(wanted messages.Proxy) {
 	for _, listener := range wanted.Listeners {
 		serving := find(s.Proxy.Listeners, listener.ID, listenerID)
 		if serving == nil {
@@ -113,7 +113,7 @@ func (s *settlement) describeStandIns(wanted messages.Proxy) {
 	}
 }
 
-func (s *settlement) rejectHeldBack(wanted, served messages.Policy) {
+func (s *planner) rejectHeldBack(wanted, served messages.Policy) {
 	held := func(kind messages.Kind, id string) {
 		reason := "its policy stays as it was, because a part of that was rejected"
 		s.reject(messages.Rejection{Object: messages.Object{Kind: kind, ID: id}, Reason: reason})

@@ -17,10 +17,10 @@ import (
 // Python, which Octavia checks expressions with, takes this one, and PCRE2 does not.
 const refusedExpression = `^/(admin|caf\u00e9)`
 
-// serveSettled has HAProxy serve as much of a specification as it takes.
-func (h *instance) serveSettled(wanted messages.Proxy, previous haproxy.Plan) haproxy.Plan {
+// servePlanned has HAProxy serve as much of a specification as it takes.
+func (h *instance) servePlanned(wanted messages.Proxy, previous haproxy.Plan) haproxy.Plan {
 	h.t.Helper()
-	plan, err := h.settle(wanted, previous)
+	plan, err := h.plan(wanted, previous)
 	require.NoError(h.t, err)
 	served := plan.Proxy
 	served.Secrets = wanted.Secrets
@@ -53,7 +53,7 @@ func TestRefusedPolicyOpensNothing(t *testing.T) {
 		lacking := with(func(p *messages.Proxy) { p.Listeners[0].Policies = nil })
 		leftOut := lacking
 		leftOut.Rejected = []messages.Rejection{{Object: messages.Object{Kind: messages.KindPolicy, ID: "p"}}}
-		closed, err := newInstance(t).settle(bad, haproxy.Plan{})
+		closed, err := newInstance(t).plan(bad, haproxy.Plan{})
 		require.NoError(t, err)
 		// These are the answers to /admin, to /, and to /admin of another host.
 		asBefore, shut, open := []string{guarded, "200 a", "200 a"}, []string{"403", "403", "200 a"}, []string{"200 a", "200 a", "200 a"}
@@ -79,8 +79,8 @@ func TestRefusedPolicyOpensNothing(t *testing.T) {
 			wanted := bad
 			wanted.StandIns = c.remembered
 			// A proxy must come to the same end again after any other change.
-			plan := h.serveSettled(wanted, c.previous)
-			again, err := h.settle(wanted, plan)
+			plan := h.servePlanned(wanted, c.previous)
+			again, err := h.plan(wanted, plan)
 			require.NoError(t, err)
 			assert.Equal(t, plan.Proxy, again.Proxy, "%s: %s", action, name)
 
@@ -95,7 +95,7 @@ func TestRefusedPolicyOpensNothing(t *testing.T) {
 				assert.Equal(t, plan.Proxy.Listeners[0].Policies, standIns(plan), name)
 			}
 		}
-		mended := h.serveSettled(good, closed)
+		mended := h.servePlanned(good, closed)
 		assert.Empty(t, mended.Rejected)
 		assert.Equal(t, "200 a", h.get(call{}).outcome())
 	}
@@ -114,7 +114,7 @@ func TestNewProxyClosesWhatItCannotEnforce(t *testing.T) {
 	tcp.Policies = []messages.Policy{policy("tcp", messages.Reject, admin)}
 	proxy.Listeners = append(proxy.Listeners, inverted, tcp)
 	h := newInstance(t)
-	h.serveSettled(proxy, haproxy.Plan{})
+	h.servePlanned(proxy, haproxy.Plan{})
 
 	assert.Equal(t, "403", h.get(call{target: "/admin"}).outcome())
 	assert.Equal(t, "200 a", h.get(call{}).outcome())
@@ -149,7 +149,7 @@ func TestEarlierFormOfAListenerAdmitsNobodyWhomTheNewOneRefuses(t *testing.T) {
 			l.Policies = []messages.Policy{policy("p", messages.Reject, rule("SSL_DN_FIELD", "EQUAL_TO", "CN", "alice"))}
 		}, []string{"nobody", "bob"}},
 	} {
-		h.serveSettled(changed(t, good, func(p *messages.Proxy) {
+		h.servePlanned(changed(t, good, func(p *messages.Proxy) {
 			p.Listeners[1].Settings.TLS.Ciphers = "NONSENSE"
 			c.change(&p.Listeners[1])
 		}), haproxy.Plan{Proxy: good})
@@ -175,7 +175,7 @@ func TestEarlierFormOfAPoolTrustsNoMemberThatTheNewOneRefuses(t *testing.T) {
 		"": "200 a", keep(good, authority.Public()): "200 a", keep(good, pki.NewAuthority(t, "other").Public()): "503",
 		"missing": "503",
 	} {
-		h.serveSettled(changed(t, good, func(p *messages.Proxy) {
+		h.servePlanned(changed(t, good, func(p *messages.Proxy) {
 			p.Pools[0].Settings.CA, p.Pools[0].Settings.TLS.Ciphers = ca, "NONSENSE"
 		}), haproxy.Plan{Proxy: good})
 		assert.Equal(t, outcome, h.get(call{}).outcome(), ca)

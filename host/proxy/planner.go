@@ -94,8 +94,8 @@ func (a *actor) plan() {
 	if a.record.Serving != nil {
 		previous = *a.record.Serving
 	}
-	judge := haproxy.Judge{Limits: a.config.Limits, Has: a.hasSecret, ExpectsSecrets: expecting, Check: a.check}
-	plan, err := haproxy.Settle(*a.record.Wanted, previous, judge)
+	judge := haproxy.Environment{Limits: a.config.Limits, Has: a.hasSecret, ExpectsSecrets: expecting, Check: a.check}
+	plan, err := haproxy.MakePlan(*a.record.Wanted, previous, judge)
 	if err == nil {
 		a.record.Next = &plan
 		err = a.saveRecord()

@@ -84,7 +84,7 @@ func TestOnlyTheObjectAtFaultIsHeldBack(t *testing.T) {
 			t.Parallel()
 			wanted, expected := changed(t, good, c.change), changed(t, good, c.rest)
 			before := changed(t, wanted, unchanged)
-			plan, err := newInstance(t).settle(wanted, haproxy.Plan{Proxy: good})
+			plan, err := newInstance(t).plan(wanted, haproxy.Plan{Proxy: good})
 			require.NoError(t, err)
 			assert.Equal(t, before, wanted, "the specification itself was changed")
 			expected.Secrets = nil
@@ -109,7 +109,7 @@ func changed(t *testing.T, original messages.Proxy, change func(*messages.Proxy)
 
 func TestNoObjectIsBlamedForTheHostsFault(t *testing.T) {
 	for _, fault := range []error{haproxy.Refusal("[ALERT] (1) : out of memory"), errors.New("cannot fork")} {
-		_, err := haproxy.Settle(newProxy(), haproxy.Plan{}, haproxy.Judge{
+		_, err := haproxy.MakePlan(newProxy(), haproxy.Plan{}, haproxy.Environment{
 			Check: func(haproxy.Config) error { return fault },
 		})
 		assert.Equal(t, fault, err)

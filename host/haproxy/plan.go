@@ -17,6 +17,8 @@ type Plan struct {
 	Rejected []messages.Rejection `json:"rejected,omitempty"`
 	// Closed lists the refused policies that have no earlier form, and so reject all that they might match.
 	Closed []string `json:"closed,omitempty"`
+	// Refusals has those that this plan has met. The next plan does not ask HAProxy about them again.
+	Refusals Refusals `json:"refusals,omitempty"`
 }
 
 // Rejects reports whether the plan has a rejection of that object.
@@ -29,29 +31,31 @@ type Refusal string
 
 func (r Refusal) Error() string { return "HAProxy refuses the configuration: " + Alert(string(r)) }
 
-// Judge is what Settle needs to know from outside.
-type Judge struct {
+// Environment is what MakePlan needs to know from outside.
+type Environment struct {
 	Limits Limits
 	// Has reports whether a secret's file is there.
 	Has func(messages.SecretID) bool
 	// ExpectsSecrets means that the missing secrets were asked for only just now.
 	ExpectsSecrets bool
+	// Program identifies the HAProxy that Check runs. What one has refused, another may take.
+	Program string
 	// Check returns a Refusal if HAProxy does not take the configuration.
 	Check func(Config) error
 }
 
-// Settle finds out how much of a specification can be served.
+// MakePlan finds out how much of a specification can be served.
 // It fails only if no single object is to blame, and the previous plan should then stay.
-func Settle(wanted messages.Proxy, previous Plan, judge Judge) (Plan, error) {
-	s := settlement{Plan: Plan{Proxy: editable(wanted)}, previous: previous, remembered: wanted.StandIns}
+func MakePlan(wanted messages.Proxy, previous Plan, env Environment) (Plan, error) {
+	s := planner{Plan: Plan{Proxy: editable(wanted)}, previous: previous, remembered: wanted.StandIns}
 	for {
-		err := s.try(judge)
+		err := s.try(env)
 		if err == nil {
 			s.describeStandIns(wanted)
 			return s.Plan, nil
 		}
 		fault, blamed := errors.AsType[*Fault](err)
-		if !blamed || !s.fallBack(fault.Rejection, judge) {
+		if !blamed || !s.fallBack(fault.Rejection, env) {
 			return Plan{}, err
 		}
 		s.reject(fault.Rejection)
@@ -72,35 +76,31 @@ func Secrets(proxy messages.Proxy, visit func(messages.SecretID, messages.Object
 	}
 }
 
-type settlement struct {
+type planner struct {
 	Plan
 	previous Plan
 	// remembered has the forms that the daemon keeps of refused policies.
 	remembered []messages.Policy
 }
 
-func (s *settlement) try(judge Judge) (err error) {
+func (s *planner) try(env Environment) (err error) {
 	Secrets(s.Proxy, func(id messages.SecretID, user messages.Object) {
-		if err == nil && !judge.Has(id) {
+		if err == nil && !env.Has(id) {
 			err = &Fault{messages.Rejection{Object: user, Reason: "the agent lacks a secret of it", AwaitsSecret: true}}
 		}
 	})
 	if err != nil {
 		return err
 	}
-	config, err := Render(s.Proxy, judge.Limits)
+	config, err := Render(s.Proxy, env.Limits)
 	if err != nil {
 		return err
 	}
-	err = judge.Check(config)
-	if refusal, refused := errors.AsType[Refusal](err); refused {
-		return config.blame(refusal)
-	}
-	return err
+	return s.check(config, env)
 }
 
 // reject keeps an object's first reason, which is about the form that the user asked for.
-func (s *settlement) reject(rejection messages.Rejection) {
+func (s *planner) reject(rejection messages.Rejection) {
 	if !s.Rejects(rejection.Object) {
 		s.Rejected = append(s.Rejected, rejection)
 	}
