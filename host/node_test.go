@@ -187,7 +187,7 @@ func (n *node) hear(report messages.AgentReport) {
 	}
 	for _, traffic := range report.Traffic {
 		key := trafficKey{traffic.ProxyID, traffic.ListenerID}
-		if before, known := n.totals[key]; known && (traffic.Epoch != before.Epoch ||
+		if before := n.totals[key]; before.Epoch != "" && traffic.Epoch != "" && (traffic.Epoch != before.Epoch ||
 			traffic.Total.Connections < before.Total.Connections || traffic.Total.BytesOut < before.Total.BytesOut) {
 			n.fallen = append(n.fallen, traffic)
 		}

@@ -224,7 +224,6 @@ func TestProxyOutlivesItsAgentAndNeedsNoDaemon(t *testing.T) {
 	state := n.start().await(proxy, isUp)
 	assert.Equal(t, revision, state.Revision)
 	assert.Contains(t, state.Problem, "cannot reach Open vSwitch")
-	n.assign(messages.Proxy{ID: proxy.ID, Keep: true})
 	s.answers(address(proxy), 1)
 	n.awaitConnections(proxy, 6, 0)
 

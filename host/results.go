@@ -98,7 +98,9 @@ func (r *results) SetTraffic(traffic messages.Traffic) {
 	if r.traffic[key] == traffic {
 		return
 	}
-	r.traffic[key] = traffic
+	if r.traffic[key] = traffic; traffic.Epoch == "" {
+		delete(r.traffic, key)
+	}
 	for reader := range r.readers {
 		reader.traffic[key] = traffic // It can wait for the next heartbeat.
 	}

@@ -210,3 +210,29 @@ func TestSlowPeerIsNotTakenForDead(t *testing.T) {
 	peer.Close()
 	sees(false)
 }
+
+func TestMembersAndHAProxyAreWatchedDuringACheck(t *testing.T) {
+	s := newSite(t)
+	m := s.member(back, 100)
+	n, proxy := s.newNode("a"), s.proxy(10, m)
+	proxy.Pools[0].Monitor = &messages.Monitor{
+		ID: "monitor", Interval: 1, Timeout: 30, Rise: 1, Fall: 1, Check: messages.Check{Type: messages.MonitorHTTP},
+	}
+	n.delayHAProxy()
+	n.start().serve(proxy)
+	n.awaitMember(proxy, m.ID, messages.ProbePassing, "HTTP 200")
+	master := processes(n.uid(proxy))[0]
+	proxy.Pools[0].Members[0].Weight++
+	var revision messages.Revision
+	check, release := n.hold(proxy, "-c", func() { revision = n.assign(proxy) })
+
+	m.sick.Store(true)
+	n.awaitMember(proxy, m.ID, messages.ProbeFailing, "HTTP 503")
+	m.sick.Store(false)
+	require.NoError(t, syscall.Kill(master, syscall.SIGKILL))
+	n.awaitMember(proxy, m.ID, messages.ProbePassing, "HTTP 200")
+
+	require.False(t, hasEnded(check))
+	release()
+	n.await(proxy, func(s messages.ProxyState) bool { return s.Up && s.Revision.Digest == revision.Digest })
+}

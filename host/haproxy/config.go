@@ -38,6 +38,9 @@ const (
 	spareDescriptors = 5600
 )
 
+// HealthFrontend answers the peers' probes. Every configuration has it, and no listener can have its name.
+const HealthFrontend = "_health"
+
 // SecretFile names the file that must hold a secret.
 func SecretFile(id messages.SecretID) string { return string(id) + ".pem" }
 
@@ -145,7 +148,7 @@ func (r *renderer) global() {
 }
 
 func (r *renderer) healthPort() {
-	r.section("frontend _health")
+	r.section("frontend %s", HealthFrontend)
 	r.line("mode http")
 	r.line("bind %s", endpoint(r.fronts()[0].Address.Addr(), r.proxy.HealthPort))
 	r.line("maxconn %d", ownConnections/2)

@@ -2,6 +2,11 @@ package jail
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -21,15 +26,29 @@ type Activity struct {
 // It leaves out those that cannot be read, as happens when they have just ended.
 func (p *Process) Activities() map[int]Activity {
 	found := map[int]Activity{}
-	processes, _ := processesOf(p.uid)
-	for _, process := range processes {
-		if process.PID == p.pid || process.parent == p.pid {
-			if activity, err := activityOf(process.PID); err == nil {
-				found[process.number] = activity
-			}
+	for _, process := range p.family() {
+		if activity, err := activityOf(process.PID); err == nil {
+			found[process.number] = activity
 		}
 	}
 	return found
+}
+
+// family avoids a search through all processes where it can. That would be slowest just when it is needed most: on
+// an overloaded host with hundreds of late HAProxies.
+func (p *Process) family() (found []jailed) {
+	children, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", p.pid))
+	if err != nil { // The kernel may be built without that file.
+		found, _ = processesOf(p.uid)
+	} else {
+		for _, text := range append(strings.Fields(string(children)), strconv.Itoa(p.pid)) {
+			pid, _ := strconv.Atoi(text)
+			if process, is := inspect(pid, p.uid); is {
+				found = append(found, process)
+			}
+		}
+	}
+	return slices.DeleteFunc(found, func(process jailed) bool { return process.PID != p.pid && process.parent != p.pid })
 }
 
 func activityOf(pid int) (Activity, error) {

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inmate is a process that runs in a jail, where it has a number of its own.
-type inmate struct {
+// jailed is a process that runs in a jail, where it has a number of its own.
+type jailed struct {
 	procfs.Proc
 	number, parent int
 }
@@ -36,7 +36,7 @@ func Find(uid uint32, number int, argument string) (*Process, error) {
 	return nil, err
 }
 
-func processesOf(uid uint32) (found []inmate, err error) {
+func processesOf(uid uint32) (found []jailed, err error) {
 	entries, err := os.ReadDir("/proc")
 	for _, entry := range entries {
 		if pid, _ := strconv.Atoi(entry.Name()); pid != 0 {
@@ -48,19 +48,19 @@ func processesOf(uid uint32) (found []inmate, err error) {
 	return found, err
 }
 
-func inspect(pid int, uid uint32) (_ inmate, jailed bool) {
+func inspect(pid int, uid uint32) (_ jailed, ok bool) {
 	var owner unix.Stat_t
 	if unix.Stat("/proc/"+strconv.Itoa(pid), &owner) != nil || owner.Uid != uid {
-		return inmate{}, false
+		return jailed{}, false
 	}
 	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return inmate{}, false
+		return jailed{}, false
 	}
 	status, statusErr := process.NewStatus()
 	stat, statErr := process.Stat()
 	if statusErr != nil || statErr != nil || stat.State == "Z" || len(status.NSpids) != 2 {
-		return inmate{}, false
+		return jailed{}, false
 	}
-	return inmate{process, int(status.NSpids[1]), stat.PPID}, true
+	return jailed{process, int(status.NSpids[1]), stat.PPID}, true
 }

@@ -37,6 +37,12 @@ func List(prefix string) (suffixes []string, err error) {
 	return suffixes, err
 }
 
+// Exists reports whether a namespace has that name.
+func Exists(name string) bool {
+	_, err := os.Lstat(filepath.Join(directory, name))
+	return err == nil
+}
+
 // Open returns the namespace of that name, which it makes if there is none.
 func Open(name string) (*Namespace, error) {
 	path := filepath.Join(directory, name)

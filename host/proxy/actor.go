@@ -1,28 +1,18 @@
 package proxy
 
 import (
-	"cmp"
-	"crypto/rand"
-	"fmt"
-	"os"
-	"path/filepath"
+	"context"
+	"io"
+	"sync"
 	"time"
 
 	"ovnlb/actors/supervisor"
+	"ovnlb/host/haproxy"
+	"ovnlb/host/jail"
+	"ovnlb/host/namespace"
+	"ovnlb/host/proxy/life"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
-)
-
-const (
-	// pollInterval is how often a proxy at rest is looked at, and quickPoll one that is about to change.
-	pollInterval = time.Second
-	quickPoll    = 100 * time.Millisecond
-	// retryDelay follows a step that failed.
-	retryDelay = 2 * time.Second
-	// trafficInterval is how often changed counters are saved and reported.
-	trafficInterval = 2 * time.Second
-
-	ledgerFile = "traffic.json"
 )
 
 // Order is all that a proxy's actor is told. Each one replaces the one before.
@@ -35,58 +25,54 @@ type Order struct {
 	SwitchKnown bool
 }
 
-// actor runs one proxy. Nobody waits for it, so it may block on HAProxy and on Open vSwitch. Whatever
-// wakes it, it takes the same steps: look at HAProxy, wire, plan, start or reload, and report.
+// actor runs one proxy. It decides nothing and waits for nothing: it passes each message to its state machine,
+// and carries out the effects. Work on the tmpfs is done at once, and all other work runs as a task.
 type actor struct {
-	*Host
-	self *supervisor.Ref
-	id   string
+	host    *Host
+	self    *supervisor.Ref
+	id      string
+	machine *life.Machine
 	// forgotten asks for the order again.
 	forgotten func()
+	order     Order
 
-	order Order
-	// orderErr is why the order's specification has not been taken.
-	orderErr error
-	// directory is nil until there is a specification, and after the removal.
+	// These are the things that effects work on. Each pointer is nil while there is no such thing.
 	directory *directory
-	record    record
-	ledger    ledger
-	// unreported means that the ledger has changed since reportedAt.
-	unreported bool
-	reportedAt time.Time
-	// reported and wasUp say whether this actor has ever reported a state, and one that was up.
-	reported, wasUp bool
+	process   *jail.Process
+	held      map[int]io.Closer
+	space     *namespace.Namespace
+	bound     []namespace.Device
 
-	auditor
-	planner
-	network
-	runner
-	health
-	lookout
+	tasks      map[*task]context.CancelFunc
+	running    sync.WaitGroup
+	cancelPlan context.CancelFunc
 }
 
-// step asks the actor to take its steps. Orders that come in a burst so lead to one reload.
-type step struct{}
+// takeOrder makes the actor pass on its latest order. Of a burst of orders, the machine so gets only the last.
+type takeOrder struct{}
+
+// processEnded names the process, because the actor may have started another one by the time it reads this.
+type processEnded struct{ process *jail.Process }
+
+// task is slow work. It must not touch the actor, so it ends with a function that the actor runs in its place.
+type task struct{ finish func() life.Event }
 
 // Producer makes a proxy's actor, which calls forgotten when it has no order: after a crash, and
 // after it has removed the proxy.
 func (h *Host) Producer(id string, forgotten func()) supervisor.Producer {
 	var last *actor
 	return func(self *supervisor.Ref) supervisor.Actor {
-		if last != nil {
-			last.abandon()
+		if last != nil { // A task of the crashed actor could otherwise start an HAProxy that nobody knows of.
+			last.letGo()
+			last.running.Wait()
+			h.loads.Release(self)
 		}
-		last = &actor{Host: h, self: self, id: id, forgotten: forgotten}
+		last = &actor{
+			host: h, self: self, id: id, forgotten: forgotten,
+			machine: life.New(life.Config{ProxyID: id, Host: h.name, Limits: h.config.Limits, Problem: h.problem}),
+			held:    map[int]io.Closer{}, tasks: map[*task]context.CancelFunc{},
+		}
 		return last
-	}
-}
-
-// abandon gives up what an actor holds open. The proxy itself goes on.
-func (a *actor) abandon() {
-	a.release()
-	a.stopPinging()
-	if a.space != nil {
-		a.space.Close()
 	}
 }
 
@@ -97,186 +83,154 @@ func (a *actor) Receive(message any) {
 			a.forgotten()
 		}
 	case Order:
-		a.order, a.orderTaken, a.wiredAt = message, false, time.Time{}
-		a.self.Nudge(step{})
-	case step, supervisor.Tick:
-		a.step()
+		a.order = message
+		a.self.Nudge(takeOrder{})
+	case takeOrder:
+		a.step(life.Ordered{Proxy: a.order.Proxy, Remove: a.order.Remove})
 	case messages.Receipt:
-		if a.directory != nil && a.ledger.acknowledge(message) {
-			a.unreported = true
-			a.failed(a.reportTraffic())
+		a.step(life.Receipted{Receipt: message})
+	case supervisor.Tick:
+		a.step(life.Tick{})
+	case supervisor.Granted:
+		a.step(life.Granted{})
+	case processEnded:
+		if message.process == a.process {
+			a.step(life.Exited{Output: a.process.TakeOutput()})
 		}
-	case supervisor.TaskEnded[*survey]:
+	case supervisor.TaskEnded[*task]:
 		if message.Panic != nil {
 			panic(message.Panic)
 		}
-		if a.surveyed(message.Task) {
-			a.self.Nudge(step{})
+		if _, own := a.tasks[message.Task]; own { // It may be from before a crash.
+			delete(a.tasks, message.Task)
+			a.step(message.Task.finish())
 		}
-	case supervisor.TaskEnded[*timing]:
-		if message.Panic != nil {
-			panic(message.Panic)
-		}
-		a.measured(message.Task)
-	case pingDue:
-		a.ping(message.member)
-	case supervisor.TaskEnded[*ping]:
-		if message.Panic != nil {
-			panic(message.Panic)
-		}
-		a.pinged(message.Task)
 	}
 }
 
-func (a *actor) failed(err error) {
+// step goes on until no effect has an immediate answer.
+func (a *actor) step(event life.Event) {
+	for events := []life.Event{event}; len(events) > 0; events = events[1:] {
+		for _, effect := range a.machine.Step(time.Now(), events[0]) {
+			if answer := a.carryOut(effect); answer != nil {
+				events = append(events, answer)
+			}
+		}
+	}
+}
+
+// carryOut returns the effect's answer if that is there at once.
+func (a *actor) carryOut(effect life.Effect) life.Event {
+	switch e := effect.(type) {
+	case life.Open:
+		a.open(e)
+	case life.SyncFiles:
+		result, err := a.directory.sync(e)
+		return life.Finished{Result: result, Err: err}
+	case life.VerifyFiles:
+		return life.Finished{Err: a.directory.verify(e.Files.Secrets, haproxy.ConfigFile, enclosed(e.Files.Config))}
+	case life.SaveMembers:
+		a.logError(a.directory.save(membersFile, e.Members))
+	case life.SaveTraffic:
+		return a.saveTraffic(e)
+	case life.MakePlan:
+		a.makePlan(e)
+	case life.CancelPlan:
+		a.cancelPlan()
+	case life.AcquireSlot:
+		if a.host.loads.Acquire(a.self) {
+			return life.Granted{}
+		}
+	case life.ReleaseSlot:
+		a.host.loads.Release(a.self)
+	case life.Start:
+		a.start(e)
+	case life.Reload:
+		a.reload(e)
+	case life.Drain:
+		a.drain(e)
+	case life.Kill:
+		a.kill()
+	case life.KillWorker:
+		a.logError(killWorker(a.directory.uid, e.Worker))
+	case life.ReleaseWorker:
+		a.releaseWorker(e.Worker)
+	case life.ListWorkers:
+		a.listWorkers()
+	case life.ReadWorker:
+		a.readWorker(e)
+	case life.PollLoad:
+		a.pollLoad(e)
+	case life.SetHealth:
+		a.setHealth(e)
+	case life.Wire:
+		a.wire(e)
+	case life.Announce:
+		a.announce()
+	case life.Ping:
+		a.ping(e)
+	case life.ProbeNeighbours:
+		a.probeNeighbours(e)
+	case life.MeasureLatency:
+		a.measureLatency(e)
+	case life.Shutdown:
+		a.shutDown()
+	case life.Remove:
+		a.remove()
+	case life.Forget:
+		a.forgotten()
+	case life.SetTimer:
+		a.self.SetTimer(e.At)
+	case life.ReportProxy:
+		a.host.reports.SetProxy(e.State)
+	case life.ReportMember:
+		a.host.reports.SetMember(e.Result)
+	case life.Enter:
+		a.self.Enter(e.State)
+	case life.Log:
+		a.self.Did("%s", e.Text)
+	case life.LogError:
+		a.self.Failed(e.Err)
+	case life.Count:
+		a.host.metrics.counters[e.Metric].Inc()
+	}
+	return nil
+}
+
+// beginThen runs work as a task, and then the function that the work has returned in the actor.
+func (a *actor) beginThen(work func(context.Context) func() life.Event) context.CancelFunc {
+	t := &task{}
+	a.running.Add(1)
+	a.tasks[t] = supervisor.Go(a.self, t, func(ctx context.Context) {
+		defer a.running.Done()
+		t.finish = work(ctx)
+	})
+	return a.tasks[t]
+}
+
+// begin runs work that leaves nothing for the actor to keep.
+func (a *actor) begin(work func(context.Context) life.Event) context.CancelFunc {
+	return a.beginThen(func(ctx context.Context) func() life.Event {
+		event := work(ctx)
+		return func() life.Event { return event }
+	})
+}
+
+// letGo gives up the actor's tasks and what it holds open. The proxy itself goes on.
+func (a *actor) letGo() {
+	for _, cancel := range a.tasks {
+		cancel()
+	}
+	a.forgetProcess()
+	if a.space != nil {
+		a.space.Close()
+	}
+	a.directory, a.space, a.bound = nil, nil, nil
+}
+
+// logError may be called by a task too.
+func (a *actor) logError(err error) {
 	if err != nil && a.self.Context().Err() == nil {
 		a.self.Failed(err)
 	}
-}
-
-func (a *actor) step() {
-	if a.self.Context().Err() != nil {
-		return
-	}
-	began := time.Now()
-	if a.order.Remove {
-		if err := a.remove(); err != nil {
-			a.self.Rest(fmt.Errorf("removing the proxy: %w", err))
-			a.self.SetTimer(began.Add(retryDelay))
-		}
-		return
-	}
-	// A proxy that cannot take its order, as on a full tmpfs, goes on with the one before.
-	if a.orderErr = a.takeOrder(); a.orderErr != nil && (a.directory == nil || a.record.Wanted == nil) {
-		a.self.Rest(a.orderErr)
-		a.reports.SetProxy(messages.ProxyState{ID: a.id, Problem: a.orderErr.Error()})
-		a.self.SetTimer(began.Add(retryDelay))
-		return
-	}
-	if a.record.Wanted == nil {
-		return
-	}
-	a.observe()
-	if !a.record.Wanted.Retiring {
-		a.audit()
-		a.wire()
-		a.askForSecrets()
-		if !a.awaitingLostSecret() {
-			a.plan()
-		}
-		a.converge()
-	} else if a.process != nil {
-		a.wire()
-		a.retire()
-	}
-	a.survey()
-	if a.self.Context().Err() != nil { // What failed just now failed because the agent is stopping.
-		return
-	}
-	if time.Since(a.reportedAt) >= trafficInterval-quickPoll || a.process == nil {
-		a.failed(a.reportTraffic())
-	}
-	a.report()
-	a.self.SetTimer(a.nextStep(began))
-}
-
-// nextStep keeps to whole tenths of a second, since waking the process costs more than a step does.
-func (a *actor) nextStep(began time.Time) time.Time {
-	if time.Since(a.loadedAt) < firstChecks || len(a.held) > 0 && time.Since(a.loadedAt) < 2*firstChecks {
-		return time.Now().Add(quickPoll)
-	}
-	return began.Add(pollInterval + quickPoll/2).Truncate(quickPoll)
-}
-
-// takeOrder loads what an earlier run has left, and saves a new specification.
-func (a *actor) takeOrder() error {
-	if a.problem != nil && a.order.Proxy == nil {
-		return nil
-	} else if a.problem != nil {
-		return fmt.Errorf("this host cannot run proxies: %w", a.problem)
-	}
-	if a.directory == nil {
-		if err := a.open(); err != nil || a.directory == nil {
-			return err
-		}
-	}
-	if a.orderTaken || a.order.Proxy == nil {
-		return nil
-	}
-	if err := a.takeSpecification(*a.order.Proxy); err != nil {
-		return err
-	}
-	a.orderTaken = true
-	return nil
-}
-
-func (a *actor) path() string { return filepath.Join(a.config.Directory, a.directoryName(a.id)) }
-
-func (a *actor) open() error {
-	found, err := openDirectory(a.path())
-	if err == nil && found == nil && a.order.Proxy != nil {
-		found, err = makeDirectory(a.path())
-	}
-	if err != nil || found == nil {
-		return err
-	}
-	a.failed(a.loadRecord(found))
-	if a.ledger = newLedger(rand.Text()); found.load(ledgerFile, &a.ledger) != nil {
-		a.ledger = newLedger(rand.Text())
-	}
-	if err := a.adopt(found.uid); err != nil {
-		return err
-	}
-	a.directory, a.unreported, a.stale = found, true, true
-	a.recallMembers()
-	return nil
-}
-
-// reportTraffic saves the totals first, so that no later run can report less.
-func (a *actor) reportTraffic() error {
-	if !a.unreported {
-		return nil
-	}
-	if err := a.directory.saveSealed(ledgerFile, a.ledger); err != nil {
-		return fmt.Errorf("saving the statistics: %w", err)
-	}
-	for _, traffic := range a.ledger.traffic(a.id) {
-		a.reports.SetTraffic(traffic)
-	}
-	a.unreported, a.reportedAt = false, time.Now()
-	return nil
-}
-
-// remove takes the directory last. That frees the user, and until then lets a later run find the rest.
-func (a *actor) remove() error {
-	found, err := openDirectory(a.path())
-	if err == nil && found != nil && a.process == nil {
-		err = a.adopt(found.uid)
-	}
-	if err == nil && a.process != nil {
-		err = kill(a.process)
-	}
-	if err != nil {
-		return err
-	}
-	a.abandon()
-	*a = actor{Host: a.Host, self: a.self, id: a.id, forgotten: a.forgotten, order: a.order}
-	// The keys go even if Open vSwitch is out of reach.
-	if found != nil {
-		err = found.removeSecrets()
-	}
-	a.reports.SetProxy(messages.ProxyState{ID: a.id, Removed: true})
-	if err := cmp.Or(err, a.unwire()); err != nil {
-		return err
-	}
-	if err := os.RemoveAll(a.path()); err != nil {
-		return err
-	}
-	if found != nil {
-		a.self.Did("removed the proxy")
-	}
-	a.self.Enter(supervisor.Idle)
-	a.order = Order{}
-	a.forgotten()
-	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -67,6 +68,10 @@ func locked(path string, work func() error) error {
 type directory struct {
 	path string
 	uid  uint32
+	// generation is that of the record which was last loaded or saved.
+	generation int
+	// writing guards the one draft, since a check writes its files while the actor goes on.
+	writing sync.Mutex
 }
 
 // openDirectory returns nil if there is none, or if an earlier run ended before it had chosen the user.
@@ -76,7 +81,7 @@ func openDirectory(path string) (*directory, error) {
 	if errors.Is(err, fs.ErrNotExist) || err == nil && (status.Gid < firstUID || status.Gid >= firstUID+uidCount) {
 		return nil, nil
 	}
-	return &directory{path, status.Gid}, os.NewSyscallError("stat", err)
+	return &directory{path: path, uid: status.Gid}, os.NewSyscallError("stat", err)
 }
 
 func makeDirectory(path string) (*directory, error) {
@@ -127,6 +132,8 @@ const (
 
 // write replaces a file in one step. On a full tmpfs it overwrites the file where it is, if that has room.
 func (d *directory) write(name, text string, mode fs.FileMode) error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
 	if d.holds(name, text, mode) {
 		return nil
 	}
@@ -224,7 +231,7 @@ func (d *directory) generations() (all []int) {
 	return all
 }
 
-func (d *directory) generation() int { return slices.Max(append(d.generations(), 0)) }
+func (d *directory) notedGeneration() int { return slices.Max(append(d.generations(), 0)) }
 
 func (d *directory) noteGeneration(generation int) (err error) {
 	path := func(number int) string { return filepath.Join(d.path, generationPrefix+strconv.Itoa(number)) }

@@ -1,5 +1,6 @@
 // Package proxy is the actor that runs one HAProxy for one load balancer, in a namespace with its
 // Neutron ports. All that it must remember is in a directory on a tmpfs, so a restarted agent carries on.
+// Package life makes the actor's decisions.
 package proxy
 
 import (
@@ -15,11 +16,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
+	"ovnlb/actors/supervisor"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/jail"
 	"ovnlb/host/namespace"
@@ -41,11 +42,12 @@ type Config struct {
 type Reports interface {
 	SetProxy(messages.ProxyState)
 	SetMember(messages.ProbeResult)
+	// SetTraffic with an empty epoch withdraws a listener.
 	SetTraffic(messages.Traffic)
 	Members(proxyID string) []messages.ProbeResult
 }
 
-// Host is what the proxies of one agent share.
+// Host is what the proxies of one agent have in common. No field changes after NewHost.
 type Host struct {
 	config  Config
 	name    string
@@ -55,14 +57,19 @@ type Host struct {
 
 	prlimit, version string
 	problem          error
-	// loading bounds how many HAProxies read a configuration at once, which takes a processor each.
-	loading *semaphore.Weighted
+	// checks and loads bound how many HAProxies read a configuration at once, which takes a processor each.
+	// They are separate, so that the replacement of a dead HAProxy never waits for the checks of others.
+	checks *semaphore.Weighted
+	loads  *supervisor.Limiter
+	setups *semaphore.Weighted
 }
 
 // NewHost finds out whether proxies can run here. If not, those that are left can still be removed.
 func NewHost(config Config, name string, vswitch *vswitch.Switch, reports Reports, metrics *Metrics) *Host {
 	h := &Host{config: config, name: name, vswitch: vswitch, reports: reports, metrics: metrics}
-	h.loading = semaphore.NewWeighted(int64(2 * runtime.GOMAXPROCS(0)))
+	processors := runtime.GOMAXPROCS(0)
+	h.checks, h.setups = semaphore.NewWeighted(int64(2*processors)), semaphore.NewWeighted(int64(4*processors))
+	h.loads = supervisor.NewLimiter(2 * processors)
 	h.problem = h.prepare()
 	return h
 }
@@ -145,28 +152,13 @@ func (h *Host) jail(uid uint32, directory string) jail.Jail {
 	}
 }
 
-// run waits for an HAProxy that has no network, and returns what it printed and whether it succeeded.
-// One that stalls or is killed, as for lack of memory, gives an error, because it has refused nothing.
-func (h *Host) run(ctx context.Context, uid uint32, directory string, arguments ...string) (string, bool, error) {
-	process, err := h.jail(uid, directory).Start(h.config.Program, arguments...)
-	if err != nil {
-		return "", false, err
+// limitSetup runs work that holds a thread for most of its time. When an agent starts, all its proxies have such work.
+func (h *Host) limitSetup(ctx context.Context, work func() error) error {
+	if err := h.setups.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	began := time.Now()
-	for quiet := (silence{}); !quiet.loadHasStalled(began); {
-		select {
-		case <-process.Ended():
-			if process.ExitCode() < 0 {
-				return "", false, errors.New("HAProxy was ended by a signal while it checked the configuration")
-			}
-			return process.TakeOutput(), process.ExitCode() == 0, nil
-		case <-ctx.Done():
-			return "", false, errors.Join(fmt.Errorf("waiting for HAProxy: %w", ctx.Err()), kill(process))
-		case <-time.After(pollInterval):
-			quiet = quiet.add(began, time.Now(), together(process.Activities()))
-		}
-	}
-	return "", false, errors.Join(errors.New("HAProxy has stalled while it checked the configuration"), kill(process))
+	defer h.setups.Release(1)
+	return work()
 }
 
 // Present lists the proxies of which this host has a directory or a namespace.
@@ -188,3 +180,7 @@ func (h *Host) Present() ([]string, error) {
 // tells a proxy's namespace from a prober's, because no port's id has one.
 func (h *Host) namespaceName(id string) string { return "ovnlb-" + h.name + "@proxy." + id }
 func (h *Host) directoryName(id string) string { return h.name + "@" + id }
+
+func (h *Host) directoryPath(id string) string {
+	return filepath.Join(h.config.Directory, h.directoryName(id))
+}

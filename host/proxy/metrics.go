@@ -3,11 +3,13 @@ package proxy
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"ovnlb/host/proxy/life"
 )
 
 // Metrics count what happens to all the proxies of a host.
 type Metrics struct {
-	reloaded, reloadFailed, died, froze, rejected prometheus.Counter
+	counters map[life.Metric]prometheus.Counter
 }
 
 func NewMetrics(with promauto.Factory) *Metrics {
@@ -17,11 +19,11 @@ func NewMetrics(with promauto.Factory) *Metrics {
 	failures := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "proxy_failures_total", Help: "HAProxies that had to be started again, by cause.",
 	}, []string{"cause"})
-	return &Metrics{
-		reloaded: reloads.WithLabelValues("ok"), reloadFailed: reloads.WithLabelValues("failed"),
-		died: failures.WithLabelValues("died"), froze: failures.WithLabelValues("froze"),
-		rejected: with.NewCounter(prometheus.CounterOpts{
+	return &Metrics{map[life.Metric]prometheus.Counter{
+		life.Reloaded: reloads.WithLabelValues("ok"), life.ReloadFailed: reloads.WithLabelValues("failed"),
+		life.Died: failures.WithLabelValues("died"), life.Froze: failures.WithLabelValues("froze"),
+		life.Rejected: with.NewCounter(prometheus.CounterOpts{
 			Name: "proxy_rejections_total", Help: "Objects that a proxy could not serve as they were asked for.",
 		}),
-	}
+	}}
 }

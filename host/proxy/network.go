@@ -2,122 +2,109 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"net/netip"
 	"slices"
-	"time"
 
+	"ovnlb/actors/supervisor"
 	"ovnlb/host/namespace"
+	"ovnlb/host/proxy/life"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
 )
 
-const (
-	// auditInterval is how often devices and routes are checked when nothing has changed.
-	auditInterval = 30 * time.Second
-	// bindPatience is how long a new configuration waits for its ports to be bound.
-	bindPatience = 10 * time.Second
-	// Silence does not count during warmUp.
-	warmUp = namespace.WarmUp
-)
-
-// network is the part of the actor that keeps the namespace and its ports.
-type network struct {
+// wiring is one round of work on a proxy's namespace and ports.
+type wiring struct {
+	vswitch *vswitch.Switch
+	trace   *supervisor.Trace
+	proxyID string
+	// name is the namespace's, and space is nil until that has been opened.
+	name  string
 	space *namespace.Namespace
-	// wiredAt is zero when the ports must be looked at again.
-	wiredAt time.Time
-	wireErr error
-	// unboundSince has the ports, by id, that ovn-controller is known not to have bound.
-	unboundSince map[string]time.Time
-	// bound has the devices of the others, and boundAt is when it last bound one.
-	bound       []namespace.Device
-	boundAt     time.Time
-	announcedAt time.Time
-	// spare means that a port is kept only for the workers that still use it.
-	spare bool
+
+	result life.Wired
+	// bound has the devices of the ports in result.Bound.
+	bound []namespace.Device
 }
 
-func (a *actor) deviceName(portID string) string {
-	return namespace.DeviceName(a.namespaceName(a.id) + "@" + portID)
+func (a *actor) newWiring() *wiring {
+	return &wiring{
+		vswitch: a.host.vswitch, trace: a.self.Trace, proxyID: a.id, name: a.host.namespaceName(a.id), space: a.space,
+	}
 }
 
-func (a *actor) wire() {
-	due := auditInterval
-	if a.wireErr != nil || a.spare && a.settled() {
-		due = pollInterval / 2
-	}
-	if time.Since(a.wiredAt) >= due {
-		a.wiredAt, a.wireErr = time.Now(), a.rewire()
-	}
-	if len(a.bound) > 0 && namespace.AnnouncementDue(time.Now(), a.boundAt, a.announcedAt) {
-		for _, device := range a.bound {
-			a.failed(a.space.Announce(device))
+func (a *actor) wire(e life.Wire) {
+	w := a.newWiring()
+	a.beginThen(func(ctx context.Context) func() life.Event {
+		w.result.Err = a.host.limitSetup(ctx, func() error { return w.wire(e) })
+		return func() life.Event {
+			a.space, a.bound = w.space, w.bound
+			return w.result
 		}
-		a.announcedAt = time.Now()
+	})
+}
+
+func (a *actor) announce() {
+	for _, device := range a.bound {
+		a.logError(a.space.Announce(device))
 	}
 }
 
-// rewire goes on past a port that fails, and returns the first failure.
-func (a *actor) rewire() error {
-	if err := a.openNamespace(); err != nil {
+func (w *wiring) deviceName(portID string) string { return namespace.DeviceName(w.name + "@" + portID) }
+
+// wire goes on past a port that fails, and returns the first failure.
+func (w *wiring) wire(e life.Wire) error {
+	if err := w.openNamespace(); err != nil {
 		return err
 	}
 	// The order's copy may not show yet what the last round has plugged in.
-	plugged, err := a.plugged()
+	plugged, err := w.plugged()
 	if err != nil {
-		return errors.Join(err, a.noteMissingDevices())
+		return errors.Join(err, w.noteMissingDevices(e.Proxy.Ports))
 	}
-	err = a.dropUnwanted(plugged)
-	unbound := map[string]time.Time{}
+	err = w.dropUnwanted(e, plugged)
 	var exits []namespace.Exit
-	a.bound = nil
-	for _, port := range a.record.Wanted.Ports {
-		device, bound, problem := a.attach(port, plugged)
-		since, wasUnbound := a.unboundSince[port.ID]
-		if problem != nil || !bound {
-			unbound[port.ID] = cmp.Or(since, time.Now())
-		} else if wasUnbound {
-			a.boundAt = time.Now()
+	for _, port := range e.Proxy.Ports {
+		device, bound, problem := w.attach(port, plugged)
+		if problem == nil && bound {
+			w.result.Bound, w.bound = append(w.result.Bound, port.ID), append(w.bound, device)
+		} else {
+			w.result.Unbound = append(w.result.Unbound, port.ID)
 		}
 		if problem != nil {
 			err = cmp.Or(err, fmt.Errorf("port %s: %w", port.ID, problem))
 			continue
 		}
-		if bound {
-			a.bound = append(a.bound, device)
-		}
 		exits = append(exits, namespace.Exit{Device: device, Gateway: port.Gateway, Front: port.VIP.IsValid()})
-		// The proxy works without, up to the kernel's limit.
-		a.failed(a.space.SetNeighboursOn(device.InnerName, neighbours(*a.record.Wanted, port)))
+		if err := w.space.SetNeighboursOn(device.InnerName, dialledThrough(port, *e.Proxy)); err != nil {
+			w.trace.Failed(err) // The proxy works without reserved entries, up to the kernel's limit.
+		}
 	}
-	a.unboundSince = unbound
-	return cmp.Or(err, a.space.Route(exits))
+	return cmp.Or(err, w.space.Route(exits))
 }
 
 // noteMissingDevices is all that can be done while Open vSwitch's database is out of reach. The
 // other ports stay as they were. If that is wrong, their gateway does not answer.
-func (a *actor) noteMissingDevices() error {
-	devices, err := a.space.Devices()
-	if a.unboundSince == nil {
-		a.unboundSince = map[string]time.Time{}
-	}
-	for _, port := range a.record.Wanted.Ports {
-		if _, present := devices[a.deviceName(port.ID)]; !present && err == nil {
-			a.unboundSince[port.ID] = cmp.Or(a.unboundSince[port.ID], time.Now())
+func (w *wiring) noteMissingDevices(ports []messages.ProxyPort) error {
+	devices, err := w.space.Devices()
+	for _, port := range ports {
+		if _, present := devices[w.deviceName(port.ID)]; !present && err == nil {
+			w.result.Unbound = append(w.result.Unbound, port.ID)
 		}
 	}
 	return err
 }
 
-func (a *actor) openNamespace() error {
-	if a.space != nil {
+func (w *wiring) openNamespace() error {
+	if w.space != nil {
 		return nil
 	}
-	existed := a.hasNamespace()
-	space, err := namespace.Open(a.namespaceName(a.id))
+	existed := namespace.Exists(w.name)
+	space, err := namespace.Open(w.name)
 	if err != nil {
 		return err
 	}
@@ -126,52 +113,40 @@ func (a *actor) openNamespace() error {
 		space.Close()
 		return err
 	}
-	if a.process != nil && (!existed || a.record.Namespace != 0 && a.record.Namespace != inode) {
-		a.self.Did("HAProxy runs in a namespace that has been deleted, and is replaced")
-		a.stop()
-	}
-	a.space, a.record.Namespace = space, inode
-	a.failed(a.saveRecord()) // The next audit tries again.
+	w.space, w.result.Namespace, w.result.Created = space, inode, !existed
 	return nil
 }
 
-func (a *actor) hasNamespace() bool {
-	present, _ := namespace.List(a.namespaceName(a.id))
-	return slices.Contains(present, "")
-}
-
-func (a *actor) plugged() (map[string]vswitch.Interface, error) {
-	all, err := a.vswitch.Interfaces()
-	maps.DeleteFunc(all, func(_ string, found vswitch.Interface) bool { return found.ProxyID != a.id })
+func (w *wiring) plugged() (map[string]vswitch.Interface, error) {
+	all, err := w.vswitch.Interfaces()
+	maps.DeleteFunc(all, func(_ string, found vswitch.Interface) bool { return found.ProxyID != w.proxyID })
 	return all, err
 }
 
-func (a *actor) attach(
+func (w *wiring) attach(
 	port messages.ProxyPort, plugged map[string]vswitch.Interface,
 ) (device namespace.Device, bound bool, err error) {
 	mac, err := net.ParseMAC(port.MAC)
 	if err != nil || !messages.ValidID(port.ID) || !port.Address.IsValid() {
 		return device, false, errors.New("its id, MAC address or IP address is malformed")
 	}
-	name := a.deviceName(port.ID)
+	name := w.deviceName(port.ID)
 	device = namespace.Device{OuterName: name, InnerName: name, MAC: mac, Address: port.Address}
 	found, isPlugged := plugged[name]
-	made, err := a.space.Attach(device, a.vswitch.Release)
-	if made && err == nil { // HAProxy may have failed only because it lacked this address.
-		a.failure.retryAt = time.Time{}
-	}
+	made, err := w.space.Attach(device, w.vswitch.Release)
+	w.result.MadeDevice = w.result.MadeDevice || made && err == nil
 	if err != nil || isPlugged && !made {
 		return device, found.Installed, err
 	}
-	if err = a.vswitch.Plug(name, port.MAC, vswitch.Interface{PortID: port.ID, ProxyID: a.id}); err == nil {
-		a.self.Did("plugged in port %s with %s", port.ID, port.Address)
+	if err = w.vswitch.Plug(name, port.MAC, vswitch.Interface{PortID: port.ID, ProxyID: w.proxyID}); err == nil {
+		w.trace.Did("plugged in port %s with %s", port.ID, port.Address)
 	}
 	return device, false, err
 }
 
 // dropUnwanted lets earlier configurations finish with a port, unless it is dead or another takes its subnet.
-func (a *actor) dropUnwanted(plugged map[string]vswitch.Interface) error {
-	devices, err := a.space.Devices()
+func (w *wiring) dropUnwanted(e life.Wire, plugged map[string]vswitch.Interface) error {
+	devices, err := w.space.Devices()
 	if err != nil {
 		return err
 	}
@@ -180,29 +155,27 @@ func (a *actor) dropUnwanted(plugged map[string]vswitch.Interface) error {
 			devices[name] = netip.Prefix{}
 		}
 	}
-	for _, port := range a.record.Wanted.Ports {
-		delete(devices, a.deviceName(port.ID))
+	for _, port := range e.Proxy.Ports {
+		delete(devices, w.deviceName(port.ID))
 	}
-	a.spare = false
 	for name, address := range devices {
 		replaces := func(port messages.ProxyPort) bool { return port.Address.Overlaps(address) }
-		inUse := a.process != nil && (a.stale || a.record.Next != nil || !a.settled())
-		if inUse && plugged[name].Installed && !slices.ContainsFunc(a.record.Wanted.Ports, replaces) {
-			a.spare = true
-		} else if problem := errors.Join(a.vswitch.Unplug(name), namespace.RemoveDevice(name)); problem != nil {
+		if e.KeepOldPorts && plugged[name].Installed && !slices.ContainsFunc(e.Proxy.Ports, replaces) {
+			w.result.KeptPort = true
+		} else if problem := errors.Join(w.vswitch.Unplug(name), namespace.RemoveDevice(name)); problem != nil {
 			err = cmp.Or(err, problem)
 		} else {
-			a.self.Did("removed port %s", cmp.Or(plugged[name].PortID, name))
+			w.trace.Did("removed port %s", cmp.Or(plugged[name].PortID, name))
 		}
 	}
 	return err
 }
 
-func (a *actor) unwire() error {
-	plugged, err := a.plugged()
+func (w *wiring) unwire() error {
+	plugged, err := w.plugged()
 	devices := slices.Collect(maps.Keys(plugged))
-	if a.hasNamespace() {
-		space, err := namespace.Open(a.namespaceName(a.id))
+	if namespace.Exists(w.name) {
+		space, err := namespace.Open(w.name)
 		if err != nil {
 			return err
 		}
@@ -214,13 +187,13 @@ func (a *actor) unwire() error {
 		devices = slices.AppendSeq(devices, maps.Keys(inside))
 	}
 	for _, name := range devices {
-		err = errors.Join(err, a.vswitch.Unplug(name), namespace.RemoveDevice(name))
+		err = errors.Join(err, w.vswitch.Unplug(name), namespace.RemoveDevice(name))
 	}
-	return errors.Join(err, namespace.Remove(a.namespaceName(a.id)))
+	return errors.Join(err, namespace.Remove(w.name))
 }
 
-// neighbours lists the addresses that the proxy itself dials through a port.
-func neighbours(proxy messages.Proxy, port messages.ProxyPort) []netip.Addr {
+// dialledThrough lists the addresses that the proxy itself dials through a port.
+func dialledThrough(port messages.ProxyPort, proxy messages.Proxy) []netip.Addr {
 	addresses := []netip.Addr{port.Gateway}
 	for _, peer := range proxy.Peers {
 		addresses = append(addresses, peer.Address)
@@ -232,48 +205,3 @@ func neighbours(proxy messages.Proxy, port messages.ProxyPort) []netip.Addr {
 	}
 	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !port.Address.Contains(address) })
 }
-
-// checkListeningPorts finds a new listener's port that a connection to a member happens to use. An
-// HAProxy that cannot bind a port refuses the clients of all its listeners while it tries again.
-func (a *actor) checkListeningPorts() error {
-	if a.record.Next == nil || a.record.Serving == nil {
-		return nil
-	}
-	next, serving := a.record.Next.Proxy, a.record.Serving.Proxy
-	for _, listener := range next.Listeners {
-		same := func(l messages.Listener) bool { return l.Port == listener.Port }
-		for _, port := range next.Ports {
-			at := netip.AddrPortFrom(port.Address.Addr(), listener.Port)
-			if !port.VIP.IsValid() || slices.ContainsFunc(serving.Listeners, same) || !a.space.InUse(at) {
-				continue
-			}
-			// If something listens there, it is a worker whose start an earlier run did not get to record.
-			if ask(a.self.Context(), a.space, messages.MonitorTCP, at, time.Second).State != messages.ProbePassing {
-				return fmt.Errorf("HAProxy cannot bind %s yet, because a connection uses that port", at)
-			}
-		}
-	}
-	return nil
-}
-
-// unbound returns the first port that keeps the proxy from serving, or only the first such front port.
-func (a *actor) unbound(frontOnly bool) (portID string, since time.Time) {
-	for _, port := range a.record.Wanted.Ports {
-		if since, is := a.unboundSince[port.ID]; is && (!frontOnly || port.VIP.IsValid()) {
-			return port.ID, since
-		}
-	}
-	return "", time.Time{}
-}
-
-// awaitingPorts holds a new configuration back, because its first checks would fail and take members down.
-func (a *actor) awaitingPorts() bool {
-	for _, since := range a.unboundSince {
-		if time.Since(since) < bindPatience {
-			return true
-		}
-	}
-	return false
-}
-
-func (a *actor) warmingUp() bool { return time.Since(a.boundAt) < warmUp }

@@ -5,27 +5,18 @@ import (
 	"fmt"
 	"io/fs"
 	"reflect"
-	"time"
 
 	"ovnlb/host/haproxy"
-	"ovnlb/messages"
+	"ovnlb/host/proxy/life"
 )
 
 const recordFile = "proxy.json"
 
-// record is what the next run of the agent needs in order to go on without a daemon.
+// record is the content of the record's file.
 type record struct {
 	// Generation rises with each change. The directory notes it too, which exposes an older copy.
 	Generation int `json:"generation"`
-	// Wanted is the last specification, without its secrets.
-	Wanted *messages.Proxy `json:"wanted,omitzero"`
-	// Serving is the last plan that HAProxy has run, and Next one that it has yet to take.
-	Serving *haproxy.Plan `json:"serving,omitzero"`
-	Next    *haproxy.Plan `json:"next,omitzero"`
-	// Namespace is the inode of the one that HAProxy was started in, or zero if that is not known.
-	Namespace uint64 `json:"namespace,omitzero"`
-	// RetiringSince is when the order to retire came.
-	RetiringSince time.Time `json:"retiring_since,omitzero"`
+	life.Record
 }
 
 // parseRecord trusts all of a record or none of it. With an error it returns one that knows nothing.
@@ -59,32 +50,32 @@ func (r record) consistent() bool {
 	return true
 }
 
-// loadRecord leaves the actor with no specification if the record is damaged. It then neither starts
-// nor reloads HAProxy until a daemon has sent one.
-func (a *actor) loadRecord(from *directory) error {
-	generation := from.generation()
-	text, err := from.read(recordFile)
-	if a.record = (record{Generation: generation}); err == nil {
-		a.record, err = parseRecord(text, generation)
+// loadRecord returns one with no specification if the file is damaged. HAProxy is then neither started
+// nor reloaded until a daemon has sent one.
+func (d *directory) loadRecord() (life.Record, error) {
+	noted := d.notedGeneration()
+	loaded := record{Generation: noted}
+	text, err := d.read(recordFile)
+	if err == nil {
+		loaded, err = parseRecord(text, noted)
 	}
-	if err == nil || errors.Is(err, fs.ErrNotExist) && generation == 0 {
-		return nil
+	if d.generation = loaded.Generation; err == nil || errors.Is(err, fs.ErrNotExist) && noted == 0 {
+		return loaded.Record, nil
 	}
-	return fmt.Errorf("%s in %s is not used, and a daemon must send the proxy again: %w", recordFile, from.path, err)
+	return life.Record{}, fmt.Errorf("%s in %s is not used, and a daemon must send the proxy again: %w",
+		recordFile, d.path, err)
 }
 
 // saveRecord writes nothing if the file is as it should be.
-func (a *actor) saveRecord() error {
-	text, err := encode(a.record)
-	if err == nil && !a.directory.holds(recordFile, seal(text), forAgent) {
-		next := a.record
-		next.Generation++
-		if err = a.directory.saveSealed(recordFile, next); err == nil {
-			a.record = next
+func (d *directory) saveRecord(content life.Record) error {
+	text, err := encode(record{d.generation, content})
+	if err == nil && !d.holds(recordFile, seal(text), forAgent) {
+		if err = d.saveSealed(recordFile, record{d.generation + 1, content}); err == nil {
+			d.generation++
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return a.directory.noteGeneration(a.record.Generation)
+	return d.noteGeneration(d.generation)
 }

@@ -1,12 +1,50 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"ovnlb/host/proxy/life"
 )
+
+func (a *actor) shutDown() {
+	a.beginThen(func(ctx context.Context) func() life.Event {
+		err := a.host.limitSetup(ctx, func() error {
+			found, err := openDirectory(a.host.directoryPath(a.id))
+			if err != nil || found == nil {
+				return err
+			}
+			if err := killAll(found.uid, ""); err != nil {
+				return err
+			}
+			return found.removeSecrets()
+		})
+		return func() life.Event {
+			if err == nil {
+				a.letGo()
+			}
+			return life.Finished{Err: err}
+		}
+	})
+}
+
+// remove takes the directory last. That frees the user, and until then lets a later run find the rest.
+func (a *actor) remove() {
+	w, path := a.newWiring(), a.host.directoryPath(a.id)
+	a.begin(func(ctx context.Context) life.Event {
+		err := a.host.limitSetup(ctx, w.unwire)
+		if _, statErr := os.Lstat(path); err == nil && statErr == nil {
+			if err = os.RemoveAll(path); err == nil {
+				w.trace.Did("removed the proxy")
+			}
+		}
+		return life.Finished{Err: err}
+	})
+}
 
 // RemoveAll ends every HAProxy of a host whose agent is not running, and removes the proxies' files and keys.
 func RemoveAll(config Config, name string) error {

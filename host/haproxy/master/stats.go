@@ -10,11 +10,14 @@ import (
 	"strconv"
 	"strings"
 
+	"ovnlb/host/haproxy"
 	"ovnlb/messages"
 )
 
 // Stats are one worker's, since it started.
 type Stats struct {
+	// Listening is false once the worker has been told to stop.
+	Listening bool
 	Listeners map[string]Listener
 	// Servers are by backend and name.
 	Servers map[[2]string]Server
@@ -60,7 +63,7 @@ func parseStats(answer string) (Stats, error) {
 	reader.LazyQuotes, reader.FieldsPerRecord = true, -1
 	columns, err := reader.Read()
 	reader.ReuseRecord = true
-	stats := Stats{map[string]Listener{}, map[[2]string]Server{}}
+	stats := Stats{Listeners: map[string]Listener{}, Servers: map[[2]string]Server{}}
 	for err == nil {
 		var row []string
 		if row, err = reader.Read(); err == nil {
@@ -78,12 +81,14 @@ func parseStats(answer string) (Stats, error) {
 	return Stats{}, errors.New("they are malformed")
 }
 
-func (s Stats) add(field func(name string) string) {
+func (s *Stats) add(field func(name string) string) {
 	number := func(name string) uint64 {
 		value, _ := strconv.ParseUint(field(name), 10, 64)
 		return value
 	}
 	switch section := field("pxname"); {
+	case section == haproxy.HealthFrontend:
+		s.Listening = field("status") == "OPEN"
 	case field("type") == "0" && messages.ValidID(section):
 		s.Listeners[strings.Clone(section)] = Listener{messages.Counters{
 			BytesIn: number("bin"), BytesOut: number("bout"), Connections: number("stot"),

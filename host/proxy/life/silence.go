@@ -1,4 +1,4 @@
-package proxy
+package life
 
 import (
 	"cmp"
@@ -59,9 +59,22 @@ func (s silence) idleFor(limit time.Duration) bool {
 
 func (s silence) frozen() bool { return s.idleFor(frozenLimit) || s.spent >= loopLimit }
 
-// loadHasStalled judges an HAProxy that began to read a configuration at that time.
-func (s silence) loadHasStalled(began time.Time) bool {
-	return s.idleFor(loadPatience) || s.seenAt.Sub(began) >= loadLimit
+// LoadWatch follows an HAProxy that reads a configuration, whether to check it or to serve it.
+type LoadWatch struct {
+	began   time.Time
+	silence silence
+}
+
+func WatchLoad(began time.Time) LoadWatch { return LoadWatch{began, silence{seenAt: began}} }
+
+// Add takes in how the processes that do the reading are now.
+func (w LoadWatch) Add(now time.Time, activities map[int]jail.Activity) LoadWatch {
+	return LoadWatch{w.began, w.silence.add(w.began, now, together(activities))}
+}
+
+// Stalled reports whether to give up on them.
+func (w LoadWatch) Stalled() bool {
+	return w.silence.idleFor(loadPatience) || w.silence.seenAt.Sub(w.began) >= loadLimit
 }
 
 // together describes processes that share one piece of work, which goes on while any of them works.
@@ -74,9 +87,9 @@ func together(activities map[int]jail.Activity) (all jail.Activity) {
 	return all
 }
 
-// answerIsComing reports whether a question to a process is still being worked on. The master passes
+// AnswerIsComing reports whether a question to a process is still being worked on. The master passes
 // on each question to a worker, and its answer.
-func answerIsComing(activities map[int]jail.Activity, asked int) bool {
+func AnswerIsComing(activities map[int]jail.Activity, asked int) bool {
 	relay, addressee := activities[master.Number], activities[asked]
 	return !relay.Stopped && !addressee.Stopped &&
 		(relay.Runnable || relay.Blocked || addressee.Runnable || addressee.Blocked)

@@ -1,4 +1,4 @@
-package proxy
+package life
 
 import (
 	"testing"
@@ -41,7 +41,9 @@ func TestOnlyAProcessThatWillNotGoOnIsGivenUp(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, c.serving, judgedAfter(c.activity, func(s silence, _ time.Time) bool { return s.frozen() }))
-			assert.Equal(t, c.loading, judgedAfter(c.activity, silence.loadHasStalled))
+			assert.Equal(t, c.loading, judgedAfter(c.activity, func(s silence, began time.Time) bool {
+				return LoadWatch{began, s}.Stalled()
+			}))
 		})
 	}
 }
@@ -49,7 +51,7 @@ func TestOnlyAProcessThatWillNotGoOnIsGivenUp(t *testing.T) {
 func TestAnAnswerNeedsBothTheMasterAndTheWorker(t *testing.T) {
 	const worker, other = 3, 4
 	runnable, stopped := jail.Activity{Runnable: true}, jail.Activity{Stopped: true}
-	coming := func(activities map[int]jail.Activity) bool { return answerIsComing(activities, worker) }
+	coming := func(activities map[int]jail.Activity) bool { return AnswerIsComing(activities, worker) }
 	assert.True(t, coming(map[int]jail.Activity{worker: runnable}))
 	assert.True(t, coming(map[int]jail.Activity{master.Number: runnable}))
 	assert.False(t, coming(map[int]jail.Activity{other: runnable}))

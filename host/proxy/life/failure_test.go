@@ -1,4 +1,4 @@
-package proxy
+package life
 
 import (
 	"errors"
@@ -16,12 +16,11 @@ func TestFailingStartsBackOff(t *testing.T) {
 	var pauses []time.Duration
 	for range 4 {
 		f = f.add(next, serving, errors.New("failed"), now)
-		assert.True(t, f.holdsBack(next, serving, now))
-		assert.False(t, f.holdsBack(serving, serving, now), "what has served must start at once")
+		assert.True(t, f.holdsBack(next, serving))
+		assert.False(t, f.holdsBack(serving, serving), "what has served must start at once")
 		f = f.add(serving, serving, errors.New("failed"), now)
-		assert.True(t, f.holdsBack(next, serving, now) && f.holdsBack(serving, serving, now))
+		assert.True(t, f.holdsBack(next, serving) && f.holdsBack(serving, serving))
 		pauses, now = append(pauses, f.retryAt.Sub(now)), f.retryAt
-		assert.False(t, f.holdsBack(next, serving, now))
 	}
 	assert.Equal(t, []time.Duration{4 * time.Second, 16 * time.Second, 30 * time.Second, 30 * time.Second}, pauses)
 }

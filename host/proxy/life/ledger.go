@@ -1,16 +1,17 @@
-package proxy
+package life
 
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"ovnlb/host/haproxy/master"
 	"ovnlb/messages"
 )
 
-// ledger adds up what a proxy's workers have served. Each worker counts from zero, and takes its
+// Ledger adds up what a proxy's workers have served. Each worker counts from zero, and takes its
 // counts with it when it exits, so the totals are kept here.
-type ledger struct {
+type Ledger struct {
 	Epoch string `json:"epoch"`
 	// Accounts are by listener.
 	Accounts map[string]account `json:"accounts"`
@@ -21,14 +22,16 @@ type ledger struct {
 type account struct {
 	Total   messages.Counters `json:"total"`
 	Counted messages.Counters `json:"counted"`
+	// UnusedSince is when the listener was found to be gone, or is zero.
+	UnusedSince time.Time `json:"unused_since,omitzero"`
 }
 
-func newLedger(epoch string) ledger {
-	return ledger{epoch, map[string]account{}, map[int]map[string]master.Listener{}}
+func NewLedger(epoch string) Ledger {
+	return Ledger{epoch, map[string]account{}, map[int]map[string]master.Listener{}}
 }
 
 // add takes in a worker's counts, and reports whether they are news.
-func (l *ledger) add(worker int, listeners map[string]master.Listener) (changed bool) {
+func (l *Ledger) add(worker int, listeners map[string]master.Listener) (changed bool) {
 	if l.Seen[worker] == nil {
 		l.Seen[worker] = map[string]master.Listener{}
 	}
@@ -45,7 +48,7 @@ func (l *ledger) add(worker int, listeners map[string]master.Listener) (changed 
 }
 
 // keepOnly forgets the workers that have exited, since a later one may get the same number.
-func (l *ledger) keepOnly(workers ...int) (changed bool) {
+func (l *Ledger) keepOnly(workers ...int) (changed bool) {
 	before := len(l.Seen)
 	maps.DeleteFunc(l.Seen, func(worker int, _ map[string]master.Listener) bool {
 		return !slices.Contains(workers, worker)
@@ -53,8 +56,18 @@ func (l *ledger) keepOnly(workers ...int) (changed bool) {
 	return len(l.Seen) != before
 }
 
+// counts reports whether some worker still has a listener.
+func (l *Ledger) counts(listenerID string) bool {
+	for _, listeners := range l.Seen {
+		if _, has := listeners[listenerID]; has {
+			return true
+		}
+	}
+	return false
+}
+
 // active counts a worker's open connections.
-func (l *ledger) active(worker int) (count uint64) {
+func (l *Ledger) active(worker int) (count uint64) {
 	for _, listener := range l.Seen[worker] {
 		count += listener.Active
 	}
@@ -62,18 +75,22 @@ func (l *ledger) active(worker int) (count uint64) {
 }
 
 // acknowledge never goes back, because receipts from two daemons can overtake each other.
-func (l *ledger) acknowledge(receipt messages.Receipt) (changed bool) {
+func (l *Ledger) acknowledge(receipt messages.Receipt) (changed bool) {
 	entry, known := l.Accounts[receipt.ListenerID]
 	counted := combine(entry.Counted, receipt.Total, higher)
-	if !known || receipt.Epoch != l.Epoch || counted == entry.Counted {
+	// A receipt for more than the total is for an earlier account of a listener that has come back.
+	tooHigh := combine(entry.Total, receipt.Total, higher) != entry.Total
+	if !known || receipt.Epoch != l.Epoch || tooHigh || counted == entry.Counted {
 		return false
 	}
-	l.Accounts[receipt.ListenerID] = account{entry.Total, counted}
+	entry.Counted = counted
+	l.Accounts[receipt.ListenerID] = entry
 	return true
 }
 
-func (l *ledger) traffic(proxyID string) (all []messages.Traffic) {
-	for id, entry := range l.Accounts {
+func (l *Ledger) traffic(proxyID string) (all []messages.Traffic) {
+	for _, id := range slices.Sorted(maps.Keys(l.Accounts)) {
+		entry := l.Accounts[id]
 		traffic := messages.Traffic{
 			ProxyID: proxyID, ListenerID: id, Epoch: l.Epoch, Total: entry.Total, Counted: entry.Counted,
 		}

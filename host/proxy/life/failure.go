@@ -1,8 +1,9 @@
-package proxy
+package life
 
 import (
 	"time"
 
+	"ovnlb/backoff"
 	"ovnlb/host/haproxy"
 )
 
@@ -19,15 +20,16 @@ type failure struct {
 
 // add notes one more. A new plan starts with a short delay, unless even the plan that has served is failing.
 func (f failure) add(plan, serving *haproxy.Plan, err error, now time.Time) failure {
-	delay := retryDelay
+	var last time.Duration
 	if f.err != nil && (f.plan == plan || f.plan == serving || plan == serving) {
-		delay = min(2*f.delay, maxRetryDelay)
+		last = f.delay
 	}
+	delay := backoff.Next(last, retryDelay, maxRetryDelay)
 	return failure{plan, err, delay, now.Add(delay)}
 }
 
-// holdsBack lets the plan that has served start at once when only the next one has failed. When both
-// fail they must not take turns with no pause.
-func (f failure) holdsBack(plan, serving *haproxy.Plan, now time.Time) bool {
-	return now.Before(f.retryAt) && (f.plan == plan || f.plan == serving)
+// holdsBack reports whether a plan must wait for retryAt. The plan that has served starts at once when only the
+// next one has failed. When both fail they must not take turns with no pause.
+func (f failure) holdsBack(plan, serving *haproxy.Plan) bool {
+	return f.plan == plan || f.plan == serving
 }

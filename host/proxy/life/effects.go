@@ -1,0 +1,204 @@
+package life
+
+import (
+	"net/netip"
+	"time"
+
+	"ovnlb/host/haproxy"
+	"ovnlb/messages"
+)
+
+// Effect is something for the proxy's actor to do.
+type Effect interface{ isEffect() }
+
+type effect struct{}
+
+func (effect) isEffect() {}
+
+// Exclusive effects use HAProxy or the files that it reads. One runs at a time, and each ends with a Finished event.
+type (
+	// Open reads the proxy's directory and finds its HAProxy. Its result is Opened.
+	Open struct {
+		effect
+		Create bool
+	}
+	// SyncFiles makes the directory hold these secrets and this record. Its result is FilesSynced.
+	SyncFiles struct {
+		effect
+		Record  Record
+		Secrets messages.Secrets
+		Needed  []messages.SecretID
+		// Keep, unless it is nil, has the names of the only secrets and lists of certificates that may stay.
+		Keep map[string]bool
+	}
+	// VerifyFiles fails if a file of this configuration is lost or damaged.
+	VerifyFiles struct {
+		effect
+		Files Files
+	}
+	// ListWorkers asks the master. Its result is an Answer.
+	ListWorkers struct{ effect }
+	// ReadWorker asks a worker to describe itself, if Info is set, and then for its counters. Its result is an Answer.
+	ReadWorker struct {
+		effect
+		Worker        int
+		Info, Servers bool
+	}
+	// SetHealth marks servers as up or down.
+	SetHealth struct {
+		effect
+		Worker  int
+		Servers []ServerHealth
+	}
+	// Start installs a configuration and runs HAProxy. It does not wait for a worker.
+	Start struct {
+		effect
+		Files Files
+	}
+	// Reload installs a configuration and signals the master. Its result is Signalled.
+	Reload struct {
+		effect
+		Files Files
+		// Hold asks to keep the current worker from exiting before its last counts are in.
+		Hold bool
+		// KeepPersistence asks to postpone a reload that would forget clients.
+		KeepPersistence bool
+		// NewAddresses must be free. While HAProxy tries in vain to bind one, it refuses the clients of all listeners.
+		NewAddresses []netip.AddrPort
+	}
+	// PollLoad looks for a worker other than Previous. Its result is LoadPolled.
+	PollLoad struct {
+		effect
+		Previous   int
+		Activities bool
+	}
+	// Drain holds the current worker, and tells HAProxy to finish its connections. Its result is Signalled.
+	Drain struct {
+		effect
+		Worker int
+	}
+	// Kill ends HAProxy at once, and releases every worker that is held.
+	Kill struct{ effect }
+	// Shutdown ends all of the proxy's processes and deletes its keys, whether or not the proxy is open.
+	Shutdown struct{ effect }
+	// Remove takes away the ports, the namespace and the directory.
+	Remove struct{ effect }
+)
+
+// These effects run beside all others, and each has an event of its own.
+type (
+	// Wire makes the namespace, ports and routes match a specification.
+	Wire struct {
+		effect
+		Proxy *messages.Proxy
+		// KeepOldPorts means that a worker may still use a port which the specification no longer has.
+		KeepOldPorts bool
+	}
+	// MakePlan finds out how much of a specification HAProxy takes.
+	MakePlan struct {
+		effect
+		Wanted         *messages.Proxy
+		Previous       haproxy.Plan
+		ExpectsSecrets bool
+		// Running is the digest of a configuration that needs no check.
+		Running string
+	}
+	// SaveTraffic saves the ledger before it sends the reports, so that no later run can report less.
+	// It must be carried out before the next Step, which may change the ledger.
+	SaveTraffic struct {
+		effect
+		Ledger  Ledger
+		Reports []messages.Traffic
+	}
+	// Ping probes a member under a PING monitor, for which HAProxy has no check.
+	Ping struct {
+		effect
+		Probe    int
+		MemberID string
+		Target   Target
+		Timeout  time.Duration
+	}
+	// ProbeNeighbours probes the front gateways and the peers, all at once.
+	ProbeNeighbours struct {
+		effect
+		Probe   int
+		Targets []Target
+		Timeout time.Duration
+	}
+	// MeasureLatency probes twice and keeps the quicker reply, since one that ends an outage is late too.
+	MeasureLatency struct {
+		effect
+		Target  Target
+		Timeout time.Duration
+	}
+	// AcquireSlot joins the line of the host's proxies that want to start or reload, which takes a processor each.
+	AcquireSlot struct{ effect }
+	// SetTimer replaces the timer.
+	SetTimer struct{ At time.Time }
+)
+
+func (SetTimer) isEffect() {}
+
+// These effects have no answer.
+type (
+	// CancelPlan makes a MakePlan end soon.
+	CancelPlan  struct{ effect }
+	ReleaseSlot struct{ effect }
+	// Announce tells the subnets of the bound ports about their addresses.
+	Announce struct{ effect }
+	// ReleaseWorker lets a worker exit, and KillWorker ends one.
+	ReleaseWorker struct{ Worker int }
+	KillWorker    struct{ Worker int }
+	SaveMembers   struct {
+		Members map[string]messages.ProbeResult
+	}
+	ReportProxy  struct{ State messages.ProxyState }
+	ReportMember struct{ Result messages.ProbeResult }
+	// Forget says that the proxy is gone, and that its actor has no order any more.
+	Forget struct{ effect }
+	// Enter names the actor's state for operators.
+	Enter    struct{ State string }
+	Log      struct{ Text string }
+	LogError struct{ Err error }
+	Count    struct{ Metric Metric }
+)
+
+func (ReleaseWorker) isEffect() {}
+func (KillWorker) isEffect()    {}
+func (SaveMembers) isEffect()   {}
+func (ReportProxy) isEffect()   {}
+func (ReportMember) isEffect()  {}
+func (Enter) isEffect()         {}
+func (Log) isEffect()           {}
+func (LogError) isEffect()      {}
+func (Count) isEffect()         {}
+
+// Metric is something that the agent counts over all its proxies.
+type Metric string
+
+const (
+	Reloaded     Metric = "reloaded"
+	ReloadFailed Metric = "reload failed"
+	Died         Metric = "died"
+	Froze        Metric = "froze"
+	Rejected     Metric = "rejected"
+)
+
+// Files is all that HAProxy reads for one plan.
+type Files struct {
+	Config  haproxy.Config
+	Secrets []messages.SecretID
+	// MembersUp has the members whose health is known.
+	MembersUp map[string]bool
+}
+
+type ServerHealth struct {
+	Backend, MemberID string
+	Up                bool
+}
+
+// Target is where and how something is probed.
+type Target struct {
+	Type    messages.MonitorType
+	Address netip.AddrPort
+}

@@ -1,0 +1,141 @@
+package life
+
+import (
+	"time"
+
+	"ovnlb/host/haproxy"
+	"ovnlb/host/haproxy/master"
+	"ovnlb/host/jail"
+	"ovnlb/host/probe"
+	"ovnlb/messages"
+)
+
+// Event is something that has happened to the proxy.
+//
+//sumtype:decl
+type Event interface{ isEvent() }
+
+type event struct{}
+
+func (event) isEvent() {}
+
+type (
+	// Ordered replaces the order before it. It also comes when the proxy's interfaces in Open vSwitch have changed.
+	Ordered struct {
+		event
+		// Proxy is nil while no daemon says what the proxy should be. It then goes on as it was.
+		Proxy  *messages.Proxy
+		Remove bool
+	}
+	// Receipted says how much of a listener's traffic Octavia has.
+	Receipted struct {
+		event
+		Receipt messages.Receipt
+	}
+	// Tick answers SetTimer.
+	Tick struct{ event }
+	// Granted answers AcquireSlot.
+	Granted struct{ event }
+	// Exited says that HAProxy's master has ended, and what it has printed last.
+	Exited struct {
+		event
+		Output string
+	}
+	// Finished ends an exclusive effect. It has a Result, even with an error, if that effect names one.
+	Finished struct {
+		event
+		Result any
+		Err    error
+	}
+	// Wired answers Wire.
+	Wired struct {
+		event
+		// Namespace is its inode if it has just been opened, and Created says whether it had to be made.
+		Namespace uint64
+		Created   bool
+		// Bound and Unbound have the ids of ports. Of any other port nothing new is known.
+		Bound, Unbound []string
+		// MadeDevice means that a device was missing, and KeptPort that a port stays only for the earlier workers.
+		MadeDevice, KeptPort bool
+		Err                  error
+	}
+	// Planned answers MakePlan.
+	Planned struct {
+		event
+		Plan haproxy.Plan
+		Err  error
+	}
+	// TrafficSaved answers SaveTraffic.
+	TrafficSaved struct {
+		event
+		Err error
+	}
+	// Pinged answers Ping.
+	Pinged struct {
+		event
+		Probe    int
+		MemberID string
+		Outcome  probe.Outcome
+	}
+	// NeighboursProbed answers ProbeNeighbours, with one reply for each of its targets.
+	NeighboursProbed struct {
+		event
+		Probe   int
+		Replies []Reply
+	}
+	// LatencyMeasured answers MeasureLatency.
+	LatencyMeasured struct {
+		event
+		Reply Reply
+	}
+)
+
+// Reply is the outcome of probing a gateway or a peer. Took is zero unless the probe has passed.
+type Reply struct {
+	Target Target
+	State  messages.ProbeState
+	Took   time.Duration
+}
+
+// The results of exclusive effects.
+type (
+	// Opened is what an earlier run has left. A file that is lost or damaged gives an empty value.
+	Opened struct {
+		Exists  bool
+		Record  Record
+		Ledger  Ledger
+		Members map[string]messages.ProbeResult
+		// Running means that there is an HAProxy to pick up.
+		Running bool
+	}
+	// FilesSynced lists the needed secrets that the directory lacks, and says whether it has gained any.
+	FilesSynced struct {
+		Missing []messages.SecretID
+		Gained  bool
+	}
+	// Answer has those of its fields that were asked for. After an error it says how the asked process is.
+	Answer struct {
+		Workers master.Processes
+		Info    master.Info
+		Stats   master.Stats
+		// Overdue means that the wait ran out, as opposed to a connection that failed at once.
+		Overdue  bool
+		Activity jail.Activity
+	}
+	// Signalled describes HAProxy just before it was told to reload or to stop.
+	Signalled struct {
+		Workers master.Processes
+		// Held means that the current worker cannot exit before ReleaseWorker.
+		Held bool
+		// Postponed means that no signal was sent, because a reload would have lost the clients' persistence.
+		Postponed bool
+	}
+	// LoadPolled says how far a start or a reload has got.
+	LoadPolled struct {
+		Workers master.Processes
+		// Digest is that of the new worker's configuration, once it answers and the previous one has stopped listening.
+		Digest     string
+		Output     string
+		Activities map[int]jail.Activity
+	}
+)

@@ -1,0 +1,159 @@
+package life
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"ovnlb/host/haproxy"
+	"ovnlb/host/haproxy/master"
+	"ovnlb/messages"
+)
+
+// firstChecks is how long a new worker's first checks are waited for.
+const firstChecks = 1500 * time.Millisecond
+
+// members follows the health of the members.
+type members struct {
+	// monitored is from the configuration with this digest.
+	monitored map[string]haproxy.Monitored
+	digest    string
+	// ids has the keys of monitored in order, so that the same events always lead to the same effects.
+	ids []string
+	// health begins with what an earlier run knew, so that no new worker forgets that a member is down.
+	health map[string]messages.ProbeResult
+	// reported has the members whose health this run has reported.
+	reported map[string]bool
+	// unsaved means that a member's state has changed since the last save.
+	unsaved bool
+	// corrections has the servers whose state in HAProxy must be changed.
+	corrections []ServerHealth
+	pings       pings
+}
+
+func newMembers(known map[string]messages.ProbeResult) members {
+	health := map[string]messages.ProbeResult{}
+	maps.Copy(health, known)
+	return members{health: health, reported: map[string]bool{}}
+}
+
+func decided(state messages.ProbeState) bool { return state != "" && state != messages.ProbePending }
+
+func (m *Machine) membersUp(config haproxy.Config) map[string]bool {
+	up := map[string]bool{}
+	for id := range config.Monitored {
+		if state := m.members.health[id].State; decided(state) {
+			up[id] = state == messages.ProbePassing
+		}
+	}
+	return up
+}
+
+func (m *Machine) advanceMembers() {
+	ms, p := &m.members, m.process
+	corrections := ms.corrections
+	ms.corrections = nil
+	if p != nil && p.digest != ms.digest {
+		if plan, config := m.runningPlan(); plan != nil {
+			m.monitor(config)
+		}
+	}
+	if ms.unsaved {
+		ms.unsaved = false
+		m.emit(SaveMembers{maps.Clone(ms.health)})
+	}
+	if p != nil && len(corrections) > 0 {
+		m.await(SetHealth{Worker: p.workers.Current, Servers: corrections})
+	}
+}
+
+// monitor follows the members of the configuration that now runs.
+func (m *Machine) monitor(config haproxy.Config) {
+	ms := &m.members
+	ms.monitored, ms.digest = config.Monitored, config.Digest
+	for _, id := range slices.Sorted(maps.Keys(ms.health)) {
+		if _, still := ms.monitored[id]; !still {
+			delete(ms.health, id)
+			delete(ms.reported, id)
+			ms.unsaved = true
+			m.emit(ReportMember{messages.ProbeResult{PortID: m.config.ProxyID, MemberID: id}})
+		}
+	}
+	ms.ids = slices.Sorted(maps.Keys(ms.monitored))
+	for _, id := range ms.ids {
+		if _, known := ms.health[id]; !known {
+			m.setHealth(id, messages.ProbePending, "")
+		}
+	}
+	m.choosePings()
+	if len(ms.monitored) > 0 { // An HAProxy that was picked up has results already.
+		m.pollSoon()
+	}
+}
+
+func (m *Machine) pollSoon() {
+	if m.process != nil {
+		m.process.poll.began = time.Time{}
+	}
+}
+
+func (m *Machine) setHealth(id string, state messages.ProbeState, detail string) {
+	ms, result := &m.members, messages.ProbeResult{PortID: m.config.ProxyID, MemberID: id, State: state, Detail: detail}
+	was := ms.health[id]
+	if was == result && ms.reported[id] {
+		return
+	}
+	if was.State != state && decided(state) && (decided(was.State) || state != messages.ProbePassing) {
+		m.log("member %s at %s is %s: %s", id, ms.monitored[id].Target, state, detail)
+	}
+	ms.health[id], ms.reported[id], ms.unsaved = result, true, ms.unsaved || was.State != state
+	m.emit(ReportMember{result})
+}
+
+// readChecks takes the members' health from HAProxy's checks, and corrects HAProxy where the agent knows better.
+func (m *Machine) readChecks(stats master.Stats) {
+	ms := &m.members
+	if ms.digest != m.process.digest || m.process.draining {
+		return
+	}
+	for _, id := range ms.ids {
+		known, monitored := ms.health[id], ms.monitored[id]
+		for _, backend := range monitored.Backends {
+			server, listed := stats.Servers[[2]string{backend, id}]
+			switch up := known.State == messages.ProbePassing; {
+			case !listed:
+			case monitored.Monitor.Type == messages.MonitorPing:
+				if decided(known.State) && server.Down == up {
+					ms.corrections = append(ms.corrections, ServerHealth{backend, id, up})
+				}
+			case !decided(known.State) && server.Down && server.Outcome == messages.ProbeUnanswered && m.warmingUp(m.now):
+				ms.corrections = append(ms.corrections, ServerHealth{backend, id, true})
+			default:
+				known.State, known.Detail = healthOf(server, known)
+			}
+		}
+		m.setHealth(id, known.State, known.Detail)
+	}
+}
+
+// healthOf takes the outcome of a server's last check only if HAProxy's state of the server agrees with it.
+// Otherwise the member has not been checked yet, or is on its way up or down.
+func healthOf(server master.Server, known messages.ProbeResult) (messages.ProbeState, string) {
+	switch passed := server.Outcome == messages.ProbePassing; {
+	case server.Outcome != "" && passed != server.Down:
+		return server.Outcome, server.Detail
+	case server.Down && (!decided(known.State) || known.State == messages.ProbePassing):
+		return messages.ProbeFailing, "has not passed enough checks yet"
+	case !server.Down && decided(known.State) && known.State != messages.ProbePassing:
+		return messages.ProbePassing, ""
+	}
+	return known.State, known.Detail
+}
+
+// awaitingFirstChecks reports whether a worker that has just started has yet to check some member.
+func (m *Machine) awaitingFirstChecks() bool {
+	unchecked := func(id string) bool {
+		return !decided(m.members.health[id].State) && m.members.pings.members[id] == nil
+	}
+	return slices.ContainsFunc(m.members.ids, unchecked) && !m.due(m.loading.startedAt.Add(firstChecks))
+}

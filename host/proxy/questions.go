@@ -1,0 +1,92 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"ovnlb/host/haproxy/master"
+	"ovnlb/host/proxy/life"
+)
+
+func (a *actor) client() master.Client {
+	process := a.process
+	working := func(asked int) bool { return life.AnswerIsComing(process.Activities(), asked) }
+	return master.Client{Directory: a.directory.path, UID: a.directory.uid, Working: working}
+}
+
+// ask puts a question to one of HAProxy's processes. If no answer comes, it asks the kernel how that process is.
+func (a *actor) ask(number int, question func(context.Context, master.Client, *life.Answer) error) {
+	process, client := a.process, a.client()
+	a.begin(func(ctx context.Context) life.Event {
+		var answer life.Answer
+		err := question(ctx, client, &answer)
+		if err != nil {
+			answer.Overdue = errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, master.ErrBusy)
+			answer.Activity = process.Activities()[number]
+		}
+		return life.Finished{Result: answer, Err: err}
+	})
+}
+
+func (a *actor) listWorkers() {
+	a.ask(master.Number, func(ctx context.Context, client master.Client, answer *life.Answer) (err error) {
+		answer.Workers, err = client.Processes(ctx)
+		return err
+	})
+}
+
+func (a *actor) readWorker(e life.ReadWorker) {
+	a.ask(e.Worker, func(ctx context.Context, client master.Client, answer *life.Answer) (err error) {
+		if e.Info {
+			answer.Info, err = client.Info(ctx, e.Worker)
+		}
+		if err == nil {
+			answer.Stats, err = client.Stats(ctx, e.Worker, e.Servers)
+		}
+		return err
+	})
+}
+
+func (a *actor) setHealth(e life.SetHealth) {
+	client := a.client()
+	a.begin(func(ctx context.Context) life.Event {
+		for _, server := range e.Servers {
+			if err := client.SetHealth(ctx, e.Worker, server.Backend, server.MemberID, server.Up); err != nil {
+				return life.Finished{Err: err} // The next poll finds what is left to do.
+			}
+		}
+		return life.Finished{}
+	})
+}
+
+func (a *actor) pollLoad(e life.PollLoad) {
+	process, client := a.process, a.client()
+	a.begin(func(ctx context.Context) life.Event {
+		var result life.LoadPolled
+		var err error
+		if result.Workers, err = client.Processes(ctx); err == nil {
+			result.Digest = successorsDigest(ctx, client, result.Workers, e.Previous)
+		}
+		if e.Activities {
+			result.Activities = process.Activities()
+		}
+		result.Output = process.TakeOutput()
+		return life.Finished{Result: result, Err: err}
+	})
+}
+
+// successorsDigest is empty until a new worker answers, and the previous one takes no new connections.
+func successorsDigest(ctx context.Context, client master.Client, workers master.Processes, previous int) string {
+	if workers.Current == previous || workers.Current == 0 {
+		return ""
+	}
+	if slices.Contains(workers.Old, previous) {
+		if info, err := client.Info(ctx, previous); err == nil && !info.Stopping {
+			return ""
+		}
+	}
+	info, _ := client.Info(ctx, workers.Current) // A worker that is still starting does not answer.
+	return info.Digest
+}
