@@ -2,12 +2,12 @@ package proxy
 
 import (
 	"context"
-	"io"
 	"sync"
 	"time"
 
 	"ovnlb/actors/supervisor"
 	"ovnlb/host/haproxy"
+	"ovnlb/host/haproxy/master"
 	"ovnlb/host/jail"
 	"ovnlb/host/namespace"
 	"ovnlb/host/proxy/life"
@@ -39,9 +39,11 @@ type actor struct {
 	// These are the things that effects work on. Each pointer is nil while there is no such thing.
 	directory *directory
 	process   *jail.Process
-	held      map[int]io.Closer
-	space     *namespace.Namespace
-	bound     []namespace.Device
+	// session serves the polls of the current worker, and those in held keep stopping workers from exiting.
+	session *master.Session
+	held    map[int]*master.Session
+	space   *namespace.Namespace
+	bound   []namespace.Device
 
 	tasks      map[*task]context.CancelFunc
 	running    sync.WaitGroup
@@ -70,7 +72,7 @@ func (h *Host) Producer(id string, forgotten func()) supervisor.Producer {
 		last = &actor{
 			host: h, self: self, id: id, forgotten: forgotten,
 			machine: life.New(life.Config{ProxyID: id, Host: h.name, Limits: h.config.Limits, Problem: h.problem}),
-			held:    map[int]io.Closer{}, tasks: map[*task]context.CancelFunc{},
+			held:    map[int]*master.Session{}, tasks: map[*task]context.CancelFunc{},
 		}
 		return last
 	}
@@ -159,6 +161,8 @@ func (a *actor) carryOut(effect life.Effect) life.Event {
 		a.listWorkers()
 	case life.ReadWorker:
 		a.readWorker(e)
+	case life.PollWorker:
+		a.pollWorker(e)
 	case life.PollLoad:
 		a.pollLoad(e)
 	case life.SetHealth:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"syscall"
 	"time"
 
@@ -46,6 +45,7 @@ func (a *actor) forgetProcess() {
 	for worker := range a.held {
 		a.releaseWorker(worker)
 	}
+	a.closeSession()
 	a.process = nil
 }
 
@@ -105,12 +105,13 @@ func (a *actor) drain(e life.Drain) {
 // signal sends the master a signal that makes the current worker stop, unless ready fails or postpones it.
 func (a *actor) signal(signal syscall.Signal, hold bool, ready func(context.Context) (life.Signalled, error)) {
 	process, client := a.process, a.client()
+	a.closeSession() // Only a worker that the machine knows to be held may be kept from exiting.
 	a.beginThen(func(ctx context.Context) func() life.Event {
-		var held io.Closer
+		var held *master.Session
 		result, err := ready(ctx)
 		if err == nil && !result.Postponed {
 			if hold {
-				held, err = client.Hold(ctx, result.Workers.Current)
+				held, err = client.Connect(ctx, result.Workers.Current)
 				a.logError(err) // Without the hold, only the last second's counts can be lost.
 			}
 			err = process.Signal(signal)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ovnlb/host/haproxy/master"
+	"ovnlb/host/jail"
 	"ovnlb/host/proxy/life"
 )
 
@@ -16,18 +17,60 @@ func (a *actor) client() master.Client {
 	return master.Client{Directory: a.directory.path, UID: a.directory.uid, Working: working}
 }
 
-// ask puts a question to one of HAProxy's processes. If no answer comes, it asks the kernel how that process is.
+// ask puts a question to one of HAProxy's processes through the master.
 func (a *actor) ask(number int, question func(context.Context, master.Client, *life.Answer) error) {
 	process, client := a.process, a.client()
 	a.begin(func(ctx context.Context) life.Event {
 		var answer life.Answer
 		err := question(ctx, client, &answer)
-		if err != nil {
-			answer.Overdue = errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, master.ErrBusy)
-			answer.Activity = process.Activities()[number]
-		}
-		return life.Finished{Result: answer, Err: err}
+		return answered(process, number, answer, err)
 	})
+}
+
+// answered asks the kernel how a process is if that has not answered.
+func answered(process *jail.Process, number int, answer life.Answer, err error) life.Event {
+	if err != nil {
+		answer.Overdue = errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, master.ErrBusy)
+		answer.Activity = process.Activities()[number]
+	}
+	return life.Finished{Result: answer, Err: err}
+}
+
+// pollWorker keeps its session for the next poll, unless that would keep a stopping worker from exiting.
+func (a *actor) pollWorker(e life.PollWorker) {
+	a.closeSessionUnless(e.Worker)
+	process, client, session := a.process, a.client(), a.session
+	a.beginThen(func(ctx context.Context) func() life.Event {
+		var answer life.Answer
+		var err error
+		if session == nil {
+			session, err = client.Connect(ctx, e.Worker)
+		}
+		if err == nil {
+			answer.Stats, err = session.Stats(ctx, e.Servers)
+		}
+		event := answered(process, e.Worker, answer, err)
+		return func() life.Event {
+			if a.session = session; !answer.Stats.Listening {
+				a.closeSession()
+			}
+			return event
+		}
+	})
+}
+
+// closeSessionUnless lets go of a worker that someone else's reload has replaced.
+func (a *actor) closeSessionUnless(worker int) {
+	if a.session != nil && a.session.Worker() != worker {
+		a.closeSession()
+	}
+}
+
+func (a *actor) closeSession() {
+	if a.session != nil {
+		a.session.Close()
+		a.session = nil
+	}
 }
 
 func (a *actor) listWorkers() {
@@ -38,6 +81,7 @@ func (a *actor) listWorkers() {
 }
 
 func (a *actor) readWorker(e life.ReadWorker) {
+	a.closeSessionUnless(e.Worker)
 	a.ask(e.Worker, func(ctx context.Context, client master.Client, answer *life.Answer) (err error) {
 		if e.Info {
 			answer.Info, err = client.Info(ctx, e.Worker)

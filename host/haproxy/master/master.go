@@ -141,24 +141,6 @@ func (c Client) WouldForget(ctx context.Context, worker int) (bool, error) {
 	return err == nil && flags&learnedFromBoth != learnedFromBoth, err
 }
 
-// Hold keeps the current worker from exiting until the result is closed. A worker that has been told
-// to stop would otherwise leave with its last client, and take its last counts with it.
-func (c Client) Hold(ctx context.Context, worker int) (io.Closer, error) {
-	conn, err := c.dial(ctx, haproxy.WorkerSocket)
-	if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if _, err = io.WriteString(conn, "prompt\n"); err == nil {
-		_, err = c.awaitAnswer(conn, worker).Read(make([]byte, 64))
-	}
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
 func (c Client) askWorker(ctx context.Context, worker int, command string) (string, error) {
 	return c.ask(ctx, worker, fmt.Sprintf("@!%d %s", worker, command))
 }

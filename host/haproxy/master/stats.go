@@ -38,15 +38,23 @@ type Server struct {
 
 // Stats leaves the servers out unless they are asked for.
 func (c Client) Stats(ctx context.Context, worker int, servers bool) (Stats, error) {
+	answer, err := c.askWorker(ctx, worker, statsCommand(servers))
+	if err != nil {
+		return Stats{}, err
+	}
+	return statsOf(worker, answer)
+}
+
+func statsCommand(servers bool) string {
 	const frontendRows, serverRows = 1, 4
 	rows := frontendRows
 	if servers {
 		rows |= serverRows
 	}
-	answer, err := c.askWorker(ctx, worker, fmt.Sprintf("show stat -1 %d -1", rows))
-	if err != nil {
-		return Stats{}, err
-	}
+	return fmt.Sprintf("show stat -1 %d -1", rows)
+}
+
+func statsOf(worker int, answer string) (Stats, error) {
 	stats, err := parseStats(answer)
 	if err != nil {
 		return Stats{}, fmt.Errorf("reading the statistics of worker %d: %w", worker, err)

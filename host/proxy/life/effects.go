@@ -44,6 +44,12 @@ type (
 		Worker        int
 		Info, Servers bool
 	}
+	// PollWorker asks the current worker for its counters, without the master. Its result is an Answer.
+	PollWorker struct {
+		effect
+		Worker  int
+		Servers bool
+	}
 	// SetHealth marks servers as up or down.
 	SetHealth struct {
 		effect

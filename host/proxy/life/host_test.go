@@ -164,11 +164,18 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 	case ReadWorker:
 		return h.ask(e.Worker, func(answer *Answer) {
 			w := h.running.workers[e.Worker]
-			answer.Stats = master.Stats{Listening: !w.Stopping, Listeners: maps.Clone(w.listeners), Servers: maps.Clone(h.servers)}
+			answer.Stats = h.stats(w)
 			if e.Info {
 				answer.Info = w.Info
 			}
 		})
+	case PollWorker:
+		if h.running == nil || h.running.workers[e.Worker] == nil {
+			return Finished{Result: Answer{}, Err: errors.New("connection refused")}, 0
+		} else if activity, hung := h.running.hung[e.Worker]; hung {
+			return missed(activity, activity)
+		}
+		return Finished{Result: Answer{Stats: h.stats(h.running.workers[e.Worker])}}, 0
 	case SetHealth:
 		for _, server := range e.Servers {
 			h.servers[[2]string{server.Backend, server.MemberID}] = master.Server{Down: !server.Up}
@@ -269,16 +276,25 @@ func (h *host) ask(number int, fill func(*Answer)) (Event, time.Duration) {
 		return Finished{Result: Answer{}, Err: errors.New("no such process")}, 0
 	}
 	for _, process := range []int{master.Number, number} {
-		missed := Answer{Overdue: true, Activity: h.running.hung[number]}
-		if activity, hung := h.running.hung[process]; hung && activity.Runnable {
-			return Finished{Result: missed, Err: master.ErrBusy}, 30 * time.Second
-		} else if hung {
-			return Finished{Result: missed, Err: os.ErrDeadlineExceeded}, master.Patience
+		if cause, hung := h.running.hung[process]; hung {
+			return missed(cause, h.running.hung[number])
 		}
 	}
 	var answer Answer
 	fill(&answer)
 	return Finished{Result: answer}, 0
+}
+
+func missed(cause, asked jail.Activity) (Event, time.Duration) {
+	answer := Answer{Overdue: true, Activity: asked}
+	if cause.Runnable {
+		return Finished{Result: answer, Err: master.ErrBusy}, 30 * time.Second
+	}
+	return Finished{Result: answer, Err: os.ErrDeadlineExceeded}, master.Patience
+}
+
+func (h *host) stats(w *worker) master.Stats {
+	return master.Stats{Listening: !w.Stopping, Listeners: maps.Clone(w.listeners), Servers: maps.Clone(h.servers)}
 }
 
 func (h *host) probe(target Target, timeout time.Duration) (Reply, time.Duration) {

@@ -36,7 +36,7 @@ func TestFirstStart(t *testing.T) {
 	s.muted = false
 	s.say("At rest it wakes once a second, for one question to HAProxy and one round of probes.")
 	s.wait(2 * time.Second)
-	assert.Len(t, emitted[ReadWorker](s), 2)
+	assert.Len(t, emitted[PollWorker](s), 2)
 	assert.Len(t, emitted[ProbeNeighbours](s), 2)
 	assert.Len(t, s.effects, 4+len(emitted[SetTimer](s)))
 }
@@ -87,7 +87,7 @@ func TestSlowCheck(t *testing.T) {
 	s.say("HAProxy is polled while a check runs, and is started again if it dies.")
 	s.change()
 	s.wait(5 * time.Second)
-	assert.Len(t, emitted[ReadWorker](s), 5)
+	assert.Equal(t, 5, len(emitted[PollWorker](s))+len(emitted[ReadWorker](s)))
 	s.crashHAProxy()
 	s.wait(time.Second)
 	s.requireServes("r1")
@@ -182,11 +182,17 @@ func TestHangs(t *testing.T) {
 	clear(s.running.hung)
 	s.wait(time.Minute)
 
-	s.say("A master that is stopped is down within 3 seconds, and is replaced.")
-	s.running.hung[master.Number] = jail.Activity{Stopped: true}
+	s.say("A worker that is stopped is down within 3 seconds, and is replaced.")
+	s.running.hung[s.running.Current] = jail.Activity{Stopped: true}
 	s.wait(3 * time.Second)
 	assert.False(t, s.state.Up)
 	s.wait(5 * time.Second)
+	s.requireServes("r2")
+	assert.Contains(t, emitted[Count](s), Count{Froze})
+
+	s.say("So is a master, which is asked only every 10 seconds.")
+	s.running.hung[master.Number] = jail.Activity{Stopped: true}
+	s.wait(listInterval + 8*time.Second)
 	s.requireServes("r2")
 	assert.Contains(t, emitted[Count](s), Count{Froze})
 
@@ -208,7 +214,7 @@ func TestHangs(t *testing.T) {
 	assert.True(t, s.state.Settled)
 
 	s.say("A question that fails because HAProxy has exited is no sign of a hang.")
-	s.running.hung[master.Number] = jail.Activity{}
+	s.running.hung[s.running.Current] = jail.Activity{}
 	s.wait(1500 * time.Millisecond)
 	s.crashHAProxy()
 	s.wait(3 * time.Second)

@@ -182,6 +182,7 @@ func (m *Machine) reloadSignalled(result Signalled, err error) {
 	switch {
 	case err != nil:
 		m.planFailed(m.loading.current.plan, err)
+		m.process.poll.listedAt = time.Time{} // The master may be what has failed.
 	case result.Postponed:
 		m.loading.current, m.loading.postponedUntil = nil, m.now.Add(pollInterval/2)
 	default:

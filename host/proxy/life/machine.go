@@ -135,6 +135,8 @@ func (m *Machine) finished(e Finished) {
 		m.workersListed(e.Result.(Answer), e.Err)
 	case ReadWorker:
 		m.workerRead(effect, e.Result.(Answer), e.Err)
+	case PollWorker:
+		m.workerPolled(e.Result.(Answer), e.Err)
 	case Start:
 		m.started(e.Err)
 	case Reload:

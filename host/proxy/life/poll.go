@@ -10,19 +10,18 @@ import (
 	"ovnlb/host/haproxy/master"
 )
 
-// listInterval is the longest that a proxy at rest goes without a look at the master's list of workers.
+// listInterval is the longest that a proxy at rest goes without a question to the master. Clients do not depend
+// on the master, and its exit is noticed at once.
 const listInterval = 10 * time.Second
 
-// poll is one round of questions to HAProxy. At rest it is a single one, for the current worker's counters. That goes
-// through the master, so an answer shows that both are alive. Anything unusual makes the round list the workers.
+// poll is one round of questions to HAProxy. At rest it is a single one, for the current worker's counters.
+// Anything unusual makes the round ask the master for its workers, and then each of those.
 type poll struct {
 	// began is when the last round did, and askedAt when its last question was put.
 	began, askedAt time.Time
 	// listed is the master's list from listedAt. It counts only once the current worker has answered too.
 	listed   master.Processes
 	listedAt time.Time
-	// short means that the round has not listed the workers.
-	short bool
 	// next has the questions that the round has yet to put.
 	next []Effect
 }
@@ -39,10 +38,9 @@ func (m *Machine) beginPoll() {
 	if !m.due(aligned(p.poll.began.Add(interval))) {
 		return
 	}
-	p.poll.began = m.now
-	p.poll.short = p.answering && !p.draining && !lingering && m.since(p.poll.listedAt) < listInterval
-	if p.poll.next = []Effect{ListWorkers{}}; p.poll.short {
-		p.poll.next = []Effect{m.readCurrent(p.workers.Current)}
+	p.poll.began, p.poll.next = m.now, []Effect{ListWorkers{}}
+	if p.answering && !p.draining && !lingering && m.since(p.poll.listedAt) < listInterval {
+		p.poll.next = []Effect{PollWorker{Worker: p.workers.Current, Servers: len(m.members.monitored) > 0}}
 	}
 	m.continuePoll()
 }
@@ -54,21 +52,29 @@ func (m *Machine) continuePoll() {
 	}
 }
 
-func (m *Machine) readCurrent(worker int) ReadWorker {
-	p := m.process
-	return ReadWorker{
-		Worker: worker, Info: worker != p.workers.Current || p.held[worker], Servers: len(m.members.monitored) > 0,
+func (m *Machine) workerPolled(answer Answer, err error) {
+	switch p := m.process; {
+	case answer.Overdue:
+		m.pollMissed(p.workers.Current, answer, err)
+	case !answer.Stats.Listening: // Someone else may have reloaded HAProxy.
+		p.poll.next = []Effect{ListWorkers{}}
+	default:
+		m.count(p.workers.Current, answer)
+		m.readChecks(answer.Stats)
 	}
 }
 
 func (m *Machine) workersListed(answer Answer, err error) {
 	p := m.process
-	p.poll.listed, p.poll.listedAt, p.poll.short = answer.Workers, m.now, false
+	p.poll.listed, p.poll.listedAt = answer.Workers, m.now
 	switch {
 	case err != nil:
 		m.pollMissed(master.Number, answer, err)
 	case answer.Workers.Current != 0:
-		p.poll.next = []Effect{m.readCurrent(answer.Workers.Current)}
+		worker := answer.Workers.Current
+		p.poll.next = []Effect{ReadWorker{
+			Worker: worker, Info: worker != p.workers.Current || p.held[worker], Servers: len(m.members.monitored) > 0,
+		}}
 	case p.draining || m.record.Wanted.Retiring: // Only earlier workers are left.
 		p.draining = true
 		m.pollAnswered()
@@ -80,10 +86,8 @@ func (m *Machine) workersListed(answer Answer, err error) {
 func (m *Machine) workerRead(asked ReadWorker, answer Answer, err error) {
 	p := m.process
 	switch {
-	case !p.poll.short && asked.Worker != p.poll.listed.Current:
+	case asked.Worker != p.poll.listed.Current:
 		m.oldWorkerRead(asked.Worker, answer, err)
-	case p.poll.short && !answer.Overdue && (err != nil || !answer.Stats.Listening):
-		p.poll.next = []Effect{ListWorkers{}} // Someone else may have reloaded HAProxy.
 	case err != nil:
 		m.pollMissed(asked.Worker, answer, err)
 	default:
@@ -93,9 +97,7 @@ func (m *Machine) workerRead(asked ReadWorker, answer Answer, err error) {
 		}
 		m.count(asked.Worker, answer)
 		m.readChecks(answer.Stats)
-		if !p.poll.short {
-			m.pollAnswered()
-		}
+		m.pollAnswered()
 	}
 }
 

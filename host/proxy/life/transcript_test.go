@@ -206,7 +206,7 @@ func (s *story) schedule(event Event, after time.Duration) {
 
 func routine(effect Effect) bool {
 	switch effect.(type) {
-	case SetTimer, ListWorkers, ReadWorker, PollLoad, ProbeNeighbours, MeasureLatency, Ping, Announce, Enter,
+	case SetTimer, ListWorkers, ReadWorker, PollWorker, PollLoad, ProbeNeighbours, MeasureLatency, Ping, Announce, Enter,
 		AcquireSlot, ReleaseSlot, SyncFiles, VerifyFiles, Wire, SaveMembers:
 		return true
 	}
