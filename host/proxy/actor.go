@@ -173,8 +173,8 @@ func (a *actor) carryOut(effect life.Effect) life.Event {
 		a.announce()
 	case life.Ping:
 		a.ping(e)
-	case life.ProbeNeighbours:
-		a.probeNeighbours(e)
+	case life.ProbeReachability:
+		a.probeReachability(e)
 	case life.MeasureLatency:
 		a.measureLatency(e)
 	case life.Shutdown:

@@ -34,7 +34,7 @@ func (a *actor) ping(e life.Ping) {
 	})
 }
 
-func (a *actor) probeNeighbours(e life.ProbeNeighbours) {
+func (a *actor) probeReachability(e life.ProbeReachability) {
 	space := a.space
 	a.begin(func(ctx context.Context) life.Event {
 		replies := make([]life.Reply, len(e.Targets))
@@ -48,7 +48,7 @@ func (a *actor) probeNeighbours(e life.ProbeNeighbours) {
 			}
 		}
 		probing.Wait()
-		return life.NeighboursProbed{Probe: e.Probe, Replies: replies}
+		return life.ReachabilityProbed{Probe: e.Probe, Replies: replies}
 	})
 }
 

@@ -9,22 +9,16 @@ import (
 )
 
 // Effect is something for the proxy's actor to do.
+//
+//sumtype:decl
 type Effect interface{ isEffect() }
-
-type effect struct{}
-
-func (effect) isEffect() {}
 
 // Exclusive effects use HAProxy or the files that it reads. One runs at a time, and each ends with a Finished event.
 type (
 	// Open reads the proxy's directory and finds its HAProxy. Its result is Opened.
-	Open struct {
-		effect
-		Create bool
-	}
+	Open struct{ Create bool }
 	// SyncFiles makes the directory hold these secrets and this record. Its result is FilesSynced.
 	SyncFiles struct {
-		effect
 		Record  Record
 		Secrets messages.Secrets
 		Needed  []messages.SecretID
@@ -32,38 +26,28 @@ type (
 		Keep map[string]bool
 	}
 	// VerifyFiles fails if a file of this configuration is lost or damaged.
-	VerifyFiles struct {
-		effect
-		Files Files
-	}
+	VerifyFiles struct{ Files Files }
 	// ListWorkers asks the master. Its result is an Answer.
-	ListWorkers struct{ effect }
+	ListWorkers struct{}
 	// ReadWorker asks a worker to describe itself, if Info is set, and then for its counters. Its result is an Answer.
 	ReadWorker struct {
-		effect
 		Worker        int
 		Info, Servers bool
 	}
 	// PollWorker asks the current worker for its counters, without the master. Its result is an Answer.
 	PollWorker struct {
-		effect
 		Worker  int
 		Servers bool
 	}
 	// SetHealth marks servers as up or down.
 	SetHealth struct {
-		effect
 		Worker  int
 		Servers []ServerHealth
 	}
 	// Start installs a configuration and runs HAProxy. It does not wait for a worker.
-	Start struct {
-		effect
-		Files Files
-	}
+	Start struct{ Files Files }
 	// Reload installs a configuration and signals the master. Its result is Signalled.
 	Reload struct {
-		effect
 		Files Files
 		// Hold asks to keep the current worker from exiting before its last counts are in.
 		Hold bool
@@ -74,35 +58,29 @@ type (
 	}
 	// PollLoad looks for a worker other than Previous. Its result is LoadPolled.
 	PollLoad struct {
-		effect
 		Previous   int
 		Activities bool
 	}
 	// Drain holds the current worker, and tells HAProxy to finish its connections. Its result is Signalled.
-	Drain struct {
-		effect
-		Worker int
-	}
+	Drain struct{ Worker int }
 	// Kill ends HAProxy at once, and releases every worker that is held.
-	Kill struct{ effect }
+	Kill struct{}
 	// Shutdown ends all of the proxy's processes and deletes its keys, whether or not the proxy is open.
-	Shutdown struct{ effect }
+	Shutdown struct{}
 	// Remove takes away the ports, the namespace and the directory.
-	Remove struct{ effect }
+	Remove struct{}
 )
 
 // These effects run beside all others, and each has an event of its own.
 type (
 	// Wire makes the namespace, ports and routes match a specification.
 	Wire struct {
-		effect
 		Proxy *messages.Proxy
 		// KeepOldPorts means that a worker may still use a port which the specification no longer has.
 		KeepOldPorts bool
 	}
 	// MakePlan finds out how much of a specification HAProxy takes.
 	MakePlan struct {
-		effect
 		Wanted         *messages.Proxy
 		Previous       haproxy.Plan
 		ExpectsSecrets bool
@@ -112,46 +90,40 @@ type (
 	// SaveTraffic saves the ledger before it sends the reports, so that no later run can report less.
 	// It must be carried out before the next Step, which may change the ledger.
 	SaveTraffic struct {
-		effect
 		Ledger  Ledger
 		Reports []messages.Traffic
 	}
 	// Ping probes a member under a PING monitor, for which HAProxy has no check.
 	Ping struct {
-		effect
 		Probe    int
 		MemberID string
 		Target   Target
 		Timeout  time.Duration
 	}
-	// ProbeNeighbours probes the front gateways and the peers, all at once.
-	ProbeNeighbours struct {
-		effect
+	// ProbeReachability probes the front gateways and the peers, all at once.
+	ProbeReachability struct {
 		Probe   int
 		Targets []Target
 		Timeout time.Duration
 	}
 	// MeasureLatency probes twice and keeps the quicker reply, since one that ends an outage is late too.
 	MeasureLatency struct {
-		effect
 		Target  Target
 		Timeout time.Duration
 	}
 	// AcquireSlot joins the line of the host's proxies that want to start or reload, which takes a processor each.
-	AcquireSlot struct{ effect }
+	AcquireSlot struct{}
 	// SetTimer replaces the timer.
 	SetTimer struct{ At time.Time }
 )
 
-func (SetTimer) isEffect() {}
-
 // These effects have no answer.
 type (
 	// CancelPlan makes a MakePlan end soon.
-	CancelPlan  struct{ effect }
-	ReleaseSlot struct{ effect }
+	CancelPlan  struct{}
+	ReleaseSlot struct{}
 	// Announce tells the subnets of the bound ports about their addresses.
-	Announce struct{ effect }
+	Announce struct{}
 	// ReleaseWorker lets a worker exit, and KillWorker ends one.
 	ReleaseWorker struct{ Worker int }
 	KillWorker    struct{ Worker int }
@@ -161,23 +133,13 @@ type (
 	ReportProxy  struct{ State messages.ProxyState }
 	ReportMember struct{ Result messages.ProbeResult }
 	// Forget says that the proxy is gone, and that its actor has no order any more.
-	Forget struct{ effect }
+	Forget struct{}
 	// Enter names the actor's state for operators.
 	Enter    struct{ State string }
 	Log      struct{ Text string }
 	LogError struct{ Err error }
 	Count    struct{ Metric Metric }
 )
-
-func (ReleaseWorker) isEffect() {}
-func (KillWorker) isEffect()    {}
-func (SaveMembers) isEffect()   {}
-func (ReportProxy) isEffect()   {}
-func (ReportMember) isEffect()  {}
-func (Enter) isEffect()         {}
-func (Log) isEffect()           {}
-func (LogError) isEffect()      {}
-func (Count) isEffect()         {}
 
 // Metric is something that the agent counts over all its proxies.
 type Metric string
@@ -208,3 +170,39 @@ type Target struct {
 	Type    messages.MonitorType
 	Address netip.AddrPort
 }
+
+func (Open) isEffect()              {}
+func (SyncFiles) isEffect()         {}
+func (VerifyFiles) isEffect()       {}
+func (ListWorkers) isEffect()       {}
+func (ReadWorker) isEffect()        {}
+func (PollWorker) isEffect()        {}
+func (SetHealth) isEffect()         {}
+func (Start) isEffect()             {}
+func (Reload) isEffect()            {}
+func (PollLoad) isEffect()          {}
+func (Drain) isEffect()             {}
+func (Kill) isEffect()              {}
+func (Shutdown) isEffect()          {}
+func (Remove) isEffect()            {}
+func (Wire) isEffect()              {}
+func (MakePlan) isEffect()          {}
+func (SaveTraffic) isEffect()       {}
+func (Ping) isEffect()              {}
+func (ProbeReachability) isEffect() {}
+func (MeasureLatency) isEffect()    {}
+func (AcquireSlot) isEffect()       {}
+func (SetTimer) isEffect()          {}
+func (CancelPlan) isEffect()        {}
+func (ReleaseSlot) isEffect()       {}
+func (Announce) isEffect()          {}
+func (ReleaseWorker) isEffect()     {}
+func (KillWorker) isEffect()        {}
+func (SaveMembers) isEffect()       {}
+func (ReportProxy) isEffect()       {}
+func (ReportMember) isEffect()      {}
+func (Forget) isEffect()            {}
+func (Enter) isEffect()             {}
+func (Log) isEffect()               {}
+func (LogError) isEffect()          {}
+func (Count) isEffect()             {}

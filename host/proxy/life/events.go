@@ -15,41 +15,28 @@ import (
 //sumtype:decl
 type Event interface{ isEvent() }
 
-type event struct{}
-
-func (event) isEvent() {}
-
 type (
 	// Ordered replaces the order before it. It also comes when the proxy's interfaces in Open vSwitch have changed.
 	Ordered struct {
-		event
 		// Proxy is nil while no daemon says what the proxy should be. It then goes on as it was.
 		Proxy  *messages.Proxy
 		Remove bool
 	}
 	// Receipted says how much of a listener's traffic Octavia has.
-	Receipted struct {
-		event
-		Receipt messages.Receipt
-	}
+	Receipted struct{ Receipt messages.Receipt }
 	// Tick answers SetTimer.
-	Tick struct{ event }
+	Tick struct{}
 	// Granted answers AcquireSlot.
-	Granted struct{ event }
+	Granted struct{}
 	// Exited says that HAProxy's master has ended, and what it has printed last.
-	Exited struct {
-		event
-		Output string
-	}
+	Exited struct{ Output string }
 	// Finished ends an exclusive effect. It has a Result, even with an error, if that effect names one.
 	Finished struct {
-		event
 		Result any
 		Err    error
 	}
 	// Wired answers Wire.
 	Wired struct {
-		event
 		// Namespace is its inode if it has just been opened, and Created says whether it had to be made.
 		Namespace uint64
 		Created   bool
@@ -61,33 +48,24 @@ type (
 	}
 	// Planned answers MakePlan.
 	Planned struct {
-		event
 		Plan haproxy.Plan
 		Err  error
 	}
 	// TrafficSaved answers SaveTraffic.
-	TrafficSaved struct {
-		event
-		Err error
-	}
+	TrafficSaved struct{ Err error }
 	// Pinged answers Ping.
 	Pinged struct {
-		event
 		Probe    int
 		MemberID string
 		Outcome  probe.Outcome
 	}
-	// NeighboursProbed answers ProbeNeighbours, with one reply for each of its targets.
-	NeighboursProbed struct {
-		event
+	// ReachabilityProbed answers ProbeReachability, with one reply for each of its targets.
+	ReachabilityProbed struct {
 		Probe   int
 		Replies []Reply
 	}
 	// LatencyMeasured answers MeasureLatency.
-	LatencyMeasured struct {
-		event
-		Reply Reply
-	}
+	LatencyMeasured struct{ Reply Reply }
 )
 
 // Reply is the outcome of probing a gateway or a peer. Took is zero unless the probe has passed.
@@ -139,3 +117,16 @@ type (
 		Activities map[int]jail.Activity
 	}
 )
+
+func (Ordered) isEvent()            {}
+func (Receipted) isEvent()          {}
+func (Tick) isEvent()               {}
+func (Granted) isEvent()            {}
+func (Exited) isEvent()             {}
+func (Finished) isEvent()           {}
+func (Wired) isEvent()              {}
+func (Planned) isEvent()            {}
+func (TrafficSaved) isEvent()       {}
+func (Pinged) isEvent()             {}
+func (ReachabilityProbed) isEvent() {}
+func (LatencyMeasured) isEvent()    {}

@@ -83,7 +83,8 @@ func (h *host) load(config haproxy.Config) {
 		h.current().Stopping, r.Old = true, append(slices.Clone(r.Old), r.Current)
 	}
 	r.last++
-	r.Current, r.workers[r.last] = r.last, &worker{Info: master.Info{Digest: config.Digest}, listeners: map[string]master.Listener{}}
+	r.Current = r.last
+	r.workers[r.last] = &worker{Info: master.Info{Digest: config.Digest}, listeners: map[string]master.Listener{}}
 	for line := range strings.Lines(config.Text) {
 		if id, is := strings.CutPrefix(strings.TrimSpace(line), "frontend "); is && messages.ValidID(id) {
 			h.current().listeners[id] = master.Listener{}
@@ -205,13 +206,14 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 	case MeasureLatency:
 		reply, took := h.probe(e.Target, e.Timeout)
 		return LatencyMeasured{Reply: reply}, took
-	case ProbeNeighbours:
-		probed := NeighboursProbed{Probe: e.Probe}
+	case ProbeReachability:
+		probed := ReachabilityProbed{Probe: e.Probe}
 		for _, target := range e.Targets {
 			reply, one := h.probe(target, e.Timeout)
 			probed.Replies, took = append(probed.Replies, reply), max(took, one)
 		}
 		return probed, took
+	default: // The others leave the host as it is.
 	}
 	return nil, 0
 }
@@ -234,7 +236,9 @@ func (h *host) sync(e SyncFiles, err error) (result FilesSynced) {
 	}
 	if err == nil {
 		h.record = e.Record
-		maps.DeleteFunc(h.secrets, func(id messages.SecretID, _ bool) bool { return e.Keep != nil && !e.Keep[haproxy.SecretFile(id)] })
+		maps.DeleteFunc(h.secrets, func(id messages.SecretID, _ bool) bool {
+			return e.Keep != nil && !e.Keep[haproxy.SecretFile(id)]
+		})
 	}
 	return result
 }

@@ -37,8 +37,24 @@ func TestFirstStart(t *testing.T) {
 	s.say("At rest it wakes once a second, for one question to HAProxy and one round of probes.")
 	s.wait(2 * time.Second)
 	assert.Len(t, emitted[PollWorker](s), 2)
-	assert.Len(t, emitted[ProbeNeighbours](s), 2)
+	assert.Len(t, emitted[ProbeReachability](s), 2)
 	assert.Len(t, s.effects, 4+len(emitted[SetTimer](s)))
+
+	s.everything = false
+	s.wait(idleAfter)
+	polls := func() int {
+		s.effects = nil
+		s.wait(20 * time.Second)
+		return len(emitted[PollWorker](s)) + len(emitted[ReadWorker](s))
+	}
+	s.say("With no client for 30 seconds it does so half as often.")
+	assert.Equal(t, 10, polls())
+	assert.Len(t, emitted[ProbeReachability](s), 10)
+
+	s.say("One open connection is enough to end that.")
+	s.carry(1, 1)
+	s.wait(2 * idleAfter)
+	assert.Equal(t, 20, polls())
 }
 
 func TestChanges(t *testing.T) {
@@ -183,6 +199,8 @@ func TestHangs(t *testing.T) {
 	s.wait(time.Minute)
 
 	s.say("A worker that is stopped is down within 3 seconds, and is replaced.")
+	s.carry(1, 0)
+	s.wait(idlePoll)
 	s.running.hung[s.running.Current] = jail.Activity{Stopped: true}
 	s.wait(3 * time.Second)
 	assert.False(t, s.state.Up)

@@ -15,6 +15,10 @@ const (
 	// pollInterval is how often a proxy at rest is polled, and quickPoll how often one that is about to change.
 	pollInterval = time.Second
 	quickPoll    = 100 * time.Millisecond
+	// idlePoll takes the place of pollInterval once a proxy has had no client for idleAfter. Most of a host's proxies
+	// are like that, and polls are nearly all that they cost. It delays only the first sign of a failure.
+	idlePoll  = 2 * time.Second
+	idleAfter = 30 * time.Second
 	// retryDelay follows work that has failed.
 	retryDelay = 2 * time.Second
 	// auditInterval is how often files, devices and routes are checked when nothing has changed.
@@ -62,17 +66,17 @@ type Machine struct {
 
 // proxy is the part of the state that a removal wipes out.
 type proxy struct {
-	record     Record
-	files      files
-	network    network
-	planning   planning
-	process    *process // It is nil while no HAProxy runs.
-	loading    loading
-	members    members
-	neighbours neighbours
-	traffic    traffic
-	reporting  reporting
-	removal    removal
+	record       Record
+	files        files
+	network      network
+	planning     planning
+	process      *process // It is nil while no HAProxy runs.
+	loading      loading
+	members      members
+	reachability reachability
+	traffic      traffic
+	reporting    reporting
+	removal      removal
 }
 
 func New(config Config) *Machine { return &Machine{config: config} }
@@ -111,8 +115,8 @@ func (m *Machine) take(event Event) {
 		m.trafficSaved(e)
 	case Pinged:
 		m.pinged(e)
-	case NeighboursProbed:
-		m.neighboursProbed(e)
+	case ReachabilityProbed:
+		m.reachabilityProbed(e)
 	case LatencyMeasured:
 		m.latencyMeasured(e)
 	case Finished:
@@ -172,7 +176,7 @@ func (m *Machine) advance() {
 		m.inTurn(m.advanceKill, m.advanceVerification, m.advanceFiles, m.advanceLoad, m.advanceMembers,
 			m.continuePoll, m.advanceWiring, m.advanceRetirement, m.advanceChange, m.releaseUnusedSlot, m.beginPoll)
 		m.advancePings()
-		m.advanceNeighbours()
+		m.advanceReachability()
 		m.advanceTraffic()
 		m.report()
 	}

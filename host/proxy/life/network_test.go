@@ -43,7 +43,7 @@ func TestPorts(t *testing.T) {
 	assert.False(t, s.state.Up)
 }
 
-func TestNeighbours(t *testing.T) {
+func TestReachability(t *testing.T) {
 	const peer = "10.0.0.3"
 	s := transcribe(t).serving(func(p *messages.Proxy) {
 		p.Peers = []messages.Peer{{ID: "peer", Address: netip.MustParseAddr(peer)}}
@@ -61,7 +61,7 @@ func TestNeighbours(t *testing.T) {
 	assert.False(t, s.state.Up)
 	assert.Empty(t, s.state.Peers)
 
-	s.say("Neighbours that have become slow are measured with more patience, and are then waited for.")
+	s.say("A gateway and a peer that have become slow are measured with more patience, and are then waited for.")
 	clear(s.silent)
 	s.latency = 2 * time.Second
 	s.wait(30 * time.Second)

@@ -26,12 +26,20 @@ type poll struct {
 	next []Effect
 }
 
+// interval is the time between two polls, or two rounds of probes, of which the last has gone well or not.
+func (m *Machine) interval(well bool) time.Duration {
+	if well && m.since(m.traffic.activeAt) >= idleAfter {
+		return idlePoll
+	}
+	return pollInterval
+}
+
 func (m *Machine) beginPoll() {
 	p := m.process
 	if p == nil || p.doomed || m.loading.current != nil {
 		return
 	}
-	interval, age, lingering := pollInterval, m.since(p.loadedAt), len(p.held)+len(p.workers.Old) > 0
+	interval, age, lingering := m.interval(p.answering && !p.draining), m.since(p.loadedAt), len(p.held)+len(p.workers.Old) > 0
 	if age < firstChecks && len(m.members.monitored) > 0 || age < 2*firstChecks && lingering {
 		interval = quickPoll
 	}
@@ -164,7 +172,10 @@ func (m *Machine) oldWorkerRead(worker int, answer Answer, err error) {
 // stopped listening before it was asked for them, and has no connection.
 func (m *Machine) count(worker int, answer Answer) {
 	t := &m.traffic
-	t.changed = t.ledger.add(worker, answer.Stats.Listeners) || t.changed
+	changed := t.ledger.add(worker, answer.Stats.Listeners)
+	if t.changed = t.changed || changed; changed || t.ledger.active(worker) > 0 {
+		t.activeAt = m.now
+	}
 	if m.process.held[worker] && answer.Info.Stopping && t.ledger.active(worker) == 0 {
 		m.saveTraffic()
 		m.release(worker)

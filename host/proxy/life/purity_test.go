@@ -46,7 +46,7 @@ func TestPackageHasNoIOClockLockOrGoroutine(t *testing.T) {
 			case *ast.GoStmt, *ast.ChanType:
 				t.Errorf("%s has a goroutine or a channel", name)
 			case *ast.SelectorExpr:
-				if from, ok := node.X.(*ast.Ident); ok && from.Obj == nil && imported[from.Name] != "" {
+				if from, ok := node.X.(*ast.Ident); ok && imported[from.Name] != "" {
 					assert.Regexp(t, "^("+imported[from.Name]+")$", node.Sel.Name, name)
 				}
 			}

@@ -26,6 +26,7 @@ func (m *Machine) report() {
 	switch m.awaited.(type) {
 	case SyncFiles, VerifyFiles: // These take a moment, and a revision must not be reported before they are done.
 		return
+	default:
 	}
 	if m.pickingUp() {
 		return
@@ -60,7 +61,7 @@ func (m *Machine) pickingUp() bool {
 		return false
 	}
 	cannotProbe := !m.network.open && m.network.err != nil
-	return !p.polled() || p.answering && !cannotProbe && m.neighbours.gateways.State() == messages.ProbePending
+	return !p.polled() || p.answering && !cannotProbe && m.reachability.gateways.State() == messages.ProbePending
 }
 
 // activity names the actor's state.
@@ -105,7 +106,7 @@ func (m *Machine) reportNoProxy(err error) {
 
 // obstacle says why the proxy is not up, and is empty if it is.
 func (m *Machine) obstacle() string {
-	switch p, port, gateways := m.process, m.unboundFront(), m.neighbours.gateways.State(); {
+	switch p, port, gateways := m.process, m.unboundFront(), m.reachability.gateways.State(); {
 	case port != "":
 		return "ovn-controller has not bound port " + port
 	case p == nil || p.ending() || m.loading.current != nil && !m.loading.current.reload:

@@ -12,13 +12,13 @@ import (
 
 const never = time.Duration(0)
 
-// judgedAfter polls a silent process for an hour. Between two polls it runs for as long as its activity says.
-func judgedAfter(each jail.Activity, judge func(s silence, began time.Time) bool) time.Duration {
+// givenUpAfter polls a silent process for an hour. Between two polls it runs for as long as its activity says.
+func givenUpAfter(each jail.Activity, giveUp func(s silence, began time.Time) bool) time.Duration {
 	began, s, activity := time.Unix(1000, 0), silence{}, each
 	for now := began; now.Sub(began) < time.Hour; activity.Ran += each.Ran {
 		asked := now
 		now = now.Add(master.Patience)
-		if s = s.add(asked, now, activity); judge(s, began) {
+		if s = s.add(asked, now, activity); giveUp(s, began) {
 			return now.Sub(began)
 		}
 	}
@@ -40,8 +40,8 @@ func TestOnlyAProcessThatWillNotGoOnIsGivenUp(t *testing.T) {
 		"in an endless loop":        {jail.Activity{Runnable: true, Ran: 2 * second}, 122 * second, 10 * minute},
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.Equal(t, c.serving, judgedAfter(c.activity, func(s silence, _ time.Time) bool { return s.frozen() }))
-			assert.Equal(t, c.loading, judgedAfter(c.activity, func(s silence, began time.Time) bool {
+			assert.Equal(t, c.serving, givenUpAfter(c.activity, func(s silence, _ time.Time) bool { return s.frozen() }))
+			assert.Equal(t, c.loading, givenUpAfter(c.activity, func(s silence, began time.Time) bool {
 				return LoadWatch{began, s}.Stalled()
 			}))
 		})

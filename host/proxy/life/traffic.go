@@ -23,6 +23,8 @@ type traffic struct {
 	// changed means that the ledger has changed since the last save was begun, at savedAt.
 	changed bool
 	savedAt time.Time
+	// activeAt is when a worker was last seen to be new, or to have a client.
+	activeAt time.Time
 	// saving counts the saves under way, and failed says whether the last one failed.
 	saving int
 	failed bool

@@ -173,7 +173,8 @@ func (s *story) step(event Event) {
 	}
 	_, isOrder := event.(Ordered)
 	if !s.muted && (s.everything || isOrder || len(lines) > 0) {
-		fmt.Fprintf(&s.text, "%9s  %s\n%s", s.now.Sub(epoch).Round(time.Millisecond), describe(reflect.ValueOf(event)), strings.Join(lines, ""))
+		fmt.Fprintf(&s.text, "%9s  %s\n%s", s.now.Sub(epoch).Round(time.Millisecond),
+			describe(reflect.ValueOf(event)), strings.Join(lines, ""))
 	}
 	if s.reap() {
 		s.running = nil
@@ -193,6 +194,7 @@ func (s *story) carryOut(effect Effect) {
 		s.slots--
 	case Start, Reload:
 		require.Equal(s.t, 1, s.slots, "a load needs a slot")
+	default:
 	}
 	if event, took := s.answer(reflect.TypeOf(effect).Name(), effect); event != nil {
 		s.schedule(event, took)
@@ -206,11 +208,12 @@ func (s *story) schedule(event Event, after time.Duration) {
 
 func routine(effect Effect) bool {
 	switch effect.(type) {
-	case SetTimer, ListWorkers, ReadWorker, PollWorker, PollLoad, ProbeNeighbours, MeasureLatency, Ping, Announce, Enter,
+	case SetTimer, ListWorkers, ReadWorker, PollWorker, PollLoad, ProbeReachability, MeasureLatency, Ping, Announce, Enter,
 		AcquireSlot, ReleaseSlot, SyncFiles, VerifyFiles, Wire, SaveMembers:
 		return true
+	default:
+		return false
 	}
-	return false
 }
 
 // emitted returns the effects of one kind since the last sentence.

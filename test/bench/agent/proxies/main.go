@@ -21,8 +21,8 @@ import (
 const (
 	isolatedVariable = "OVNLB_BENCH_ISOLATED"
 	hostName         = "bench"
-	// warmUp lets the quick polls and the announcements of new proxies end.
-	warmUp = 10 * time.Second
+	// warmUp is longer than the agent takes to find that a proxy has no clients.
+	warmUp = 35 * time.Second
 	// memoryNeeded is a generous guess for one proxy, with its namespace and devices.
 	memoryNeeded = 20 << 20
 )

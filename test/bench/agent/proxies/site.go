@@ -82,9 +82,9 @@ func answer(listener net.Listener) error {
 	}
 }
 
-// probeHealthPorts asks each proxy once a second, as the agent of its peer would.
+// probeHealthPorts asks each proxy every 2 s, as the agent of an idle peer would.
 func probeHealthPorts(ctx context.Context) {
-	pace := time.NewTicker(time.Second / time.Duration(*count))
+	pace := time.NewTicker(2 * time.Second / time.Duration(*count))
 	defer pace.Stop()
 	for proxy := 0; ctx.Err() == nil; proxy = (proxy + 1) % *count {
 		<-pace.C
