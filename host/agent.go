@@ -72,6 +72,8 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 	}
 	a.metrics = newMetrics(a, prometheus.NewRegistry())
 	a.supervisor = supervisor.New(log, func(kind string) { a.metrics.restarts.WithLabelValues(kind).Inc() })
+	// A series must exist at zero for its first increase to show.
+	a.supervisor.OnKind(func(kind string) { a.metrics.restarts.WithLabelValues(kind) })
 	local := vswitch.New(config.OVSDB, a.host, func() {
 		a.wiring.Nudge(switchChanged{})
 		a.dispatcher.Nudge(switchChanged{})

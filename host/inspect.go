@@ -100,8 +100,5 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 		}
 	}
 	m.probes.WithLabelValues(discarded)
-	for _, kind := range []string{kindUplink, kindWiring, kindProber, kindDispatcher, kindProxy} {
-		m.restarts.WithLabelValues(kind)
-	}
 	return m
 }

@@ -34,6 +34,8 @@ func (l *ledger) note(host string, traffic messages.Traffic) {
 		case m.ProxyID != traffic.ProxyID || m.host != host:
 		case m.Epoch != traffic.Epoch:
 			m.Active, m.ended = 0, true
+		case m.ended && traffic.Total.Connections < m.Total.Connections:
+			m.Epoch = "" // The agent has withdrawn the listener, and counts from zero now that it is back.
 		default:
 			// A receipt may not have reached the agent yet.
 			traffic.Counted = combine(traffic.Counted, m.Counted, func(a, b uint64) uint64 { return max(a, b) })

@@ -65,6 +65,21 @@ func TestStatisticsNeverFall(t *testing.T) {
 	}
 }
 
+func TestAListenerThatReturnsCountsFromZero(t *testing.T) {
+	l := newLedger()
+	carried := func(connections uint64) {
+		l.note("a", messages.Traffic{ProxyID: "x", ListenerID: "l", Epoch: "0", Total: messages.Counters{Connections: connections}})
+		l.markSent("l", l.due(nil)["l"])
+	}
+	carried(10)
+	l.note("a", messages.Traffic{ProxyID: "x", ListenerID: "l"})
+
+	carried(3)
+	carried(12)
+
+	require.EqualValues(t, 22, l.sent["l"].Connections)
+}
+
 func TestOnlyProxiesOnLiveHostsHaveConnections(t *testing.T) {
 	l, both := newLedger(), map[string]bool{"a": true, "b": true}
 	l.note("a", messages.Traffic{ProxyID: "x", ListenerID: "l", Epoch: "0", Active: 2})

@@ -10,11 +10,14 @@ import (
 	"strconv"
 	"strings"
 
+	"ovnlb/host/haproxy"
 	"ovnlb/messages"
 )
 
 // Stats are one worker's, since it started.
 type Stats struct {
+	// Listening is false once the worker has been told to stop.
+	Listening bool
 	Listeners map[string]Listener
 	// Servers are by backend and name.
 	Servers map[[2]string]Server
@@ -35,15 +38,23 @@ type Server struct {
 
 // Stats leaves the servers out unless they are asked for.
 func (c Client) Stats(ctx context.Context, worker int, servers bool) (Stats, error) {
+	answer, err := c.askWorker(ctx, worker, statsCommand(servers))
+	if err != nil {
+		return Stats{}, err
+	}
+	return statsOf(worker, answer)
+}
+
+func statsCommand(servers bool) string {
 	const frontendRows, serverRows = 1, 4
 	rows := frontendRows
 	if servers {
 		rows |= serverRows
 	}
-	answer, err := c.askWorker(ctx, worker, fmt.Sprintf("show stat -1 %d -1", rows))
-	if err != nil {
-		return Stats{}, err
-	}
+	return fmt.Sprintf("show stat -1 %d -1", rows)
+}
+
+func statsOf(worker int, answer string) (Stats, error) {
 	stats, err := parseStats(answer)
 	if err != nil {
 		return Stats{}, fmt.Errorf("reading the statistics of worker %d: %w", worker, err)
@@ -60,7 +71,7 @@ func parseStats(answer string) (Stats, error) {
 	reader.LazyQuotes, reader.FieldsPerRecord = true, -1
 	columns, err := reader.Read()
 	reader.ReuseRecord = true
-	stats := Stats{map[string]Listener{}, map[[2]string]Server{}}
+	stats := Stats{Listeners: map[string]Listener{}, Servers: map[[2]string]Server{}}
 	for err == nil {
 		var row []string
 		if row, err = reader.Read(); err == nil {
@@ -78,12 +89,14 @@ func parseStats(answer string) (Stats, error) {
 	return Stats{}, errors.New("they are malformed")
 }
 
-func (s Stats) add(field func(name string) string) {
+func (s *Stats) add(field func(name string) string) {
 	number := func(name string) uint64 {
 		value, _ := strconv.ParseUint(field(name), 10, 64)
 		return value
 	}
 	switch section := field("pxname"); {
+	case section == haproxy.HealthFrontend:
+		s.Listening = field("status") == "OPEN"
 	case field("type") == "0" && messages.ValidID(section):
 		s.Listeners[strings.Clone(section)] = Listener{messages.Counters{
 			BytesIn: number("bin"), BytesOut: number("bout"), Connections: number("stot"),
