@@ -279,11 +279,15 @@ func (n *node) order(assignment *assignment) {
 // fallSilent makes the daemon one that does not hold the lock.
 func (n *node) fallSilent() { n.order(nil) }
 
-// serve assigns a proxy, and waits until it is up with that revision.
+// serve assigns a proxy, and waits until it is up with that revision and with any secrets that go with it.
 func (n *node) serve(proxy messages.Proxy) messages.ProxyState {
 	n.t.Helper()
 	revision := n.assign(proxy)
-	return n.await(proxy, func(s messages.ProxyState) bool { return s.Up && s.Revision.Digest == revision.Digest })
+	return n.await(proxy, func(s messages.ProxyState) bool {
+		coming := slices.ContainsFunc(s.Wanted, func(id messages.SecretID) bool { return proxy.Secrets[id] != "" })
+		planning := len(s.Wanted) == 0 && slices.ContainsFunc(s.Rejected, func(r messages.Rejection) bool { return r.AwaitsSecret })
+		return s.Up && s.Revision.Digest == revision.Digest && !coming && !planning
+	})
 }
 
 func (n *node) await(proxy messages.Proxy, condition func(messages.ProxyState) bool) (state messages.ProxyState) {

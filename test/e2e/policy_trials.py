@@ -9,8 +9,10 @@ import os
 import time
 
 import pytest
+from stack import daemon
 from stack.balancer import Balancer, query
 from stack.graph import http, in_order, pool, rule
+from stack.rest import id_of
 from stack.waiting import eventually
 from stack.web import Way
 
@@ -21,10 +23,10 @@ PATIENCE = 300 + POLICIES**2 / 30
 
 
 @contextlib.contextmanager
-def timed(step):
+def timed(step, policies=POLICIES):
     began = time.monotonic()
     yield
-    print(f"{POLICIES} policies, {step}: {time.monotonic() - began:.0f} s")
+    print(f"{policies} policies, {step}: {time.monotonic() - began:.0f} s")
 
 
 def settle(balancer):
@@ -63,3 +65,45 @@ def test_many_policies_become_active(cloud, make, monkeypatch):
         api.delete(balancer.path, cascade=True)
         settle(balancer)
     assert not balancer.exists()
+
+
+def insert_policies(listener_id, count):
+    """Stands in for adding them one at a time, which takes Octavia's API many hours."""
+    query(
+        f"""insert into l7policy (id, name, listener_id, project_id, action, position, enabled,
+            provisioning_status, operating_status, created_at)
+        select uuid(), seq, id, project_id, 'REJECT', seq, 1, 'ACTIVE', 'ONLINE', utc_timestamp()
+        from listener, seq_1_to_{count} where id = %(id)s""",
+        id=listener_id,
+    )
+    query(
+        """insert into l7rule (id, l7policy_id, project_id, type, compare_type, value, invert,
+            enabled, provisioning_status, operating_status, created_at)
+        select uuid(), id, project_id, 'PATH', 'EQUAL_TO', concat('/', name), 0,
+            1, 'ACTIVE', 'ONLINE', utc_timestamp()
+        from l7policy where listener_id = %(id)s""",
+        id=listener_id,
+    )
+
+
+def test_the_thousandth_policy_becomes_active(cloud, make, monkeypatch):
+    monkeypatch.setattr("stack.rest.TIMEOUT", PATIENCE)
+    listener = http(80, pool("web", make.sites(cloud.web1)))
+    balancer = make.balancer(cloud.front, listener, provider="ovnlb")
+    listener_id, way = id_of(balancer.listener(80)), Way(cloud.near, balancer.vip)
+    insert_policies(listener_id, 999)
+    with timed("a sync", 999):
+        daemon.command("sync", balancer.id)
+    eventually(lambda: way.outcomes(80, "/999"), {403})
+
+    with timed("Octavia's API takes the last", 1000):
+        last = {"action": "REJECT", "rules": [rule("PATH", "EQUAL_TO", "/1000")]}
+        balancer.api.create("l7policies", listener_id=listener_id, **last)
+    with timed("it becomes ACTIVE", 1000):
+        settle(balancer)
+
+    outcomes = [way.outcomes(80, f"/{i}") for i in (1, 1000, 1001)]
+    assert outcomes == [{403}, {403}, {"web1"}]
+    query("delete from l7rule")
+    query("delete from l7policy")
+    daemon.command("sync", balancer.id)
