@@ -111,6 +111,9 @@ func filters(lb messages.LoadBalancer, frontendIPs []netip.Addr, h attachments, 
 }
 
 // denial matches a listener's unwanted packets of one family, if there can be any. It may need a set.
+//
+// Open vSwitch gives a fragment the port 0 until connection tracking has reassembled it, which on a
+// provider network happens only in the router, after the filter. So the match includes that port.
 func denial(id string, listener messages.Listener, f family, frontendIPs []netip.Addr, inline bool) (match string, set SourceSet) {
 	targets := slices.DeleteFunc(slices.Clone(frontendIPs), func(address netip.Addr) bool { return !f.all.Contains(address) })
 	if len(targets) == 0 || len(listener.AllowedCIDRs) == 0 {
@@ -118,7 +121,7 @@ func denial(id string, listener messages.Listener, f family, frontendIPs []netip
 	}
 	denied := complement(f.all, listener.AllowedCIDRs)
 	for first := range denied {
-		match = fmt.Sprintf("%s.dst == %s && %s.dst == %d", f.field, braced(targets), listener.Protocol, listener.Port)
+		match = fmt.Sprintf("%s.dst == %s && %s.dst == {0, %d}", f.field, braced(targets), listener.Protocol, listener.Port)
 		switch {
 		case first == f.all:
 			return match, set

@@ -136,8 +136,8 @@ func TestFiltersComeWithWhateverExposesAListener(t *testing.T) {
 	require.Contains(t, plan.Rows[0].New.VIPs, "203.0.113.50:80")
 	require.Len(t, plan.AddFilters, 3)
 
-	const v4 = "ip4.dst == {10.0.1.100, 203.0.113.50} && tcp.dst == 80 && ip4.src == {0.0.0.0/2, 128.0.0.0/1}"
-	const v6 = "ip6.dst == {fd00:1::64} && tcp.dst == 80"
+	const v4 = "ip4.dst == {10.0.1.100, 203.0.113.50} && tcp.dst == {0, 80} && ip4.src == {0.0.0.0/2, 128.0.0.0/1}"
+	const v6 = "ip6.dst == {fd00:1::64} && tcp.dst == {0, 80}"
 	var rules []string
 	for _, filter := range r.state.Filters {
 		rules = append(rules, filter.String())

@@ -74,15 +74,17 @@ func (w *world) auditFilters(lb *cloud.LoadBalancer) (findings []Finding) {
 			family := map[bool]string{false: "ip4", true: "ip6"}[isIPv6(front)]
 			for source, allowed := range sources(listener, isIPv6(front)) {
 				for _, e := range entrances {
-					p := packet{
-						family + ".src": source.String(), family + ".dst": front, "outport": e.routerPortID,
-						strings.ToLower(listener.Protocol) + ".dst": strconv.Itoa(listener.Port),
+					port := strings.ToLower(listener.Protocol) + ".dst"
+					p := packet{family + ".src": source.String(), family + ".dst": front, "outport": e.routerPortID}
+					dropped := func(number int) bool {
+						p[port] = strconv.Itoa(number)
+						return slices.ContainsFunc(own, func(f filter) bool {
+							return f.networkID == e.networkID && f.direction == e.direction && f.matches(p)
+						})
 					}
-					dropped := slices.ContainsFunc(own, func(f filter) bool {
-						return f.networkID == e.networkID && f.direction == e.direction && f.matches(p)
-					})
-					if dropped == allowed {
-						findings = append(findings, Finding{WrongFilter, lb.ID, fmt.Sprintf("%v at %v: dropped is %t", p, e, dropped)})
+					// A fragment shows the port 0.
+					if dropped(listener.Port) == allowed || !allowed && !dropped(0) {
+						findings = append(findings, Finding{WrongFilter, lb.ID, fmt.Sprintf("%v at %v: dropped is %t", p, e, allowed)})
 					}
 				}
 			}
