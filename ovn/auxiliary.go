@@ -15,6 +15,9 @@ func (u *update) listAuxiliary(row *balancerRow) {
 	if row.OnTrial() {
 		u.trials[row] = true
 	}
+	if row.Flushes() {
+		u.flushes[row] = uptime()
+	}
 	u.wake(id, messages.CauseTopology)
 }
 
@@ -24,6 +27,7 @@ func (u *update) unlistAuxiliary(row *balancerRow) {
 	}
 	u.auxiliaryOf.remove(row.helps, row.UUID)
 	delete(u.trials, row)
+	delete(u.flushes, row)
 	u.wake(row.helps, messages.CauseTopology)
 	row.helps, row.Role = "", ""
 }

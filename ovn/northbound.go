@@ -1,6 +1,8 @@
 package ovn
 
 import (
+	"time"
+
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
 	"ovnlb/ovn/ovsdb"
@@ -62,7 +64,8 @@ type northbound struct {
 	interested  sparseIndex[string]   // by lb.Interest
 	auxiliaryOf index[string, string] // rows, by load balancer
 	trials      map[*balancerRow]bool
-	interests   []lb.Interest // a buffer
+	flushes     map[*balancerRow]time.Duration // the uptime at which each flush row last changed
+	interests   []lb.Interest                  // a buffer
 
 	datapaths map[string]*datapath
 	named     index[string, *datapath]
@@ -96,7 +99,7 @@ func newNorthbound() *northbound {
 		decode: lb.Decode, withAgents: map[string]*balancer{}, agentPorts: map[*port]bool{},
 		rows: map[string]*balancerRow{}, checks: map[string]*lb.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
-		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{},
+		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{}, flushes: map[*balancerRow]time.Duration{},
 		datapaths: map[string]*datapath{}, named: index[string, *datapath]{},
 		holders: index[string, *datapath]{}, parents: map[rowID]*datapath{},
 		ports: map[rowID]*port{}, portsByID: map[string]*port{}, portsAt: newSparseIndex[*port](),

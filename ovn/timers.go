@@ -21,7 +21,7 @@ func (d *Databases) hostPatience() time.Duration {
 	return cmp.Or(d.HostCheckInterval, defaultHostPatience)
 }
 
-// keepTime announces what changes by time alone: hosts that fall silent, and trials of monitors.
+// keepTime announces what changes by time alone: hosts that fall silent, trials of monitors, and flush rows.
 func (d *Databases) keepTime(ctx context.Context) {
 	for range ticks(ctx) {
 		if !d.sb.State().Connected { // no answer can arrive meanwhile
@@ -32,6 +32,9 @@ func (d *Databases) keepTime(ctx context.Context) {
 		wakes := d.north.membersOn(d.south.review(d.south.clock, d.hostPatience()))
 		for row := range d.north.trials {
 			wakes = append(wakes, messages.Wake{LoadBalancerID: row.helps, Cause: messages.CauseHealth})
+		}
+		for row := range d.north.flushes {
+			wakes = append(wakes, messages.Wake{LoadBalancerID: row.helps, Cause: messages.CauseTopology})
 		}
 		if len(wakes) > 0 {
 			d.revision++

@@ -72,6 +72,9 @@ func (v View) attached(uuids []string) []lb.Row {
 	rows := v.north.rowsOf(uuids)
 	for i := range rows {
 		row := &rows[i]
+		if changed, flushes := v.north.flushes[v.north.rows[row.UUID]]; flushes {
+			row.Age = max(0, v.south.clock-changed)
+		}
 		for _, holder := range v.north.holders[row.UUID] {
 			if holder.router {
 				row.Routers = append(row.Routers, holder.name)
@@ -112,6 +115,11 @@ func (v View) Switch(networkID string) (exists, provider bool) {
 		}
 	}
 	return false, false
+}
+
+func (v View) DropsOneWayTCP(networkID string) bool {
+	return v.north.globalOptions["use_ct_inv_match"] != "false" &&
+		slices.ContainsFunc(v.north.named[lb.SwitchName(networkID)], func(d *datapath) bool { return d.physical() })
 }
 
 func (v View) Interfaces(networkID string) []lb.RouterPort {

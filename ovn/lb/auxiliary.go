@@ -19,6 +19,10 @@ const (
 	purposeTrial = "trial"
 	// purposeDrain rows keep the connections of members that have left vips.
 	purposeDrain = "drain"
+	// purposeFlush rows move the UDP flows that have stayed on a member after it left vips.
+	purposeFlush = "flush"
+	// purposeReply rows make a gateway translate the replies that members send in fragments.
+	purposeReply = "reply"
 	// purposeRouter rows stand in for a main row on one router, whose name ends their role.
 	purposeRouter = "router"
 
@@ -26,6 +30,8 @@ const (
 	// arpDelay is the time that every chassis gets to install the flow that answers ARP for a probe's source.
 	arpDelay = 2 * time.Second
 )
+
+var purposes = []string{purposeProbe, purposeTrial, purposeDrain, purposeFlush, purposeReply, purposeRouter}
 
 // AuxiliaryName names an auxiliary row. Since no id has an underscore, the first release does not
 // take the row for a load balancer.
@@ -56,12 +62,20 @@ func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) Row {
 }
 
 // auxiliaries returns the auxiliary rows that one main row needs.
-func (r renderer) auxiliaries(main Row, pools []assessment) (rows []Row) {
+func (r renderer) auxiliaries(main, old Row, pools []assessment) (rows []Row) {
 	if r.world.RollingBack() {
 		return nil
 	}
-	rows = append(r.probeRows(main, pools), r.routerRows(main)...)
-	return append(rows, r.drainRows(main, pools)...)
+	return slices.Concat(r.probeRows(main, pools), r.routerRows(main), r.drainRows(main, pools),
+		r.replyRows(main, pools), r.flushRows(main, old))
+}
+
+// loopback is the address of keys that no client is meant to reach.
+func loopback(ipv4 bool) netip.Addr {
+	if ipv4 {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	return netip.IPv6Loopback()
 }
 
 func (r renderer) probeRows(main Row, pools []assessment) (rows []Row) {
@@ -110,11 +124,7 @@ func (r renderer) addProbes(row *Row, members []messages.Member, mappings, optio
 	if len(backends) == 0 {
 		return
 	}
-	nowhere := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	if members[0].Address.Is6() {
-		nowhere = netip.IPv6Loopback()
-	}
-	key := netip.AddrPortFrom(nowhere, uint16(1+len(row.VIPs))).String()
+	key := netip.AddrPortFrom(loopback(members[0].Address.Is4()), uint16(1+len(row.VIPs))).String()
 	row.VIPs[key] = strings.Join(sorted(backends), ",")
 	row.Checks = append(row.Checks, Check{VIP: key, Options: options})
 }
@@ -145,9 +155,10 @@ func (r renderer) firstTarget(
 
 // drainRows lists the members that may still have connections under a port that no listener uses.
 // A router translates a member's replies back only while some row on it lists that member. The key's
-// check has no mappings, so OVN drops new connections to it.
+// check has no mappings, so OVN drops new connections to it. OVN ignores the checks of an SCTP row,
+// so there the key has a loopback address instead of the VIP.
 func (r renderer) drainRows(main Row, pools []assessment) []Row {
-	if main.Protocol != messages.TCP { // UDP flows are meant to move, and OVN ignores SCTP's checks
+	if main.Protocol == messages.UDP { // UDP flows are meant to move
 		return nil
 	}
 	var idle []messages.Member
@@ -176,12 +187,52 @@ func (r renderer) drainRows(main Row, pools []assessment) []Row {
 				backends = append(backends, member.Endpoint().String())
 			}
 		}
-		if key := netip.AddrPortFrom(frontendIP, port).String(); len(backends) > 0 {
+		switch key := netip.AddrPortFrom(frontendIP, port).String(); {
+		case len(backends) == 0:
+		case main.Protocol == messages.SCTP:
+			row.VIPs[netip.AddrPortFrom(loopback(frontendIP.Is4()), port).String()] = strings.Join(sorted(backends), ",")
+		default:
 			row.VIPs[key] = strings.Join(sorted(backends), ",")
 			row.Checks = append(row.Checks, Check{VIP: key})
 		}
 	}
 	if len(row.VIPs) == 0 {
+		return nil
+	}
+	return []Row{row}
+}
+
+// replyRows lists the members' addresses without ports. A gateway recognises a member's reply by its
+// source address and port, but Open vSwitch sees no port in a fragment, so a large reply would leave
+// with the member's own address. A key without a port makes the gateway go by the address alone.
+//
+// All that a listed member sends out then passes the gateway's chassis, which would break a distributed
+// floating IP. So IPv4 members are listed only while their floating IPs are centralised anyway.
+func (r renderer) replyRows(main Row, pools []assessment) []Row {
+	if main.Protocol == messages.TCP { // TCP makes its segments fit the path
+		return nil
+	}
+	row := r.newAuxiliary(purposeReply, main.Protocol)
+	for _, ipv4 := range []bool{true, false} {
+		var addresses []string
+		for _, a := range pools {
+			for _, member := range a.Members {
+				if a.open && member.Address.Is4() == ipv4 && r.hasFrontendFor(member) {
+					addresses = append(addresses, member.Address.String())
+				}
+			}
+		}
+		if len(addresses) > 0 && (!ipv4 || r.centralises()) {
+			row.VIPs[loopback(ipv4).String()] = strings.Join(sorted(addresses), ",")
+		}
+	}
+	idle := slices.DeleteFunc(slices.Clone(r.rivals), func(rival rival) bool { return rival.needed })
+	for _, router := range withoutRivals(r.attachments.routers, idle) {
+		if r.hasGateway(router) {
+			row.Routers = append(row.Routers, router)
+		}
+	}
+	if len(row.VIPs) == 0 || len(row.Routers) == 0 {
 		return nil
 	}
 	return []Row{row}
@@ -207,8 +258,7 @@ func identify(due, present []Row, facts Facts) []Row {
 		}
 	}
 	for _, old := range present {
-		known := slices.Contains([]string{purposeProbe, purposeTrial, purposeDrain, purposeRouter}, old.purpose())
-		if !known && !facts.RollingBack() {
+		if !slices.Contains(purposes, old.purpose()) && !facts.RollingBack() {
 			due = append(due, old)
 		}
 	}

@@ -64,10 +64,12 @@ func Explain(state State, stored Stored, world World, evidence Evidence) (explan
 			} else {
 				e.health(member, port)
 			}
+			e.vlans(port)
 			if pool.Proxied() {
 				e.proxies(member, port)
 			} else {
 				e.routes(member, port)
+				e.fragments(member)
 				e.installation()
 				e.securityGroups(member, port)
 			}
@@ -101,6 +103,7 @@ func newExplainer(state State, stored Stored, pool messages.Pool, world World, e
 	}
 	for _, row := range state.Auxiliary {
 		e.onTrial = e.onTrial || row.OnTrial() && row.Protocol == pool.Protocol
+		e.hasReplyRow = e.hasReplyRow || row.purpose() == purposeReply && row.Protocol == pool.Protocol
 		if row.purpose() == purposeRouter && row.Protocol == pool.Protocol {
 			e.row.Routers = slices.Concat(e.row.Routers, row.Routers)
 		}
@@ -138,6 +141,8 @@ type explainer struct {
 	evidence Evidence
 	onTrial  bool
 	byAgents bool
+	// hasReplyRow means that gateways translate the pool's replies even if they come in fragments.
+	hasReplyRow bool
 	// candidates says of each member of the pool whether it is meant to serve.
 	candidates []bool
 	// listed holds the backends of the row, and installed those that ovn-northd has passed on.

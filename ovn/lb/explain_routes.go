@@ -55,6 +55,33 @@ func (e *explainer) routes(member messages.Member, port Port) {
 	e.checked("the way to it and back")
 }
 
+// fragments notes when nothing works around a gateway's failure to translate a reply in fragments.
+func (e *explainer) fragments(member messages.Member) {
+	floats := len(floatingIPs(e.vipsFor(member.Address), e.world).all()) > 0
+	if e.pool.Protocol == messages.TCP || e.hasReplyRow || !floats || len(e.Obstacles) > 0 && !e.Partial {
+		return
+	}
+	remedy := "`ovnlb sync`"
+	if e.world.RollingBack() {
+		remedy = "`ovnlb prepare-rollback --cancel`"
+	}
+	e.note(true, "its replies that are larger than the MTU do not reach clients of the floating IP, "+
+		"because OVN does not translate their fragments; %s works around that", remedy)
+}
+
+// vlans notes when the VIP or the member is on a VLAN network, and OVN lacks the option that TCP needs there.
+func (e *explainer) vlans(member Port) {
+	networks := []string{member.NetworkID}
+	for _, vip := range e.stored.Intent.VIPs {
+		port, _ := e.world.Port(vip.PortID)
+		networks = append(networks, port.NetworkID)
+	}
+	affected := slices.ContainsFunc(networks, func(id string) bool { return carries(id, e.world) && e.world.DropsOneWayTCP(id) })
+	e.note(affected && e.pool.Protocol == messages.TCP,
+		"on a VLAN or flat network, OVN drops the TCP connections whose two directions cross different chassis: "+
+			"an operator prevents that with `ovn-nbctl set NB_Global . options:use_ct_inv_match=false`")
+}
+
 // routersAt lists the routers that have a port in a subnet and can answer for an address there.
 func (e *explainer) routersAt(networkID string, address netip.Addr) (routers []string) {
 	for _, port := range e.world.Interfaces(networkID) {

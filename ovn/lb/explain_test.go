@@ -2,6 +2,7 @@ package lb
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,5 +50,14 @@ func TestSecurityGroupsAreExplained(t *testing.T) {
 			assert.Contains(t, got.Obstacles[0], c.obstacle, c.match)
 			assert.Equal(t, add+c.ranges+" sg", got.Remedies[0], c.match)
 		}
+	}
+}
+
+func TestExplainNamesTheOptionThatTCPNeedsOnAVLAN(t *testing.T) {
+	r := create(web(member("m1", "b", 11)), plain)
+	for networkID, named := range map[string]bool{"A": true, "B": true, "C": false} {
+		r.strictVLAN = networkID
+		notes := Explain(r.state, r.stored(), r.world(), Evidence{})[0].Notes
+		assert.Equal(t, named, strings.Contains(strings.Join(notes, "\n"), "use_ct_inv_match"), networkID)
 	}
 }

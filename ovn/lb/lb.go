@@ -58,6 +58,8 @@ type Row struct {
 	Checks          []Check           `json:"health_checks"`
 	Switches        []string          `json:"switches"`
 	Routers         []string          `json:"routers"`
+	// Age is how long this process has seen a flush row unchanged. It is zero for other rows.
+	Age time.Duration `json:"-"`
 }
 
 // Check is a Load_Balancer_Health_Check row. One that is still to be inserted has no UUID.
@@ -109,6 +111,9 @@ type Facts interface {
 	HashesIPv6() bool
 	// OwnedVIPPortsWork reports whether OVN leaves ARP for the address of a port that is down to the router.
 	OwnedVIPPortsWork() bool
+	// DropsOneWayTCP reports whether a network is a flat or VLAN one, on which a chassis drops a TCP
+	// connection that it sees in one direction only.
+	DropsOneWayTCP(networkID string) bool
 	// RollingBack reports whether the operator has asked for rows that need no auxiliary ones.
 	RollingBack() bool
 }

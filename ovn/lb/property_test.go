@@ -120,6 +120,10 @@ func TestTheOrderOfRequestsLeavesNoTrace(t *testing.T) {
 		for _, request := range anyWayTo(t, lb) {
 			roundabout.apply(request)
 		}
+		for range 2 { // A flush row is meant to outlive a change, by two steps of a few seconds.
+			roundabout.auxiliary(purposeFlush).Age = flushNotice
+			roundabout.wake()
+		}
 		require.Equal(t, meaning(direct.state), meaning(roundabout.state))
 		require.Equal(t, direct.tree, roundabout.tree)
 	})

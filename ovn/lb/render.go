@@ -24,6 +24,7 @@ var (
 func Render(state State, stored Stored, intent Intent, world World) Goal {
 	intent, world.Features = Locate(intent, world), intent.Provider.Features(world.Features)
 	r := renderer{asked: intent, intent: intent.relayed(), world: world, stored: stored, floating: floatingIPs(intent.VIPs, world)}
+	r.present = state.Auxiliary
 	for _, vip := range intent.VIPs {
 		r.frontendIPs = append(r.frontendIPs, vip.Address)
 	}
@@ -46,7 +47,7 @@ func Render(state State, stored Stored, intent Intent, world World) Goal {
 		maps.Copy(health, rowHealth)
 	}
 	goal.Auxiliary = identify(goal.Auxiliary, state.Auxiliary, world)
-	if len(r.floating.all()) > 0 || intent.hasProviderVIP(world) {
+	if r.centralises() {
 		goal.Centralise = distributedNATs(intent.permitted().memberSites(), world)
 	}
 	goal.Tree = deriveTree(intent, health, r.closed)
@@ -78,12 +79,18 @@ type renderer struct {
 	asked, intent    Intent
 	world            World
 	stored           Stored
+	present          []Row // the auxiliary rows
 	floating         floating
 	frontendIPs      []netip.Addr // the VIPs and their floating IPs
 	attachments      attachments
 	rivals           []rival
 	closed           bool
 	attachmentDigest string
+}
+
+// centralises reports whether IPv4 clients come through a gateway, so that members must answer through it.
+func (r renderer) centralises() bool {
+	return len(r.floating.all()) > 0 || r.asked.hasProviderVIP(r.world)
 }
 
 // row renders the main row of one protocol, its auxiliary rows, and the statuses of its members.
@@ -112,7 +119,7 @@ func (r renderer) row(old Row, protocol messages.Protocol) (Row, []Row, map[stri
 	}
 	row.Checks, row.VIPs = checks(r.frontendIPs, listeners, assessed, old.Checks), r.vips(listeners, assessed)
 	row.Options = options(row, old, affinity)
-	auxiliary := r.auxiliaries(row, assessed)
+	auxiliary := r.auxiliaries(row, old, assessed)
 	if r.asked.NeedsProxies() || len(r.asked.Forbidden) > 0 {
 		listeners, pools = r.asked.ofProtocol(protocol)
 		r.asked.noteForbidden(pools, health)

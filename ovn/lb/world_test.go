@@ -24,6 +24,7 @@ type cloud struct {
 	rollingBack bool
 	hostsMuted  bool
 	ownersWork  bool
+	strictVLAN  string
 }
 
 var (
@@ -122,6 +123,7 @@ func (c *cloud) HostsMuted() bool                   { return c.hostsMuted }
 func (c *cloud) Host(id string) Host                { return c.hosts[id] }
 func (c *cloud) RollingBack() bool                  { return c.rollingBack }
 func (c *cloud) OwnedVIPPortsWork() bool            { return c.ownersWork }
+func (c *cloud) DropsOneWayTCP(id string) bool      { return id == c.strictVLAN }
 func (c *cloud) HashesIPv6() bool                   { return c.hashesIPv6 }
 func (c *cloud) Probe(backend Backend) Probe        { return c.probes[backend.Endpoint.String()] }
 func (c *cloud) DistributedNATs(id string) []string { return c.nats[id] }

@@ -57,12 +57,14 @@ func auxiliary(rows []cloud.Balancer) facts {
 	for _, row := range rows {
 		for front, backends := range row.VIPs {
 			for _, backend := range split(backends) {
-				address := backend[:strings.LastIndexByte(backend, ':')]
+				address := backend[:max(0, strings.LastIndexByte(backend, ':'))]
 				attached, checked := len(row.Networks)+len(row.Routers) > 0, slices.Contains(row.Checks, front)
 				switch {
 				case checked && !attached && row.Mappings[address] != "":
 					have.set(true, row.Protocol, "probes", backend)
-				case checked && attached && len(row.Mappings) == 0:
+				case front == "127.0.0.1" || front == "::1":
+					have.set(row.Routers, row.Protocol, "translates fragments from", backend)
+				case attached && checked && len(row.Mappings) == 0 && row.Protocol != "sctp", attached && isLoopback(front):
 					have.set(row.Routers, row.Protocol, "keeps connections to", backend)
 				default:
 					have.set(backend, row.Protocol, "serves", front)
@@ -73,39 +75,51 @@ func auxiliary(rows []cloud.Balancer) facts {
 	return have
 }
 
-func (w *world) servesTCP(lb *cloud.LoadBalancer) bool {
+func isLoopback(front string) bool {
+	return strings.HasPrefix(front, "127.0.0.1:") || strings.HasPrefix(front, "[::1]:")
+}
+
+func (w *world) serves(lb *cloud.LoadBalancer, protocol string) bool {
 	for name := range w.rendered(lb) {
-		if strings.HasPrefix(name, "tcp backends of") {
+		if strings.HasPrefix(name, protocol+" backends of") {
 			return true
 		}
 	}
 	return false
 }
 
-// auxiliary expects every member that is out of vips to be probed, and to keep its TCP connections.
+// auxiliary expects every member that is out of vips to be probed, and to keep its connections. It
+// expects gateways to translate the fragments of UDP and SCTP members that can have clients outside.
 func (w *world) auxiliary(lb *cloud.LoadBalancer) facts {
 	want := facts{}
 	_, routers := w.reach(lb)
 	routers = w.withoutRivals(lb, routers)
-	hasGateway := slices.ContainsFunc(routers, func(router string) bool { return w.gatewayOf(router).ID != "" })
+	gateways := slices.DeleteFunc(slices.Clone(routers), func(router string) bool { return w.gatewayOf(router).ID == "" })
+	exposed := len(w.floatingIPs(lb)) > 0 || w.hasProviderVIP(lb)
 	for _, pool := range lb.Pools {
 		open := slices.ContainsFunc(lb.Listeners, func(l *cloud.Listener) bool {
 			return l.Pool == pool && !bool(l.Disabled)
 		})
-		if !open || bool(lb.Disabled || pool.Disabled) || isSCTP(pool) {
+		if !open || bool(lb.Disabled || pool.Disabled) {
 			continue
 		}
+		protocol := strings.ToLower(pool.Protocol)
 		for _, member := range pool.Members {
+			ipv6 := isIPv6(member.Address)
+			fronted := slices.ContainsFunc(w.fronts(lb), func(front string) bool { return isIPv6(front) == ipv6 })
+			if protocol != "tcp" && fronted && len(gateways) > 0 && (ipv6 || exposed) {
+				want.set(gateways, protocol, "translates fragments from", member.Address)
+			}
 			backend, port := endpoint(member.Address, member.Port), w.portOf(lb, member)
-			if slices.Contains(w.backends(lb, pool, isIPv6(member.Address)), backend) {
+			if slices.Contains(w.backends(lb, pool, ipv6), backend) {
 				continue
 			}
-			probed := monitored(pool) && !bool(member.Disabled) && port.ID != ""
+			probed := monitored(pool) && !isSCTP(pool) && !bool(member.Disabled) && port.ID != ""
 			if probed {
-				want.set(true, strings.ToLower(pool.Protocol), "probes", backend)
+				want.set(true, protocol, "probes", backend)
 			}
-			if pool.Protocol == "TCP" && (hasGateway || len(routers) > 0 && !w.servesTCP(lb)) {
-				want.set(routers, "tcp", "keeps connections to", backend)
+			if protocol != "udp" && (len(gateways) > 0 || len(routers) > 0 && !w.serves(lb, protocol)) {
+				want.set(routers, protocol, "keeps connections to", backend)
 			}
 		}
 	}

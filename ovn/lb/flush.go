@@ -1,0 +1,68 @@
+package lb
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"ovnlb/messages"
+)
+
+// When a backend leaves a UDP row, ovn-controller flushes its flows from connection tracking. The kernel
+// still has the cached rule that chose that backend for some milliseconds, so a datagram that arrives
+// then ties its flow to the backend again, for as long as the flow is busy. A flush row makes
+// ovn-controller flush a second time, by listing the departed backends and then being deleted.
+const (
+	// flushPause is how long a flush row only remembers. If it were attached in the transaction that
+	// removes the backend, ovn-controller would see the backend stay, and leave out the first flush.
+	flushPause = time.Second
+	// flushNotice is how long the row is then attached. A chassis that misses it flushes nothing.
+	flushNotice = 4 * time.Second
+)
+
+// Flushes reports whether the row's next step is due to time alone.
+func (r Row) Flushes() bool { return r.purpose() == purposeFlush }
+
+// flushRows takes the flush row of a main row one step further. Its keys are those of the main row,
+// but it takes no traffic from that: its checks have no mappings, so its keys drop new flows, and
+// between two rules for the same packets ovn-controller prefers the one that does not drop.
+func (r renderer) flushRows(main, old Row) []Row {
+	if main.Protocol != messages.UDP || old.Protocol != messages.UDP {
+		return nil
+	}
+	var present Row
+	if i := slices.IndexFunc(r.present, Row.Flushes); i >= 0 {
+		present = r.present[i]
+	}
+	row := r.newAuxiliary(purposeFlush, main.Protocol)
+	r.addDeparted(row.VIPs, old.VIPs, main.VIPs)
+	anew := len(row.VIPs) > 0
+	r.addDeparted(row.VIPs, present.VIPs, main.VIPs)
+	attached := present.Options[optionFlush] != ""
+	switch {
+	case len(row.VIPs) == 0, !anew && attached && present.Age >= flushNotice:
+		return nil
+	case !anew && (attached || present.Age >= flushPause):
+		row.Switches, row.Routers = main.Switches, main.Routers
+		row.Options = map[string]string{optionFlush: "true"}
+	}
+	for _, key := range slices.Sorted(maps.Keys(row.VIPs)) {
+		row.Checks = append(row.Checks, Check{VIP: key})
+	}
+	return []Row{row}
+}
+
+// addDeparted adds the backends that were listed before and are not now. It leaves out a floating IP
+// that the load balancer no longer has, since that may already serve someone else.
+func (r renderer) addDeparted(departed, before, now map[string]string) {
+	for key, backends := range before {
+		front, _ := netip.ParseAddrPort(key)
+		if backends == now[key] || !slices.Contains(r.frontendIPs, front.Addr()) {
+			continue
+		}
+		gone := without(sorted(splitList(backends)), sorted(splitList(now[key])))
+		setKey(departed, key, strings.Join(sorted(append(gone, splitList(departed[key])...)), ","))
+	}
+}
