@@ -1,4 +1,4 @@
-"""A load balancer within one VLAN network needs no setting of OVN's."""
+"""On the userspace datapath, a load balancer within one VLAN network needs no setting of OVN's."""
 
 from stack import daemon, ovn
 from stack.balancer import listener

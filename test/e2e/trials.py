@@ -1,7 +1,6 @@
 """Trials that take too long for every run. `make trials` runs them, and prints their figures."""
 
 import contextlib
-import os
 import shutil
 import signal
 import time
@@ -113,12 +112,11 @@ def test_proxy_fails(shop, number):
 @contextlib.contextmanager
 def frozen_agent(host):
     """Its connection stays open, as it would after a power cut."""
-    pid = int((lab.DIRECTORY / f"run/lab/host-agent@{host}.pid").read_text())
-    os.kill(pid, signal.SIGSTOP)
+    lab.send(f"host-agent@{host}", "STOP")
     try:
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        lab.send(f"host-agent@{host}", "CONT")
 
 
 @pytest.mark.parametrize("agent", ["runs", "is silent"])

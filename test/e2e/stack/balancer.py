@@ -123,8 +123,8 @@ class Balancer:
     def pool(self, port, protocol=None):
         return f"pools/{self._listener(port, protocol)['default_pool_id']}"
 
-    def member(self, port, name):
-        members = f"{self.pool(port)}/members"
+    def member(self, port, name, protocol=None):
+        members = f"{self.pool(port, protocol)}/members"
         (member,) = self.api.get(members, name=name)
         return f"{members}/{member['id']}"
 

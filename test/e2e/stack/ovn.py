@@ -36,6 +36,15 @@ def global_option(name, value):
 
 
 @contextlib.contextmanager
+def northd_paused():
+    lab.run("ovn-appctl", "-t", "ovn-northd", "pause")
+    try:
+        yield
+    finally:
+        lab.run("ovn-appctl", "-t", "ovn-northd", "resume")
+
+
+@contextlib.contextmanager
 def lock_held_elsewhere():
     """Stand in for another controller, which holds the providers' lock and does nothing."""
     command = ["ovsdb-client", "steal", _NORTHBOUND[1], "neutron_ovn_octavia_event_lock"]

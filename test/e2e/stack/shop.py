@@ -63,9 +63,9 @@ class Shop:
                 shown.add(session.connect().getpeercert(binary_form=True))
         return shown
 
-    def load(self):
-        """Twelve keep-alive clients: inside and outside, with TLS and without."""
-        kinds = itertools.product(self.ways, [(80, None), (443, self.tls)], range(3))
+    def load(self, each=3):
+        """Keep-alive clients of four kinds: inside and outside, with TLS and without."""
+        kinds = itertools.product(self.ways, [(80, None), (443, self.tls)], range(each))
         return keep_alive_load([way.session(port, tls=tls) for way, (port, tls), _ in kinds])
 
     def change(self, rounds):
