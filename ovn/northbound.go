@@ -2,6 +2,7 @@ package ovn
 
 import (
 	"slices"
+	"time"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
@@ -67,7 +68,8 @@ type northbound struct {
 	interested  sparseIndex[string]   // by lb.Interest
 	auxiliaryOf index[string, string] // rows, by load balancer
 	trials      map[*balancerRow]bool
-	interests   []lb.Interest // a buffer
+	flushes     map[*balancerRow]time.Duration // the uptime at which each flush row last changed
+	interests   []lb.Interest                  // a buffer
 
 	datapaths map[string]*datapath
 	named     index[string, *datapath]
@@ -101,7 +103,7 @@ func newNorthbound() *northbound {
 		decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
 		rows: map[string]*balancerRow{}, checks: map[string]*stored.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
-		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{},
+		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{}, flushes: map[*balancerRow]time.Duration{},
 		datapaths: map[string]*datapath{}, named: index[string, *datapath]{},
 		holders: index[string, *datapath]{}, parents: map[rowID]*datapath{},
 		ports: map[rowID]*port{}, portsByID: map[string]*port{}, portsAt: newSparseIndex[*port](),

@@ -16,6 +16,8 @@ import (
 // arpDelay is the time that every chassis gets to install the flow that answers ARP for a probe's source.
 const arpDelay = 2 * time.Second
 
+var purposes = []string{stored.PurposeProbe, stored.PurposeTrial, stored.PurposeDrain, stored.PurposeFlush, stored.PurposeReply, stored.PurposeRouter}
+
 // newAuxiliary includes the VIP, without which the incumbent fails on any row of a switch that joins a router.
 func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) stored.Row {
 	return stored.Row{
@@ -26,12 +28,20 @@ func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) store
 }
 
 // auxiliaries returns the auxiliary rows that one main row needs.
-func (r renderer) auxiliaries(main stored.Row, pools []assessment) (rows []stored.Row) {
+func (r renderer) auxiliaries(main, old stored.Row, pools []assessment) (rows []stored.Row) {
 	if r.world.RollingBack() {
 		return nil
 	}
-	rows = append(r.probeRows(main, pools), r.routerRows(main)...)
-	return append(rows, r.drainRows(main, pools)...)
+	return slices.Concat(r.probeRows(main, pools), r.routerRows(main), r.drainRows(main, pools),
+		r.replyRows(main, pools), r.flushRows(main, old))
+}
+
+// loopback is the address of keys that no client is meant to reach.
+func loopback(ipv4 bool) netip.Addr {
+	if ipv4 {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	return netip.IPv6Loopback()
 }
 
 func (r renderer) probeRows(main stored.Row, pools []assessment) (rows []stored.Row) {
@@ -80,11 +90,7 @@ func (r renderer) addProbes(row *stored.Row, members []messages.Member, mappings
 	if len(backends) == 0 {
 		return
 	}
-	nowhere := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	if members[0].Address.Is6() {
-		nowhere = netip.IPv6Loopback()
-	}
-	key := netip.AddrPortFrom(nowhere, uint16(1+len(row.VIPs))).String()
+	key := netip.AddrPortFrom(loopback(members[0].Address.Is4()), uint16(1+len(row.VIPs))).String()
 	row.VIPs[key] = strings.Join(sets.Sorted(backends), ",")
 	row.Checks = append(row.Checks, stored.Check{VIP: key, Options: options})
 }
@@ -115,9 +121,10 @@ func (r renderer) firstTarget(
 
 // drainRows lists the members that may still have connections under a port that no listener uses.
 // A router translates a member's replies back only while some row on it lists that member. The key's
-// check has no mappings, so OVN drops new connections to it.
+// check has no mappings, so OVN drops new connections to it. OVN ignores the checks of an SCTP row,
+// so there the key has a loopback address instead of the VIP.
 func (r renderer) drainRows(main stored.Row, pools []assessment) []stored.Row {
-	if main.Protocol != messages.TCP { // UDP flows are meant to move, and OVN ignores SCTP's checks
+	if main.Protocol == messages.UDP { // UDP flows are meant to move
 		return nil
 	}
 	var idle []messages.Member
@@ -146,12 +153,52 @@ func (r renderer) drainRows(main stored.Row, pools []assessment) []stored.Row {
 				backends = append(backends, member.Endpoint().String())
 			}
 		}
-		if key := netip.AddrPortFrom(frontendIP, port).String(); len(backends) > 0 {
+		switch key := netip.AddrPortFrom(frontendIP, port).String(); {
+		case len(backends) == 0:
+		case main.Protocol == messages.SCTP:
+			row.VIPs[netip.AddrPortFrom(loopback(frontendIP.Is4()), port).String()] = strings.Join(sets.Sorted(backends), ",")
+		default:
 			row.VIPs[key] = strings.Join(sets.Sorted(backends), ",")
 			row.Checks = append(row.Checks, stored.Check{VIP: key})
 		}
 	}
 	if len(row.VIPs) == 0 {
+		return nil
+	}
+	return []stored.Row{row}
+}
+
+// replyRows lists the members' addresses without ports. A gateway recognises a member's reply by its
+// source address and port, but Open vSwitch sees no port in a fragment, so a large reply would leave
+// with the member's own address. A key without a port makes the gateway go by the address alone.
+//
+// All that a listed member sends out then passes the gateway's chassis, which would break a distributed
+// floating IP. So IPv4 members are listed only while their floating IPs are centralised anyway.
+func (r renderer) replyRows(main stored.Row, pools []assessment) []stored.Row {
+	if main.Protocol == messages.TCP { // TCP makes its segments fit the path
+		return nil
+	}
+	row := r.newAuxiliary(stored.PurposeReply, main.Protocol)
+	for _, ipv4 := range []bool{true, false} {
+		var addresses []string
+		for _, a := range pools {
+			for _, member := range a.Members {
+				if a.open && member.Address.Is4() == ipv4 && r.hasFrontendFor(member) {
+					addresses = append(addresses, member.Address.String())
+				}
+			}
+		}
+		if len(addresses) > 0 && (!ipv4 || r.centralises()) {
+			row.VIPs[loopback(ipv4).String()] = strings.Join(sets.Sorted(addresses), ",")
+		}
+	}
+	idle := slices.DeleteFunc(slices.Clone(r.conflicts), func(conflict arpConflict) bool { return conflict.needed })
+	for _, router := range withoutConflicts(r.attachments.Routers, idle) {
+		if r.hasGateway(router) {
+			row.Routers = append(row.Routers, router)
+		}
+	}
+	if len(row.VIPs) == 0 || len(row.Routers) == 0 {
 		return nil
 	}
 	return []stored.Row{row}
@@ -177,8 +224,7 @@ func identify(due, present []stored.Row, facts observed.Facts) []stored.Row {
 		}
 	}
 	for _, old := range present {
-		known := slices.Contains([]string{stored.PurposeProbe, stored.PurposeTrial, stored.PurposeDrain, stored.PurposeRouter}, old.Purpose())
-		if !known && !facts.RollingBack() {
+		if !slices.Contains(purposes, old.Purpose()) && !facts.RollingBack() {
 			due = append(due, old)
 		}
 	}

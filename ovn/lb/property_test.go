@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -125,6 +126,10 @@ func TestTheOrderOfRequestsLeavesNoTrace(t *testing.T) {
 		direct.Apply(Creation(lb))
 		for _, request := range anyWayTo(t, lb) {
 			roundabout.Apply(request)
+		}
+		for range 2 { // A flush row is meant to outlive a change, by two steps of a few seconds.
+			auxiliaryRow(roundabout, stored.PurposeFlush).Age = time.Hour
+			roundabout.Wake()
 		}
 		require.Equal(t, meaning(direct.State), meaning(roundabout.State))
 		require.Equal(t, direct.Tree, roundabout.Tree)

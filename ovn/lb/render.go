@@ -49,6 +49,7 @@ type Goal struct {
 func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, world observed.World) Goal {
 	wanted, world.Features = Locate(wanted, world), wanted.Provider.Features(world.Features)
 	r := renderer{asked: wanted, intent: proxies.Relayed(wanted), world: world, stored: decoded, floating: locate.FloatingIPs(wanted.VIPs, world)}
+	r.present = state.Auxiliary
 	for _, vip := range wanted.VIPs {
 		r.frontendIPs = append(r.frontendIPs, vip.Address)
 	}
@@ -71,7 +72,7 @@ func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, wor
 		maps.Copy(statuses, rowHealth)
 	}
 	goal.Auxiliary = identify(goal.Auxiliary, state.Auxiliary, world)
-	if len(r.floating.All()) > 0 || locate.HasProviderVIP(wanted, world) {
+	if r.centralises() {
 		goal.Centralise = locate.DistributedNATs(locate.MemberSites(wanted.Permitted()), world)
 	}
 	goal.Tree = health.DeriveTree(wanted, statuses, r.closed)
@@ -112,12 +113,18 @@ type renderer struct {
 	asked, intent    intent.Intent
 	world            observed.World
 	stored           stored.Stored
+	present          []stored.Row // the auxiliary rows
 	floating         locate.Floating
 	frontendIPs      []netip.Addr // the VIPs and their floating IPs
 	attachments      locate.Attachments
 	conflicts        []arpConflict
 	closed           bool
 	attachmentDigest string
+}
+
+// centralises reports whether IPv4 clients come through a gateway, so that members must answer through it.
+func (r renderer) centralises() bool {
+	return len(r.floating.All()) > 0 || locate.HasProviderVIP(r.asked, r.world)
 }
 
 // row renders the main row of one protocol, its auxiliary rows, and the statuses of its members.
@@ -146,7 +153,7 @@ func (r renderer) row(old stored.Row, protocol messages.Protocol) (stored.Row, [
 	}
 	row.Checks, row.VIPs = checks(r.frontendIPs, listeners, assessed, old.Checks), r.vips(listeners, assessed)
 	row.Options = options(row, old, affinity)
-	auxiliary := r.auxiliaries(row, assessed)
+	auxiliary := r.auxiliaries(row, old, assessed)
 	if r.asked.NeedsProxies() || len(r.asked.Forbidden) > 0 {
 		listeners, pools = r.asked.OfProtocol(protocol)
 		health.NoteForbidden(r.asked, pools, statuses)

@@ -70,10 +70,12 @@ func Members(state stored.State, stored stored.Stored, world observed.World, evi
 			} else {
 				e.health(member, port)
 			}
+			e.vlans(port)
 			if pool.Proxied() {
 				e.proxies(member, port)
 			} else {
 				e.routes(member, port)
+				e.fragments(member)
 				e.installation()
 				e.securityGroups(member, port)
 			}
@@ -107,6 +109,7 @@ func newExplainer(state stored.State, decoded stored.Stored, pool messages.Pool,
 	}
 	for _, row := range state.Auxiliary {
 		e.onTrial = e.onTrial || row.OnTrial() && row.Protocol == pool.Protocol
+		e.hasReplyRow = e.hasReplyRow || row.Purpose() == stored.PurposeReply && row.Protocol == pool.Protocol
 		if row.Purpose() == stored.PurposeRouter && row.Protocol == pool.Protocol {
 			e.row.Routers = slices.Concat(e.row.Routers, row.Routers)
 		}
@@ -144,6 +147,8 @@ type explainer struct {
 	evidence Evidence
 	onTrial  bool
 	byAgents bool
+	// hasReplyRow means that gateways translate the pool's replies even if they come in fragments.
+	hasReplyRow bool
 	// candidates says of each member of the pool whether it is meant to serve.
 	candidates []bool
 	// listed holds the backends of the row, and installed those that ovn-northd has passed on.

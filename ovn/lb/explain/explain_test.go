@@ -2,6 +2,7 @@ package explain_test
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -85,4 +86,13 @@ func TestExplanations(t *testing.T) {
 	r := Create(Filtered(), Plain)
 	notes := explain.Members(r.State, r.Stored(), r.World(), explain.Evidence{})[0].Notes
 	assert.Contains(t, notes, "port 80 is filtered: it accepts only sources in {64.0.0.0/2}")
+}
+
+func TestExplainNamesTheOptionThatTCPNeedsOnAVLAN(t *testing.T) {
+	r := Create(Web(Member("m1", "b", 11)), Plain)
+	for networkID, named := range map[string]bool{"A": true, "B": true, "C": false} {
+		r.StrictVLAN = networkID
+		notes := explain.Members(r.State, r.Stored(), r.World(), explain.Evidence{})[0].Notes
+		assert.Equal(t, named, strings.Contains(strings.Join(notes, "\n"), "use_ct_inv_match"), networkID)
+	}
 }

@@ -41,6 +41,9 @@ type Facts interface {
 	HashesIPv6() bool
 	// OwnedVIPPortsWork reports whether OVN leaves ARP for the address of a port that is down to the router.
 	OwnedVIPPortsWork() bool
+	// DropsOneWayTCP reports whether a network is a flat or VLAN one, on which a chassis drops a TCP
+	// connection that it sees in one direction only.
+	DropsOneWayTCP(networkID string) bool
 	// RollingBack reports whether the operator has asked for rows that need no auxiliary ones.
 	RollingBack() bool
 }

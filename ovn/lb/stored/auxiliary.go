@@ -16,6 +16,10 @@ const (
 	PurposeTrial = "trial"
 	// PurposeDrain rows keep the connections of members that have left vips.
 	PurposeDrain = "drain"
+	// PurposeFlush rows move the UDP flows that have stayed on a member after it left vips.
+	PurposeFlush = "flush"
+	// PurposeReply rows make a gateway translate the replies that members send in fragments.
+	PurposeReply = "reply"
 	// PurposeRouter rows stand in for a main row on one router, whose name ends their role.
 	PurposeRouter = "router"
 
@@ -34,6 +38,9 @@ func ParseAuxiliaryName(name string) (id, role string, ok bool) {
 
 // OnTrial reports whether the row waits for time to pass, which no change in a database announces.
 func (r Row) OnTrial() bool { return r.Purpose() == PurposeTrial }
+
+// Flushes reports whether the row's next step is due to time alone.
+func (r Row) Flushes() bool { return r.Purpose() == PurposeFlush }
 
 func (r Row) Purpose() string {
 	purpose, _, _ := strings.Cut(r.Role, "-")

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"net/netip"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -36,6 +37,8 @@ type Row struct {
 	Checks          []Check           `json:"health_checks"`
 	Switches        []string          `json:"switches"`
 	Routers         []string          `json:"routers"`
+	// Age is how long this process has seen a flush row unchanged. It is zero for other rows.
+	Age time.Duration `json:"-"`
 }
 
 // Check is a Load_Balancer_Health_Check row. One that is still to be inserted has no UUID.

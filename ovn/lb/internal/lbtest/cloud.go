@@ -13,6 +13,7 @@ import (
 // Cloud is a small topology: subnets a and a6 on network A and b on B, behind router R with a
 // gateway on the provider network P; and c on C, behind router S. Hosts .11 to .14 have ports.
 type Cloud struct {
+	StrictVLAN string
 	Routing    []observed.RouterPort
 	Ports      map[locate.Site]observed.Port
 	Sources    map[string]netip.Addr
@@ -121,6 +122,7 @@ func (c *Cloud) AgentResults(id string) []messages.AgentResult { return c.Agents
 
 func (c *Cloud) Deployment(string) observed.Deployment { return c.Deployed }
 func (c *Cloud) Rights(string) observed.Rights         { return c.rights }
+func (c *Cloud) DropsOneWayTCP(id string) bool         { return id == c.StrictVLAN }
 func (c *Cloud) HostsMuted() bool                      { return c.hostsMuted }
 func (c *Cloud) Host(id string) observed.Host          { return c.Hosts[id] }
 func (c *Cloud) RollingBack() bool                     { return c.Rollback }
