@@ -109,7 +109,7 @@ func TestReportThatOutlastsPendingGraceIsNotTakenOver(t *testing.T) {
 	s.awaitLive("a")
 	s.until(func() bool {
 		var state agents.State
-		return other.Get("/v1/agents", &state) == nil && len(state.Agents) > 0 && state.Agents[0].Presence == agents.Live
+		return other.Get("/v1/agents", &state) == nil && len(state.Agents) > 0 && state.Agents[0].Presence == messages.AgentLive
 	}, "the agent does not reach the other daemon")
 	s.slowL7(grace / 300)
 	lb, reports := s.withPolicies(300), s.record(isStatus)
