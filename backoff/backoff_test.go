@@ -9,9 +9,9 @@ import (
 
 func TestDelaysDoubleFromTheFirstToTheLimit(t *testing.T) {
 	var delay time.Duration
-	for _, seconds := range []time.Duration{1, 2, 4, 5, 5} {
+	for _, seconds := range []int{1, 2, 4, 5, 5} {
 		delay = Next(delay, time.Second, 5*time.Second)
-		assert.Equal(t, seconds*time.Second, delay)
+		assert.Equal(t, time.Duration(seconds)*time.Second, delay)
 	}
 }
 

@@ -10,8 +10,9 @@ const (
 	// normalPath is the path as most servers understand it. It is set only if the condition oddPath
 	// holds, because any other path is its own normal form.
 	normalPath pathForm = "var(txn.normal_path)"
-	oddPath             = "odd_path"
 )
+
+const oddPath = "odd_path"
 
 // maxClimb is how many levels a path may go up in a row. HAProxy has no loops, so each level takes a step of its own.
 const maxClimb = 8

@@ -32,7 +32,7 @@ func (d Driver) admitRights(ctx context.Context, operation messages.Operation, a
 	if !h.Is(messages.Create, messages.KindLoadBalancer) {
 		var err error
 		if before, err = d.current(ctx, h.LoadBalancerID); err != nil {
-			return nil //nolint:nilerr // The balancer decides.
+			return nil // The balancer decides.
 		}
 	}
 	before.Provider = cmp.Or(d.provider, before.Provider)

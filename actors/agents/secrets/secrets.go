@@ -185,7 +185,7 @@ func (k *keeper) fetched(f *fetch) {
 		return
 	}
 	if f.err == nil {
-		f.err = errors.New("Octavia has another in its place") //nolint:staticcheck // Octavia is a name.
+		f.err = errors.New("Octavia has another in its place")
 	}
 	w.err = fmt.Errorf("a proxy lacks a certificate of %s, which may have been deleted: %w", f.user.ID, f.err)
 	w.fetching, w.delay = false, backoff.Next(w.delay, firstRetry, longestRetry)

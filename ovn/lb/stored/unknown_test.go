@@ -50,13 +50,13 @@ func addField(t *testing.T, r *Rig, key, after string) {
 func TestAnUnknownFieldLastsAsLongAsItsObject(t *testing.T) {
 	type change = func(*messages.LoadBalancer)
 	var (
-		noListener  change = func(b *messages.LoadBalancer) { b.Listeners = nil }
-		noPool      change = func(b *messages.LoadBalancer) { b.Pools, b.Listeners[0].PoolID = nil, "" }
-		noMembers   change = func(b *messages.LoadBalancer) { b.Pools[0].Members = nil }
-		newMonitor  change = func(b *messages.LoadBalancer) { b.Pools[0].Monitor.ID = "another" }
-		noMonitor   change = func(b *messages.LoadBalancer) { b.Pools[0].Monitor = nil }
-		noPolicy    change = func(b *messages.LoadBalancer) { b.Listeners[0].Policies = b.Listeners[0].Policies[1:] }
-		anotherRule change = func(b *messages.LoadBalancer) { b.Listeners[0].Policies[0].Rules[0].ID = "another" }
+		noListener  = func(b *messages.LoadBalancer) { b.Listeners = nil }
+		noPool      = func(b *messages.LoadBalancer) { b.Pools, b.Listeners[0].PoolID = nil, "" }
+		noMembers   = func(b *messages.LoadBalancer) { b.Pools[0].Members = nil }
+		newMonitor  = func(b *messages.LoadBalancer) { b.Pools[0].Monitor.ID = "another" }
+		noMonitor   = func(b *messages.LoadBalancer) { b.Pools[0].Monitor = nil }
+		noPolicy    = func(b *messages.LoadBalancer) { b.Listeners[0].Policies = b.Listeners[0].Policies[1:] }
+		anotherRule = func(b *messages.LoadBalancer) { b.Listeners[0].Policies[0].Rules[0].ID = "another" }
 	)
 	for _, c := range []struct {
 		key, after string
@@ -138,9 +138,9 @@ func TestAFieldThatBreaksTheSealIsDamage(t *testing.T) {
 	r := OverHTTP()
 	sound := r.Stored().Intent
 	edit(r, func(keys map[string]string) {
-		keys["ovnlb:settings"] = strings.Replace(keys["ovnlb:settings"], "application", "aplication", 1)
+		keys["ovnlb:settings"] = strings.Replace(keys["ovnlb:settings"], "application", "applicaXion", 1)
 	})
 	r.Converge(sound)
-	assert.NotContains(t, r.Row().ExternalIDs["ovnlb:settings"], "aplication")
+	assert.NotContains(t, r.Row().ExternalIDs["ovnlb:settings"], "applicaXion")
 	assert.True(t, proxies.DemandOf(r.Stored(), r.Cloud).Known)
 }
