@@ -105,3 +105,19 @@ type AgentPortRequest struct {
 	Name, Owner, Host            string
 	NetworkID, SubnetID, GroupID string
 }
+
+// ProbePortRequest asks for the port from which OVN probes a subnet.
+type ProbePortRequest struct {
+	SubnetID string
+	// ProjectID is the load balancer's. MemberProjectID is that of a member in the subnet, if one has a port.
+	ProjectID, MemberProjectID string
+}
+
+// Project returns the one that the port belongs to. In a subnet that is only shared with the load balancer's
+// project, that is the subnet's owner, because any other project's port would keep the share from being ended.
+func (r ProbePortRequest) Project(subnetOwnerID string) string {
+	if subnetOwnerID != r.ProjectID || r.MemberProjectID == "" {
+		return subnetOwnerID
+	}
+	return r.MemberProjectID
+}

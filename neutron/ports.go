@@ -105,9 +105,9 @@ func (c *Client) DeletePort(ctx context.Context, id string) error {
 }
 
 // EnsureProbePort returns the address of a subnet's probe port, which it makes if there is none.
-// Two daemons may each make one; the lowest id then wins, and the other is collected. The port belongs to the
-// subnet's owner, because it serves every project there, and a port of theirs would keep a share from being ended.
-func (c *Client) EnsureProbePort(ctx context.Context, subnetID string) (netip.Addr, error) {
+// Two daemons may each make one; the lowest id then wins, and the other is collected.
+func (c *Client) EnsureProbePort(ctx context.Context, request messages.ProbePortRequest) (netip.Addr, error) {
+	subnetID := request.SubnetID
 	address, err, _ := c.probePorts.Do(subnetID, func() (any, error) {
 		name := messages.ProbePortName(subnetID)
 		candidates, err := c.PortsNamed(ctx, name)
@@ -122,7 +122,7 @@ func (c *Client) EnsureProbePort(ctx context.Context, subnetID string) (netip.Ad
 			return netip.Addr{}, err
 		}
 		port, err := c.create(ctx, messages.Port{
-			Name: name, NetworkID: subnet.NetworkID, ProjectID: subnet.ownerID, DeviceID: name, DeviceOwner: messages.ProbeOwner,
+			Name: name, NetworkID: subnet.NetworkID, ProjectID: request.Project(subnet.ownerID), DeviceID: name, DeviceOwner: messages.ProbeOwner,
 			FixedIPs: []messages.FixedIP{{SubnetID: subnetID}},
 		}, new(false))
 		address, ok := probeAddress(subnetID, port)

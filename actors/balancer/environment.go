@@ -83,7 +83,7 @@ type HostAgents interface {
 type Neutron interface {
 	Subnet(ctx context.Context, id string) (messages.Subnet, error)
 	Port(ctx context.Context, id string) (messages.Port, error)
-	EnsureProbePort(ctx context.Context, subnetID string) (netip.Addr, error)
+	EnsureProbePort(context.Context, messages.ProbePortRequest) (netip.Addr, error)
 }
 
 // Agent is octavia-driver-agent: its status and get sockets.

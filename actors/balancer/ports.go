@@ -27,7 +27,9 @@ func (t *task) ensureProbePorts(ctx context.Context, d *draft) (refused []string
 		t.enter(askingNeutron)
 		var source netip.Addr
 		if err = t.env.Rights.RequirePort(ctx, d.intent, id); err == nil {
-			source, err = t.env.Neutron.EnsureProbePort(ctx, id)
+			var request messages.ProbePortRequest
+			t.env.OVN.Read(func(view ovn.View) { request = lb.ProbePortRequest(d.intent, id, view) })
+			source, err = t.env.Neutron.EnsureProbePort(ctx, request)
 		}
 		switch {
 		case errors.Is(err, messages.ErrRefused):

@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -94,6 +95,20 @@ func checkOptions(monitor *messages.Monitor) map[string]string {
 		stored.OptionRise: strconv.Itoa(monitor.Rise),
 		"failure_count":   strconv.Itoa(monitor.Fall),
 	}
+}
+
+// ProbePortRequest describes a subnet's probe port.
+func ProbePortRequest(intent intent.Intent, subnetID string, facts observed.Facts) messages.ProbePortRequest {
+	vip, _ := facts.Port(intent.VIPs[0].PortID)
+	request := messages.ProbePortRequest{SubnetID: subnetID, ProjectID: vip.ProjectID}
+	for _, pool := range intent.Pools {
+		for _, member := range pool.Members {
+			if port, _ := facts.PortAt(intent.NetworkOf(member), member.Address); intent.SubnetOf(member) == subnetID {
+				request.MemberProjectID = cmp.Or(request.MemberProjectID, port.ProjectID)
+			}
+		}
+	}
+	return request
 }
 
 // MissingProbePorts lists the subnets that need a probe port and have none.

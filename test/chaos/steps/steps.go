@@ -116,8 +116,8 @@ func (n neutron) DeletePort(ctx context.Context, id string) error {
 	return n.hook.around(DeletePort, "", func() error { return n.Neutron.DeletePort(ctx, id) })
 }
 
-func (n neutron) EnsureProbePort(ctx context.Context, subnetID string) (netip.Addr, error) {
-	return fetch(n.hook, EnsureProbePort, "", func() (netip.Addr, error) { return n.Neutron.EnsureProbePort(ctx, subnetID) })
+func (n neutron) EnsureProbePort(ctx context.Context, request messages.ProbePortRequest) (netip.Addr, error) {
+	return fetch(n.hook, EnsureProbePort, "", func() (netip.Addr, error) { return n.Neutron.EnsureProbePort(ctx, request) })
 }
 
 func (n neutron) RecomputeFloatingIP(ctx context.Context, id string) error {
