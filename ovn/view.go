@@ -123,6 +123,19 @@ func (v View) DropsOneWayTCP(networkID string) bool {
 		slices.ContainsFunc(v.north.named[observed.SwitchName(networkID)], func(d *datapath) bool { return d.physical() })
 }
 
+// AnyDropsOneWayTCP reports whether that is so of some tenant network that has a load balancer.
+func (v View) AnyDropsOneWayTCP() bool {
+	for _, holders := range v.north.holders {
+		for _, d := range holders {
+			id := observed.NetworkOf(d.name)
+			if _, provider := v.Switch(id); !d.router && !provider && v.DropsOneWayTCP(id) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (v View) Interfaces(networkID string) []observed.RouterPort {
 	return copies(v.north.interfaces[networkID])
 }

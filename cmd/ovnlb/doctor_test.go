@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
 	"ovnlb/test/ovsdbtest"
 )
@@ -41,6 +42,23 @@ func TestDoctorPassesAWorkingHost(t *testing.T) {
 	for line := range strings.Lines(s.succeed("doctor")) {
 		assert.Regexp(t, "^ok ", line)
 	}
+}
+
+func TestDoctorNamesTheOptionThatVLANsNeed(t *testing.T) {
+	s := newSite(t, cloud.Settings{"driver_agent.enabled_provider_agents": "ovn"})
+	s.installOctavia("ovnlb_driver")
+	s.serve()
+	warns := func() bool { return strings.Contains(s.succeed("doctor"), "use_ct_inv_match=false") }
+	vlan := s.Neutron.AddProviderNetwork("10.9.0.0/24")
+	s.Neutron.AddRouter(vlan)
+	assert.False(t, warns())
+
+	require.NoError(t, s.CreateLoadBalancer(vlan.LoadBalancer()))
+	s.until(warns)
+
+	s.NB.Commit(ovsdb.Mutate("NB_Global", ovsdb.Condition{"options", "includes", ovsdb.Map{}},
+		ovsdb.Mutation{"options", "insert", ovsdb.Map{"use_ct_inv_match": "false"}}))
+	s.until(func() bool { return !warns() })
 }
 
 func TestDoctorNamesTheCause(t *testing.T) {

@@ -33,6 +33,8 @@ type Checks struct {
 	Services map[string]string `json:"services"`
 	// HostsMuted means that OVN's settings keep the daemon from noticing a dead host.
 	HostsMuted bool `json:"hosts_muted,omitzero"`
+	// VLANsDropTCP means that a load balancer is on a VLAN or flat tenant network, and OVN lacks the option for that.
+	VLANsDropTCP bool `json:"vlans_drop_tcp,omitzero"`
 	// ProviderEnabled is what Octavia's API says, and is missing if it did not answer.
 	ProviderEnabled *bool `json:"provider_enabled,omitzero"`
 	Web             Web   `json:"web"`
@@ -97,7 +99,9 @@ func textOf(err error) string {
 func (c *checker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	checks, _ := c.tried.Renew(r.Context()) // The problems are in the answer.
 	checks.OVN, checks.Web = c.ovn.Status(), c.reloader.web.state()
-	c.ovn.Read(func(view ovn.View) { checks.HostsMuted = view.HostsMuted() })
+	c.ovn.Read(func(view ovn.View) {
+		checks.HostsMuted, checks.VLANsDropTCP = view.HostsMuted(), view.AnyDropsOneWayTCP()
+	})
 	httpjson.Write(w, http.StatusOK, checks)
 }
 

@@ -51,7 +51,7 @@ func checkDaemon(version string) check {
 				fmt.Sprintf("version %s is running, but this command is version %s", checks.Version, version), restart}
 		}
 		return slices.Concat([]Finding{running}, judgeDrift(checks.Drift), judgeConnections(checks),
-			judgeHosts(checks), judgeWeb(checks.Web))
+			judgeHosts(checks), judgeVLANs(checks), judgeWeb(checks.Web))
 	}
 }
 
@@ -106,6 +106,14 @@ func judgeHosts(checks daemon.Checks) []Finding {
 	}
 	return []Finding{{Warn, "dead hosts", "their members stay ONLINE, because OVN has enable_chassis_nb_cfg_update=false",
 		"run `ovn-nbctl remove NB_Global . options enable_chassis_nb_cfg_update`"}}
+}
+
+func judgeVLANs(checks daemon.Checks) []Finding {
+	if !checks.VLANsDropTCP {
+		return nil
+	}
+	return []Finding{{Warn, "VLAN networks", "OVN drops some TCP connections on those that have a load balancer",
+		"run `ovn-nbctl set NB_Global . options:use_ct_inv_match=false`"}}
 }
 
 func judgeWeb(web daemon.Web) []Finding {
