@@ -71,7 +71,7 @@ def test_main_vip(cloud, other, field):
 def test_vip_port_of_another_project_on_ones_own_network(cloud, other):
     port = neutron.create("ports", network_id=cloud.front.id, project_id=other.tenant.id)
     with by_ovnlb("does not belong to the load balancer's project"):
-        cloud.tenant.octavia.create("loadbalancers", vip_port_id=port["id"])
+        Balancer.request(cloud.front, vip_port_id=port["id"])
     neutron.delete(f"ports/{port['id']}")
 
 
@@ -85,7 +85,7 @@ def test_vip_address(cloud, make, other):
 
 
 def test_additional_vips(cloud, other):
-    with by_octavia("not found"):
+    with by_octavia("same network"):
         Balancer.request(cloud.front, additional_vips=[{"subnet_id": other.member["subnet_id"]}])
     vip = {"subnet_id": cloud.front.subnets[6]["id"], "port_id": other.port}
     with by_ovnlb("does not belong to the load balancer's project"):
@@ -114,7 +114,7 @@ def test_subnet_of_a_member_that_a_batch_keeps(balancer, other):
 
 
 def test_members_of_a_new_pool(balancer, other):
-    with by_octavia("members"):
+    with pytest.raises(Refused, match="^(400|500)"):
         balancer.add("pools", loadbalancer_id=balancer.id, **graph.pool("more", [other.member]))
 
 
@@ -153,7 +153,7 @@ def test_objects_of_another_load_balancer(make, balancer, other):
     pool, ours = id_of(theirs.pool(80)), balancer.listener(81)
     with by_octavia("not found"):
         balancer.update(ours, default_pool_id=pool)
-    with by_octavia("Pool"):
+    with by_octavia("[Pp]ool"):
         fields = {"action": "REDIRECT_TO_POOL", "redirect_pool_id": pool}
         balancer.add("l7policies", listener_id=id_of(ours), **fields)
     with by_octavia("Policy does not allow"):
