@@ -149,11 +149,13 @@ def test_monitor_address(cloud, make, other):
 
 
 def test_objects_of_another_load_balancer(make, balancer, other):
-    theirs = make.balancer(other.network, listener(80, []), provider="ovnlb")
+    network = other.tenant.network("10.0.91.0/24")
+    other.tenant.router(network)
+    theirs = make.balancer(network, graph.http(80, graph.pool("web", [])), provider="ovnlb")
     pool, ours = id_of(theirs.pool(80)), balancer.listener(81)
     with by_octavia("not found"):
         balancer.update(ours, default_pool_id=pool)
-    with by_octavia("[Pp]ool"):
+    with by_octavia("not found"):
         fields = {"action": "REDIRECT_TO_POOL", "redirect_pool_id": pool}
         balancer.add("l7policies", listener_id=id_of(ours), **fields)
     with by_octavia("Policy does not allow"):
