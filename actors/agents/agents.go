@@ -79,9 +79,9 @@ type Agents struct {
 	placer, secrets, term *supervisor.Ref
 	singletons            []*supervisor.Ref
 
-	roster       roster.Roster
-	listening    atomic.Pointer[listener.Status]
-	placeProblem atomic.Pointer[error]
+	roster        roster.Roster
+	listening     atomic.Pointer[listener.Status]
+	placeProblems atomic.Pointer[placer.Problems]
 }
 
 const linkPrefix = "link:"
@@ -90,7 +90,7 @@ const linkPrefix = "link:"
 func New(config Config) *Agents {
 	a := &Agents{config: config, started: time.Now()}
 	a.listening.Store(&listener.Status{})
-	a.placeProblem.Store(new(error))
+	a.placeProblems.Store(&placer.Problems{})
 	return a
 }
 
@@ -110,7 +110,7 @@ func (a *Agents) Start(s *supervisor.Supervisor, services Services) {
 	a.secrets = spawn("secrets", secrets.Producer(services.Agent))
 	a.placer = spawn("placer", placer.Environment{
 		OVN: services.OVN, Neutron: services.Neutron, Octavia: services.Agent, Rights: services.Rights, Roster: &a.roster,
-		Publish: func(err error) { a.placeProblem.Store(&err) },
+		Publish: func(problems placer.Problems) { a.placeProblems.Store(&problems) },
 	}.Produce)
 	env.Links, env.Secrets = a.links, a.secrets
 	env.Statistics = spawn("statistics", statistics.Environment{

@@ -88,7 +88,8 @@ func (a *Agents) summary() State {
 	if listening.LastRefusal != nil {
 		state.LastRefusal = listening.LastRefusal.Error()
 	}
-	for _, problem := range []error{listening.Problem, *a.placeProblem.Load()} {
+	placing := a.placeProblems.Load()
+	for _, problem := range []error{listening.Problem, placing.All, placing.Probers, placing.Proxies} {
 		if problem != nil {
 			state.Problems = append(state.Problems, problem.Error())
 		}

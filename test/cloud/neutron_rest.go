@@ -120,6 +120,7 @@ func showPort(_ request, port *Port) (reply, error) {
 
 func (n *Neutron) putPort(r request, port *Port) (reply, error) {
 	body := portBody{*port}
+	body.Port.Groups = slices.Clone(port.Groups) // Tests may still hold the old list.
 	if err := json.Unmarshal(r.body, &body); err != nil {
 		return reply{}, err
 	}

@@ -48,12 +48,3 @@ func (p *placer) tendGroups(ctx context.Context, projectID string) {
 		}
 	}
 }
-
-func (p *placer) groupRetries() (retries []retry) {
-	for _, g := range p.groups {
-		if g.mayExist {
-			retries = append(retries, g.next)
-		}
-	}
-	return retries
-}

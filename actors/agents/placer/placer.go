@@ -54,9 +54,13 @@ type Environment struct {
 	Octavia Octavia
 	Rights  Rights
 	Roster  interface{ Agents() []roster.Agent }
-	// Publish is called after each round with what keeps the placer from making or deleting some port, or nil.
-	Publish func(error)
+	// Publish is called after each round.
+	Publish func(Problems)
 }
+
+// Problems holds one example each of what keeps the placer from all its work, from some proxy's ports, and
+// from some prober's. Any may be nil.
+type Problems struct{ All, Proxies, Probers error }
 
 // What the placer receives, apart from messages.RoleChanged.
 type (
@@ -162,18 +166,39 @@ func (p *placer) work(ctx context.Context) {
 	} else if p.outage = (retry{}); p.probersDue || p.queue.length() > 0 {
 		p.self.Nudge(nextRound{})
 	}
-	next := p.outage
-	for _, own := range slices.AppendSeq(p.groupRetries(), maps.Values(p.later)) {
-		next.err = cmp.Or(next.err, own.err)
-		if err == nil && (next.at.IsZero() || own.at.Before(next.at)) {
-			next.at = own.at
+	problems, next := p.pending()
+	if err != nil {
+		next = p.outage.at
+	}
+	p.self.Rest(cmp.Or(problems.All, problems.Proxies, problems.Probers))
+	p.env.Publish(problems)
+	if !next.IsZero() {
+		p.self.SetTimer(next)
+	}
+}
+
+// pending returns what has failed, and the earliest time at which something is to be looked at again.
+func (p *placer) pending() (problems Problems, next time.Time) {
+	problems.All = p.outage.err
+	note := func(own retry, forProbers bool) {
+		if forProbers {
+			problems.Probers = cmp.Or(problems.Probers, own.err)
+		} else {
+			problems.Proxies = cmp.Or(problems.Proxies, own.err)
+		}
+		if next.IsZero() || own.at.Before(next) {
+			next = own.at
 		}
 	}
-	p.self.Rest(next.err)
-	p.env.Publish(next.err)
-	if !next.at.IsZero() {
-		p.self.SetTimer(next.at)
+	for about, own := range p.later {
+		note(own, about.subnetID != "")
 	}
+	for owner, g := range p.groups {
+		if g.mayExist {
+			note(g.next, owner == messages.ProberOwner)
+		}
+	}
+	return problems, next
 }
 
 // round calls no service in a cloud that has no work for agents.
