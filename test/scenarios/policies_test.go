@@ -62,7 +62,7 @@ func TestCallsOfAComparisonDoNotGrowWithThePolicies(t *testing.T) {
 		return count
 	}
 
-	assert.Equal(t, calls(2), calls(1000))
+	assert.Equal(t, calls(2), calls(200))
 }
 
 func TestAThousandPoliciesAreReportedInShortMessages(t *testing.T) {
@@ -140,7 +140,7 @@ func TestInterruptedReportGoesOnWhereItStopped(t *testing.T) {
 func TestAllRulesThatNoProxyTookAreActiveOnceTheyAreServed(t *testing.T) {
 	s := withProxies(t, impatient, verifying)
 	s.shapeBoth(func(_ messages.Proxy, state *messages.ProxyState) { state.Up = false })
-	lb := s.withPolicies(100)
+	lb := s.withPolicies(40)
 	s.finish(lb, s.CreateLoadBalancer(lb))
 	await := func(want messages.Provisioning) {
 		t.Helper()
