@@ -16,16 +16,16 @@ import (
 )
 
 // Remove ends the proxies of a host whose agent is stopped, and removes their keys and all the agent's
-// namespaces and switch ports. It goes on past a failure, and can be run again.
-func Remove(ctx context.Context, config Config, host string) error {
+// namespaces and switch ports. It goes on past a failure, and can be run again. It returns how many namespaces it found.
+func Remove(ctx context.Context, config Config, host string) (int, error) {
 	if !messages.ValidHost(host) {
-		return fmt.Errorf("%.80q is not a host name", host)
+		return 0, fmt.Errorf("%.80q is not a host name", host)
 	}
 	lock, err := lockHost(host, unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		return fmt.Errorf("the agent of %s is running, and would make everything again: stop it first", host)
+		return 0, fmt.Errorf("the agent of %s is running, and would make everything again: stop it first", host)
 	} else if err != nil {
-		return err
+		return 0, err
 	}
 	defer lock.Close()
 	err = errors.Join(proxy.RemoveAll(config.Proxies, host), unplugAll(ctx, config.OVSDB, host), os.RemoveAll(string(termFileOf(host))))
@@ -34,7 +34,7 @@ func Remove(ctx context.Context, config Config, host string) error {
 	for _, name := range names {
 		err = errors.Join(err, namespace.Remove(namespaceName(host, name)))
 	}
-	return errors.Join(err, listErr)
+	return len(names), errors.Join(err, listErr)
 }
 
 // lockHost tells Remove whether an agent runs. Agents share the lock, and Remove needs it for itself.

@@ -18,7 +18,10 @@ func TestRemoveLeavesNothingOfItsHostAndAllOfAnother(t *testing.T) {
 	uid := n.uid(proxy)
 	devices, err := interfaces(n.vswitch)
 	require.NoError(t, err)
-	remove := func() error { return Remove(t.Context(), n.settings.Config, n.name) }
+	remove := func() error {
+		_, err := Remove(t.Context(), n.settings.Config, n.name)
+		return err
+	}
 
 	require.ErrorContains(t, remove(), "stop it first")
 	s.answers(address(proxy), 1)

@@ -27,6 +27,10 @@ func (c Checker) Admit(ctx context.Context, before, after messages.LoadBalancer)
 			intent.Subnets[id] = subnet
 		case !errors.Is(err, messages.ErrNotFound):
 			return err
+		default:
+			if member, added := addedIn(id, before, after); added && after.Provider == messages.ProviderOVNLB {
+				return refusal("member "+member.Endpoint().String(), id, messages.NoAccess)
+			}
 		}
 	}
 	earlier.Subnets = intent.Subnets
@@ -36,6 +40,18 @@ func (c Checker) Admit(ctx context.Context, before, after messages.LoadBalancer)
 		return err
 	}
 	return refusal(describe(denied[0].Object, after), denied[0].SubnetID, rights.Subnets[denied[0].SubnetID])
+}
+
+// addedIn returns a member that a request puts into a subnet.
+func addedIn(subnetID string, before, after messages.LoadBalancer) (messages.Member, bool) {
+	for _, pool := range after.Pools {
+		for _, member := range pool.Members {
+			if member.SubnetID == subnetID && !before.Has(messages.Object{Kind: messages.KindMember, ID: member.ID}) {
+				return member, true
+			}
+		}
+	}
+	return messages.Member{}, false
 }
 
 // describe does without ids, which the objects of a refused request never get to keep.

@@ -29,7 +29,7 @@ func newDrain(s *settings) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s takes no more proxies, and those that it has are moving.\n", args[0])
+			fmt.Fprintf(cmd.OutOrStdout(), "%s takes no more proxies, and those that it has move as soon as other hosts can take them.\n", args[0])
 			if !wait {
 				return nil
 			}

@@ -87,7 +87,13 @@ func newHostAgentRemove(config *host.Config) *cobra.Command {
 				}
 				name = identity.Name
 			}
-			return host.Remove(cmd.Context(), *config, name)
+			found, err := host.Remove(cmd.Context(), *config, name)
+			if err == nil && found == 0 {
+				fmt.Fprintf(cmd.OutOrStdout(), "This machine has no proxy or prober of the host %s.\n", name)
+			} else if err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "Removed the %d proxies and probers of the host %s.\n", found, name)
+			}
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&name, "host", "", "this host's `name`, in place of the one in its certificate")

@@ -10,9 +10,11 @@ import (
 	"strings"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/internal/sets"
 	"ovnlb/ovn/lb/locate"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 	"ovnlb/ovn/lb/stored"
 )
 
@@ -99,6 +101,25 @@ func filters(
 		add(name, "to-lport", "outport == {"+strings.Join(sets.Sorted(ports[name]), ", ")+"} && ")
 	}
 	return due, addressSets, !complete
+}
+
+// proxyFilters closes the listeners of the blocked proxies, which a neighbour could dial without the VIP.
+func proxyFilters(wanted intent.Intent) (due []stored.Filter) {
+	for _, p := range proxies.BlockedProxies(wanted) {
+		ports := []string{"0"} // Open vSwitch gives a fragment that port.
+		for _, port := range p.Protection.Ports {
+			ports = append(ports, strconv.Itoa(int(port)))
+		}
+		for _, front := range p.Ports {
+			if subnet, known := wanted.Subnets[front.SubnetID]; known && messages.ValidID(front.ID) {
+				due = append(due, stored.Filter{
+					Switch: observed.SwitchName(subnet.NetworkID), Direction: "to-lport", Action: "drop", Priority: filterPriority,
+					Match: fmt.Sprintf("outport == %q && tcp.dst == {%s}", front.ID, strings.Join(ports, ", ")),
+				})
+			}
+		}
+	}
+	return due
 }
 
 // denial matches a listener's unwanted packets of one family, if there can be any. It may need a set.

@@ -154,3 +154,24 @@ def test_hosts_fail_over_with_a_rule_that_haproxy_refuses(guarded):
             daemon.command("agents", "undrain", "compute2")
         guarded.await_service()
         assert guarded.way.outcomes(REJECTING, "/admin") == {403}
+
+
+def test_a_proxy_that_has_missed_a_policy_serves_nobody(cloud, make):
+    guarded = Guarded(cloud, make)
+    balancer, (vip, current, stale) = guarded.balancer, guarded.ways
+    lab.control("stop", "host-agent@gateway")
+    try:
+        agents.await_live("compute1")
+        reject = {"action": "REJECT", "rules": [graph.rule("PATH", "STARTS_WITH", "/private")]}
+        balancer.add("l7policies", listener_id=id_of(balancer.listener(REJECTING)), **reject)
+        eventually(lambda: stale.get(REJECTING, "/private", timeout=1).seen, {})
+        assert current.outcomes(REJECTING, "/private") == {403}
+
+        lab.control("stop", "host-agent@compute1")
+        proxies.of(balancer, cloud.front)[0].signal(signal.SIGKILL)
+        eventually(lambda: "no proxy serves" in daemon.command("explain", balancer.id), True)
+        assert "web2" not in vip.outcomes(REJECTING, "/private", count=10, timeout=1)
+    finally:
+        lab.control("start", "host-agent")
+    guarded.await_service()
+    assert stale.outcomes(REJECTING, "/private") == {403}

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -66,4 +67,41 @@ func TestNoLossOfAKeySendsClientsPastThePolicies(t *testing.T) {
 
 	s.awaitProxies(lb, s.a, s.b)
 	assert.Equal(t, ports, s.ports(proxyPorts))
+}
+
+func TestAProxyThatHasMissedAPolicyIsBlockedEvenAsTheLastOne(t *testing.T) {
+	s := withProxies(t)
+	lb := s.create(s.overHTTP())
+	stale := s.b.Proxies()[0]
+	closed := func() bool {
+		results := s.NB.Commit(ovsdb.Select("ACL", []string{"match"}))
+		return strings.Contains(fmt.Sprint(results[0].Rows), stale.Ports[0].ID)
+	}
+	s.b.Kill()
+	s.awaitLive("a")
+	s.finish(lb, s.Update(lb.Pools[0].Members[0].ID, cloud.Fields{"weight": 9}))
+	require.False(t, closed(), "a missed weight is no reason to cut connections")
+
+	s.finish(lb, s.CreatePolicy(lb.Listeners[0].ID, &cloud.Policy{Rules: []*cloud.Rule{{Value: "/admin"}}}))
+	assert.True(t, closed())
+	s.a.Shape(func(_ messages.Proxy, state *messages.ProxyState) { state.Up = false })
+	s.awaitOperating(lb.Listeners[0].ID, messages.Down)
+	assert.NotContains(t, s.listed(lb), fronts(s.b)[0])
+
+	s.b.Restart()
+	s.awaitProxies(lb, s.b)
+	assert.False(t, closed())
+}
+
+func TestAProxyThatCannotTakeAPolicyLeaves(t *testing.T) {
+	s := withProxies(t)
+	lb := s.create(s.overHTTP())
+	old := s.b.Proxies()[0].Revision
+	s.b.Shape(func(_ messages.Proxy, state *messages.ProxyState) {
+		state.Revision, state.Problem = old, "no space left"
+	})
+
+	s.finish(lb, s.CreatePolicy(lb.Listeners[0].ID, &cloud.Policy{Rules: []*cloud.Rule{{Value: "/admin"}}}))
+
+	assert.Equal(t, fronts(s.a), s.listed(lb))
 }

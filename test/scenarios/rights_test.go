@@ -301,3 +301,11 @@ func TestALoadBalancerLeavesANetworkWhereItHasNeitherItsPortNorAShare(t *testing
 	assert.Empty(t, s.row(lb).Networks)
 	s.finish(lb, s.Delete(lb.ID))
 }
+
+func TestAMemberInNoSubnetIsRefused(t *testing.T) {
+	s := withProxies(t)
+	lb := s.overHTTP()
+	lb.Pools[0].Members[0].SubnetID = cloud.Ref(s.routed.NetworkID)
+
+	assert.ErrorContains(t, s.CreateLoadBalancer(lb), "cannot use subnet "+s.routed.NetworkID)
+}

@@ -53,8 +53,11 @@ func judgeAgents(state agents.State) (findings []Finding) {
 	var live []string
 	for _, agent := range state.Agents {
 		if agent.Presence != messages.AgentLive {
-			warn("start ovnlb-host-agent there, with this daemon in --daemon",
-				"the agent on %s is %s", agent.Host, agent.Presence)
+			remedy := "start ovnlb-host-agent there, with this daemon in --daemon"
+			if state.LastRefusal != "" {
+				remedy += "; if it runs, note that the daemon last " + state.LastRefusal
+			}
+			warn(remedy, "the agent on %s is %s", agent.Host, agent.Presence)
 			continue
 		}
 		live = append(live, agent.Host)

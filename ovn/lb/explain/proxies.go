@@ -37,6 +37,10 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 	for _, p := range intent.Registered {
 		e.note(p.Isolated, "the proxy on %s reaches no member of some pool, so it gets connections only while "+
 			"no other is healthy", p.Host)
+		e.note(p.Blocked, "the proxy on %s has missed a change to the policies or the filters, so it is blocked "+
+			"until its agent has made that change", p.Host)
+		e.note(p.Outdated && !p.Blocked, "the proxy on %s has missed a change, so it gets connections only while "+
+			"no other is healthy", p.Host)
 		if !slices.ContainsFunc(listeners, func(l messages.Listener) bool { return proxies.Serves(p, l, e.stored.Health) }) {
 			troubled = append(troubled, p.Host)
 			continue
@@ -63,7 +67,7 @@ func (e *explainer) rejections(member messages.Member, listeners []messages.List
 	}
 	for _, object := range objects {
 		reason := proxies.Rejection(e.stored.Intent, object.ID)
-		e.note(reason != "", "HAProxy has rejected %s of the %s, and serves its previous form if it has one: %s",
+		e.note(reason != "", "HAProxy has rejected %s of the %s: %s",
 			object.ID, object.Kind, reason)
 	}
 }

@@ -34,16 +34,26 @@ type Proxy struct {
 	Rejected  map[string]string `json:"rejected,omitempty"`
 	// Awaiting lists the objects that lack a secret.
 	Awaiting []string `json:"awaiting,omitempty"`
+	// Protection is that of the last revision in which it was up to date.
+	Protection Protection `json:"protection,omitzero"`
 
 	// Down is the word of its own agent, and Unreachable that of its peers' agents.
 	Down        bool `json:"down,omitzero"`
 	Unreachable bool `json:"unreachable,omitzero"`
-	// Outdated means that its agent is silent, and has missed a change that another proxy has taken.
+	// Outdated means that it has missed a change that another proxy has taken, because its agent is silent or cannot make it.
 	Outdated bool `json:"outdated,omitzero"`
+	// Blocked means that the change was to its protection.
+	Blocked bool `json:"blocked,omitzero"`
 	// Isolated means that it reaches no member of some pool, while another proxy does.
 	Isolated bool `json:"isolated,omitzero"`
 	// Retiring is never taken back, so daemons that hear different agents cannot undo each other.
 	Retiring bool `json:"retiring,omitzero"`
+}
+
+// Protection stands for the policies, filters and client authentication of the listeners on some ports.
+type Protection struct {
+	Digest string   `json:"digest"`
+	Ports  []uint16 `json:"ports,omitempty"`
 }
 
 // ProxiedObjects returns what the proxies serve, in the order of the ids.

@@ -35,7 +35,7 @@ func ConditionOf(p intent.Proxy) Condition {
 		return Stopped
 	case p.Unreachable:
 		return Unreachable
-	case p.Outdated:
+	case p.Outdated || p.Blocked:
 		return Outdated
 	case p.Isolated:
 		return Isolated
@@ -44,7 +44,9 @@ func ConditionOf(p intent.Proxy) Condition {
 }
 
 // suspect proxies get connections only while no other is healthy.
-func suspect(p intent.Proxy) bool { return p.Down || p.Unreachable || p.Outdated || p.Isolated }
+func suspect(p intent.Proxy) bool {
+	return p.Down || p.Unreachable || p.Outdated || p.Blocked || p.Isolated
+}
 
 // Update brings the proxies in service up to date. Silence changes nothing.
 func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
@@ -80,6 +82,7 @@ func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 	for i := range proxies {
 		weigh(&proxies[i], proxies, deployment, wanted.ProxyDigest)
 	}
+	reviewProtection(proxies, wanted)
 	for i, p := range proxies {
 		proxies[i].Isolated = !p.Retiring && isolated(p, proxies, wanted, deployment, facts)
 	}
@@ -136,7 +139,8 @@ func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, 
 	if reached || missed || alone {
 		p.Unreachable = missed && !reached
 	}
-	p.Outdated = p.Outdated || own == nil && overtaken && p.Revision.Digest != digest
+	stuck := own == nil || !own.Up || own.Problem != ""
+	p.Outdated = p.Outdated || stuck && overtaken && p.Revision.Digest != digest
 }
 
 // retire takes a proxy out of service only when enough others are known to serve all that it does.

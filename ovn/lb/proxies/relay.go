@@ -42,7 +42,7 @@ func Relayed(intent intent.Intent) intent.Intent {
 
 // members has one for each front, if the proxy serves the listener.
 func members(p intent.Proxy, listener messages.Listener) (members []messages.Member) {
-	if !slices.Contains(p.Listeners, listener.ID) {
+	if p.Blocked || !slices.Contains(p.Listeners, listener.ID) {
 		return nil
 	}
 	for _, port := range p.Ports {

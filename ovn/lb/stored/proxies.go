@@ -54,3 +54,14 @@ func ProxyDigest(intent intent.Intent) string {
 	listeners, pools := intent.ProxiedObjects()
 	return fmt.Sprintf("%.12x", sha256.Sum256(marshal([]any{listeners, pools, intent.Fronts})))
 }
+
+// ProtectionDigest changes with anything that says who may reach what through the proxies.
+func ProtectionDigest(wanted intent.Intent) string {
+	listeners, _ := wanted.ProxiedObjects()
+	var rules []any
+	for _, l := range listeners {
+		s := l.Settings
+		rules = append(rules, l.Port, l.AllowedCIDRs, l.Policies, s.ClientAuthentication, s.ClientCA, s.ClientCRL, s.TLS)
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(marshal(rules)))
+}
