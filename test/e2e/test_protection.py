@@ -162,8 +162,9 @@ def test_a_proxy_that_has_missed_a_policy_serves_nobody(cloud, make):
     lab.control("stop", "host-agent@gateway")
     try:
         agents.await_live("compute1")
-        reject = {"action": "REJECT", "rules": [graph.rule("PATH", "STARTS_WITH", "/private")]}
-        balancer.add("l7policies", listener_id=id_of(balancer.listener(REJECTING)), **reject)
+        listener_id = id_of(balancer.listener(REJECTING))
+        policy = balancer.add("l7policies", listener_id=listener_id, action="REJECT")
+        balancer.add(f"{policy}/rules", **graph.rule("PATH", "STARTS_WITH", "/private"))
         eventually(lambda: stale.get(REJECTING, "/private", timeout=1).seen, {})
         assert current.outcomes(REJECTING, "/private") == {403}
 

@@ -88,7 +88,8 @@ def test_additional_vips(cloud, other):
     with by_octavia("same network"):
         Balancer.request(cloud.front, additional_vips=[{"subnet_id": other.member["subnet_id"]}])
     vip = {"subnet_id": cloud.front.subnets[6]["id"], "port_id": other.port}
-    with by_ovnlb("does not belong to the load balancer's project"):
+    # Octavia 16 has no such field, and Octavia 19 does not check it.
+    with pytest.raises(Refused, match="^(400.*Unknown attribute|501.*does not belong to the load)"):
         Balancer.request(cloud.front, additional_vips=[vip])
 
 
@@ -212,7 +213,7 @@ def test_shared_network_serves_until_the_share_is_withdrawn(cloud, make, other):
 
     eventually(lambda: our_ports(other.network.id), [], timeout=120, interval=1)
     assert way.outcomes(80) == {"web1"}
-    for port in (80, 81, 82):
-        eventually(lambda: made.health(port)["guest"], "ERROR")
+    for port, protocol in ((80, "HTTP"), (81, "TCP"), (82, "TCP")):
+        eventually(lambda: made.health(port, protocol)["guest"], "ERROR")
     assert made.id not in ovn.nbctl("ls-lb-list", f"neutron-{other.network.id}")
     assert "have the network's owner share it" in daemon.command("explain", made.id)
