@@ -59,10 +59,16 @@ func (r REST) policies(ctx context.Context, loadBalancerID string) (all []resour
 	for _, listener := range slices.DeleteFunc(listeners, func(l resource) bool { return len(l.Policies) == 0 }) {
 		listed, err := r.listUpTo(ctx, len(listener.Policies), url.Values{
 			"listener_id": {listener.ID}, "limit": {strconv.Itoa(models.MaxPolicies)},
-			"fields": {"id", "provisioning_status", "operating_status", "updated_at", "rules"},
+			"fields": {"id", "provisioning_status", "operating_status", "updated_at", "position", "rules"},
 		}, "l7policies")
 		if err != nil {
 			return nil, err
+		}
+		slices.SortStableFunc(listed, func(a, b resource) int { return cmp.Compare(a.Position, b.Position) })
+		for i, policy := range slices.Backward(listed) {
+			if listed[i].last = len(policy.Rules) > 0; listed[i].last {
+				break
+			}
 		}
 		all = append(all, listed...)
 	}
@@ -79,8 +85,8 @@ func impliedByPolicy(policy messages.Provisioning) messages.Provisioning {
 }
 
 // inReadingOrder lists the policies whose rules could tell something new, and says how many of the first to
-// read. Those are the one that is being updated or else was written last, and one more that pick chooses,
-// so that repeated comparisons come to every rule.
+// read. Those are the one that is being updated or else was written last, each listener's last, which an
+// interrupted report has not reached, and one more that pick chooses, so that repeated comparisons come to every rule.
 func inReadingOrder(policies []resource, pick func(n int) int) (queue []resource, sampled int) {
 	queue = slices.DeleteFunc(slices.Clone(policies), func(policy resource) bool {
 		return len(policy.Rules) == 0 || policy.Provisioning == messages.PendingCreate
@@ -92,6 +98,12 @@ func inReadingOrder(policies []resource, pick func(n int) int) (queue []resource
 	sampled = 1
 	for sampled < len(queue) && queue[sampled].Provisioning == messages.PendingUpdate {
 		sampled++
+	}
+	for i := sampled; i < len(queue); i++ {
+		if queue[i].last {
+			queue[sampled], queue[i] = queue[i], queue[sampled]
+			sampled++
+		}
 	}
 	if sampled >= len(queue) {
 		return queue, len(queue)

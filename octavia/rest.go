@@ -56,6 +56,10 @@ type resource struct {
 	MonitorID    string                `json:"healthmonitor_id"`
 	Policies     []resource            `json:"l7policies"`
 	Rules        []resource            `json:"rules"`
+	Position     int                   `json:"position"`
+
+	// last marks the last policy of a listener that has rules.
+	last bool
 }
 
 func (r resource) snapshot() messages.StatusSnapshot {

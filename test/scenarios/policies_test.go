@@ -62,7 +62,7 @@ func TestCallsOfAComparisonDoNotGrowWithThePolicies(t *testing.T) {
 		return count
 	}
 
-	assert.Equal(t, calls(2), calls(200))
+	assert.InDelta(t, calls(3), calls(200), 1, "the policy written last may also be the listener's last")
 }
 
 func TestAThousandPoliciesAreReportedInShortMessages(t *testing.T) {
@@ -111,8 +111,8 @@ func TestReportThatOutlastsPendingGraceIsNotTakenOver(t *testing.T) {
 		var state agents.State
 		return other.Get("/v1/agents", &state) == nil && len(state.Agents) > 0 && state.Agents[0].Presence == messages.AgentLive
 	}, "the agent does not reach the other daemon")
-	s.slowL7(grace / 300)
-	lb, reports := s.withPolicies(300), s.record(isStatus)
+	s.slowL7(grace / 150)
+	lb, reports := s.withPolicies(150), s.record(isStatus)
 
 	s.finish(lb, other.CreateLoadBalancer(lb)) // The first daemon holds the lock, and sweeps.
 
@@ -155,6 +155,17 @@ func TestAllRulesThatNoProxyTookAreActiveOnceTheyAreServed(t *testing.T) {
 	s.shapeBoth(nil)
 
 	await(messages.Active)
+}
+
+func TestOneComparisonFindsTheRulesThatAnInterruptedReportLeftInError(t *testing.T) {
+	s := withProxies(t, verifying)
+	lb := s.create(s.withPolicies(40))
+	last := cloud.Record{ID: lb.Listeners[0].Policies[39].Rules[0].ID, Status: messages.Status{Provisioning: messages.Failed}}
+	require.NoError(t, s.Octavia.Merge(cloud.Report{messages.KindRule: {last}}))
+
+	s.finish(lb, s.Update(lb.Listeners[0].Policies[0].Rules[0].ID, cloud.Fields{"value": "/other"}))
+
+	s.until(func() bool { return s.provisioning(last.ID) == messages.Active }, "it stays in ERROR")
 }
 
 func TestComparisonMendsTheOperatingStatusOfPoliciesAndTheirRules(t *testing.T) {
