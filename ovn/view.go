@@ -171,7 +171,7 @@ func (v View) public(p *port) (observed.Port, bool) {
 		return observed.Port{}, false
 	}
 	public := observed.Port{ID: p.id, NetworkID: observed.NetworkOf(p.switchName), ProjectID: p.projectID, Disabled: p.disabled}
-	public.Local, public.Unprobeable = p.kind == "localport", p.unprobeable()
+	public.InUse, public.Local, public.Unprobeable = p.hasDevice, p.kind == "localport", p.unprobeable()
 	public.AnswersARP = len(p.addresses) > 0 && !slices.Contains(p.addresses, "unknown") && p.kind == ""
 	if p.forServer() {
 		public.Link = p.link

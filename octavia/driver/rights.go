@@ -95,9 +95,15 @@ func (d Driver) admitVIPAddress(ctx context.Context, projectID string, vip model
 }
 
 // admitVIPPort is for a port that the user has named. Octavia does not look at those of additional VIPs at all.
-func admitVIPPort(projectID string, port messages.Port) error {
-	if port.ProjectID != projectID {
-		return messages.Unsupported("port %s cannot hold a VIP, because it does not belong to the load balancer's project", port.ID)
+// A network's owner may take another project's unused port there, since it could delete that and have the address anyway.
+func (d Driver) admitVIPPort(ctx context.Context, projectID string, port messages.Port) error {
+	if port.ProjectID == projectID {
+		return nil
 	}
-	return nil
+	if port.DeviceID == "" && len(port.FixedIPs) > 0 {
+		if access, err := d.Rights.Access(ctx, projectID, port.FixedIPs[0].SubnetID); err != nil || access == messages.OwnerAccess {
+			return err
+		}
+	}
+	return messages.Unsupported("port %s cannot hold a VIP, because it does not belong to the load balancer's project", port.ID)
 }

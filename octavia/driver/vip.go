@@ -99,7 +99,7 @@ func (d Driver) allocateOne(ctx context.Context, id string, port messages.Port, 
 	case vip.PortID != "": // a user's port is only read
 		projectID := port.ProjectID
 		if port, err = d.Neutron.Port(ctx, vip.PortID); err == nil {
-			err = admitVIPPort(projectID, port)
+			err = d.admitVIPPort(ctx, projectID, port)
 		}
 	case earlier >= 0:
 		port = existing[earlier]

@@ -68,11 +68,10 @@ def test_main_vip(cloud, other, field):
         cloud.tenant.octavia.create("loadbalancers", **{field: ids[field]})
 
 
-def test_vip_port_of_another_project_on_ones_own_network(cloud, other):
-    port = neutron.create("ports", network_id=cloud.front.id, project_id=other.tenant.id)
+def test_vip_port_of_another_project_that_an_administrator_names(cloud, other):
+    fields = {"vip_port_id": other.port, "project_id": cloud.tenant.id}
     with by_ovnlb("does not belong to the load balancer's project"):
-        Balancer.request(cloud.front, vip_port_id=port["id"])
-    neutron.delete(f"ports/{port['id']}")
+        octavia.create("loadbalancers", **fields)
 
 
 def test_vip_address(cloud, make, other):

@@ -76,6 +76,8 @@ type Port struct {
 	// FloatingRouter is the router that translates the floating IP, if that is known.
 	FloatingRouter string
 	Link           Link
+	// InUse means that the port has a device, such as a server.
+	InUse bool
 	// Local means that the port is a localport, which is present on every chassis.
 	Local bool
 	// AnswersARP means that the switch answers ARP for the port, unless it is told to skip ports that are down.

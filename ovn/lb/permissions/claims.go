@@ -76,6 +76,9 @@ func OpenClaims(intent intent.Intent, projectID string, facts observed.Facts) (o
 			}
 		}
 	}
+	for _, vip := range othersVIPs(intent, projectID, facts) {
+		open = append(open, Claim{messages.Object{Kind: messages.KindLoadBalancer, ID: intent.ID}, vip.SubnetID, messages.OwnerAccess})
+	}
 	for _, pool := range intent.Pools {
 		byAgents := pool.ProbedByAgents()
 		for _, member := range pool.Members {
@@ -87,6 +90,16 @@ func OpenClaims(intent intent.Intent, projectID string, facts observed.Facts) (o
 		}
 	}
 	return open
+}
+
+// othersVIPs lists the additional VIPs whose ports are another project's. Octavia checks only the main VIP's port.
+func othersVIPs(intent intent.Intent, projectID string, facts observed.Facts) (vips []messages.VIP) {
+	for _, vip := range intent.VIPs[min(1, len(intent.VIPs)):] {
+		if port, _ := facts.Port(vip.PortID); port.ProjectID != "" && port.ProjectID != projectID && vip.PortID != intent.VIPs[0].PortID {
+			vips = append(vips, vip)
+		}
+	}
+	return vips
 }
 
 // portSubnet returns the subnet in which a member needs a port of ours, if it needs any.
@@ -115,10 +128,8 @@ func Forbid(intent intent.Intent, rights observed.Rights, facts observed.Facts) 
 			forbidden[claim.ID] = true
 		}
 	}
-	// Octavia checks the port of the main VIP, but not those of the additional ones.
-	for _, vip := range intent.VIPs[min(1, len(intent.VIPs)):] {
-		port, _ := facts.Port(vip.PortID)
-		if port.ProjectID != "" && port.ProjectID != rights.ProjectID && vip.PortID != intent.VIPs[0].PortID {
+	for _, vip := range othersVIPs(intent, rights.ProjectID, facts) {
+		if port, _ := facts.Port(vip.PortID); port.InUse || port.NetworkID != intent.Subnets[vip.SubnetID].NetworkID {
 			forbidden[intent.ID] = true
 		}
 	}
