@@ -2,6 +2,8 @@ module ovnlb
 
 go 1.26.0
 
+godebug x509negativeserial=1
+
 require (
 	github.com/asynkron/protoactor-go v0.0.0-20240822202345-3c0e61ca19c9
 	github.com/go-json-experiment/json v1.27.2

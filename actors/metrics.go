@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"sync/atomic"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -40,8 +42,9 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 	const unfitHelp = "Whether this daemon cannot do the job of the lock's holder, and so leaves the lock to any other."
 	gauge("lock_unfit", unfitHelp, prometheus.Labels{"database": "northbound"}, func() float64 { return bit(s.Unfit().Northbound != "") })
 	gauge("lock_unfit", unfitHelp, prometheus.Labels{"database": "southbound"}, func() float64 { return bit(s.Unfit().Southbound != "") })
-	gauge("removals_held", "Whether the limit on unasked removals has been reached, so that they wait for a sync.", nil,
-		func() float64 { return bit(s.removals.Held()) })
+	held := new(atomic.Int64)
+	gauge("removals_held", "Whether OVN serves something that Octavia does not know, which stays until a sync.", nil,
+		func() float64 { return bit(held.Load() > 0) })
 	repairs := counters("repairs_total", "Changes made without a request.", "kind")
 	sweeps := counters("sweeps_total", "Sweeps, by whether they could do all their work.", "result")
 	return &metrics{
@@ -56,6 +59,7 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 			Withheld: with.NewCounter(prometheus.CounterOpts{
 				Name: "writes_withheld_total", Help: "Writes given up for a while, because another daemon kept undoing them.",
 			}),
+			Held:      held,
 			Followed:  repairs.WithLabelValues("followed"),
 			Recovered: repairs.WithLabelValues("recovered"),
 			Collected: repairs.WithLabelValues("collected"),

@@ -8,7 +8,6 @@ import (
 	"ovnlb/actors/agents/placer"
 	"ovnlb/actors/balancer"
 	"ovnlb/actors/ports"
-	"ovnlb/actors/removals"
 	"ovnlb/actors/rights"
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -27,7 +26,6 @@ type Services struct {
 type OVN interface {
 	balancer.OVN
 	agents.OVN
-	removals.OVN
 	SetRights(map[string]observed.Rights)
 	Locks() (north, south ovn.Lock)
 }

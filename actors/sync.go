@@ -43,11 +43,6 @@ func (s *System) Sync(ctx context.Context, options messages.SyncOptions, tell fu
 		})
 	}
 	_ = running.Wait() // no part fails
-	if whole := len(options.IDs)+len(options.Filters) == 0; whole && !options.DryRun && ctx.Err() == nil {
-		if err := s.removals.Reset(); err != nil {
-			s.sweeper.Failed(fmt.Errorf("removals stay held after a sync: %w", err))
-		}
-	}
 	return nil
 }
 

@@ -24,7 +24,6 @@ import (
 	"ovnlb/actors/journal"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
-	"ovnlb/actors/removals"
 	"ovnlb/actors/reporter"
 	"ovnlb/actors/rights"
 	"ovnlb/actors/supervisor"
@@ -34,7 +33,6 @@ import (
 )
 
 type Config struct {
-	Features      messages.Features
 	SweepInterval time.Duration
 	// PendingGrace is how long an operation is left to the daemon that accepted it.
 	PendingGrace time.Duration
@@ -66,7 +64,6 @@ type System struct {
 	sweeper, janitor, maintenance *supervisor.Ref
 	auditor, lockKeeper           *supervisor.Ref
 
-	removals   removals.Limit
 	unfit      atomic.Pointer[messages.Unfit]
 	unfinished journal.Unfinished
 	draining   atomic.Bool
@@ -77,7 +74,7 @@ type System struct {
 func Start(config Config, services Services, backlog journal.Backlog, log zerolog.Logger, registry prometheus.Registerer) *System {
 	agent := &watchedAgent{Agent: services.Agent}
 	services.Agent = agent
-	s := &System{config: config, services: services, started: time.Now(), removals: removals.Limit{OVN: services.OVN}}
+	s := &System{config: config, services: services, started: time.Now()}
 	s.Rights = rights.Checker{
 		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, AnyNetwork: config.AnyNetwork,
 	}
@@ -108,10 +105,10 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 func (s *System) startBalancers(timing protocol.Config, collector *ports.Collector) {
 	services := s.services
 	env := &balancer.Environment{
-		Protocol: timing, Features: s.config.Features, AgentLostAfter: s.config.Agents.LostAfter,
+		Protocol: timing, AgentLostAfter: s.config.Agents.LostAfter,
 		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Journal: services.Journal,
 		HostAgents: s.Agents, Commits: &s.Commits, Ports: collector, Rights: s.Rights,
-		Removals: &s.removals, Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
+		Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
 	}
 	s.balancers = s.supervisor.NewDirectory("balancer", "", func(id string) supervisor.Producer {
 		return balancer.Producer(env, id)
@@ -143,7 +140,7 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 	s.sweeper = s.supervisor.Spawn("sweeper", "sweeper", housekeeping.Sweeper{
 		Interval: s.config.SweepInterval, Protocol: timing, AtOnce: journalLost,
 		OVN: services.OVN, API: services.API, Agent: services.Agent, Balancers: s.balancers, Ports: collector,
-		Removals: &s.removals, Done: s.metrics.sweepsDone, Failed: s.metrics.sweepsFailed,
+		Done: s.metrics.sweepsDone, Failed: s.metrics.sweepsFailed,
 	}.Produce)
 	s.auditor = s.supervisor.Spawn("auditor", "auditor", housekeeping.Auditor{
 		Interval: s.config.SweepInterval, OVN: services.OVN, Rights: s.Rights,

@@ -54,14 +54,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            Too much that OVN serves is unknown to Octavia, so nothing more is removed unasked. Check whether
+            OVN serves something that Octavia does not know, and goes on until a sync. Check whether
             Octavia's database was restored, and read ovnlb sync --dry-run
       - alert: OvnlbDaemonsDisagree
         expr: increase(ovnlb_writes_withheld_total[1h]) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Another daemon undoes the writes of {{ $labels.instance }}. Give all the same version and features"
+          summary: "Another daemon undoes the writes of {{ $labels.instance }}. Give all the same version"
       - alert: OvnlbRequestWaits
         expr: ovnlb_oldest_unfinished_request_seconds > 120
         labels: {severity: warning}
@@ -72,12 +72,6 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is overloaded, or cannot write its journal"
-      - alert: OvnlbFeaturesDiffer
-        expr: min by (feature) (ovnlb_feature_enabled) != max by (feature) (ovnlb_feature_enabled)
-        for: 30m
-        labels: {severity: warning}
-        annotations:
-          summary: "Only some controllers list {{ $labels.feature }} in [ovnlb] features. List the same ones on all"
       - alert: OvnlbConfigurationOutdated
         expr: ovnlb_configuration_current == 0
         for: 30m

@@ -2,6 +2,7 @@ package host
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"flag"
 	"fmt"
@@ -99,8 +100,13 @@ func (s *site) newNode(name string) *node {
 	go func() {
 		for raw, err := listener.Accept(); err == nil; raw, err = listener.Accept() {
 			if conn, err := channel.Accept(t.Context(), raw, identity); err == nil {
-				go n.send(conn)
+				// A sender that outlived its connection would take the next one's orders.
+				var sender sync.WaitGroup
+				connected, hangUp := context.WithCancel(t.Context())
+				sender.Go(func() { n.send(connected, conn) })
 				n.receive(conn)
+				hangUp()
+				sender.Wait()
 			}
 		}
 	}()
@@ -153,10 +159,10 @@ func look[T any](n *node, read func() T) T {
 	return read()
 }
 
-func (n *node) send(conn *channel.Conn) {
+func (n *node) send(connected context.Context, conn *channel.Conn) {
 	defer conn.Close()
 	var sent *assignment
-	for last := (time.Time{}); ; time.Sleep(10 * time.Millisecond) {
+	for last := (time.Time{}); connected.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		orders := look(n, func() []messages.AgentOrder {
 			defer func() { sent = n.assignment }()
 			return n.ordersSince(sent)

@@ -41,6 +41,8 @@ type (
 type Compare struct {
 	// Unlisted means that a whole listing of Octavia's lacks the load balancer, so what is left of it may go.
 	Unlisted bool
+	// Empty means that the listing has no load balancer at all.
+	Empty bool
 	// StrayPorts are VIP ports that would go with it.
 	StrayPorts []string
 	// Rowless means that the listing has the load balancer, and OVN does not.

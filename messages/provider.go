@@ -5,7 +5,7 @@ package messages
 type Provider string
 
 const (
-	// ProviderOVN replaces ovn-octavia-provider, and offers only the features that are switched on.
+	// ProviderOVN replaces ovn-octavia-provider, and offers all that OVN can do alone.
 	ProviderOVN Provider = "ovn"
 	// ProviderOVNLB offers everything, including what needs host agents.
 	ProviderOVNLB Provider = "ovnlb"
@@ -13,13 +13,3 @@ const (
 
 // Providers lists the names that one daemon serves.
 var Providers = []Provider{ProviderOVN, ProviderOVNLB}
-
-// Features returns what the provider offers, given what the operator has switched on.
-func (p Provider) Features(configured Features) Features {
-	if p == ProviderOVNLB {
-		for _, on := range configured.switches() {
-			*on = true
-		}
-	}
-	return configured
-}

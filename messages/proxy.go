@@ -85,6 +85,10 @@ type ProxyState struct {
 	// Peers says which of them answer at their health port. It leaves out those that are undecided,
 	// and all of them while this proxy's own gateway does not answer.
 	Peers map[string]bool `json:"peers,omitempty"`
+	// Witnesses lists some members that answer. They are asked only while a peer does not.
+	Witnesses []string `json:"witnesses,omitempty"`
+	// Full lists the listeners that are at their connection limit.
+	Full []string `json:"full,omitempty"`
 	// Problem says why the proxy is not up, or cannot take its revision.
 	Problem string `json:"problem,omitzero"`
 }

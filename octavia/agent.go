@@ -35,11 +35,7 @@ func (a Agent) Report(ctx context.Context, statuses messages.Statuses) error {
 		Code  int    `json:"status_code"`
 		Fault string `json:"fault_string"`
 	}
-	timeout := exchangeTimeout
-	if statuses.CountL7() > 0 {
-		timeout = l7Timeout
-	}
-	if err := exchange(ctx, a.StatusSocket, timeout, update, &reply); err != nil {
+	if err := exchange(ctx, a.StatusSocket, workTimeout, update, &reply); err != nil {
 		return fmt.Errorf("reporting status: %w", err)
 	}
 	switch {
@@ -80,7 +76,7 @@ func (a Agent) LoadBalancerOfPool(ctx context.Context, poolID string) (messages.
 
 // get fills a model, whose id stays empty if Octavia has no such object.
 func (a Agent) get(ctx context.Context, kind messages.Kind, id string, model any, modelID *string) error {
-	timeout := l7Timeout
+	timeout := workTimeout
 	if id == messages.Nobody { // This only asks whether the socket answers.
 		timeout = exchangeTimeout
 	}

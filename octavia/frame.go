@@ -20,11 +20,11 @@ import (
 
 const (
 	maxFrame = 256 << 20
-	// exchangeTimeout outlasts MariaDB's wait for a row lock, which is 50 s.
+	// exchangeTimeout is for asking whether the driver agent answers at all.
 	exchangeTimeout = 60 * time.Second
-	// l7Timeout is for whatever may involve L7 policies. With 1,000 of them, one status or one copy can take a
-	// busy Octavia a minute. The driver agent goes on working after we hang up, so asking again would only slow it further.
-	l7Timeout = 10 * time.Minute
+	// workTimeout is for a status or a copy, which can take a busy Octavia minutes. The driver agent goes on
+	// working after we hang up, so asking again would only slow it further, and could collide with the first.
+	workTimeout = 10 * time.Minute
 	// The driver-agent's backlog is five connections, so a full one is waited for.
 	backlogTimeout = 2 * time.Second
 	backlogRetry   = 10 * time.Millisecond

@@ -106,6 +106,7 @@ func (u *update) acl(c *ovsdb.Change) {
 	rule := entry(u.acls, c.UUID)
 	u.aclsOf.remove(rule.of, c.UUID)
 	u.wake(rule.of, messages.CauseTopology)
+	delete(u.stateless, c.UUID)
 	if c.Deleted {
 		delete(u.acls, c.UUID)
 		return
@@ -124,6 +125,9 @@ func (u *update) acl(c *ovsdb.Change) {
 		case "external_ids":
 			rule.of = c.PatchMap(map[string]string{keyBalancer: rule.of})[keyBalancer]
 		}
+	}
+	if rule.Action == actionStateless {
+		u.stateless[c.UUID] = true
 	}
 	if messages.ValidID(rule.of) {
 		u.aclsOf.add(rule.of, c.UUID)

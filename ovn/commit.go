@@ -20,6 +20,7 @@ func (d *Databases) Commit(plan lb.Plan) error {
 	t := transaction{id: plan.Read.ID, operations: make([]ovsdb.Operation, 0, len(plan.Read.Rows)+len(plan.Rows))}
 	t.guard(plan)
 	t.writeSets(plan)
+	t.writeGroups(plan)
 	d.Read(func(view View) {
 		t.north = view.north
 		t.write(plan)

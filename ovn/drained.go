@@ -23,7 +23,7 @@ func (v View) DrainedHosts() []string { return v.north.drained }
 // SetDrained tells every daemon whether a host is drained.
 func (d *Databases) SetDrained(host string, drained bool) error {
 	if drained {
-		return d.ChangeNotes(nil, map[string]string{drainedPrefix + host: "true"})
+		return changeNotes(d.nb, nil, map[string]string{drainedPrefix + host: "true"})
 	}
-	return d.ChangeNotes([]string{drainedPrefix + host}, nil)
+	return changeNotes(d.nb, []string{drainedPrefix + host}, nil)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -26,7 +25,7 @@ const (
 
 // Explain says what keeps traffic from the members under one object of a load balancer. It reads the
 // security groups and ovn-northd's progress from the databases, so that the cache need not hold them.
-func (d *Databases) Explain(id, objectID string, features messages.Features) (explanations []explain.Explanation) {
+func (d *Databases) Explain(id, objectID string) (explanations []explain.Explanation) {
 	wanted := func(poolID, memberID string) bool {
 		return objectID == id || objectID == poolID || objectID == memberID
 	}
@@ -44,7 +43,7 @@ func (d *Databases) Explain(id, objectID string, features messages.Features) (ex
 	var evidence explain.Evidence
 	evidence.Problem = errors.Join(d.readSecurityGroups(ports, &evidence), d.awaitNorthd(id, &evidence))
 	d.Read(func(view View) {
-		world := observed.World{Facts: view, Features: features, Judge: true}
+		world := observed.World{Facts: view, Judge: true}
 		explanations = explain.Members(view.State(id), view.Stored(id), world, evidence)
 	})
 	return slices.DeleteFunc(explanations, func(e explain.Explanation) bool { return !wanted(e.PoolID, e.MemberID) })
@@ -53,17 +52,6 @@ func (d *Databases) Explain(id, objectID string, features messages.Features) (ex
 func (id rowID) uuid() string {
 	text := hex.EncodeToString(id[:])
 	return fmt.Sprintf("%s-%s-%s-%s-%s", text[:8], text[8:12], text[12:16], text[16:20], text[20:])
-}
-
-type portGroupRow struct {
-	ACLs        atoms `json:"acls"`
-	ExternalIDs pairs `json:"external_ids"`
-}
-
-type aclRow struct {
-	Priority int    `json:"priority"`
-	Match    string `json:"match"`
-	Action   string `json:"action"`
 }
 
 // selectEach runs one select for each key, and returns the rows by key.
@@ -93,61 +81,7 @@ func (d *Databases) readSecurityGroups(ports map[string]string, evidence *explai
 	if err != nil {
 		return err
 	}
-	var uuids []string
-	for _, group := range slices.Concat(slices.Collect(maps.Values(groups))...) {
-		uuids = append(uuids, group.ACLs...)
-	}
-	acls, err := selectEach[aclRow](d.nb, uuids, func(uuid string) ovsdb.Operation {
-		inbound := ovsdb.Equal("direction", "to-lport")
-		return ovsdb.Select(tableACL, []string{"priority", "match", "action"}, ovsdb.Is(uuid), inbound)
-	})
-	if err != nil {
-		return err
-	}
-	evidence.Ports = map[string]explain.SecurityGroups{}
-	var sets []string
-	for portID, rows := range groups {
-		evidence.Ports[portID] = securityGroups(rows, acls)
-		for _, rule := range evidence.Ports[portID].Rules {
-			sets = append(sets, rule.AddressSets()...)
-		}
-	}
-	return d.readAddressSets(sets, evidence)
-}
-
-func securityGroups(rows []portGroupRow, acls map[string][]aclRow) (groups explain.SecurityGroups) {
-	for _, row := range rows {
-		if id := row.ExternalIDs["neutron:security_group_id"]; id != "" {
-			groups.IDs = append(groups.IDs, id)
-		}
-		for _, uuid := range row.ACLs {
-			for _, acl := range acls[uuid] {
-				groups.Rules = append(groups.Rules, explain.Rule(acl))
-			}
-		}
-	}
-	slices.Sort(groups.IDs)
-	return groups
-}
-
-func (d *Databases) readAddressSets(names []string, evidence *explain.Evidence) error {
-	type setRow struct {
-		Addresses atoms `json:"addresses"`
-	}
-	sets, err := selectEach[setRow](d.nb, names, func(name string) ovsdb.Operation {
-		return ovsdb.Select("Address_Set", []string{"addresses"}, ovsdb.Equal("name", name))
-	})
-	evidence.AddressSets = map[string][]netip.Prefix{}
-	for name, rows := range sets {
-		for _, row := range rows {
-			evidence.AddressSets[name] = nil
-			for _, text := range row.Addresses {
-				if prefix, ok := explain.ParseRange(text); ok {
-					evidence.AddressSets[name] = append(evidence.AddressSets[name], prefix)
-				}
-			}
-		}
-	}
+	evidence.Ports, err = d.readRules(groups)
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/messages"
 	"ovnlb/ovn/lb/explain"
 	"ovnlb/test/ovsdbtest"
 )
@@ -27,7 +26,7 @@ func TestExplainReadsSecurityGroupsAndTheSouthboundCopy(t *testing.T) {
 	unmonitored := sample(1)
 	unmonitored.Pools[0].Monitor = nil
 	require.NoError(t, r.Commit(r.plan(unmonitored)))
-	explain := func() explain.Explanation { return r.Explain("lb1", "m1", messages.Features{})[0] }
+	explain := func() explain.Explanation { return r.Explain("lb1", "m1")[0] }
 	assert.Equal(t, []string{"its security group sg admits no client on TCP port 80"}, explain().Obstacles)
 
 	nbctl("create", "Address_Set", "name=ag_all_ip4", `addresses="0.0.0.0/0"`)

@@ -47,8 +47,9 @@ var northboundTables = []ovsdb.Table{
 	},
 	{
 		Name: tableACL, Columns: []string{"direction", "priority", "match", "action", "external_ids"},
-		Where: ours,
+		Where: append([]ovsdb.Condition{ovsdb.Equal("action", actionStateless)}, ours...), // A row may meet either.
 	},
+	{Name: tablePortGroup, Columns: []string{"name", "acls"}},
 	{Name: tableAddressSet, Columns: []string{"name", "addresses", "external_ids"}, Where: ours},
 }
 
@@ -96,6 +97,11 @@ type northbound struct {
 	aclsOf index[string, string] // by load balancer
 	sets   map[string]*sourceSet
 	setsOf index[string, *sourceSet] // by load balancer
+
+	groups       map[rowID]*portGroup
+	groupsByName map[string]*portGroup
+	groupsOf     index[string, *portGroup] // ours, by load balancer
+	stateless    map[string]bool           // ACLs
 }
 
 func newNorthbound() *northbound {
@@ -113,6 +119,8 @@ func newNorthbound() *northbound {
 		nats: map[string]*nat{}, natsOf: index[string, string]{}, centralised: map[*nat]bool{},
 		acls: map[string]*acl{}, aclsOf: index[string, string]{},
 		sets: map[string]*sourceSet{}, setsOf: index[string, *sourceSet]{},
+		groups: map[rowID]*portGroup{}, groupsByName: map[string]*portGroup{}, groupsOf: index[string, *portGroup]{},
+		stateless: map[string]bool{},
 	}
 }
 
@@ -168,6 +176,8 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 			u.nat(c)
 		case tableACL:
 			u.acl(c)
+		case tablePortGroup:
+			u.portGroup(c)
 		case tableAddressSet:
 			u.sourceSet(c)
 		}

@@ -6,16 +6,8 @@ import (
 	"ovnlb/ovn/ovsdb"
 )
 
-// Notes returns NB_Global's external_ids, where daemons keep what concerns the whole cloud.
-// The map must not be changed.
-func (v View) Notes() map[string]string { return v.north.notes }
-
-// ChangeNotes removes some notes, and then adds those that are not there. Every OVN client hears of
-// a change to NB_Global, so this is for rare events.
-func (d *Databases) ChangeNotes(remove []string, add map[string]string) error {
-	return changeNotes(d.nb, remove, add)
-}
-
+// changeNotes removes some keys from NB_Global's external_ids, where daemons keep what concerns the whole cloud,
+// and then adds those that are not there. Every OVN client hears of such a change, so this is for rare events.
 func changeNotes(client *ovsdb.Client, remove []string, add map[string]string, guards ...ovsdb.Operation) error {
 	everyRow := ovsdb.Condition{"external_ids", "includes", ovsdb.Map{}}
 	change := ovsdb.Mutate(tableGlobal, everyRow,

@@ -67,12 +67,14 @@ type Databases struct {
 	south    *southbound
 	agents   *agentFacts
 	rights   map[string]observed.Rights
+	rules    ruleBook
 	revision uint64
 }
 
 // New takes the settings of the two connections; it supplies what they monitor and lock.
 func New(nb, sb ovsdb.Config) *Databases {
 	d := &Databases{north: newNorthbound(), south: newSouthbound(), agents: newAgentFacts(), notify: func(Notice) {}}
+	d.rules.groups = map[string]*askedGroup{}
 	nb, sb = Northbound(nb), Southbound(sb)
 	nb.Replica, sb.Replica = northReplica{d}, southReplica{d}
 	nb.Described = func(schema ovsdb.Schema) {
@@ -124,6 +126,8 @@ func (d *Databases) Run(ctx context.Context, subscriber func(Notice)) {
 	running.Go(func() { d.sb.Run(ctx) })
 	running.Go(func() { d.keepTime(ctx) })
 	running.Go(func() { d.askHosts(ctx) })
+	running.Go(func() { d.followSecurityGroups(ctx) })
+	running.Go(func() { d.serveStatelessClients(ctx) })
 	running.Wait()
 }
 
@@ -143,7 +147,7 @@ func (d *Databases) Locks() (north, south Lock) { return d.nb, d.sb }
 func (d *Databases) Read(read func(View)) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	read(View{d.north, d.south, d.agents, d.rights, d.revision})
+	read(View{d.north, d.south, d.agents, d.rights, &d.rules, d.revision})
 }
 
 // Refresh returns once the cache holds everything that the Northbound database held at the call.

@@ -26,8 +26,10 @@ type port struct {
 // portClass is what many ports have in common. They share one, so it is replaced and never edited.
 type portClass struct {
 	kind, switchName, owner, projectID string
-	disabled                           bool
-	link                               observed.Link
+	// securityGroups are ids, between spaces.
+	securityGroups string
+	disabled       bool
+	link           observed.Link
 	// hasDevice means that the port has a device id, and balancerDevice that it is a load balancer's.
 	hasDevice, balancerDevice bool
 }
@@ -130,6 +132,8 @@ func (p *port) patchExternalID(key, value []byte) {
 		p.owner = ovsdb.PatchValue(p.owner, value)
 	case "neutron:project_id":
 		p.projectID = ovsdb.PatchValue(p.projectID, value)
+	case "neutron:security_group_ids":
+		p.securityGroups = ovsdb.PatchValue(p.securityGroups, value)
 	case "neutron:port_fip":
 		p.floatingIP = ovsdb.PatchValue(p.floatingIP, value)
 	case "neutron:device_id": // Neutron empties this key, and never removes it

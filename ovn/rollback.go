@@ -1,10 +1,15 @@
 package ovn
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
+	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
@@ -64,8 +69,10 @@ func (r Rollback) Prepare(ctx context.Context, patience time.Duration) (deleted 
 	for range ticks(ctx) {
 		rows, err := r.auxiliaryRows()
 		switch {
-		case err != nil || len(rows) == 0:
-			return deleted, err
+		case err != nil:
+			return nil, err
+		case len(rows) == 0:
+			return nil, r.deleteFilterGroups()
 		case len(rows) != count:
 			count, since = len(rows), time.Now()
 		case time.Since(since) >= patience:
@@ -75,10 +82,40 @@ func (r Rollback) Prepare(ctx context.Context, patience time.Duration) (deleted 
 				deletions = append(deletions, ovsdb.Delete(tableBalancer, ovsdb.Is(row.UUID[1])))
 			}
 			_, err = r.client.Transact(deletions...)
-			return deleted, err
+			return deleted, cmp.Or(err, r.deleteFilterGroups())
 		}
 	}
 	return nil, ctx.Err()
+}
+
+// deleteFilterGroups leaves the filters in force, since the switches have them too.
+func (r Rollback) deleteFilterGroups() error {
+	_, err := r.client.Transact(ovsdb.Delete(tablePortGroup, ours[0]))
+	return err
+}
+
+// Intents returns what the rows of each load balancer hold, in the order of their ids.
+func (r Rollback) Intents() (intents []intent.Intent, _ error) {
+	type row struct {
+		Name        string `json:"name"`
+		Protocol    atoms  `json:"protocol"`
+		ExternalIDs pairs  `json:"external_ids"`
+	}
+	tables, err := selectRows[row](r.client, ovsdb.Select(tableBalancer, []string{"name", "protocol", "external_ids"}))
+	if err != nil {
+		return nil, err
+	}
+	byID := map[string][]stored.Row{}
+	for _, found := range tables[0] {
+		if stored.Manages(found.Name, found.ExternalIDs) {
+			protocol := messages.Protocol(cmp.Or(found.Protocol...))
+			byID[found.Name] = append(byID[found.Name], stored.Row{Protocol: protocol, ExternalIDs: found.ExternalIDs})
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		intents = append(intents, stored.Decode(id, byID[id]).Intent)
+	}
+	return intents, nil
 }
 
 type namedRow struct {

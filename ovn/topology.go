@@ -267,7 +267,7 @@ func (u *update) describe(router *datapath, p *routerPort) observed.RouterPort {
 	port.Gateway = strings.EqualFold(p.externalGateway, "true") || peer != nil && peer.owner == "network:router_gateway" ||
 		p.externalGateway == "" && (len(p.chassis) > 0 || p.chassisGroup != "")
 	if peer != nil {
-		port.ProjectID = peer.projectID
+		port.ProjectID, port.PeerRow = peer.projectID, peer.row.uuid()
 	}
 	port.SubnetIDs = subnetsOf(port.Prefixes, strings.Fields(p.subnetIDs), peer)
 	return port

@@ -20,6 +20,7 @@ type View struct {
 	south    *southbound
 	agents   *agentFacts
 	rights   map[string]observed.Rights
+	rules    *ruleBook
 	revision uint64
 }
 
@@ -30,7 +31,7 @@ func (v View) Revision() uint64 { return v.revision }
 func (v View) LoadBalancerIDs() []string {
 	n := v.north
 	var rowless []string
-	for _, owners := range []iter.Seq[string]{maps.Keys(n.aclsOf), maps.Keys(n.auxiliaryOf), maps.Keys(n.setsOf)} {
+	for _, owners := range []iter.Seq[string]{maps.Keys(n.aclsOf), maps.Keys(n.auxiliaryOf), maps.Keys(n.setsOf), maps.Keys(n.groupsOf)} {
 		for id := range owners {
 			if n.balancers[id] == nil {
 				rowless = append(rowless, id)
@@ -51,7 +52,7 @@ func (v View) Stored(id string) stored.Stored {
 
 // State returns a load balancer's rows and filters.
 func (v View) State(id string) stored.State {
-	state := stored.State{ID: id, Sets: v.sourceSets(id)}
+	state := stored.State{ID: id, Sets: v.sourceSets(id), Groups: v.filterGroups(id)}
 	if b := v.north.balancers[id]; b != nil {
 		state.Rows = v.attached(b.rowIDs)
 	}

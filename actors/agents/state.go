@@ -10,9 +10,9 @@ import (
 	"ovnlb/actors/agents/roster"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/proxies"
+	"ovnlb/ovn/lb/stored"
 )
 
 // State is what one daemon knows about the host agents, at GET /v1/agents.
@@ -97,7 +97,7 @@ func (a *Agents) summary() State {
 	frozen := 0
 	a.ovn.Read(func(view ovn.View) {
 		for id, work := range view.AllAgentWork() {
-			state.count(work, view.Stored(id).Intent.Registered)
+			state.count(work, view.Stored(id))
 			if work.Frozen {
 				frozen++
 			}
@@ -110,7 +110,7 @@ func (a *Agents) summary() State {
 	return state
 }
 
-func (s *State) count(work ovn.AgentWork, registered []intent.Proxy) {
+func (s *State) count(work ovn.AgentWork, decoded stored.Stored) {
 	s.Members += len(work.Results)
 	for _, results := range work.Results {
 		if !slices.ContainsFunc(results, func(result messages.AgentResult) bool { return result.State != "" }) {
@@ -121,8 +121,8 @@ func (s *State) count(work ovn.AgentWork, registered []intent.Proxy) {
 		return
 	}
 	serving := 0
-	for _, p := range registered {
-		if proxies.ConditionOf(p) == proxies.Serving {
+	for _, p := range decoded.Intent.Registered {
+		if proxies.ConditionOf(p, decoded.Health) == proxies.Serving {
 			serving++
 		}
 	}
@@ -173,7 +173,7 @@ func describeProxy(view ovn.View, loadBalancerID string, placed observed.Placed)
 	shown := Proxy{ID: placed.ID(), LoadBalancerID: loadBalancerID, Condition: proxies.Starting}
 	for _, registered := range view.Stored(loadBalancerID).Intent.Registered {
 		if registered.ID == shown.ID {
-			shown.Condition = proxies.ConditionOf(registered)
+			shown.Condition = proxies.ConditionOf(registered, view.Stored(loadBalancerID).Health)
 		}
 	}
 	for _, port := range view.ProxyPorts(view.AgentProject(), loadBalancerID) {

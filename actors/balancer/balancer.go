@@ -4,6 +4,7 @@
 package balancer
 
 import (
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -19,8 +20,11 @@ import (
 	"ovnlb/ovn/lb/stored"
 )
 
-// maxAsked bounds what a balancer that is never idle remembers of earlier requests.
-const maxAsked = 1000
+// maxDeleted bounds what a balancer that is never idle remembers of earlier requests.
+const maxDeleted = 1000
+
+var errHeld = errors.New("OVN goes on serving what Octavia does not know, as after a restore of Octavia's database: " +
+	"`ovnlb sync --dry-run` lists it, and `ovnlb sync` removes it")
 
 type balancer struct {
 	env  *Environment
@@ -37,9 +41,16 @@ type balancer struct {
 	comparison *comparison
 	strayPorts []string
 	follower   follower
-	// asked holds what this daemon's requests have been about since it was last idle. If Octavia has
-	// rolled one back, undoing it removes nothing that a user ever had.
-	asked []messages.Object
+	// deleted holds what this daemon's requests have asked to remove since it was last idle. A repair that overlapped
+	// one of them may have put the object back.
+	deleted []messages.Object
+	// octaviaEmpty means that the listing which lacked the load balancer had no other either.
+	octaviaEmpty bool
+	// held is as the metric last counted it.
+	held bool
+	// projectID is empty until it is needed. slots has the limiters that are held or waited for.
+	projectID string
+	slots     map[protocol.Slot]*supervisor.Limiter
 	// awaited is the VIP's network, while a comparison waits for its switch.
 	awaited string
 
@@ -98,7 +109,7 @@ func (b *balancer) Receive(message any) {
 		b.awaited = ""
 		b.redeployLater()
 		if m.Unlisted {
-			b.strayPorts = m.StrayPorts
+			b.strayPorts, b.octaviaEmpty = m.StrayPorts, m.Empty
 		}
 		b.step(protocol.Compare{Unlisted: m.Unlisted, Rowless: m.Rowless})
 	case messages.Sync:
@@ -148,8 +159,8 @@ func (b *balancer) startOver() {
 	for _, t := range b.tasks {
 		t.cancel()
 	}
-	for _, limiter := range b.env.Limiters {
-		limiter.Release(b.self)
+	for slot := range b.slots {
+		b.release(slot)
 	}
 	for id := range b.syncs {
 		b.answerSync(protocol.AnswerSync{ID: id, Busy: true})
@@ -175,13 +186,17 @@ func (b *balancer) resume(requests []messages.Request) {
 }
 
 func (b *balancer) addJob(accepted messages.Accepted) protocol.Request {
-	b.jobs = with(b.jobs, accepted.Sequence, &job{Request: accepted.Request, removable: accepted.Removable, outcome: intent.Outcome{}})
+	j := &job{Request: accepted.Request, removable: accepted.Removable, outcome: intent.Outcome{}}
+	b.jobs, b.awaited = with(b.jobs, accepted.Sequence, j), ""
 	h := accepted.Operation.Head()
-	b.asked, b.awaited = append(b.asked[max(0, len(b.asked)-maxAsked):], accepted.Operation.Subjects()...), ""
-	return protocol.Request{
-		Sequence: accepted.Sequence, Accepted: accepted.Accepted, Verb: h.Verb, Kind: h.Target.Kind,
-		Removes: h.Verb == messages.Delete || len(accepted.Removable) > 0,
+	if j.removes() {
+		b.learnProject()
+		b.deleted = append(b.deleted[max(0, len(b.deleted)-maxDeleted):], j.removable...)
 	}
+	if h.Verb == messages.Delete {
+		b.deleted = append(b.deleted, accepted.Operation.Subjects()...)
+	}
+	return protocol.Request{Sequence: accepted.Sequence, Accepted: accepted.Accepted, Verb: h.Verb, Kind: h.Target.Kind, Removes: j.removes()}
 }
 
 // with adds to a map that is made only when needed, since most balancers are idle most of the time.
@@ -193,20 +208,12 @@ func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 	return m
 }
 
-func (b *balancer) granted(limiter *supervisor.Limiter) {
-	for slot, own := range b.env.Limiters {
-		if own == limiter {
-			b.step(protocol.Granted{Slot: slot})
-		}
-	}
-}
-
 // rest publishes the state. When nothing is owed it clears the journal's flag and lets the reporter
 // go, and it retires once the rows are gone too.
 func (b *balancer) rest() {
 	status := b.machine.Status()
 	b.publish(status)
-	if !status.Idle {
+	if !status.Idle || status.Held { // With the flag in place, a restarted daemon finds at once what is held.
 		return
 	}
 	// A request is announced before it writes its flag, so with no mail there is no new flag to erase.
@@ -219,7 +226,7 @@ func (b *balancer) rest() {
 	if b.reporter != nil && b.env.Reporters.Retire(b.id) {
 		b.reporter = nil
 	}
-	b.jobs, b.syncs, b.tasks, b.comparison, b.strayPorts, b.asked = nil, nil, nil, nil, nil, nil
+	b.jobs, b.syncs, b.tasks, b.comparison, b.strayPorts, b.deleted = nil, nil, nil, nil, nil, nil
 	b.follower.written = nil
 	if b.follower.rows == 0 && b.reporter == nil && b.deployment == nil && !b.hasRows() {
 		b.env.Balancers.Retire(b.id)
@@ -233,6 +240,10 @@ func (b *balancer) hasRows() (has bool) {
 
 func (b *balancer) publish(status protocol.Status) {
 	b.self.Postpone(status.Postponed)
+	if status.Held != b.held {
+		b.held = status.Held
+		b.countHeld()
+	}
 	state := stateOf(status.Retrying, status.Queueing)
 	for _, t := range b.tasks {
 		state = *t.activity.Load()
@@ -244,6 +255,15 @@ func (b *balancer) publish(status protocol.Status) {
 		b.reporter = b.env.Reporters.Ensure(b.id)
 		b.reporter.Enter(supervisor.Queueing)
 	}
+}
+
+func (b *balancer) countHeld() {
+	if !b.held {
+		b.env.Metrics.Held.Add(-1)
+		return
+	}
+	b.env.Metrics.Held.Add(1)
+	b.self.Failed(errHeld)
 }
 
 func stateOf(retrying, queueing bool) string {

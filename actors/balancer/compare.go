@@ -28,9 +28,10 @@ var (
 type comparison struct {
 	// strayPorts are VIP ports that go if the load balancer turns out to be an orphan.
 	strayPorts []string
-	// asked and awaited are the balancer's.
-	asked   []messages.Object
-	awaited string
+	// These three are the balancer's.
+	deleted      []messages.Object
+	awaited      string
+	octaviaEmpty bool
 	// accepted is when the last of the requests that it is to end came, and failover when the last failover did.
 	accepted, failover time.Time
 
@@ -47,8 +48,10 @@ type comparison struct {
 // repair is what a comparison has found to do, in order.
 type repair struct {
 	goal protocol.Goal
-	// loses means that it removes something that no user is known to have asked to remove.
+	// loses means that Octavia lacks something that may have served, and that no user is known to have asked to remove.
 	loses bool
+	// confirms means that it takes the marks off the rows, and onlyConfirms that it does nothing else.
+	confirms, onlyConfirms bool
 	// draft is nil if the rows stay as they are.
 	draft *draft
 	plan  lb.Plan
@@ -57,8 +60,8 @@ type repair struct {
 	probedSubnets []string
 	strayPorts    []messages.Port
 	statuses      messages.Statuses
-	// early means that the rows are written, and that the statuses wait for the proxies and another comparison.
-	early bool
+	// early, if set, says why the statuses wait for another comparison after the rows are written.
+	early error
 }
 
 func (c *comparison) failure() error { return cmp.Or(c.err, c.cause) }
@@ -93,10 +96,15 @@ func (t *task) plan(ctx context.Context, c *comparison, e protocol.Plan) (_ prot
 			c.result.Outcome = messages.SyncOrphan
 		}
 	}
-	return protocol.Planned{
-		Changes: !r.plan.Empty() || len(r.statuses)+len(r.strayPorts) > 0, Ports: len(r.strayPorts) > 0,
-		Loses: r.loses, Fingerprint: r.plan.Fingerprint(),
-	}, nil
+	planned := protocol.Planned{
+		Changes: !r.plan.Empty() || len(r.statuses)+len(r.strayPorts) > 0 || r.early != nil, Ports: len(r.strayPorts) > 0,
+		Loses: r.loses, Confirms: r.confirms, Fingerprint: r.plan.Fingerprint(),
+	}
+	if doubts := d.putBack(c.octavia.Statuses); r.confirms || len(doubts) > 0 {
+		d.goal = lb.Mark(d.goal, doubts)
+		c.repair.plan, c.repair.onlyConfirms = lb.Diff(d.state, d.goal), !planned.Changes
+	}
+	return planned, nil
 }
 
 // planRestore makes OVN match Octavia's view, and then releases what is pending.
@@ -127,21 +135,22 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	if err != nil {
 		return err
 	}
-	if d.rendered && d.intent.NeedsProxies() {
-		// Wait for the proxies only if some object is pending, since no user is waiting otherwise. Every
+	c.repair.confirms = d.stored.Doubted && !octavia.assumed
+	if d.rendered {
+		// Wait only if some object is pending, since no user is waiting otherwise. Every
 		// object is checked, because one can still be pending when the load balancer no longer is.
 		var asked time.Time
 		if len(intent.Pending(octavia.Statuses)) > 0 {
 			asked = slices.MaxFunc([]time.Time{c.accepted, time.UnixMilli(d.goal.Generation())}, time.Time.Compare)
 		}
-		if outcome, err = t.conclude(d.goal, outcome, asked, failover); err != nil {
-			c.repair.draft, c.repair.plan, c.repair.early = d, lb.Diff(d.state, d.goal), true
-			if c.repair.plan.Empty() {
+		if outcome, err = t.conclude(d, outcome, asked, failover); err != nil {
+			c.repair.draft, c.repair.plan, c.repair.early = d, lb.Diff(d.state, d.goal), err
+			if c.repair.plan.Empty() && !c.repair.confirms {
 				return err
 			}
 			return nil
 		}
-		if len(intent.Pending(octavia.Statuses)) == 0 {
+		if d.intent.NeedsProxies() && len(intent.Pending(octavia.Statuses)) == 0 {
 			outcome.Mark(messages.Active, proxies.ServedAfterAll(d.goal.State, octavia.Statuses)...)
 		}
 	}
@@ -158,10 +167,37 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	return nil
 }
 
+// putBack marks the objects that a repair adds to sound rows although nothing is waiting for them. A late status may
+// have released their deletion early, and they are then gone by the time of the next comparison.
+func (d *draft) putBack(statuses messages.Statuses) intent.Unconfirmed {
+	if !d.rendered || d.stored.Origin != stored.Stamped || d.goal.Stamps() == d.state.Stamps() {
+		return nil
+	}
+	doubts := intent.Unconfirmed{}
+	for object := range d.intent.All {
+		if statuses[object].Provisioning != messages.PendingCreate {
+			doubts[object.ID] = intent.Added
+		}
+	}
+	for object := range d.stored.Intent.All {
+		delete(doubts, object.ID)
+	}
+	return doubts
+}
+
 // weighLoss notes whether Octavia's copy takes something from the rows unasked, and may keep that.
 func (c *comparison) weighLoss(d *draft, outcome intent.Outcome, keep bool) {
-	asked := func(object messages.Object) bool {
-		return outcome[object] != "" || !c.octavia.assumed && slices.Contains(c.asked, object)
+	marks := d.state.Unconfirmed()
+	asked := func(object messages.Object) intent.Doubt {
+		switch {
+		case outcome[object] != "":
+			return intent.Added
+		case c.octavia.assumed:
+			return ""
+		case slices.Contains(c.deleted, object):
+			return intent.Added
+		}
+		return marks[object.ID]
 	}
 	var kept intent.Intent
 	kept, c.repair.loses = intent.Keep(d.stored.Dependable(d.state), d.intent, asked)
@@ -243,27 +279,17 @@ func (t *task) planAbandon(c *comparison, d *draft) {
 	c.repair.statuses = outcome.Report(d.stored.Tree(), nil)
 }
 
-// planRemoval deals with what is left of a load balancer that Octavia does not know.
-func (t *task) planRemoval(ctx context.Context, c *comparison, d *draft) (err error) {
-	c.repair.draft, c.repair.plan, c.repair.vipPorts = d, lb.Diff(d.state, lb.Goal{}), len(d.intent.VIPs)
-	c.repair.strayPorts, err = t.env.Ports.ConfirmStrays(ctx, t.id, c.strayPorts)
-	c.repair.loses = len(d.state.Rows)+len(c.repair.strayPorts) > 0 && !slices.Contains(c.asked, t.self())
-	return err
-}
-
-func (t *task) repair(ctx context.Context, c *comparison, e protocol.Repair) (protocol.Result, error) {
+func (t *task) repair(ctx context.Context, c *comparison) (protocol.Result, error) {
 	r := c.repair
-	if e.Limited {
-		if err := t.env.Removals.Admit(t.id); err != nil {
-			return nil, err
-		}
+	if r.onlyConfirms {
+		return protocol.Repaired{}, t.commit(r.draft, r.plan)
 	}
 	if err := t.write(ctx, r); err != nil {
 		c.cause = err
 		return nil, err
 	}
-	if r.early {
-		return nil, errAwaitingProxies
+	if r.early != nil {
+		return nil, r.early
 	}
 	t.takeUnreported() // the statuses come from comparing with Octavia instead
 	if r.goal == protocol.RemoveOrphan {
@@ -287,7 +313,7 @@ func (t *task) write(ctx context.Context, r repair) error {
 			return err
 		}
 	}
-	if r.draft != nil && !r.early && r.draft.intent.Provider == messages.ProviderOVNLB {
+	if r.draft != nil && r.early == nil && r.draft.intent.Provider == messages.ProviderOVNLB {
 		t.releaseProxyPorts(ctx, len(r.draft.goal.Rows) == 0)
 	}
 	err := t.releaseProbePorts(ctx, r.probedSubnets)

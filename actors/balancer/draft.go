@@ -160,7 +160,7 @@ func (t *task) initNew(d *draft, creating bool) error {
 }
 
 func (t *task) world(view ovn.View, judge bool) observed.World {
-	return observed.World{Facts: view, Features: t.env.Features, Judge: judge}
+	return observed.World{Facts: view, Judge: judge}
 }
 
 func (t *task) render(d *draft, judge bool) {
@@ -195,7 +195,8 @@ func (t *task) remember(d *draft) {
 	switch before, after := d.state.Generation(), d.goal.Generation(); {
 	case len(d.goal.Rows) == 0 && len(d.state.Rows) > 0:
 		t.env.Journal.Remember(t.id, -max(before+1, time.Now().UnixMilli()))
-	case after > before:
+	case d.goal.Unconfirmed()[t.id] == intent.Added: // A remembered load balancer counts as one that has served.
+	case after > before || d.stored.Doubted && after > t.env.Journal.Generation(t.id):
 		t.env.Journal.Remember(t.id, after)
 	}
 }

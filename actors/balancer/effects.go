@@ -52,13 +52,13 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 	case protocol.Plan:
 		b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) { return t.plan(ctx, c, e) })
 	case protocol.Repair:
-		b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) { return t.repair(ctx, c, e) })
+		b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) { return t.repair(ctx, c) })
 	case protocol.Cancel:
 		b.tasks[e.Task].cancel()
 		delete(b.tasks, e.Task)
 	case protocol.Withhold:
 		b.self.Failed(fmt.Errorf("another daemon keeps undoing a write, which now waits until %s: "+
-			"give all controllers the same version and [ovnlb] features", e.Until.Format(time.TimeOnly)))
+			"give all controllers the same version", e.Until.Format(time.TimeOnly)))
 		b.env.Metrics.Withheld.Inc()
 	case protocol.Deliver:
 		b.deliver(e)
@@ -69,11 +69,11 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 	case protocol.AnswerSync:
 		b.answerSync(e)
 	case protocol.Acquire:
-		if b.env.Limiters[e.Slot].Acquire(b.self) {
+		if b.acquire(e.Slot) {
 			return protocol.Granted(e)
 		}
 	case protocol.Release:
-		b.env.Limiters[e.Slot].Release(b.self)
+		b.release(e.Slot)
 	case protocol.SetTimer:
 		b.self.SetTimer(e.At)
 	}
@@ -82,7 +82,7 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 
 func (b *balancer) read(e protocol.Read) {
 	if !e.Again {
-		b.comparison = &comparison{strayPorts: b.strayPorts, asked: b.asked, awaited: b.awaited}
+		b.comparison = &comparison{strayPorts: b.strayPorts, deleted: b.deleted, octaviaEmpty: b.octaviaEmpty, awaited: b.awaited}
 		if e.Sync != 0 {
 			b.comparison = &comparison{strayPorts: b.syncs[e.Sync].StrayPorts}
 		}

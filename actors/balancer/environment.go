@@ -3,6 +3,7 @@ package balancer
 import (
 	"context"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,7 +12,6 @@ import (
 	"ovnlb/actors/journal"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
-	"ovnlb/actors/removals"
 	"ovnlb/actors/rights"
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
@@ -22,7 +22,6 @@ import (
 // Environment is what all balancers use. None changes it.
 type Environment struct {
 	Protocol protocol.Config
-	Features messages.Features
 	// AgentLostAfter is how long a proxy may be in trouble before another takes its place.
 	AgentLostAfter time.Duration
 
@@ -36,31 +35,17 @@ type Environment struct {
 	Commits              *commits.Book
 	Ports                *ports.Collector
 	Rights               rights.Checker
-	Removals             *removals.Limit
 	Unfinished           *journal.Unfinished
 	Balancers, Reporters *supervisor.Directory
-	Limiters             map[protocol.Slot]*supervisor.Limiter
+	Limiters             *Limiters
 	Metrics              Metrics
-}
-
-// NewLimiters sizes the work that a daemon's balancers may do at once.
-func NewLimiters() map[protocol.Slot]*supervisor.Limiter {
-	return map[protocol.Slot]*supervisor.Limiter{
-		protocol.FollowSlot:        supervisor.NewLimiter(32),
-		protocol.CompareSlot:       supervisor.NewLimiter(2),
-		protocol.UrgentCompareSlot: supervisor.NewLimiter(8),
-		protocol.RestoreSlot:       supervisor.NewLimiter(8),
-		// The driver agent forks at most 50 processes for statuses.
-		protocol.ConfirmSlot:      supervisor.NewLimiter(8),
-		protocol.UrgentReportSlot: supervisor.NewLimiter(32),
-		// Reports of health share a few exchanges, which this many can fill.
-		protocol.ReportSlot: supervisor.NewLimiter(256),
-	}
 }
 
 type Metrics struct {
 	Requests                                            *prometheus.HistogramVec
 	Conflicts, Withheld, Followed, Recovered, Collected prometheus.Counter
+	// Held counts the load balancers whose rows keep something that Octavia lacks.
+	Held *atomic.Int64
 }
 
 // OVN is the cache of both databases, and transactions on the Northbound one.

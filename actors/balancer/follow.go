@@ -77,8 +77,10 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	status := t.env.OVN.Status()
 	north, south := status.HoldsNorthLock(), status.HoldsSouthLock()
 	p, vanished := &followPlan{draft: d}, len(d.state.Rows) < f.rows
+	// The lock may be ovn-octavia-provider's, which knows nothing of filters. So every daemon looks after those.
+	filtered := len(d.state.Filters) > 0 || d.intent.Filtered()
 	p.found = protocol.Followed{
-		Suspect: north && (vanished || d.stored.Origin == stored.Altered || d.stored.Misfiled), Lost: vanished,
+		Suspect: (north || filtered) && (vanished || d.stored.Origin == stored.Altered || d.stored.Misfiled), Lost: vanished,
 		Rows: d.rows(), Remembered: max(remembered, -remembered), Failing: d.stored.Failing(),
 		Locks: protocol.Locks{North: north, South: south},
 	}
@@ -90,7 +92,7 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	case d.stored.Origin == stored.Absent && north && !vanished:
 		// The empty goal deletes the filters and auxiliary rows that the load balancer has left behind. If its
 		// rows have only just vanished they are kept, because a comparison may be about to restore the rows.
-	case d.stored.Origin == stored.Absent || !north && !south || d.stored.Problem != nil:
+	case d.stored.Origin == stored.Absent || !north && !south && !filtered || d.stored.Problem != nil:
 		return p, nil //nolint:nilerr // the problem is the row's, and trying again would not help
 	case d.stored.Origin != stored.Stamped:
 		t.env.OVN.Read(func(view ovn.View) {
@@ -105,7 +107,7 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 	// A daemon that holds only the Southbound lock writes only when a status changed. If it repaired
 	// other columns too, two daemons with different versions would overwrite each other for ever.
 	p.found.Write = !p.plan.Empty() &&
-		(north || len(health.Changed(d.stored.Tree(), d.goal.Tree)) > 0 || proxies.ProxyHealthChanged(d.stored, d.goal.State))
+		(north || d.intent.Filtered() && len(p.plan.AddFilters) > 0 || south && (len(health.Changed(d.stored.Tree(), d.goal.Tree)) > 0 || proxies.ProxyHealthChanged(d.stored, d.goal.State)))
 	if p.found.Write {
 		p.found.Fingerprint = p.plan.Fingerprint()
 	}

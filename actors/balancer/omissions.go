@@ -9,8 +9,8 @@ import (
 	"ovnlb/messages"
 )
 
-// commitPoll is how often Octavia is asked for a load balancer that it has yet to commit.
-const commitPoll = 100 * time.Millisecond
+// Octavia is asked for a load balancer that it has yet to commit at this interval, and for this long.
+const commitPoll, commitPatience = 100 * time.Millisecond, 3 * time.Second
 
 // checkForOmissions leaves a creation to a comparison if Octavia has more than it sent. In the call that creates
 // a whole load balancer, Octavia 11 omits SNI certificates and Octavia 19 omits L7 policies, and a listener that
@@ -22,7 +22,7 @@ func (t *task) checkForOmissions(ctx context.Context, operation messages.Operati
 		return nil
 	}
 	t.enter("asking Octavia")
-	for began := time.Now(); time.Since(began) < confirmTimeout; {
+	for began := time.Now(); time.Since(began) < commitPatience; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

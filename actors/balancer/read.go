@@ -46,6 +46,7 @@ func (t *task) read(ctx context.Context, c *comparison, e protocol.Read, own []m
 	if c.octavia, err = t.readOctavia(ctx, c.rows.stored, e.Assume, own); err != nil {
 		return nil, err
 	}
+	t.projectID = c.octavia.ProjectID
 	rows, pending := c.rows.rows(), intent.Pending(c.octavia.Statuses)
 	rows.Created, rows.Stamps = time.Unix(c.rows.intent.Created, 0), c.rows.state.Stamps()
 	rows.DeletedHere = c.octavia.gone && t.env.Journal.Generation(t.id) < 0

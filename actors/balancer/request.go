@@ -28,6 +28,13 @@ type job struct {
 	unprobed []string
 	// agentSubnets lists those that host agents probed before it.
 	agentSubnets []string
+	// committed means that Octavia is known to have committed it.
+	committed bool
+}
+
+// removes reports whether it deletes some object, and so is applied only once it is known to be committed.
+func (j *job) removes() bool {
+	return j.Operation.Head().Verb == messages.Delete || len(j.removable) > 0
 }
 
 // apply gives the request's statuses, which may be those of a failure, or an error to wait out.
@@ -52,7 +59,7 @@ func (t *task) apply(ctx context.Context, j *job, e protocol.Apply) (protocol.Re
 	return nil, fmt.Errorf("%s %s: %w", h.Name(), h.Target.ID, err)
 }
 
-// fulfil repeats its attempt while the proxies catch up, since what they report changes the rows too. At
+// fulfil repeats its attempt while the proxies catch up or a monitor is on trial, since either changes the rows too. At
 // the deadline the request is obsolete, and a comparison takes over the waiting.
 func (t *task) fulfil(ctx context.Context, j *job, deadline time.Time) (goal lb.Goal, outcome intent.Outcome, err error) {
 	if err := t.checkForOmissions(ctx, j.Operation); err != nil {
@@ -63,13 +70,16 @@ func (t *task) fulfil(ctx context.Context, j *job, deadline time.Time) (goal lb.
 			goal, err = t.attempt(ctx, j, deadline)
 			return err
 		})
-		if err != nil || t.committed.intent.Provider != messages.ProviderOVNLB || len(goal.Rows) == 0 {
+		if err != nil || len(goal.Rows) == 0 {
 			return goal, j.outcome, err
 		}
-		if outcome, err = t.conclude(goal, j.outcome, j.Accepted, false); err == nil {
-			t.releaseProxyPorts(ctx, false)
+		if outcome, err = t.conclude(t.committed, j.outcome, j.Accepted, false); err == nil {
+			if t.committed.intent.Provider == messages.ProviderOVNLB {
+				t.releaseProxyPorts(ctx, false)
+			}
 			return goal, outcome, nil
 		}
+		t.enter(activities[err])
 		if err := t.awaitFacts(ctx, t.committed.facts); err != nil {
 			return goal, nil, err
 		}
@@ -96,6 +106,7 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 		return lb.Goal{}, errObsolete
 	}
 	j.note(d.intent)
+	before := d.intent
 	d.intent = intent.Apply(d.intent, j.Operation)
 	if d.intent.HasUnreadSecret() { // A comparison reads it from Octavia.
 		return lb.Goal{}, errObsolete
@@ -112,6 +123,7 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 	if err != nil {
 		return lb.Goal{}, err
 	}
+	t.markUnlessCommitted(ctx, d, j, before)
 	if time.Now().After(deadline) { // Neutron or Octavia has been slow
 		return lb.Goal{}, errObsolete
 	}

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb"
 	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/proxies"
 	"ovnlb/ovn/lb/stored"
@@ -20,15 +20,24 @@ import (
 // rolloutPause is the longest that a request waits for a fact to change, since time alone can end its wait too.
 const rolloutPause = 500 * time.Millisecond
 
-var errAwaitingProxies = errors.New(string(protocol.ProxiesBehind))
+var (
+	errAwaitingProxies = errors.New(string(protocol.ProxiesBehind))
+	errOnTrial         = errors.New(string(protocol.OnTrial))
 
-// conclude returns the outcome with the objects marked that the proxies have not taken, or
-// errAwaitingProxies while they still may.
-func (t *task) conclude(goal lb.Goal, outcome intent.Outcome, asked time.Time, failover bool) (intent.Outcome, error) {
-	rollout := proxies.Rollout{
-		Stored: stored.Decode(t.id, goal.Rows), Failover: failover,
-		Waited: time.Since(asked), Patience: 2 * t.env.Protocol.PendingGrace,
+	activities = map[error]string{errAwaitingProxies: "waiting for the proxies", errOnTrial: "waiting for the first probes"}
+)
+
+// conclude returns the outcome with the objects marked that the proxies have not taken. It gives errAwaitingProxies
+// while they still may, and errOnTrial while a monitor of the outcome is not in force yet.
+func (t *task) conclude(d *draft, outcome intent.Outcome, asked time.Time, failover bool) (intent.Outcome, error) {
+	waited, patience := time.Since(asked), 2*t.env.Protocol.PendingGrace
+	if waited < patience && slices.ContainsFunc(d.goal.OnTrial, func(monitor messages.Object) bool { return outcome[monitor] == messages.Active }) {
+		return nil, errOnTrial
 	}
+	if !d.intent.NeedsProxies() {
+		return outcome, nil
+	}
+	rollout := proxies.Rollout{Stored: stored.Decode(t.id, d.goal.Rows), Failover: failover, Waited: waited, Patience: patience}
 	t.env.OVN.Read(func(view ovn.View) {
 		rollout.Deployment, rollout.FreesPorts = view.Deployment(t.id), len(ports.UnusedProxyPorts(view, view.AgentProject(), t.id, false)) > 0
 	})
@@ -52,7 +61,6 @@ func (t *task) servedLate(d *draft) bool {
 
 // awaitFacts returns when the cache's facts are newer than a draft's, or when a short time has passed.
 func (t *task) awaitFacts(ctx context.Context, seen uint64) error {
-	t.enter("waiting for the proxies")
 	pause := time.After(rolloutPause)
 	for now := seen; now == seen; {
 		select {

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"ovnlb/actors/protocol"
-	"ovnlb/actors/removals"
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
@@ -47,6 +46,8 @@ type task struct {
 	committed *draft
 	// awaited is a network whose switch it found missing.
 	awaited string
+	// projectID is set by a task that has read it from Octavia.
+	projectID string
 	// followed is set by a task that follows changed facts.
 	followed *follower
 }
@@ -82,7 +83,7 @@ func (b *balancer) taskEnded(t *task, panicked bool) {
 	}
 	delete(b.tasks, t.number)
 	b.follower.learnFrom(t)
-	b.awaited = cmp.Or(t.awaited, b.awaited)
+	b.awaited, b.projectID = cmp.Or(t.awaited, b.awaited), cmp.Or(t.projectID, b.projectID)
 	if len(t.unreported) > 0 || t.flagged && !b.machine.Status().Flagged {
 		b.step(protocol.StatusesStored{Objects: t.unreported, Flagged: t.flagged})
 	}
@@ -104,7 +105,7 @@ func (t *task) finished(panicked bool) protocol.Finished {
 }
 
 // expected failures are not logged.
-var expected = []protocol.Failure{protocol.Obsolete, protocol.Inconsistent, protocol.RowsChanged, protocol.ProxiesBehind}
+var expected = []protocol.Failure{protocol.Obsolete, protocol.Inconsistent, protocol.RowsChanged, protocol.ProxiesBehind, protocol.OnTrial}
 
 var failures = []struct {
 	err     error
@@ -115,7 +116,7 @@ var failures = []struct {
 	{errOtherProvider, protocol.OtherProvider},
 	{errNoEvidence, protocol.NoEvidence},
 	{errAwaitingProxies, protocol.ProxiesBehind},
-	{removals.ErrHeld, protocol.RemovalsHeld},
+	{errOnTrial, protocol.OnTrial},
 	{errAwaitingSwitch, protocol.SwitchMissing},
 	{ovsdb.ErrStale, protocol.RowsChanged},
 	{ovsdb.ErrDisconnected, protocol.Disconnected},

@@ -13,7 +13,6 @@ import (
 
 	"ovnlb/actors/ports"
 	"ovnlb/actors/protocol"
-	"ovnlb/actors/removals"
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -26,6 +25,8 @@ const (
 	// Each sweep compares a slice of the load balancers in depth: this many, or this share.
 	minInspected   = 10
 	inspectedShare = 500
+	// sampled is how many of the load balancers that a listing lacks are looked into, if they may have served.
+	sampled = 20
 )
 
 // Sweeper configures the actor that finds work which nobody is doing, and hands it to balancers.
@@ -48,7 +49,6 @@ type Sweeper struct {
 		Send(loadBalancerID string, message any)
 	}
 	Ports        *ports.Collector
-	Removals     *removals.Limit
 	Done, Failed prometheus.Counter
 }
 
@@ -100,7 +100,9 @@ func (w *sweeper) Receive(message any) {
 type inventory struct {
 	ids []string // with rows, in order
 	// created has the age of rows that ovnlb made.
-	created    map[string]time.Time
+	created map[string]time.Time
+	// doubted lists those with marks that the daemon which made them should have taken off by now.
+	doubted    []string
 	vipPorts   map[string][]string // unused for long enough, by load balancer
 	probePorts []ovn.ProviderPort  // likewise
 }
@@ -129,7 +131,7 @@ func (w *sweeper) sweep(ctx context.Context) error {
 			}
 			listed = append(listed, some...)
 		}
-		w.visit(listed, have.ids)
+		w.visit(listed, have)
 		return nil
 	}
 	listed, err := w.config.API.List(ctx, nil)
@@ -141,7 +143,7 @@ func (w *sweeper) sweep(ctx context.Context) error {
 	for _, id := range have.ports() {
 		w.examined[id] = true
 	}
-	w.visit(listed, have.ids)
+	w.visit(listed, have)
 	return w.collect(ctx, have, listed)
 }
 
@@ -156,7 +158,11 @@ func (w *sweeper) takeInventory() inventory {
 	w.config.OVN.Read(func(view ovn.View) {
 		have.ids = view.LoadBalancerIDs()
 		for _, id := range have.ids {
-			have.created[id] = time.Unix(view.Stored(id).Intent.Created, 0)
+			decoded := view.Stored(id)
+			have.created[id] = time.Unix(decoded.Intent.Created, 0)
+			if decoded.Doubted && now.Sub(time.UnixMilli(view.State(id).Generation())) >= w.config.Protocol.FreshFor() {
+				have.doubted = append(have.doubted, id)
+			}
 		}
 		for id, strays := range ports.StrayVIPPorts(view, false) {
 			if strays = slices.DeleteFunc(strays, func(port string) bool { return !oldEnough(port) }); len(strays) > 0 {
@@ -173,11 +179,11 @@ func (w *sweeper) takeInventory() inventory {
 	return have
 }
 
-// visit asks for a comparison wherever the listing and the rows disagree, and for the next slice.
-func (w *sweeper) visit(listed []messages.StatusSnapshot, ids []string) {
-	earlier := w.pending
+// visit asks for a comparison wherever the listing and the rows disagree or the rows are in doubt, and for the next slice.
+func (w *sweeper) visit(listed []messages.StatusSnapshot, have inventory) {
+	earlier, ids := w.pending, have.ids
 	w.pending = map[string]bool{}
-	var suspect []string
+	suspect := slices.Clone(have.doubted)
 	for _, snapshot := range listed {
 		switch id, status := snapshot.ID, snapshot.Status(); {
 		case status.Provisioning.Pending():
@@ -221,24 +227,18 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 	if err := w.requireWholeListing(ctx, unlisted); err != nil {
 		return err
 	}
-	var removable []string
-	for id, created := range unlisted {
-		if have.vipPorts[id] != nil || time.Since(created) < protocol.RollbackWindow {
-			removable = append(removable, id)
+	// Each balancer decides whether anything may go. Of those that will keep everything, a few are enough for the alert.
+	kept := 0
+	for _, id := range slices.Sorted(maps.Keys(unlisted)) {
+		if have.vipPorts[id] == nil && !slices.Contains(have.doubted, id) {
+			if kept++; kept > sampled {
+				continue
+			}
 		}
+		w.config.Balancers.Send(id, messages.Compare{Unlisted: true, Empty: len(listed) == 0, StrayPorts: have.vipPorts[id]})
 	}
-	if len(removable) > protocol.MaxRemovals {
-		if err := w.config.Removals.Hold(); err != nil {
-			return err
-		}
-		return fmt.Errorf("%d load balancers unknown to Octavia have rows or VIP ports, which is too many to remove unasked: "+
-			"see `ovnlb sync --dry-run`, then `ovnlb sync --remove-orphans`", len(removable))
-	}
-	if old := len(unlisted) - len(removable); old > 0 {
-		w.self.Failed(fmt.Errorf("%d load balancers in OVN are unknown to Octavia: `ovnlb sync --dry-run` lists them", old))
-	}
-	for _, id := range removable {
-		w.config.Balancers.Send(id, messages.Compare{Unlisted: true, StrayPorts: have.vipPorts[id]})
+	if kept > 0 {
+		w.self.Failed(fmt.Errorf("%d load balancers in OVN are unknown to Octavia, and go on serving: `ovnlb sync --dry-run` lists them", kept))
 	}
 	if slices.ContainsFunc(listed, func(s messages.StatusSnapshot) bool {
 		_, hasRows := have.created[s.ID]
@@ -248,11 +248,7 @@ func (w *sweeper) collect(ctx context.Context, have inventory, listed []messages
 	}
 	for _, port := range have.probePorts {
 		subnetID, _ := messages.ProbePortOf(port.Name, port.Owner)
-		err := w.config.Removals.Admit(port.ID)
-		if err == nil {
-			err = w.config.Ports.DeleteUnusedProbePorts(ctx, w.self, subnetID, port.ID)
-		}
-		if err != nil {
+		if err := w.config.Ports.DeleteUnusedProbePorts(ctx, w.self, subnetID, port.ID); err != nil {
 			w.self.Failed(err)
 			if !errors.Is(err, messages.ErrRefused) {
 				break
@@ -268,7 +264,7 @@ func (w *sweeper) requireWholeListing(ctx context.Context, unlisted map[string]t
 	asked := 0
 	for id := range unlisted {
 		asked++
-		if asked > protocol.MaxRemovals {
+		if asked > sampled {
 			break
 		}
 		switch _, err := w.config.Agent.LoadBalancer(ctx, id); {

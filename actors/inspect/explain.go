@@ -12,7 +12,7 @@ func (r Routes) explanations(id string) (explanations []explain.Explanation, fou
 	if !found {
 		return nil, false
 	}
-	return r.OVN.Explain(owner, id, r.Features), true
+	return r.OVN.Explain(owner, id), true
 }
 
 // ownerOf finds the load balancer that holds an object.

@@ -71,7 +71,7 @@ func (r Routes) explainAll(ctx context.Context, actors []Actor) {
 func (r Routes) cachedExplanation(id string) *cachedExplanation {
 	var quick []explain.Explanation
 	r.OVN.Read(func(view ovn.View) {
-		world := observed.World{Facts: view, Features: r.Features, Judge: true}
+		world := observed.World{Facts: view, Judge: true}
 		quick = explain.Members(view.State(id), view.Stored(id), world, explain.Evidence{})
 	})
 	cache := r.Explanations
@@ -84,7 +84,7 @@ func (r Routes) cachedExplanation(id string) *cachedExplanation {
 				return nil, err
 			}
 			defer cache.slots.Release(1)
-			return r.OVN.Explain(id, id, r.Features), nil
+			return r.OVN.Explain(id, id), nil
 		})
 		cached = &cachedExplanation{quick: quick, full: full}
 		cache.byID[id] = cached

@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb/explain"
 	"ovnlb/ovn/ovsdb"
@@ -21,7 +20,7 @@ type slowExplainer struct {
 	calls atomic.Int32
 }
 
-func (s *slowExplainer) Explain(id, _ string, _ messages.Features) []explain.Explanation {
+func (s *slowExplainer) Explain(id, _ string) []explain.Explanation {
 	s.calls.Add(1)
 	time.Sleep(3 * time.Second)
 	return []explain.Explanation{{MemberID: id}}

@@ -31,7 +31,7 @@ type System interface {
 type OVN interface {
 	Status() ovn.Status
 	Read(func(ovn.View))
-	Explain(id, objectID string, features messages.Features) []explain.Explanation
+	Explain(id, objectID string) []explain.Explanation
 }
 
 // Agents is the daemon's side of the host agents.
@@ -46,7 +46,6 @@ type Routes struct {
 	OVN          OVN
 	Octavia      *Provisioning
 	Explanations *ExplainCache
-	Features     messages.Features
 	Agents       Agents
 	Registry     *prometheus.Registry
 	Version      string

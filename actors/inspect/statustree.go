@@ -81,7 +81,7 @@ func newStatusTree(state stored.State, stored stored.Stored, facts observed.Fact
 		}
 	}
 	for _, proxy := range intent.Registered {
-		tree.Proxies = append(tree.Proxies, ProxyStatus{proxy, proxies.ConditionOf(proxy)})
+		tree.Proxies = append(tree.Proxies, ProxyStatus{proxy, proxies.ConditionOf(proxy, stored.Health)})
 	}
 	for _, pool := range intent.Pools {
 		status := PoolStatus{ID: pool.ID, Protocol: pool.Protocol, Algorithm: pool.Algorithm, Settings: pool.Settings,

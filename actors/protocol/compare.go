@@ -33,8 +33,10 @@ type run struct {
 	pastBarrier bool
 	// overtaken means that health has been written and reported since it began.
 	overtaken bool
-	// keep means that the rows are to lose nothing unasked, and held that the limit is the reason.
-	keep, held  bool
+	// held means that the rows keep something that Octavia lacks.
+	held bool
+	// confirming means that its only write takes the marks off unconfirmed objects.
+	confirming  bool
 	fingerprint uint64
 	reading     Reading
 }
@@ -76,7 +78,7 @@ func (m *Machine) passBarrier() {
 
 func (m *Machine) plan() {
 	r := &m.comparison.run
-	effect := Plan{Task: m.enter(planning), Goal: r.goal, DryRun: r.sync.DryRun, Keep: r.keep, Claimed: m.claimed(r.reading)}
+	effect := Plan{Task: m.enter(planning), Goal: r.goal, DryRun: r.sync.DryRun, Keep: m.keeps(), Claimed: m.claimed(r.reading)}
 	if r.reading.Octavia.Gone {
 		effect.Goal = RemoveOrphan
 	}
@@ -92,6 +94,10 @@ func (m *Machine) compared(result Result) {
 	case Planned:
 		m.planned(result)
 	case Repaired:
+		if m.comparison.run.confirming {
+			m.finishCompare(false, Repaired{})
+			return
+		}
 		m.wrote(m.comparison.run.fingerprint)
 		m.noteClaim(m.comparison.run.reading)
 		m.finishCompare(true, result)
@@ -110,12 +116,6 @@ func (m *Machine) compareFailed(failure Failure) {
 	case failure == Impossible && acting && r.goal != Abandon && !r.reading.Octavia.Gone:
 		r.goal = Abandon
 		m.plan()
-	case failure == RemovalsHeld && r.reading.Octavia.Gone:
-		r.held = true
-		m.finishCompare(false, Repaired{})
-	case failure == RemovalsHeld:
-		r.keep, r.held = true, true
-		m.plan()
 	case failure == OtherProvider:
 		m.forget(m.takeUnconfirmed(), EndedRecovered)
 		m.failCompare(Impossible)
@@ -127,7 +127,7 @@ func (m *Machine) compareFailed(failure Failure) {
 func (m *Machine) consider(now Reading) {
 	r := &m.comparison.run
 	first := r.reading.Octavia
-	r.reading, r.keep = now, now.Octavia.Assumed
+	r.reading = now
 	// Before the barrier, an unconfirmed request's own transaction may be open, and nothing pending yet.
 	comparable := r.pastBarrier && (r.requests == 0 || first.Pending != "")
 	// No such transaction makes a load balancer vanish, and a removal must not rest on one reading.
@@ -165,19 +165,22 @@ func (m *Machine) considerTakeover(now Reading) {
 
 func (m *Machine) planned(plan Planned) {
 	r := &m.comparison.run
-	spared := r.reading.Octavia.Gone && !r.orphans.removes(r.reading.Rows, plan.Ports, m.age(r.reading.Rows))
-	r.fingerprint = 0
+	spared := r.reading.Octavia.Gone && !r.orphans.removes(r.reading.Rows, plan)
+	r.fingerprint, r.held = 0, plan.Loses && (spared || !r.reading.Octavia.Gone && m.keeps())
 	if r.goal == Restore && r.reading.Octavia.Pending == "" {
 		r.fingerprint = plan.Fingerprint
 	}
 	switch {
+	case !plan.Changes && plan.Confirms && !r.sync.DryRun: // Octavia has all that the rows do, so no barrier is needed.
+		r.confirming = true
+		m.emit(Repair{m.enter(repairing)})
 	case !plan.Changes || r.sync.DryRun || spared || !m.mayWrite(r.fingerprint):
 		m.finishCompare(false, Repaired{})
 	case !r.pastBarrier:
 		m.passBarrier()
 	default:
 		m.following.overlapped = m.following.writing
-		m.emit(Repair{m.enter(repairing), m.limited(plan)})
+		m.emit(Repair{m.enter(repairing)})
 	}
 }
 

@@ -15,7 +15,7 @@ const (
 )
 
 // contest brings daemons to rest that derive different rows from the same facts, because their
-// versions or features differ. Each sees its own write undone, and soon stops repeating it. Any other
+// versions differ. Each sees its own write undone, and soon stops repeating it. Any other
 // write, such as that of a member's failure, is a new one and goes ahead.
 type contest struct {
 	// fingerprint is that of the last write that nobody asked for.

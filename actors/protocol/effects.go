@@ -26,6 +26,8 @@ const (
 	ConfirmSlot       Slot = "confirm"
 	ReportSlot        Slot = "report"
 	UrgentReportSlot  Slot = "urgent report"
+	// DeletionSlot is the only one of the load balancer's project.
+	DeletionSlot Slot = "deletion"
 )
 
 // Ending says how a request ended. The words are a metric's labels.
@@ -61,8 +63,8 @@ const (
 )
 
 type (
-	// Confirm passes the barrier, and fails with Obsolete if Octavia's API then shows that what a
-	// request removes is not being deleted.
+	// Confirm succeeds only on proof that Octavia has committed a request that removes something. It fails
+	// with Obsolete if Octavia's API shows otherwise.
 	Confirm struct {
 		Task     Task
 		Sequence uint64
@@ -107,11 +109,7 @@ type (
 		Claimed bool
 	}
 	// Repair carries out the last plan, guarded on the rows of the Reading, and gives Repaired.
-	Repair struct {
-		Task Task
-		// Limited means that it counts against the limit on unasked removals.
-		Limited bool
-	}
+	Repair struct{ Task Task }
 	// Withhold says that a write is left out, because another daemon keeps undoing it.
 	Withhold struct{ Until time.Time }
 	// Cancel says that the result of a task is no longer wanted.

@@ -112,10 +112,9 @@ const (
 	OtherProvider Failure = "the load balancer is another provider's"
 	// NoEvidence means that finishing a request would delete something, and only the API could confirm that.
 	NoEvidence Failure = "only Octavia's API can confirm a deletion"
-	// RemovalsHeld means that the limit on unasked removals has been reached.
-	RemovalsHeld Failure = "too much has been removed unasked, so removals wait for a sync"
 	// SwitchMissing means that Neutron has a network that Northbound has lost.
 	SwitchMissing Failure = "Northbound has no switch for the VIP's network"
+	OnTrial       Failure = "a new monitor is on trial"
 	ProxiesBehind Failure = "the proxies have not taken the change yet"
 	Panicked      Failure = "it crashed"
 )
@@ -159,8 +158,10 @@ type (
 		Changes bool
 		// Ports means that there are stray VIP ports among an orphan's remains.
 		Ports bool
-		// Loses means that the rows would lose something that no user is known to have asked to remove.
-		Loses       bool
+		// Loses means that Octavia lacks something that may have served, and that no user is known to have asked to remove.
+		Loses bool
+		// Confirms means that Octavia has the objects which the rows mark as unconfirmed.
+		Confirms    bool
 		Fingerprint uint64
 	}
 	// Repaired holds the statuses that Octavia has wrong, or is waiting for.

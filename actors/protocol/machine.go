@@ -50,6 +50,7 @@ type Machine struct {
 	outbox     outbox
 	comparison comparison
 	contest    contest
+	turn       turn
 
 	// flagged means that the journal makes a restarted daemon compare this load balancer with Octavia.
 	flagged  bool
@@ -76,6 +77,7 @@ func (m *Machine) Step(now time.Time, event Event) []Effect {
 	m.advanceProbing()
 	m.advanceOutbox()
 	m.advanceComparison()
+	m.advanceTurn()
 	if !m.alarm.IsZero() && (m.timer.IsZero() || m.alarm.Before(m.timer)) {
 		m.timer = m.alarm
 		m.emit(SetTimer{m.timer})
@@ -106,7 +108,7 @@ func (m *Machine) take(event Event) {
 	case SyncAbandoned:
 		m.dropSync(e.ID)
 	case Granted:
-		for _, s := range []*slot{&m.requests.slot, &m.following.slot, &m.outbox.slot, &m.comparison.slot} {
+		for _, s := range []*slot{&m.requests.slot, &m.following.slot, &m.outbox.slot, &m.comparison.slot, &m.turn.slot} {
 			s.granted = s.granted || s.kind == e.Slot
 		}
 	case Tick:

@@ -2,28 +2,24 @@ package protocol
 
 import (
 	"slices"
-	"time"
 
 	"ovnlb/messages"
 )
-
-// RollbackWindow is how long after their creation rows that Octavia does not know are taken for a
-// rolled-back create. Older ones may be all that is left after a loss of Octavia's database.
-const RollbackWindow = time.Hour
 
 // orphanPolicy says what a comparison may remove of a load balancer that Octavia does not know.
 type orphanPolicy int
 
 const (
 	keepAll orphanPolicy = iota
-	removeRecent
+	// removeUnserved takes only what is left of a creation that Octavia refused or rolled back.
+	removeUnserved
 	removeAny
 )
 
-func (p orphanPolicy) removes(rows Rows, ports bool, age time.Duration) bool {
+func (p orphanPolicy) removes(rows Rows, plan Planned) bool {
 	// Filters alone always go, since they would block whoever gets the address next.
-	onlyFilters := !rows.Exist && !ports
-	return p == removeAny || onlyFilters || rows.DeletedHere || p == removeRecent && (!rows.Exist || age < RollbackWindow)
+	onlyFilters := !rows.Exist && !plan.Ports
+	return p == removeAny || onlyFilters || rows.DeletedHere || p == removeUnserved && !plan.Loses
 }
 
 // mayBeUncommitted reports whether Octavia may not know the load balancer yet, rather than any longer.

@@ -106,7 +106,7 @@ func (m *Machine) advanceOutbox() {
 	for len(o.reports) > 0 && m.expired(o.reports[0]) {
 		m.markUnconfirmed(m.takeReport().requests...)
 	}
-	if len(o.reports) == 0 || !m.due(o.retry.until) || !m.acquire(&o.slot, m.reportSlot()) {
+	if len(o.reports) == 0 || !m.due(o.retry.until) || o.reports[0].deletes() && !m.awaitTurn() || !m.acquire(&o.slot, m.reportSlot()) {
 		return
 	}
 	o.sending = true

@@ -1,5 +1,7 @@
 package protocol
 
+import "time"
+
 // restoring is what says that Northbound has lost rows, or has gone back to a backup. That is told
 // from a restore of Octavia's database, in which the rows are the newer side and must be kept, by the
 // rows' generation: it only ever rises, unless Northbound goes back.
@@ -14,6 +16,9 @@ type restoring struct {
 
 func (m *Machine) noteGeneration(found Followed) {
 	r := &m.comparison.restoring
+	if m.held() && (found.Rows.Generation > r.highest || found.Lost) { // as after a sync on another controller
+		m.scheduleCompare(m.now.Add(m.config.SettleTime))
+	}
 	r.highest = max(r.highest, found.Remembered, found.Rows.Generation)
 	r.lost = !found.Rows.Exist && (r.lost || found.Lost)
 	// A request raises the generation of old rows too. Any other rise means that they have been repaired.
@@ -32,11 +37,21 @@ func (m *Machine) compareSlot() Slot {
 	return CompareSlot
 }
 
-// limited reports whether a repair counts against the limit on unasked removals.
-func (m *Machine) limited(plan Planned) bool {
+// keeps reports whether the rows are to lose nothing that no user is known to have asked to remove. Octavia's
+// copy is not enough for that, since its database may have been emptied or restored.
+func (m *Machine) keeps() bool {
 	r := m.comparison.run
-	if r.reading.Octavia.Gone {
-		return plan.Loses && r.sync.ID == 0 && !r.reading.Rows.DeletedHere
-	}
-	return plan.Loses && !r.keep && r.goal != Rebuild && !m.comparison.restoring.behind
+	return r.reading.Octavia.Assumed || r.goal != Rebuild && !m.comparison.restoring.behind
 }
+
+// heldSweeps is after how many sweep intervals rows that hold more than Octavia are compared again.
+const heldSweeps = 4
+
+// noteHeld is for a comparison that has reached its conclusion.
+func (m *Machine) noteHeld(held bool) {
+	if m.comparison.heldUntil = (time.Time{}); held {
+		m.comparison.heldUntil = m.now.Add(heldSweeps * m.config.SweepInterval)
+	}
+}
+
+func (m *Machine) held() bool { return !m.comparison.heldUntil.IsZero() }

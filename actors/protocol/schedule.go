@@ -24,8 +24,8 @@ type comparison struct {
 	panics    int
 	postponed Reason
 
-	// held means that the last one left something in the rows because of the limit on removals.
-	held bool
+	// heldUntil is set if the last one left something in the rows that Octavia lacks. It is when to look again.
+	heldUntil time.Time
 	// failingSince is when comparisons began to fail.
 	failingSince time.Time
 
@@ -77,7 +77,8 @@ func (m *Machine) advanceComparison() {
 	case len(c.syncs) > 0:
 		m.release(&c.slot)
 		m.startSync()
-	case !c.due.IsZero() && m.due(c.due), c.restoring.behind && m.due(c.retry.until):
+	case !c.due.IsZero() && m.due(c.due), c.restoring.behind && m.due(c.retry.until),
+		c.due.IsZero() && m.held() && m.due(c.heldUntil):
 		m.startCompare()
 	default:
 		m.release(&c.slot)
@@ -98,10 +99,16 @@ func (m *Machine) startSync() {
 
 func (m *Machine) startCompare() {
 	c := &m.comparison
+	// Its report would expire while it waited for the project's turn, so the turn is taken first.
+	if m.hasUnconfirmedRemoval() && !m.awaitTurn() {
+		m.release(&c.slot)
+		return
+	}
 	if !m.acquire(&c.slot, m.compareSlot()) {
 		return
 	}
 	c.due = time.Time{}
+	m.noteHeld(m.held())
 	c.run = run{goal: Restore, upTo: m.requests.latest, requests: len(m.requests.unconfirmed)}
 	if slices.ContainsFunc(m.requests.unconfirmed, func(r request) bool { return r.Verb == messages.Failover }) {
 		c.run.goal = Rebuild
@@ -110,7 +117,7 @@ func (m *Machine) startCompare() {
 		c.run.goal = Abandon
 	}
 	if m.flagged || c.unlisted {
-		c.run.orphans = removeRecent
+		c.run.orphans = removeUnserved
 	}
 	m.read()
 }
@@ -188,7 +195,8 @@ func (m *Machine) finishCompare(acted bool, repaired Repaired) {
 		c.unlisted = c.unlisted && r.orphans == keepAll
 	}
 	if !r.sync.DryRun {
-		c.restoring, c.held = restoring{highest: r.reading.Rows.Generation}, r.held
+		c.restoring = restoring{highest: r.reading.Rows.Generation}
+		m.noteHeld(r.held)
 	}
 	if (acted || len(ended) > 0) && len(m.requests.unconfirmed) == 0 {
 		m.moveCompare(m.now.Add(m.config.SettleTime))

@@ -21,6 +21,8 @@ type daemon struct {
 	journal uint8
 	flagged bool
 	slots   int8
+	// deleted means that it has been asked to delete the member since it was last idle.
+	deleted bool
 
 	request struct {
 		task task
@@ -35,6 +37,9 @@ type daemon struct {
 		row     row
 		octavia octavia
 		claimed bool
+		planned graph
+		// vipPort means that Octavia has only forgotten the load balancer, so Neutron still has its port.
+		vipPort bool
 	}
 	renewal struct {
 		running bool
@@ -86,7 +91,7 @@ type input struct {
 	failure   Failure
 	outcome   Outcome
 	slot      Slot
-	changes   bool
+	planned   Planned
 	row       row
 	committed row
 	octavia   octavia
@@ -161,7 +166,7 @@ func (s *search) events(m *Machine, in input) []Event {
 			Octavia: s.script.view(in.octavia, sequences),
 		}
 	case comparisonPlanned:
-		result = Planned{Changes: in.changes}
+		result = in.planned
 	case comparisonRepaired:
 		result = Repaired{Statuses: s.script.statuses(in.octavia.pending), Rows: in.committed.rows()}
 	case timerChecked:
@@ -212,6 +217,9 @@ func (s *search) step(t transition) outcome {
 
 // tell gives a daemon an event, and starts what the machine asks for. What needs no I/O ends at once.
 func (s *search) tell(d *daemon, in input) {
+	for op := range operation(len(s.script)) {
+		d.deleted = d.deleted || (in.kind == accepted || in.kind == resumed) && in.ops&bit(op+1) != 0 && s.script.is(op+1, deleteMember)
+	}
 	o := s.step(transition{d.machine, in})
 	d.machine = o.to
 	var answers []input
@@ -238,9 +246,7 @@ func (s *search) tell(d *daemon, in input) {
 		case Barrier:
 			d.comparison.task, d.comparison.octavia = passingBarrier, octavia{}
 		case Plan:
-			c := &d.comparison
-			c.claimed = e.Claimed
-			answers = append(answers, input{kind: comparisonPlanned, changes: c.octavia.pending != 0 || c.row.graph != c.octavia.graph})
+			answers = append(answers, input{kind: comparisonPlanned, planned: s.plan(d, e)})
 		case Repair:
 			d.comparison.task = writingRepair
 		case Cancel:
@@ -260,9 +266,21 @@ func (s *search) tell(d *daemon, in input) {
 		d.comparison = daemon{}.comparison
 	}
 	if o.idle && d.flagged {
-		d.flagged = false
+		d.flagged, d.deleted = false, false
 		s.tell(d, input{kind: unflagged})
 	}
+}
+
+// plan stands in for the balancer's. A lost load balancer is removed whole or not at all, as the machine decides.
+func (s *search) plan(d *daemon, e Plan) Planned {
+	c := &d.comparison
+	c.claimed, c.planned = e.Claimed, s.script.wanted(c.octavia)
+	asked := c.row.unconfirmed || d.deleted || s.script.is(c.octavia.pending, deleteMember, deleteBalancer)
+	loses := !s.noKeeping && (c.row.exists && !c.octavia.exists && c.vipPort || c.octavia.exists && c.row.member && !c.planned.member && !asked)
+	if loses && e.Keep && c.octavia.exists {
+		c.planned = c.row.graph
+	}
+	return Planned{Changes: c.octavia.pending != 0 || c.row.graph != c.planned, Loses: loses, Confirms: c.row.unconfirmed && c.octavia.exists}
 }
 
 // These end a task.

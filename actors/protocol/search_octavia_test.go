@@ -77,6 +77,8 @@ type row struct {
 	graph
 	// generation rises whenever the graph changes.
 	generation, takeovers int8
+	// unconfirmed marks the member as added by a request that may have been rolled back.
+	unconfirmed bool
 }
 
 func (r row) with(g graph) row {

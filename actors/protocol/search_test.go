@@ -36,7 +36,9 @@ type setup struct {
 	// only, if set, names the one fault that may happen.
 	only string
 	// These take a safeguard out.
-	noBarrier, noGuard, noExpiry, blindRenewal bool
+	noBarrier, noGuard, noExpiry, blindRenewal, noProof, noKeeping bool
+	// restores lets Octavia's database be restored or emptied. The row then differs for good.
+	restores bool
 	// checksFirst has a daemon ask Octavia what is pending, just before it sends a status.
 	checksFirst bool
 	// stopAt ends the search early.
@@ -64,7 +66,9 @@ func explore(setup setup) *search {
 			return s
 		}
 	}
-	s.checkRest()
+	if !setup.restores {
+		s.checkRest()
+	}
 	return s
 }
 
@@ -132,9 +136,9 @@ func TestSearchFindsOnlyTheAdmittedRaces(t *testing.T) {
 		script   script
 		admitted []harm
 	}{
-		{script{createMember, deleteMember}, []harm{slowStatus, slowTakeover, unconfirmedDelete}},
+		{script{createMember, deleteMember}, []harm{slowStatus, slowTakeover}},
 		{script{updateMember, updateMember}, []harm{slowStatus, slowTakeover, statusOfRolledBack}},
-		{script{updateMember, deleteBalancer}, []harm{slowStatus, slowTakeover, statusOfRolledBack, unconfirmedDelete}},
+		{script{updateMember, deleteBalancer}, []harm{slowStatus, slowTakeover, statusOfRolledBack}},
 	} {
 		t.Run(fmt.Sprint(c.script), func(t *testing.T) {
 			t.Parallel()
@@ -166,11 +170,23 @@ func TestSearchFindsNoNewRaceWithReportsInParts(t *testing.T) {
 	}
 }
 
+func TestSearchLosesNothingWithOctaviasDatabase(t *testing.T) {
+	t.Parallel()
+
+	s := explore(setup{script: script{createMember, updateMember}, faults: 2, restores: true})
+
+	t.Logf("%d states, with %d states of the machine", len(s.states), len(s.byID))
+	assert.Empty(t, s.found[lostWithOctavia])
+	assert.Empty(t, s.found[destroyed])
+}
+
 func TestSearchFindsTheFaultWithoutASafeguard(t *testing.T) {
 	twoUpdates := script{updateMember, updateMember}
 	for name, setup := range map[string]setup{
 		"the barrier before a status": {script: twoUpdates, noBarrier: true, stopAt: leftPending},
 		"the barrier before a repair": {script: script{updateMember, createMember}, noBarrier: true, stopAt: notInOVN},
+		"the proof of a deletion":     {script: script{deleteMember}, faults: 2, noProof: true, stopAt: destroyed},
+		"keeping what has served":     {script: script{createMember}, faults: 1, restores: true, noKeeping: true, stopAt: lostWithOctavia},
 		"the guard":                   {script: twoUpdates, faults: 1, noGuard: true, stopAt: lateStatus},
 		"the guard of a renewal":      {script: twoUpdates, faults: 1, parts: 1, blindRenewal: true, stopAt: lateStatus},
 		"the expiry of a status":      {script: twoUpdates, faults: 1, noExpiry: true, stopAt: lateStatus},

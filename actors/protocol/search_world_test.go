@@ -14,6 +14,8 @@ type world struct {
 	// These have a bit for each operation.
 	rolledBack, takenOver uint8
 	faults, parts         int8
+	// forgotten means that Octavia has lost the member, or the whole load balancer, after the row was confirmed.
+	forgotten bool
 	// excuse is an admitted race whose cause has occurred. Any harm that follows is put down to it,
 	// but the end must still be right.
 	excuse harm
@@ -27,13 +29,13 @@ const (
 	leftPending
 	notInOVN
 	destroyed
+	lostWithOctavia
 	noRest
 
 	// docs/guarantees.md admits these.
 	statusOfRolledBack
 	slowStatus
 	slowTakeover
-	unconfirmedDelete
 	deletionTakenBack
 )
 
@@ -43,11 +45,11 @@ func (h harm) String() string {
 		leftPending:        "Octavia shows a request done, but its member is still pending",
 		notInOVN:           "Octavia shows a request done, but the row does not have it",
 		destroyed:          "the row loses something that Octavia still has",
+		lostWithOctavia:    "the row loses what had served, because Octavia has forgotten it",
 		noRest:             "faults stop, but something stays pending, wrong, held or busy",
 		statusOfRolledBack: "the status of a rolled-back request releases the next",
 		slowStatus:         "a status that was under way for long releases a later operation",
 		slowTakeover:       "a takeover's status is under way for longer than settle_time, while another daemon takes over",
-		unconfirmedDelete:  "a deletion that Octavia rolls back is carried out while its API is down",
 		deletionTakenBack:  "a late status takes a deletion back",
 	}[h]
 }
@@ -94,6 +96,16 @@ var moves = []move{
 	{"has a status vanish", fault, func(s *search, _ *world, d *daemon) bool { return s.failDelivery(d, Unknown) }},
 	{"finds the status socket closed", fault, func(s *search, _ *world, d *daemon) bool { return s.failDelivery(d, NotSent) }},
 	{"finds Octavia's API down", fault, (*search).failAPI},
+	{"sees Octavia restored without the member", fault, func(s *search, w *world, d *daemon) bool { return s.forget(w, d, graph{exists: true}) }},
+	{"sees Octavia emptied", fault, func(s *search, w *world, d *daemon) bool { return s.forget(w, d, graph{}) }},
+}
+
+func (s *search) forget(w *world, d *daemon, left graph) bool {
+	if !s.restores || d != &w.daemons[0] || w.open != 0 || w.octavia.pending != 0 || !w.octavia.member || !w.row.member || w.row.unconfirmed {
+		return false
+	}
+	w.octavia.graph, w.forgotten = left, true
+	return true
 }
 
 func (s *search) ask(w *world, d *daemon) bool {
@@ -103,7 +115,7 @@ func (s *search) ask(w *world, d *daemon) bool {
 		return false
 	case op == 1 && d != &w.daemons[0]: // the two are alike
 		return false
-	case s.script.is(op, updateMember, deleteMember) && !w.octavia.member:
+	case s.script.is(op, updateMember, deleteMember) && !w.octavia.member, !w.octavia.exists:
 		return false
 	}
 	w.asked, w.open, d.flagged = op, op, true
@@ -139,7 +151,10 @@ func (s *search) confirm(w *world, d *daemon, apiAnswers bool) bool {
 		return false
 	}
 	in := input{kind: requestDone}
-	if apiAnswers && !s.script.is(w.octavia.pending, s.script.verb(d.request.op)) {
+	switch {
+	case !apiAnswers && !s.noProof:
+		in.failure = Outage
+	case apiAnswers && !s.script.is(w.octavia.pending, s.script.verb(d.request.op)):
 		in.failure = Obsolete
 	}
 	s.endRequest(d, in)
@@ -157,9 +172,7 @@ func (s *search) apply(w *world, d *daemon) bool {
 		return true
 	}
 	next := w.row.with(s.script.apply(op, w.row.graph))
-	if w.rolledBack&bit(op) != 0 && s.script.is(op, deleteMember, deleteBalancer) {
-		w.excuse = unconfirmedDelete
-	}
+	next.unconfirmed = next.member && (next.unconfirmed || !w.row.member)
 	s.write(w, next)
 	s.endRequest(d, input{kind: requestApplied, ops: bit(op), row: row{graph: next.graph}, committed: s.committed(w)})
 	return true
@@ -169,6 +182,9 @@ func (s *search) write(w *world, next row) {
 	wanted := s.script.wanted(w.octavia)
 	if wanted.member && w.row.member && !next.member || wanted.exists && w.row.exists && !next.exists {
 		s.forbid(w, destroyed)
+	}
+	if w.forgotten && w.row.member && !next.member {
+		s.harm = lostWithOctavia
 	}
 	if w.row = next; !next.exists {
 		w.row = row{}
@@ -295,7 +311,7 @@ func (s *search) readOctavia(w *world, d *daemon) bool {
 	if d.life != running || c.task != readingOctavia {
 		return false
 	}
-	c.octavia = w.octavia
+	c.octavia, c.vipPort = w.octavia, w.forgotten
 	c.octavia.changed = 0
 	s.endComparison(d, input{kind: comparisonRead, ops: c.own, row: c.row, octavia: w.octavia, connected: d.connected})
 	return true
@@ -327,7 +343,8 @@ func (s *search) repair(w *world, d *daemon) bool {
 		s.endComparison(d, input{kind: comparisonDone, failure: RowsChanged})
 		return true
 	}
-	next := c.row.with(s.script.wanted(c.octavia))
+	next := c.row.with(c.planned)
+	next.unconfirmed = next.member && !c.row.member && !s.script.is(c.octavia.pending, createMember)
 	if c.octavia.pending != 0 && !c.claimed {
 		next.takeovers, w.takenOver = next.takeovers+1, w.takenOver|bit(c.octavia.pending)
 	}
@@ -400,7 +417,7 @@ func (s *search) tick(w *world, d *daemon) bool {
 		s.tell(d, input{kind: secondPassed})
 		if d.life == running {
 			s.tell(d, input{kind: timerChecked})
-			if w.octavia.pending != 0 || w.row.graph != w.octavia.graph {
+			if w.octavia.pending != 0 || w.row.graph != w.octavia.graph || w.row.unconfirmed {
 				s.tell(d, input{kind: swept, octavia: octavia{graph: graph{exists: w.octavia.exists}}})
 			}
 		}
@@ -427,5 +444,5 @@ func (s *search) atRest(w *world) bool {
 			return false
 		}
 	}
-	return w.octavia.pending == 0 && w.row.graph == w.octavia.graph
+	return w.octavia.pending == 0 && w.row.graph == w.octavia.graph && !w.row.unconfirmed
 }

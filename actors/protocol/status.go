@@ -24,6 +24,8 @@ type Status struct {
 	Idle bool
 	// Flagged means that the journal has a flag, which may be removed once the machine is idle.
 	Flagged bool
+	// Held means that the rows keep something that Octavia lacks.
+	Held bool
 }
 
 func (m *Machine) Status() Status {
@@ -32,11 +34,11 @@ func (m *Machine) Status() Status {
 	return Status{
 		Postponed:      m.postponed(),
 		Retrying:       r.failure != "" || f.failure != "" || compareFailed,
-		Queueing:       r.slot.queueing() || f.slot.queueing() || c.slot.queueing(),
+		Queueing:       r.slot.queueing() || f.slot.queueing() || c.slot.queueing() || m.turn.slot.queueing(),
 		ReportRetrying: o.failure != "", ReportQueueing: o.slot.queueing(), Reporting: o.sending,
 		Idle: !r.waiting() && len(r.unconfirmed)+len(o.reports)+len(c.syncs) == 0 &&
 			!f.changed && !f.differs && f.task == 0 && m.probing.task == 0 && c.due.IsZero() && !c.restoring.behind && c.run.phase == notRunning,
-		Flagged: m.flagged,
+		Flagged: m.flagged, Held: m.held(),
 	}
 }
 
@@ -44,7 +46,7 @@ func (m *Machine) Status() Status {
 func (r Reason) passesByItself() bool {
 	switch r {
 	case RequestArriving, OctaviaChanged, CreateUncommitted, OperationUnderWay, JustReconnected,
-		Reason(RowsChanged), Reason(Inconsistent):
+		Reason(RowsChanged), Reason(Inconsistent), Reason(OnTrial):
 		return true
 	}
 	return false
@@ -60,6 +62,8 @@ func (m *Machine) postponed() string {
 		return "a request, because " + full
 	case m.outbox.failure != "":
 		return "a status, because the last attempt's outcome was: " + string(m.outbox.failure)
+	case m.turn.slot.queueing():
+		return "a status, because other deletions of the project come first"
 	case m.outbox.slot.queueing():
 		return "a status, because " + full
 	case m.following.failure != "":
@@ -70,10 +74,10 @@ func (m *Machine) postponed() string {
 		return "the comparison with Octavia, because " + full
 	case m.comparison.postponed != "":
 		return "the comparison with Octavia, because " + string(m.comparison.postponed)
-	case m.comparison.held:
-		return "a removal, because " + string(RemovalsHeld)
+	case m.held():
+		return "a removal, because OVN serves more than Octavia knows of, and removals wait for a sync"
 	case !m.contest.until.IsZero():
-		return "a write, because another daemon keeps undoing it: their versions or features differ"
+		return "a write, because another daemon keeps undoing it: their versions differ"
 	case m.probing.missing && m.probing.retry.delay > 0:
 		return "probing, because Neutron has not made a probe port"
 	}

@@ -2,9 +2,7 @@ package main
 
 import (
 	"fmt"
-	"maps"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -139,7 +137,7 @@ func TestEachOutageFiresAnAlertAndFailsAStrictDoctor(t *testing.T) {
 			// A tenant tries, and then makes a mistake of their own, which must wake nobody.
 			_ = s.Driver("create_vip_port", nil, cloud.NewID(), cloud.Tenant,
 				cloud.Fields{"vip_network_id": s.home.NetworkID})
-			require.Error(t, s.Driver("loadbalancer_failover", nil, cloud.NewID()))
+			require.Error(t, s.Driver("validate_flavor", nil, cloud.Fields{"colour": "red"}))
 			s.assertAlerts(first, s.completeScrape(s.Host, "one"), c.alerts...)
 
 			report, status := s.run("doctor")
@@ -151,18 +149,6 @@ func TestEachOutageFiresAnAlertAndFailsAStrictDoctor(t *testing.T) {
 	}
 }
 
-func TestControllersWithDifferentFeaturesFireAnAlert(t *testing.T) {
-	s, _ := newMonitoredSite(t)
-	other := s.NewHost(cloud.Settings{"ovnlb.features": "failover"})
-	other.Serve(os.Args[0], nil, s.environment...)
-	other.AwaitReady()
-
-	both := s.completeScrape(s.Host, "one")
-	maps.Copy(both, s.completeScrape(other, "two"))
-
-	s.assertAlerts(both, both, "OvnlbFeaturesDiffer")
-}
-
 func TestMetricsCountByStatus(t *testing.T) {
 	s, _ := newMonitoredSite(t)
 	degraded := s.home.LoadBalancer()
@@ -171,7 +157,7 @@ func TestMetricsCountByStatus(t *testing.T) {
 	s.finish(degraded, s.CreateLoadBalancer(degraded))
 	s.Probe("offline", cloud.Backend{Server: spare[0], Port: 80, Protocol: "tcp"})
 	require.NoError(t, s.Unattended().CreateLoadBalancer(s.home.LoadBalancer()))
-	require.Error(t, s.Failover(degraded.ID))
+	require.Error(t, s.Update(degraded.Pools[0].ID, cloud.Fields{"lb_algorithm": "LEAST_CONNECTIONS"}))
 
 	s.eventually(func(t *assert.CollectT) {
 		text, _ := s.Send(http.MethodGet, "/metrics", nil)

@@ -53,7 +53,7 @@ func TestCommandsSayThatTheDaemonIsNotRunning(t *testing.T) {
 }
 
 func TestExplain(t *testing.T) {
-	s := newSite(t, cloud.Settings{"ovnlb.features": "allowed_cidrs"})
+	s := newSite(t, nil)
 	s.serve()
 	lb := s.web("shop")
 	pool, members := lb.Pools[0], lb.Pools[0].Members

@@ -79,7 +79,7 @@ func TestDoctorNamesTheCause(t *testing.T) {
 		breakIt       func(*site)
 		cause, remedy string
 	}{
-		"unknown feature": {set("ovnlb.features", "weight"), `octavia.conf:\d+.*"weight".*weights`, "correct that"},
+		"not a number": {set("ovnlb.settle_time", "soon"), `octavia.conf:\d+.*"soon"`, "correct that"},
 		"stopped database": {
 			func(s *site) { s.SB.Servers[0].Kill() }, "Southbound database: .*connection refused",
 			"[ovn] ovn_sb_connection",

@@ -35,7 +35,7 @@ func (b *browser) assertFits(name string) {
 
 func TestPageDrawsTreesWithTheUnhealthyFirst(t *testing.T) {
 	const markup = `<script>document.title="run"</script><img src=x>`
-	s := newSite(t, cloud.Settings{"ovnlb.web_listen": "127.0.0.1:0", "ovnlb.features": "allowed_cidrs"})
+	s := newSite(t, cloud.Settings{"ovnlb.web_listen": "127.0.0.1:0"})
 	daemon := s.serve()
 	b := newBrowser(t)
 	b.open("http://" + s.webAddress())

@@ -81,17 +81,17 @@ func TestNoRequestIsLostToSIGHUP(t *testing.T) {
 
 func TestAReloadKeepsWhatItCannotTakeOver(t *testing.T) {
 	s, daemon := newMonitoredSite(t)
-	s.Configure(cloud.Settings{"ovnlb.features": "no_such_feature"})
+	s.Configure(cloud.Settings{"ovnlb.max_pending_requests": "many"})
 	s.hangUp(daemon, "keeping the present one")
 	output, status := s.run("reload", "--socket", s.Socket)
 	assert.Equal(t, 1, status)
-	assert.Contains(t, output, `unknown feature "no_such_feature"`)
+	assert.Contains(t, output, `"many"`)
 	s.web("still served")
 
-	s.Configure(cloud.Settings{"ovnlb.features": "failover", "neutron.timeout": "50"})
+	s.Configure(cloud.Settings{"ovnlb.max_pending_requests": "77", "neutron.timeout": "50"})
 	assert.Contains(t, s.succeed("reload"),
-		"Changed: [neutron]\nChanged, but not used until a restart: [ovnlb] features\n")
-	assert.Contains(t, s.succeed("doctor"), "it still runs with the old values of [ovnlb] features\n      -> restart")
+		"Changed: [neutron]\nChanged, but not used until a restart: [ovnlb] max_pending_requests\n")
+	assert.Contains(t, s.succeed("doctor"), "it still runs with the old values of [ovnlb] max_pending_requests\n      -> restart")
 }
 
 func TestATakenWebPortStopsNothing(t *testing.T) {

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"ovnlb/cmd/ovnlb/daemon"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb"
 )
 
 func newPrepareRollback(s *settings) *cobra.Command {
@@ -18,8 +20,9 @@ func newPrepareRollback(s *settings) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prepare-rollback",
 		Short: "Remove the auxiliary rows, which ovn-octavia-provider would leave behind",
-		Long: "Remove the auxiliary Load_Balancer rows, which ovn-octavia-provider and the first ovnlb would leave\n" +
-			"behind. No daemon makes new ones until --cancel, so run that when you upgrade again.",
+		Long: "Remove the auxiliary Load_Balancer rows, which ovn-octavia-provider would leave behind, and name\n" +
+			"the load balancers that would behave differently under it. No daemon makes new rows until --cancel,\n" +
+			"so run that when you upgrade again.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := s.load()
@@ -64,5 +67,17 @@ func prepareRollback(ctx context.Context, out io.Writer, rollback ovn.Rollback, 
 		fmt.Fprintln(out, "ovnlb repairs that by itself. Under ovn-octavia-provider, run octavia-ovn-db-sync-util.")
 	}
 	fmt.Fprintln(out, "No auxiliary row is left. When you upgrade again, run `ovnlb prepare-rollback --cancel`.")
-	return nil
+	return nameDifferences(out, rollback)
+}
+
+func nameDifferences(out io.Writer, rollback ovn.Rollback) error {
+	intents, err := rollback.Intents()
+	heading := "These load balancers would behave differently under ovn-octavia-provider, because of:\n"
+	for _, wanted := range intents {
+		if settings := lb.BeyondTheIncumbent(wanted); len(settings) > 0 {
+			fmt.Fprintf(out, "%s  %s %s: %s\n", heading, wanted.ID, printable(wanted.Name), strings.Join(settings, ", "))
+			heading = ""
+		}
+	}
+	return err
 }

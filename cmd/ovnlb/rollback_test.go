@@ -24,6 +24,10 @@ func TestPrepareRollback(t *testing.T) {
 	require.False(t, hasAuxiliaryRow())
 	assert.Equal(t, plain, s.Balancers()[0].VIPs)
 
+	assert.NotContains(t, s.succeed("prepare-rollback"), "differently")
+	s.finish(lb, s.Update(lb.Pools[0].Members[1].ID, cloud.Fields{"weight": 0}))
+	assert.Contains(t, s.succeed("prepare-rollback"), lb.ID+" renamed: weights")
+
 	findings, _ := s.run("doctor")
 	assert.Contains(t, findings, "prepare-rollback --cancel")
 

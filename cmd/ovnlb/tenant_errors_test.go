@@ -12,7 +12,7 @@ import (
 )
 
 // internal matches URLs, loopback addresses, paths, sections and the names of our options.
-const internal = `://|127\.0\.0\.1|(^|\s)/\w|\.sock|\[\w+\]|password|auth_url|features|max_pending|state_dir|Keystone`
+const internal = `://|127\.0\.0\.1|(^|\s)/\w|\.sock|\[\w+\]|password|auth_url|max_pending|state_dir|Keystone`
 
 func TestTenantsAreToldWhatToDoAndNothingInternal(t *testing.T) {
 	create := func(s *site) error { return s.CreateLoadBalancer(s.home.LoadBalancer()) }
@@ -45,9 +45,9 @@ func TestTenantsAreToldWhatToDoAndNothingInternal(t *testing.T) {
 			lb.Address = s.servers[0].Address()
 			return s.CreateLoadBalancer(lb)
 		}, "Neutron refused the request: ", "creating port"},
-		"feature is off": {nil, func(s *site) error {
-			return s.Update(s.web("shop").Pools[0].ID, cloud.Fields{"lb_algorithm": "ROUND_ROBIN"})
-		}, `use SOURCE_IP_PORT, or ask your cloud's operator to turn on the feature "round_robin"`, ""},
+		"not offered": {nil, func(s *site) error {
+			return s.Update(s.web("shop").Pools[0].ID, cloud.Fields{"lb_algorithm": "LEAST_CONNECTIONS"})
+		}, "use ROUND_ROBIN, SOURCE_IP_PORT or SOURCE_IP", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, c.settings)

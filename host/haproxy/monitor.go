@@ -20,6 +20,8 @@ type Monitored struct {
 	// Backends are those in which the member's server holds its state. HAProxy keeps that up to date
 	// itself, except under a PING monitor, where the agent must.
 	Backends []string
+	// Drained means that its weight is 0.
+	Drained bool
 
 	server server
 }
@@ -32,7 +34,7 @@ func checkBackend(pool messages.Pool) string { return pool.ID + "_checks" }
 
 func (r *renderer) follow(pool messages.Pool, s server, backend string) {
 	earlier := r.Monitored[s.ID].Backends
-	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), append(earlier, backend), s}
+	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), append(earlier, backend), s.Weight == 0, s}
 }
 
 // monitor gives the checks a backend of their own, so that no listener's timeouts apply to them.
@@ -60,7 +62,7 @@ func (r *renderer) monitor(pool messages.Pool, servers []server) {
 		target := s.MonitorEndpoint()
 		r.line("server %s %s id %d weight 1 check %s%s", s.ID, endpoint(target.Addr(), target.Port()), s.number, timing,
 			r.checkTransport(pool, s.Member))
-		r.follow(pool, server{messages.Member{ID: s.ID, Address: target.Addr(), Port: target.Port()}, s.number, 1},
+		r.follow(pool, server{messages.Member{ID: s.ID, Address: target.Addr(), Port: target.Port(), Weight: s.Weight}, s.number, 1},
 			checkBackend(pool))
 	}
 }

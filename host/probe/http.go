@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"ovnlb/messages"
@@ -87,11 +88,20 @@ func skipHeaders(answer *bufio.Reader) error {
 	}
 }
 
+// everyCipherSuite keeps a probe from failing a member that its own clients can talk to. For the same reason,
+// go.mod lets certificates have negative serial numbers.
+var everyCipherSuite = func() (ids []uint16) {
+	for _, suite := range slices.Concat(tls.CipherSuites(), tls.InsecureCipherSuites()) {
+		ids = append(ids, suite.ID)
+	}
+	return ids
+}()
+
 // secure does not verify the member's certificate. A monitor has no authority to check it against,
 // and a probe sends nothing secret. The cheap curves keep thousands of handshakes affordable.
 func secure(c *conn, domain string) *tls.Conn {
 	return tls.Client(c, &tls.Config{
-		InsecureSkipVerify: true, ServerName: domain, MinVersion: tls.VersionTLS10,
+		InsecureSkipVerify: true, ServerName: domain, MinVersion: tls.VersionTLS10, CipherSuites: everyCipherSuite,
 		CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384, tls.CurveP521},
 	})
 }

@@ -34,7 +34,6 @@ func (c *Config) OtherChanges(earlier *Config) []string {
 			"[haproxy_amphora] timeouts":                  c.Timeouts,
 			"[networking] allow_invisible_resource_usage": c.AnyNetwork,
 			"[ovnlb] state_dir":                           c.StateDir,
-			"[ovnlb] features":                            c.Features,
 			"[ovnlb] sweep_interval":                      c.SweepInterval,
 			"[ovnlb] pending_grace":                       c.PendingGrace,
 			"[ovnlb] settle_time":                         c.SettleTime,

@@ -12,7 +12,7 @@ import (
 func TestEveryOwnOptionIsNoticedWhenItChanges(t *testing.T) {
 	const base = "[ovnlb]\nagent_tls_file = daemon.pem\n" // agent_listen is refused without it
 	before := mustLoad(t, base)
-	values := map[string]string{"features": "weights", "web_listen": "localhost:1", "agent_listen": "localhost:2"}
+	values := map[string]string{"web_listen": "localhost:1", "agent_listen": "localhost:2"}
 	for _, option := range ownOptions {
 		if option.Name == "start_daemon" { // Only the agent reads it.
 			continue

@@ -41,7 +41,6 @@ type Config struct {
 
 	StateDir                                string
 	StateDirSet                             bool // by the operator
-	Features                                messages.Features
 	SweepInterval, PendingGrace, SettleTime time.Duration
 	MaxPendingRequests                      int
 	HostCheckInterval                       time.Duration
@@ -99,7 +98,6 @@ func Load(sources []Source) (*Config, error) {
 		AnyNetwork:         conf.Declare("networking", networkingOptions...).Bool("allow_invisible_resource_usage"),
 		Neutron:            readNeutron(neutron, serviceAuth, conf),
 		StateDir:           readPath(own, "state_dir"),
-		Features:           readFeatures(own),
 		SweepInterval:      readSeconds(own, "sweep_interval"),
 		PendingGrace:       readSeconds(own, "pending_grace"),
 		SettleTime:         readSeconds(own, "settle_time"),
@@ -169,14 +167,6 @@ func readPath(section oslo.Section, option string) string {
 
 func readSeconds(section oslo.Section, option string) time.Duration {
 	return time.Duration(section.Float(option, 0.001) * float64(time.Second))
-}
-
-func readFeatures(own oslo.Section) messages.Features {
-	features, err := messages.ParseFeatures(own.List("features"))
-	if err != nil {
-		own.Reject("features", "%w", err)
-	}
-	return features
 }
 
 func readWeb(own oslo.Section) Web {

@@ -84,7 +84,6 @@ func TestSample(t *testing.T) {
 	assert.Equal(t, "/run/lbaas/ovnlb.sock", c.Socket)
 	assert.Equal(t, "hunter2 #;$", string(c.Neutron.Password))
 	assert.Equal(t, Ref{Name: "Default"}, c.Octavia.ProjectDomain)
-	assert.Equal(t, messages.Features{Weights: true, Failover: true}, c.Features)
 	assert.Equal(t, 500*time.Millisecond, c.SettleTime)
 	assert.Equal(t, "/var/lib/octavia/ovnlb/web.pem", c.Web.CertFile)
 }
@@ -184,7 +183,6 @@ func TestRefusals(t *testing.T) {
 		{"[ovn]\novn_sb_connection =", "[ovn] ovn_sb_connection: names no database"},
 		{"[ovn]\novsdb_probe_interval = -1", "a whole number from 0"},
 		{"[neutron]\nendpoint_type = private", "[neutron] endpoint_type: expected public, internal or admin"},
-		{"[ovnlb]\nfeatures = weight", "allowed_cidrs, backup_members, failover, round_robin, weights"},
 		{"[ovnlb]\nsweep_interval = 0", "[ovnlb] sweep_interval: expected a number from 0.001"},
 		{"[ovnlb]\npending_grace = 1e99", "[ovnlb] pending_grace: expected a number"},
 		{"[ovnlb]\nstart_daemon = maybe", "expected true or false"},
@@ -265,4 +263,8 @@ func FuzzLoad(f *testing.F) {
 		require.NotEmpty(t, c.Neutron.Interfaces)
 		require.Positive(t, min(c.ConnectionTimeout, c.SweepInterval, c.PendingGrace, c.SettleTime, c.Neutron.Timeout))
 	})
+}
+
+func TestAFileThatStillListsFeaturesLoads(t *testing.T) {
+	assert.Empty(t, mustLoad(t, "[ovnlb]\nfeatures = weights, no_such_feature").OtherChanges(mustLoad(t, "")))
 }

@@ -46,7 +46,6 @@ var ovnOptions = []oslo.Option{
 var ownOptions = []oslo.Option{
 	{Name: "start_daemon", Default: "true"},
 	{Name: "state_dir", Default: "/var/lib/octavia/ovnlb"},
-	{Name: "features"},
 	{Name: "sweep_interval", Default: "30"},
 	{Name: "pending_grace", Default: "60"},
 	{Name: "settle_time", Default: "3"},

@@ -53,14 +53,13 @@ type Neutron interface {
 // Driver serves POST /v1/driver/{method}, whose body holds the arguments of the octavia-lib
 // method of that name. It validates a call whole before anything is stored.
 type Driver struct {
-	Queue    Queue
-	Cache    Cache
-	Ports    Ports
-	Neutron  Neutron
-	Rights   Rights
-	Agent    octavia.Agent
-	Features messages.Features
-	Log      zerolog.Logger
+	Queue   Queue
+	Cache   Cache
+	Ports   Ports
+	Neutron Neutron
+	Rights  Rights
+	Agent   octavia.Agent
+	Log     zerolog.Logger
 	// Calls comes from NewCallCounter.
 	Calls  *prometheus.CounterVec
 	Agents Agents
@@ -83,7 +82,7 @@ func (d Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var result any
 	err := httpjson.Read(w, r, &body)
 	if err == nil {
-		d.provider, d.Features = body.Provider, body.Provider.Features(d.Features)
+		d.provider = body.Provider
 		d.transaction = r.URL.Query().Get("transaction")
 		result, err = d.call(r.Context(), method, body.Args)
 	}

@@ -60,9 +60,3 @@ func forTenant(err error) (answer *messages.Refusal, result string) {
 	}
 	return answer, resultFailed
 }
-
-// needsFeature refuses a request that the operator could allow.
-func needsFeature(what, feature, alternative string) error {
-	return messages.Unsupported("the OVN provider does not offer %s in this cloud: %sask your cloud's operator "+
-		"to turn on the feature %q"+useOVNLB, what, alternative, feature)
-}

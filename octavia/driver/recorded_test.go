@@ -32,7 +32,7 @@ func TestRenamingChangesNothingElseInRecordedCalls(t *testing.T) {
 			recording, err := os.ReadFile(filepath.Join("..", "testdata", file))
 			require.NoError(t, err)
 			cache, renames := new(replayed), 0
-			driver := Driver{Cache: cache, Features: messages.Features{AllowedCIDRs: true, Failover: true}}
+			driver := Driver{Cache: cache}
 			for line := range bytes.Lines(recording) {
 				var call struct {
 					Method string    `json:"method"`

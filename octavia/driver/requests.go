@@ -64,9 +64,6 @@ func (d Driver) admitGraph(ctx context.Context, model models.LoadBalancer, lb me
 }
 
 func (d Driver) failover(args arguments) (messages.Operation, error) {
-	if !d.Features.Failover {
-		return nil, needsFeature("failover", "failover", "")
-	}
 	var id string
 	if err := args.read(&id); err != nil {
 		return nil, err

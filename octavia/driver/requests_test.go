@@ -48,7 +48,7 @@ func translate(t *testing.T, d Driver, method, args string) (messages.Operation,
 func TestUnsetKeepsAValueAndNullClearsIt(t *testing.T) {
 	update := func(kind, old, changes string) messages.Operation {
 		request, err := translate(t, Driver{}, kind+"_update", old+","+changes)
-		require.NoError(t, err, "with its feature off, a setting does not block other changes")
+		require.NoError(t, err)
 		return request
 	}
 	assert.Equal(t, "p", update("listener", aListener, `{"name":"x"}`).(messages.ListenerOperation).Listener.PoolID)
@@ -65,26 +65,20 @@ func TestUnsetKeepsAValueAndNullClearsIt(t *testing.T) {
 }
 
 func TestRefusalsNameTheirCause(t *testing.T) {
-	cidrs := Driver{Features: messages.Features{AllowedCIDRs: true}}
 	second := Driver{provider: messages.ProviderOVNLB}
-	unfilterable := cidrs
-	unfilterable.Cache = oneLoadBalancer{unfilterable: true}
+	unfilterable := Driver{Cache: oneLoadBalancer{unfilterable: true}}
 	for _, c := range []struct {
 		driver                    Driver
 		method, args, kind, cause string
 	}{
-		{Driver{}, "listener_create", aListener, "unsupported", `feature "allowed_cidrs"`},
-		{Driver{}, "listener_update", aListener + `,{"allowed_cidrs":["10.2.0.0/16"]}`, "unsupported", `feature "allowed_cidrs"`},
 		{unfilterable, "listener_create", aListener, "unsupported", "cannot be enforced"},
-		{cidrs, "listener_update", aListener + `,{"allowed_cidrs":["0.0.0.0/0} || 1"]}`, "invalid", "not an address range"},
-		{cidrs, "listener_update", aListener + `,{"protocol_port":65616}`, "invalid", "protocol_port 65616"},
-		{Driver{}, "pool_create", aPool, "unsupported", `feature "round_robin"`},
+		{Driver{}, "listener_update", aListener + `,{"allowed_cidrs":["0.0.0.0/0} || 1"]}`, "invalid", "not an address range"},
+		{Driver{}, "listener_update", aListener + `,{"protocol_port":65616}`, "invalid", "protocol_port 65616"},
 		{Driver{}, "member_update", aMember + `,{"member_id":"a_b"}`, "invalid", "member_id"},
 		{Driver{}, "member_update", aMember + `,{"subnet_id":"a,b"}`, "invalid", "subnet_id"},
 		{Driver{}, "member_update", aMember + `,{"address":"fe80::1%eth0"}`, "invalid", "not an IP address"},
 		{Driver{}, "member_update", aMember + `,{"weight":"heavy"}`, "invalid", "weight"},
 		{Driver{}, "member_update", aMember, "invalid", "needs 2"},
-		{Driver{}, "loadbalancer_failover", `"lb"`, "unsupported", `feature "failover"`},
 		{Driver{}, "member_update", aMember + `,{"monitor_port":9000}`, "unsupported", `provider "ovnlb"`},
 		{Driver{}, "health_monitor_create", aMonitor, "unsupported", `provider "ovnlb"`},
 		{Driver{}, "pool_update", aPool + `,{"protocol":"HTTPS"}`, "unsupported", `provider "ovnlb"`},

@@ -12,7 +12,7 @@ import (
 )
 
 // The rules refuse what this provider does not offer. Those for updates take the old object too:
-// a setting made while its feature was on does not block later changes.
+// a setting that is in place already does not block later changes.
 
 func (d Driver) admitListener(listener models.Listener, old []string) error {
 	if err := d.admitProtocol(listener.Protocol); err != nil {
@@ -23,9 +23,6 @@ func (d Driver) admitListener(listener models.Listener, old []string) error {
 	}
 	if len(listener.AllowedCIDRs) == 0 || slices.Equal(listener.AllowedCIDRs, old) {
 		return nil
-	}
-	if !d.Features.AllowedCIDRs {
-		return needsFeature("allowed_cidrs", "allowed_cidrs", "filter in the members' security groups, or ")
 	}
 	if !d.Cache.Filterable(listener.LoadBalancerID) {
 		return messages.Unsupported("allowed_cidrs cannot be enforced, because a router of this load balancer has " +
@@ -83,13 +80,9 @@ func (d Driver) admitPool(pool, old models.Pool, proxied bool) error {
 		return messages.Unsupported("the OVN provider does not support tls_enabled: "+
 			"it passes traffic to members as the client sent it%s", d.proxyHint())
 	}
-	switch algorithm := messages.Algorithm(pool.Algorithm); {
-	case algorithm == messages.SourceIPPort || algorithm == messages.SourceIP:
-	case algorithm == messages.RoundRobin && (d.Features.RoundRobin || pool.Algorithm == old.Algorithm):
-	case algorithm == messages.RoundRobin:
-		return needsFeature("the algorithm ROUND_ROBIN", "round_robin", "use SOURCE_IP_PORT, or ")
-	default:
-		return messages.Unsupported("the OVN provider does not support algorithm %.40q: use SOURCE_IP_PORT or SOURCE_IP%s",
+	hashed := []messages.Algorithm{messages.SourceIPPort, messages.SourceIP, messages.RoundRobin}
+	if !slices.Contains(hashed, messages.Algorithm(pool.Algorithm)) {
+		return messages.Unsupported("the OVN provider does not support algorithm %.40q: use ROUND_ROBIN, SOURCE_IP_PORT or SOURCE_IP%s",
 			pool.Algorithm, d.proxyHint())
 	}
 	if kind := pool.Persistence.Type; kind != "" && kind != "SOURCE_IP" {

@@ -8,7 +8,10 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/health"
 	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/locate"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/paths"
+	"ovnlb/ovn/lb/proxies"
 	"ovnlb/ovn/lb/stored"
 )
 
@@ -21,8 +24,8 @@ const (
 	// onTrial means that an auxiliary row probes until every member has had time to pass. OVN can
 	// take healthy members for dead at first, and checks in the main row would then drop their traffic.
 	onTrial
-	// byDaemon means that an auxiliary row probes for good. OVN after 26.03 sends nothing to a
-	// checked member before it has passed a probe, and this pool has one that cannot be probed.
+	// byDaemon means that an auxiliary row probes for good, because this pool has a member that cannot be probed.
+	// Under a check OVN sends nothing to one without a port, nor after 26.03 to one that has not passed a probe.
 	byDaemon
 	// byAgents means that OVN does not probe at all: host agents do, and the daemon edits vips.
 	byAgents
@@ -40,6 +43,8 @@ type assessment struct {
 	witnesses []health.Witnesses
 	verdicts  []health.Verdict
 	listed    []bool
+	// unproven marks the members that must pass a check first. It is nil if there are none.
+	unproven []bool
 	// backends holds the listed members in their order in vips, by whether they are IPv4.
 	backends map[bool][]messages.Member
 }
@@ -57,6 +62,10 @@ func (r renderer) assess(pool messages.Pool, row, old stored.Row, statuses map[s
 			} else if !member.Disabled {
 				portID := stored.MappedPort(row.Mappings[stored.Bracketed(member.Address)])
 				a.witnesses[i] = health.WitnessesOf(member, pool.Protocol, portID, r.world)
+				a.witnesses[i].Beyond = !a.witnesses[i].Mapped && locate.Beyond(r.intent, member, r.world)
+				if proxies.VouchedFor(r.asked, portID, r.world) {
+					a.witnesses[i].Host = observed.Host{}
+				}
 			}
 		}
 		a.enforcement = r.enforcementOf(a, row, old)
@@ -68,12 +77,15 @@ func (r renderer) assess(pool messages.Pool, row, old stored.Row, statuses map[s
 			statuses[member.ID] = messages.Offline
 		case !pool.Monitored():
 			statuses[member.ID] = messages.NoMonitor
-		case Drained(member, r.world.Features):
+		case Drained(member):
 			statuses[member.ID] = messages.Draining
 		default:
 			key := stored.Bracketed(member.Address)
 			a.verdicts[i], statuses[member.ID] = r.memberHealth(a, i, off, row.Mappings[key] != old.Mappings[key])
 		}
+	}
+	if a.open && a.probed && !proxies.IsRelay(pool) && !r.world.RollingBack() {
+		a.unproven = r.holdBack(a, statuses)
 	}
 	return a
 }
@@ -86,6 +98,9 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.
 	if !r.world.Judge && sameTarget && (status == messages.Online || status == messages.Down) {
 		return was, status
 	}
+	if !r.world.Judge && sameTarget && status == health.Unproven {
+		return health.Verdict{Reason: health.ReasonUnprobed}, messages.Online // holdBack decides whether it still waits.
+	}
 	if off || !a.probed { // nothing would come of knowing that such a member is down
 		w.Port.Link, w.Host = observed.LinkUnknown, observed.Host{}
 		if w.ByAgents {
@@ -96,9 +111,19 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.
 	if a.enforcement == onTrial {
 		trial = health.TrialTime(a.Monitor)
 	}
-	switch v := w.Judge(was, trial); {
+	probed := was
+	if was.Obstructed() { // Its probes have not been failing.
+		probed = health.Verdict{}
+	}
+	v := w.Judge(probed, trial)
+	if !v.Down && a.open && a.probed {
+		v = r.judgePath(a, i, v, was)
+	}
+	switch {
 	case v.Down:
 		return v, messages.Down
+	case v.Reason == health.ReasonUnprobeable && a.probed && !off:
+		return v, health.Unchecked
 	case off && (w.Probe.Status == "" || !r.world.Judge && status == messages.NoMonitor):
 		// OFFLINE is what Octavia is told, but stored it would mean "disabled" to the incumbent.
 		return v, messages.NoMonitor
@@ -106,6 +131,48 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.
 		return v, messages.Online
 	}
 }
+
+// judgePath overrules the verdict on a running member that its clients cannot reach.
+func (r renderer) judgePath(a assessment, i int, v, was health.Verdict) health.Verdict {
+	port := a.witnesses[i].Port
+	if a.Proxied() || proxies.IsRelay(a.Pool) || port.Link != observed.LinkUp {
+		return v
+	}
+	pool := paths.Pool{Pool: a.Pool, LoadBalancer: r.intent.LoadBalancer, Routers: r.attachments.Routers, Facts: r.world}
+	switch obstacle, sure := pool.ObstacleTo(a.Members[i], port); {
+	case !sure && was.Obstructed():
+		return was
+	case sure && obstacle != "":
+		return health.Verdict{Down: true, Reason: health.Reason(obstacle)}
+	}
+	return v
+}
+
+// holdBack finds the new and returning members that have yet to pass a check, while another member serves their clients.
+func (r renderer) holdBack(a assessment, statuses map[string]messages.Operating) (unproven []bool) {
+	served := func(id string) bool { // Until its monitor came, a member served as NO_MONITOR.
+		return slices.Contains([]messages.Operating{messages.Online, messages.NoMonitor, health.Unchecked}, r.stored.Health[id])
+	}
+	healthy := map[bool]bool{} // by whether the clients are IPv4
+	for i, member := range a.Members {
+		if v := a.verdicts[i]; !member.Disabled && !Drained(member) && !v.Down && (served(member.ID) || v.Reason == health.ReasonPassing && r.stored.Health[member.ID] != "") {
+			healthy[a.Proxied() || member.Address.Is4()] = true
+		}
+	}
+	for i, member := range a.Members {
+		w := a.witnesses[i]
+		awaited := a.verdicts[i].Reason == health.ReasonUnprobed && (w.ByAgents || w.Port.Link == observed.LinkUp)
+		if awaited && !served(member.ID) && healthy[a.Proxied() || member.Address.Is4()] {
+			if unproven == nil {
+				unproven = make([]bool, len(a.Members))
+			}
+			unproven[i], statuses[member.ID] = true, health.Unproven
+		}
+	}
+	return unproven
+}
+
+func (a assessment) isUnproven(i int) bool { return a.unproven != nil && a.unproven[i] }
 
 // enforcementOf needs no stored state. A trial ends by putting the checks into the main row, and
 // for a pool that has them only a change of its members begins one. So daemons cannot undo each other.
@@ -119,11 +186,11 @@ func (r renderer) enforcementOf(a assessment, row, old stored.Row) enforcement {
 	awaited, stranded := false, false
 	for i, member := range a.Members {
 		w := a.witnesses[i]
-		if !w.Mapped || Drained(member, r.world.Features) || !r.hasFrontendFor(member) {
+		if !w.Mapped && !w.Beyond || Drained(member) || !r.hasFrontendFor(member) {
 			continue
 		}
 		awaited = awaited || w.Awaited(health.TrialTime(a.Monitor)) && !r.stored.VerdictOf(member.ID).Down
-		stranded = stranded || w.Port.Unprobeable && w.Probe.Status == messages.Down
+		stranded = stranded || w.Beyond || w.Port.Unprobeable && w.Probe.Status == messages.Down
 	}
 	switch {
 	case awaited && (!r.checkedAlready(a.Pool, old) || r.hasNewLocalSource(a, row, old)):
@@ -177,8 +244,15 @@ func (r renderer) checkedAlready(pool messages.Pool, row stored.Row) bool {
 // members, OVN's own skipping does not move a client that is already on a failed member.
 func (a *assessment) choose(pinning bool, world observed.World) {
 	a.listed, a.backends = make([]bool, len(a.Members)), map[bool][]messages.Member{}
+	serving := a.verdicts
+	if a.unproven != nil { // A backup goes on serving until a new primary member has passed.
+		serving = slices.Clone(serving)
+		for i := range serving {
+			serving[i].Down = serving[i].Down || a.unproven[i]
+		}
+	}
 	for _, ipv4 := range []bool{true, false} {
-		chosen := Candidates(a.Pool, ipv4, a.verdicts, world.Features)
+		chosen := slices.DeleteFunc(Candidates(a.Pool, ipv4, serving), a.isUnproven)
 		has := func(test func(health.Verdict) bool) bool {
 			return slices.ContainsFunc(chosen, func(i int) bool { return test(a.verdicts[i]) })
 		}
@@ -191,7 +265,7 @@ func (a *assessment) choose(pinning bool, world observed.World) {
 			case !v.Down || !a.probed || world.RollingBack() && a.enforcement != byAgents:
 				a.listed[i] = true
 			case v.Overlooked():
-				a.listed[i] = (v.Reason == health.ReasonHostSilent || v.Reason == health.ReasonAgentsUnanswered) && !healthy
+				a.listed[i] = v.Doubtful() && !healthy
 			default: // where it can stay, it returns without the help of any daemon
 				a.listed[i] = !hopeful || !pinning && a.enforcement == byOVN
 			}

@@ -51,14 +51,15 @@ func (r renderer) probeRows(main stored.Row, pools []assessment) (rows []stored.
 		if !a.open || !a.probed || a.enforcement == byAgents {
 			continue
 		}
-		purpose, options := stored.PurposeProbe, checkOptions(a.Monitor)
+		purpose := stored.PurposeProbe
 		if a.enforcement == onTrial {
 			purpose = stored.PurposeTrial
-			options[stored.OptionRise] = "1" // these members are already serving
 		}
-		for _, ipv4 := range []bool{true, false} {
-			members := a.members(ipv4, func(i int) bool {
-				return a.witnesses[i].Mapped && (!a.listed[i] || a.enforcement != byOVN)
+		for _, kind := range []struct{ ipv4, first bool }{{true, false}, {false, false}, {true, true}, {false, true}} {
+			members := a.members(kind.ipv4, func(i int) bool {
+				// One pass is enough for a member that has never failed.
+				first := a.enforcement == onTrial || a.isUnproven(i)
+				return a.witnesses[i].Mapped && (!a.listed[i] || a.enforcement != byOVN) && first == kind.first
 			})
 			if len(members) == 0 {
 				continue
@@ -66,6 +67,10 @@ func (r renderer) probeRows(main stored.Row, pools []assessment) (rows []stored.
 			i := slices.IndexFunc(rows, func(row stored.Row) bool { return row.Purpose() == purpose })
 			if i < 0 {
 				i, rows = len(rows), append(rows, r.newAuxiliary(purpose, main.Protocol))
+			}
+			options := checkOptions(a.Monitor)
+			if kind.first {
+				options[stored.OptionRise] = "1"
 			}
 			r.addProbes(&rows[i], members, main.Mappings, options)
 		}

@@ -39,7 +39,7 @@ func ageFlushRow(t *testing.T, r *Rig, age time.Duration) {
 func TestAnIdleSCTPMemberIsListedWhereNoClientReachesIt(t *testing.T) {
 	off := Member("off", "a", 12)
 	off.Disabled = true
-	r := Create(over(messages.SCTP, Member("m1", "a", 11), off), Plain)
+	r := Create(over(messages.SCTP, Member("m1", "a", 11), off))
 	requireStable(t, r)
 
 	drain := auxiliaryRow(r, stored.PurposeDrain)
@@ -51,7 +51,7 @@ func TestAnIdleSCTPMemberIsListedWhereNoClientReachesIt(t *testing.T) {
 func TestGatewaysKnowMembersByAddressWhileClientsComeFromOutside(t *testing.T) {
 	const addresses = "10.0.1.11,10.0.2.11"
 	for protocol, want := range map[messages.Protocol]string{messages.UDP: addresses, messages.SCTP: addresses, messages.TCP: ""} {
-		r := Create(over(protocol, Member("m1", "a", 11), Member("m2", "b", 11)), Plain)
+		r := Create(over(protocol, Member("m1", "a", 11), Member("m2", "b", 11)))
 		assert.Empty(t, listedFor(r, stored.PurposeReply), "the members' floating IPs may be distributed")
 
 		r.Float("203.0.113.9")
@@ -70,7 +70,7 @@ func TestGatewaysKnowMembersByAddressWhileClientsComeFromOutside(t *testing.T) {
 }
 
 func TestExplainSaysWhenLargeRepliesAreLost(t *testing.T) {
-	r := Create(over(messages.UDP, Member("m1", "a", 11)), Plain)
+	r := Create(over(messages.UDP, Member("m1", "a", 11)))
 	warns := func() bool {
 		requireStable(t, r)
 		notes := explain.Members(r.State, r.Stored(), r.World(), explain.Evidence{})[0].Notes
@@ -86,7 +86,7 @@ func TestExplainSaysWhenLargeRepliesAreLost(t *testing.T) {
 func TestADepartedUDPMemberIsFlushedASecondTime(t *testing.T) {
 	const flushPause, flushNotice = time.Second, 4 * time.Second
 	m1, m2, m3 := Member("m1", "a", 11), Member("m2", "a", 12), Member("m3", "a", 13)
-	r := Create(over(messages.UDP, m1, m2, m3), Plain)
+	r := Create(over(messages.UDP, m1, m2, m3))
 	require.Empty(t, r.State.Auxiliary)
 	expect := func(backends string, attached bool) {
 		t.Helper()
@@ -117,7 +117,7 @@ func TestADepartedUDPMemberIsFlushedASecondTime(t *testing.T) {
 
 func TestAFlushRowLetsGoOfAFloatingIP(t *testing.T) {
 	m1, m2 := Member("m1", "a", 11), Member("m2", "a", 12)
-	r := Create(over(messages.UDP, m1, m2), Plain)
+	r := Create(over(messages.UDP, m1, m2))
 	r.Float("203.0.113.9")
 	requireStable(t, r)
 	r.Apply(Batch(m2))

@@ -15,18 +15,18 @@ const (
 )
 
 // Drained members take no new connections.
-func Drained(member messages.Member, features messages.Features) bool {
-	return features.Weights && member.Weight == 0
+func Drained(member messages.Member) bool {
+	return member.Weight == 0
 }
 
 // Candidates returns the positions of the members of one family that are meant to serve: the primary
 // ones, and once all of those are down the backups too.
-func Candidates(pool messages.Pool, ipv4 bool, verdicts []health.Verdict, features messages.Features) (primaries []int) {
+func Candidates(pool messages.Pool, ipv4 bool, verdicts []health.Verdict) (primaries []int) {
 	var backups []int
 	for i, member := range pool.Members {
 		switch {
-		case member.Disabled || member.Address.Is4() != ipv4 || Drained(member, features):
-		case member.Backup && features.BackupMembers:
+		case member.Disabled || member.Address.Is4() != ipv4 || Drained(member):
+		case member.Backup:
 			backups = append(backups, i)
 		default:
 			primaries = append(slices.Grow(primaries, len(pool.Members)-i), i)
@@ -39,9 +39,9 @@ func Candidates(pool messages.Pool, ipv4 bool, verdicts []health.Verdict, featur
 }
 
 // formatBackends is a value of vips. OVN gives each entry an equal share, so a weight is a repeat.
-func formatBackends(members []messages.Member, features messages.Features) string {
+func formatBackends(members []messages.Member) string {
 	text := make([]byte, 0, 24*len(members))
-	counts := repeats(members, features)
+	counts := repeats(members)
 	for i, member := range members {
 		for range counts[i] {
 			if len(text) > 0 {
@@ -53,9 +53,9 @@ func formatBackends(members []messages.Member, features messages.Features) strin
 	return string(text)
 }
 
-func repeats(members []messages.Member, features messages.Features) []int {
+func repeats(members []messages.Member) []int {
 	counts := slices.Repeat([]int{1}, len(members))
-	if !features.Weights || len(members) == 0 {
+	if len(members) == 0 {
 		return counts
 	}
 	for i, member := range members {

@@ -18,7 +18,7 @@ func BenchmarkMemberUpdate(b *testing.B) {
 			for i := range members {
 				members[i] = Member(fmt.Sprintf("%08x-5b0e-4c1d-9f3a-7e2d6c4b8a10", uint32(i)*2654435761), "a", 101+i)
 			}
-			r := Create(Web(members...), Plain)
+			r := Create(Web(members...))
 			changed := members[0]
 			changed.Disabled = true
 			request := MemberRequest(messages.Update, "p", changed)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/stored"
 )
 
@@ -22,9 +23,14 @@ func (g Goal) withKey(key, value string) Goal {
 	g.Rows = slices.Clone(g.Rows)
 	for i, row := range g.Rows {
 		g.Rows[i].ExternalIDs = maps.Clone(row.ExternalIDs)
-		g.Rows[i].ExternalIDs[key] = value
+		stored.SetKey(g.Rows[i].ExternalIDs, key, value)
 	}
 	return g
+}
+
+// Mark gives the goal these marks in place of its own.
+func Mark(goal Goal, marks intent.Unconfirmed) Goal {
+	return goal.withKey(stored.KeyUnconfirmed, stored.FormatUnconfirmed(marks))
 }
 
 // TakeOver counts one more takeover in the goal. Even if nothing else changes, the guard then lets

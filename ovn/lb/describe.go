@@ -46,6 +46,12 @@ func (p Plan) Describe() (lines []string) {
 	for _, set := range p.AddSets {
 		lines = append(lines, "+ address set "+set.Name)
 	}
+	for _, group := range p.DropGroups {
+		lines = append(lines, "- port group "+group.Name)
+	}
+	for _, group := range p.AddGroups {
+		lines = append(lines, "+ port group "+group.Name)
+	}
 	for _, nat := range p.Centralise {
 		lines = append(lines, "centralise the floating IP of NAT row "+nat)
 	}
@@ -56,7 +62,7 @@ func (p Plan) Describe() (lines []string) {
 func facets(r stored.Row) (lines []string) {
 	pairs := func(column string, values map[string]string) {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if key != stored.KeyStamp && key != stored.KeyReach && key != stored.KeyGeneration {
+			if key != stored.KeyStamp && key != stored.KeyReach && key != stored.KeyGeneration && key != stored.KeyUnconfirmed {
 				lines = append(lines, fmt.Sprintf("%s %#q = %#q", column, key, values[key]))
 			}
 		}
@@ -102,7 +108,7 @@ func (p Plan) Summary() string {
 	if len(p.Auxiliary) > 0 {
 		parts = append(parts, "auxiliary rows")
 	}
-	if len(p.AddFilters)+len(p.DropFilters)+len(p.AddSets)+len(p.DropSets) > 0 {
+	if p.changesFilters() {
 		parts = append(parts, "filters")
 	}
 	if len(p.Centralise) > 0 {

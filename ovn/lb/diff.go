@@ -23,13 +23,14 @@ const (
 
 // Plan is one transaction. It holds only while the rows are as they were read.
 type Plan struct {
-	Read              stored.State
-	Rows              []RowChange
-	Auxiliary         []RowChange
-	AddFilters        []stored.Filter
-	DropFilters       []stored.Filter
-	AddSets, DropSets []stored.SourceSet
-	Centralise        []string
+	Read                  stored.State
+	Rows                  []RowChange
+	Auxiliary             []RowChange
+	AddFilters            []stored.Filter
+	DropFilters           []stored.Filter
+	AddSets, DropSets     []stored.SourceSet
+	AddGroups, DropGroups []stored.FilterGroup
+	Centralise            []string
 }
 
 // RowChange inserts a row if Old has no UUID, and otherwise deletes or edits it.
@@ -58,6 +59,7 @@ func Diff(state stored.State, goal Goal) Plan {
 	plan := Plan{Read: state, Centralise: goal.Centralise}
 	plan.Rows, plan.Auxiliary = rowChanges(state.Rows, goal.Rows), rowChanges(state.Auxiliary, goal.Auxiliary)
 	plan.AddSets, plan.DropSets = setsBeyond(goal.Sets, state.Sets), setsBeyond(state.Sets, goal.Sets)
+	plan.AddGroups, plan.DropGroups = groupsBeyond(goal.Groups, state.Groups), groupsBeyond(state.Groups, goal.Groups)
 
 	missing := map[stored.Filter]bool{}
 	for _, filter := range goal.Filters {
@@ -81,6 +83,12 @@ func Diff(state stored.State, goal Goal) Plan {
 func setsBeyond(sets, others []stored.SourceSet) []stored.SourceSet {
 	return slices.DeleteFunc(slices.Clone(sets), func(set stored.SourceSet) bool {
 		return slices.ContainsFunc(others, func(other stored.SourceSet) bool { return other.Name == set.Name && other.Damaged == set.Damaged })
+	})
+}
+
+func groupsBeyond(groups, others []stored.FilterGroup) []stored.FilterGroup {
+	return slices.DeleteFunc(slices.Clone(groups), func(group stored.FilterGroup) bool {
+		return slices.ContainsFunc(others, func(other stored.FilterGroup) bool { return other.Name == group.Name && other.Damaged == group.Damaged })
 	})
 }
 
@@ -128,7 +136,11 @@ func differingColumns(old, due stored.Row) (columns []string) {
 
 // Empty means that there is nothing to write.
 func (p Plan) Empty() bool {
-	return len(p.Rows)+len(p.Auxiliary)+len(p.AddFilters)+len(p.DropFilters)+len(p.AddSets)+len(p.DropSets)+len(p.Centralise) == 0
+	return len(p.Rows)+len(p.Auxiliary)+len(p.Centralise) == 0 && !p.changesFilters()
+}
+
+func (p Plan) changesFilters() bool {
+	return len(p.AddFilters)+len(p.DropFilters)+len(p.AddSets)+len(p.DropSets)+len(p.AddGroups)+len(p.DropGroups) > 0
 }
 
 // ChangesRowSet reports whether a row comes, goes or changes its protocol.

@@ -145,3 +145,34 @@ func denial(id string, listener messages.Listener, f family, frontendIPs []netip
 	}
 	return "", set
 }
+
+// filterGroups copies the filters of allowed_cidrs into port groups. The routers' own ports tie a group to their
+// switches. Those that lead into the load balancer's switches share one group, and the other entrances another.
+func filterGroups(id string, due []stored.Filter, h locate.Attachments, facts observed.Facts) (groups []stored.FilterGroup) {
+	if len(due) == 0 || facts.RollingBack() {
+		return nil
+	}
+	for _, direction := range []string{"from-lport", "to-lport"} {
+		var copies []stored.Filter
+		var rows []string
+		switches, seen := map[string]bool{}, map[string]bool{}
+		for _, filter := range due {
+			if filter.Direction == direction {
+				if switches[filter.Switch] = true; !seen[filter.Match] {
+					copies, seen[filter.Match] = append(copies, filter), true
+				}
+			}
+		}
+		for _, router := range h.Routers {
+			for _, port := range facts.RouterPorts(router) {
+				if port.PeerRow != "" && switches[observed.SwitchName(port.NetworkID)] {
+					rows = append(rows, port.PeerRow)
+				}
+			}
+		}
+		if len(rows) > 0 {
+			groups = append(groups, stored.NewFilterGroup(id, sets.Sorted(rows), copies))
+		}
+	}
+	return groups
+}

@@ -38,12 +38,11 @@ func Follow(state stored.State, decoded stored.Stored, earlier *Topology, world 
 		now.overlooked = look.now
 	}
 	// Filters cannot be derived from altered rows, so nothing new may be exposed meanwhile.
-	frozen := len(state.Filters) > 0 ||
-		slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return len(l.AllowedCIDRs) > 0 })
+	frozen := len(state.Filters) > 0 || intent.Filtered()
 
 	goal := Goal{State: stored.State{ID: state.ID, Filters: state.Filters, Sets: state.Sets}, Centralise: sets.Without(now.nats, earlier.nats)}
 	if !world.RollingBack() {
-		goal.Auxiliary = state.Auxiliary
+		goal.Auxiliary, goal.Groups = state.Auxiliary, state.Groups
 	}
 	health := map[string]messages.Operating{}
 	maps.Copy(health, decoded.Health)

@@ -78,10 +78,10 @@ func anyLoadBalancer(t *rapid.T) messages.LoadBalancer {
 
 // anyRig returns a maker of identical empty rigs.
 func anyRig(t *rapid.T) func() *Rig {
-	c, features := NewCloud(), messages.Features{Weights: draw(t, false, true), BackupMembers: draw(t, false, true)}
+	c := NewCloud()
 	c.Float(draw(t, "", "203.0.113.50"))
 	c.Probes[netip.AddrPortFrom(Address("a", draw(t, 11, 12)), 80).String()] = observed.Probe{Status: messages.Down}
-	return func() *Rig { return &Rig{Cloud: c, Features: features} }
+	return func() *Rig { return &Rig{Cloud: c} }
 }
 
 func inOrder(lb messages.LoadBalancer, members bool) messages.LoadBalancer {
@@ -213,7 +213,7 @@ func anyWayTo(t *rapid.T, lb messages.LoadBalancer) []messages.Operation {
 
 // FuzzStoredValues writes any text under any key of a sound row.
 func FuzzStoredValues(f *testing.F) {
-	sound := Create(Monitored(Member("m1", "a", 11), Member("m2", "b", 12)), messages.Features{}).State
+	sound := Create(Monitored(Member("m1", "a", 11), Member("m2", "b", 12))).State
 	for key, value := range sound.Rows[0].ExternalIDs {
 		f.Add(key, value, true)
 		f.Add(key, value[:len(value)/2], false)

@@ -42,12 +42,14 @@ type Goal struct {
 	// Centralise lists the NAT rows of members' floating IPs that must stop being distributed.
 	Centralise []string
 	Tree       messages.Tree
+	// OnTrial lists the monitors whose results OVN does not act on yet.
+	OnTrial []messages.Object
 }
 
 // Render derives the goal from the intent and the world. The present state lends only its row
 // identities, the keys that we do not know, and what cannot be found out at the moment.
 func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, world observed.World) Goal {
-	wanted, world.Features = Locate(wanted, world), wanted.Provider.Features(world.Features)
+	wanted = Locate(wanted, world)
 	r := renderer{asked: wanted, intent: proxies.Relayed(wanted), world: world, stored: decoded, floating: locate.FloatingIPs(wanted.VIPs, world)}
 	r.present = state.Auxiliary
 	for _, vip := range wanted.VIPs {
@@ -63,14 +65,13 @@ func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, wor
 
 	goal := Goal{State: stored.State{ID: wanted.ID}}
 	goal.Filters, goal.Sets, r.closed = filters(wanted.LoadBalancer, r.frontendIPs, r.attachments, world)
+	goal.Groups = filterGroups(wanted.ID, goal.Filters, r.attachments, world)
 	goal.Filters = append(goal.Filters, proxyFilters(wanted)...)
 	r.attachmentDigest = attachmentDigest(r.attachments, goal.Filters)
 	statuses := make(map[string]messages.Operating, len(decoded.Health)+1)
 	protocols := intent.ProtocolsOf(wanted.LoadBalancer)
 	for i, old := range reuse(state.Rows, protocols) {
-		row, auxiliary, rowHealth := r.row(old, protocols[i])
-		goal.Rows, goal.Auxiliary = append(goal.Rows, row), append(goal.Auxiliary, auxiliary...)
-		maps.Copy(statuses, rowHealth)
+		maps.Copy(statuses, r.addRow(&goal, old, protocols[i]))
 	}
 	goal.Auxiliary = identify(goal.Auxiliary, state.Auxiliary, world)
 	if r.centralises() {
@@ -128,8 +129,8 @@ func (r renderer) centralises() bool {
 	return len(r.floating.All()) > 0 || locate.HasProviderVIP(r.asked, r.world)
 }
 
-// row renders the main row of one protocol, its auxiliary rows, and the statuses of its members.
-func (r renderer) row(old stored.Row, protocol messages.Protocol) (stored.Row, []stored.Row, map[string]messages.Operating) {
+// addRow gives the goal the main row of one protocol and its auxiliary rows, and returns the statuses of its members.
+func (r renderer) addRow(goal *Goal, old stored.Row, protocol messages.Protocol) map[string]messages.Operating {
 	listeners, pools := r.intent.OfProtocol(protocol)
 	row := stored.Row{
 		UUID: old.UUID, Protocol: protocol, SelectionFields: hashConnection,
@@ -151,6 +152,9 @@ func (r renderer) row(old stored.Row, protocol messages.Protocol) (stored.Row, [
 	for i, pool := range pools {
 		assessed[i] = r.assess(pool, row, old, statuses)
 		assessed[i].choose(affinity > 0 || protocol == messages.UDP, r.world)
+		if assessed[i].enforcement == onTrial {
+			goal.OnTrial = append(goal.OnTrial, messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID})
+		}
 	}
 	row.Checks, row.VIPs = checks(r.frontendIPs, listeners, assessed, old.Checks), r.vips(listeners, assessed)
 	row.Options = options(row, old, affinity)
@@ -168,7 +172,8 @@ func (r renderer) row(old stored.Row, protocol messages.Protocol) (stored.Row, [
 		SwitchCounts: switchCounts(r.intent, pools, r.world), Routers: row.Routers,
 		Reach: r.attachmentDigest, Auxiliary: auxiliary,
 	}, old.ExternalIDs)
-	return row, auxiliary, statuses
+	goal.Rows, goal.Auxiliary = append(goal.Rows, row), append(goal.Auxiliary, auxiliary...)
+	return statuses
 }
 
 func options(row, old stored.Row, affinity int) map[string]string {
@@ -211,7 +216,7 @@ func (r renderer) vips(listeners []messages.Listener, pools []assessment) map[st
 			}
 			for _, frontendIP := range r.frontendIPs {
 				key := netip.AddrPortFrom(frontendIP, listener.Port).String()
-				stored.SetKey(vips, key, formatBackends(pool.backends[frontendIP.Is4()], r.world.Features))
+				stored.SetKey(vips, key, formatBackends(pool.backends[frontendIP.Is4()]))
 			}
 		}
 	}

@@ -21,27 +21,27 @@ func TestPoolsThatDisagreeGetTheStickierSetting(t *testing.T) {
 	lb := Web()
 	lb.Pools[0].Persistence = 600
 	lb.Pools = append(lb.Pools, messages.Pool{ID: "q", Protocol: messages.TCP, Algorithm: messages.SourceIP, Persistence: 100})
-	r := Create(lb, Plain)
+	r := Create(lb)
 	assert.Equal(t, []string{"ip_dst", "ip_src"}, r.Row().SelectionFields)
 	assert.Equal(t, map[string]string{"affinity_timeout": "600"}, r.Row().Options)
 }
 
 func TestMembersKeepTheirOrderAndNewOnesGoLast(t *testing.T) {
-	r := Create(Web(Member("z", "a", 13), Member("y", "a", 11)), Plain)
+	r := Create(Web(Member("z", "a", 13), Member("y", "a", 11)))
 	r.Apply(Batch(Member("a", "a", 12), Member("y", "a", 11), Member("z", "a", 13)))
 	assert.Equal(t, "10.0.1.13:8080,10.0.1.11:8080,10.0.1.12:8080", r.Row().VIPs["10.0.1.100:80"])
 }
 
 func TestABatchKeepsTheSubnetThatItLeavesOut(t *testing.T) {
 	m := Member("m", "b", 11)
-	r := Create(Web(m), Plain)
+	r := Create(Web(m))
 	m.SubnetID = ""
 	assert.Empty(t, r.Apply(Batch(m)).Describe())
 }
 
 func TestTheRouterOfARemovedMemberIsDetached(t *testing.T) {
 	far := Member("far", "c", 11)
-	r := Create(Web(far), Plain)
+	r := Create(Web(far))
 	require.Equal(t, []string{"neutron-R", "neutron-S"}, r.Row().Routers)
 	r.Apply(MemberRequest(messages.Delete, "p", far))
 	assert.Equal(t, []string{"neutron-R"}, r.Row().Routers)
@@ -49,14 +49,14 @@ func TestTheRouterOfARemovedMemberIsDetached(t *testing.T) {
 }
 
 func TestAMappingOutlivesItsProbePort(t *testing.T) {
-	r := Create(Monitored(Member("m", "a", 11)), Plain)
+	r := Create(Monitored(Member("m", "a", 11)))
 	delete(r.Sources, "a")
 	assert.Empty(t, r.Wake().Describe())
 	assert.Equal(t, []string{"a"}, lb.MissingProbePorts(r.Stored().Intent, r.World()))
 }
 
 func TestAMemberWithADisabledPortIsInError(t *testing.T) {
-	r := Create(Monitored(Member("m1", "a", 11), Member("m2", "a", 12)), Plain)
+	r := Create(Monitored(Member("m1", "a", 11), Member("m2", "a", 12)))
 	r.Ports[locate.Site{NetworkID: "A", Address: Address("a", 11)}] = observed.Port{ID: "vm-a-11", NetworkID: "A", Disabled: true}
 	r.Wake()
 	assert.Equal(t, messages.Down, r.Status(messages.KindMember, "m1"))
@@ -64,7 +64,7 @@ func TestAMemberWithADisabledPortIsInError(t *testing.T) {
 }
 
 func TestOnlyAJudgeChangesAVerdict(t *testing.T) {
-	r := Create(Monitored(Member("m", "a", 11)), Plain)
+	r := Create(Monitored(Member("m", "a", 11)))
 	r.Probes["10.0.1.11:8080"] = observed.Probe{Status: messages.Down}
 	bystander := observed.World{Facts: r.Cloud}
 	assert.Empty(t, lb.Diff(r.State, lb.Render(r.State, r.Stored(), r.Stored().Intent, bystander)).Describe())
@@ -73,7 +73,7 @@ func TestOnlyAJudgeChangesAVerdict(t *testing.T) {
 }
 
 func TestKeysAndOptionsOfOthersSurvive(t *testing.T) {
-	r := Create(Web(), Plain)
+	r := Create(Web())
 	r.State = Edited(r.State, map[string]string{"audit": "yes"})
 	r.State.Rows[0].Options = map[string]string{"reject": "true"}
 	require.Equal(t, stored.Stamped, r.Stored().Origin)
@@ -104,10 +104,9 @@ func TestWeightsBecomeAFewRepeats(t *testing.T) {
 			members = append(members, Member(strings.Repeat("m", i+1), "a", 11+i))
 			members[i].Weight = weight
 		}
-		with, without := Create(Web(members...), messages.Features{Weights: true}), Create(Web(members...), Plain)
+		r := Create(Web(members...))
 		for i, m := range members {
-			assert.Equal(t, c.repeats[i], strings.Count(with.Row().VIPs["10.0.1.100:80"], m.Endpoint().String()), c.weights)
-			assert.Equal(t, 1, strings.Count(without.Row().VIPs["10.0.1.100:80"], m.Endpoint().String()), c.weights)
+			assert.Equal(t, c.repeats[i], strings.Count(r.Row().VIPs["10.0.1.100:80"], m.Endpoint().String()), c.weights)
 		}
 	}
 }
@@ -115,7 +114,7 @@ func TestWeightsBecomeAFewRepeats(t *testing.T) {
 func TestABackupServesOnlyWhileEveryPrimaryIsOut(t *testing.T) {
 	off, spare := Member("off", "a", 12), Member("spare", "a", 13)
 	off.Disabled, spare.Backup = true, true
-	r := Create(Monitored(spare, Member("m", "a", 11), off), messages.Features{BackupMembers: true})
+	r := Create(Monitored(spare, Member("m", "a", 11), off))
 	for _, step := range []struct {
 		status   messages.Operating
 		backends string
@@ -127,7 +126,7 @@ func TestABackupServesOnlyWhileEveryPrimaryIsOut(t *testing.T) {
 }
 
 func TestFiltersComeWithWhateverExposesAListener(t *testing.T) {
-	r := Create(Filtered(), Plain) // the feature decides only what is accepted
+	r := Create(Filtered())
 	r.Float("203.0.113.50")
 	plan := r.Wake()
 	require.Contains(t, plan.Rows[0].New.VIPs, "203.0.113.50:80")
@@ -148,7 +147,7 @@ func TestFiltersComeWithWhateverExposesAListener(t *testing.T) {
 }
 
 func TestAListenerThatCannotBeFilteredIsClosed(t *testing.T) {
-	r := Create(Filtered(), Plain)
+	r := Create(Filtered())
 	require.True(t, lb.Filterable(r.State, r.Cloud))
 	r.Routing = append(r.Routing, observed.RouterPort{Router: "neutron-R", Prefixes: []netip.Prefix{CIDR("169.254.0.0/30")}})
 	assert.False(t, lb.Filterable(r.State, r.Cloud))
@@ -162,7 +161,7 @@ func TestAListenerThatCannotBeFilteredIsClosed(t *testing.T) {
 func TestANewAttachmentOrFilterShowsInExternalIDs(t *testing.T) {
 	balancer := Web(Member("m", "a", 11))
 	balancer.Listeners[0].AllowedCIDRs = []netip.Prefix{CIDR("192.0.2.0/24")}
-	r := Create(balancer, Plain)
+	r := Create(balancer)
 	for _, port := range []observed.RouterPort{Interface("R", "c"), {Router: "neutron-R", PortID: "second-gateway", NetworkID: "P", Gateway: true}} {
 		r.Routing = append(r.Routing, port)
 		plan := r.Wake()

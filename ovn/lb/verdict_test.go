@@ -84,7 +84,7 @@ func TestWhoStaysInVIPs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			balancer := pair()
 			c.kind(&balancer)
-			r := Create(balancer, Plain)
+			r := Create(balancer)
 			for i, why := range []health.Reason{c.one, c.other} {
 				endpoint := balancer.Pools[0].Members[i].Endpoint().String()
 				r.Probes[endpoint] = map[bool]observed.Probe{true: failing, false: passing}[why == health.ReasonProbeFailed]
@@ -115,7 +115,7 @@ func TestWhoStaysInVIPs(t *testing.T) {
 func TestOnlyUDPRowsFlushConnections(t *testing.T) {
 	lb := pair()
 	lb.Listeners[0].Protocol, lb.Pools[0].Protocol = messages.UDP, messages.UDP
-	r := Create(lb, Plain)
+	r := Create(lb)
 	assert.Equal(t, "true", r.Row().Options["ct_flush"])
 	r.Converge(intent.Intent{LoadBalancer: pair()}) // which reuses the row
 	assert.Empty(t, r.Row().Options)
@@ -186,7 +186,7 @@ func TestWhichNewMembersBeginATrial(t *testing.T) {
 }
 
 func TestAMemberThatCannotBeProbedIsNotLeftToOVNOnceRowsStartOffline(t *testing.T) {
-	r := Create(pair(), Plain)
+	r := Create(pair())
 	r.EditPort("a", 11, func(p *observed.Port) { p.Unprobeable = true })
 	r.Probes[first], r.Probes[second] = failing, failing
 	requireStable(t, r)
@@ -200,7 +200,7 @@ func TestIdleMembersAreProbedAndKeepTheirConnections(t *testing.T) {
 	members := lb.Pools[0].Members
 	members[1].Backup, members[2].Weight, members[3].Disabled = true, 0, true
 	lb.Listeners = append(lb.Listeners, messages.Listener{ID: "top", Protocol: messages.TCP, Port: 65535})
-	r := Create(lb, messages.Features{Weights: true, BackupMembers: true})
+	r := Create(lb)
 	assert.Equal(t, second+",10.0.1.13:8080", listedFor(r, stored.PurposeProbe))
 	drain := r.State.Auxiliary[1]
 	assert.Equal(t, map[string]string{"10.0.1.100:65534": second + ",10.0.1.13:8080,10.0.1.14:8080"}, drain.VIPs)
@@ -216,7 +216,7 @@ func TestProbeRowDoesNotDependOnTheOrderOfPools(t *testing.T) {
 	other.Members[1].Backup = true
 	lb.Listeners = append(lb.Listeners, messages.Listener{ID: "l2", Protocol: messages.TCP, Port: 81, PoolID: other.ID})
 	lb.Pools = append(lb.Pools, other)
-	r := Create(lb, messages.Features{BackupMembers: true})
+	r := Create(lb)
 	before := r.State.Auxiliary[0].VIPs
 	require.Len(t, before, 2)
 
@@ -231,7 +231,7 @@ func TestProbeRowDoesNotDependOnTheOrderOfPools(t *testing.T) {
 func TestAuxiliaryRowsAreNoLoadBalancersAndUnknownOnesAreKept(t *testing.T) {
 	name := stored.AuxiliaryName("lb", "probe-tcp")
 	assert.False(t, stored.Manages(name, map[string]string{stored.KeyVIP: "10.0.1.100"}))
-	r := Create(pair(), Plain)
+	r := Create(pair())
 	r.State.Auxiliary = []stored.Row{{UUID: "later", Role: "proxy-tcp"}, {UUID: "stale", Role: "probe-tcp"}}
 	requireStable(t, r)
 	assert.Equal(t, []stored.Row{{UUID: "later", Role: "proxy-tcp"}}, r.State.Auxiliary)
@@ -241,13 +241,13 @@ func TestAuxiliaryRowsAreNoLoadBalancersAndUnknownOnesAreKept(t *testing.T) {
 func TestAMonitorOnSCTPShowsNothingOnline(t *testing.T) {
 	lb := pair()
 	lb.Listeners[0].Protocol, lb.Pools[0].Protocol = messages.SCTP, messages.SCTP
-	r := Create(lb, Plain)
+	r := Create(lb)
 	assert.Equal(t, messages.NoMonitor, r.Status(messages.KindMember, "m1"))
 	assert.Equal(t, messages.Down, r.Status(messages.KindMonitor, "hm"))
 }
 
 func TestForeignRowsFollowPortsOnlyAfterTheFirstLook(t *testing.T) {
-	r := Create(pair(), Plain)
+	r := Create(pair())
 	r.State = Edited(r.State, map[string]string{"ovnlb:record": "", stored.KeyStamp: ""})
 	var topology *lb.Topology
 	follow := func() lb.Plan {

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/ovn/ovsdb"
-	"ovnlb/test/cloud"
 	"ovnlb/test/ovsdbtest"
 )
 
@@ -19,9 +18,6 @@ func (b *bench) filters() []row {
 	const listeners, hosts, networks, maxFilterMiB = 10, 100, 40, 256
 	s := b.newSite(siteKind{})
 	defer s.close()
-	s.stopDaemon()
-	s.host.Configure(cloud.Settings{"ovnlb.features": "allowed_cidrs"})
-	s.startDaemon()
 	home := s.Neutron.AddNetwork("fd00::/64")
 	router, server, lb := s.Neutron.AddRouter(home), s.Neutron.AddServers(home, 1)[0], home.LoadBalancer()
 	for i := range listeners {

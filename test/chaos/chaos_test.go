@@ -50,6 +50,7 @@ func TestCheckerCanFail(t *testing.T) {
 		guard:        {model.Duplicate, earlyRelease},
 		journalWrite: {model.Pending},
 		barrier:      {earlyRelease},
+		confirmation: {lost},
 	} {
 		t.Run("without the "+string(removed), func(t *testing.T) {
 			var caught []model.Finding

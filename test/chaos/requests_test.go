@@ -21,7 +21,6 @@ type request struct {
 type author struct {
 	dice
 	topology *topology
-	features messages.Features
 }
 
 func (a author) loadBalancer() *cloud.LoadBalancer {
@@ -45,16 +44,13 @@ func (a author) rarelyDown() cloud.AdminDown { return cloud.AdminDown(a.percent(
 func (a author) protocol() string { return pick(a.dice, "TCP", "TCP", "UDP", "UDP", "SCTP") }
 
 func (a author) algorithm() string {
-	if a.features.RoundRobin && a.percent(30) {
+	if a.percent(30) {
 		return "ROUND_ROBIN"
 	}
 	return pick(a.dice, "SOURCE_IP_PORT", "SOURCE_IP")
 }
 
 func (a author) allowedCIDRs() []string {
-	if !a.features.AllowedCIDRs {
-		return nil
-	}
 	return pick(a.dice, nil, []string{"10.1.0.0/16"}, []string{"10.2.0.0/24", "192.0.2.64/26"})
 }
 
@@ -144,7 +140,7 @@ func (a author) poolFor(lb *cloud.LoadBalancer, protocol string) cloud.Ref {
 func (a author) underLoadBalancer(lb *cloud.LoadBalancer) request {
 	protocol, id := a.protocol(), cloud.NewID()
 	switch {
-	case a.features.Failover && a.percent(15):
+	case a.percent(15):
 		return request{description: "failover", send: func(api cloud.API) error { return api.Failover(lb.ID) }}
 	case a.percent(50):
 		listener := &cloud.Listener{

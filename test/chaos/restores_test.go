@@ -2,7 +2,9 @@ package chaos
 
 import (
 	"bytes"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -110,13 +112,48 @@ func (u user) submitAndMaybeRestore(id string, next request) {
 	}
 }
 
-// answerAlert is the operator, who runs a sync when removals are held, and only then.
+// answerAlert is the operator, who runs a sync when removals are held. That may happen only in a round with restores.
 func (r *round) answerAlert() []model.Finding {
-	host := r.controllers[0].host
-	if metrics, _ := host.Send("GET", "/metrics", nil); !bytes.Contains(metrics, []byte("ovnlb_removals_held 1")) {
+	if !slices.ContainsFunc(r.controllers, (*controller).holdsRemovals) {
 		return nil
 	}
-	_, err := host.Sync(cloud.Fields{"remove_orphans": true})
-	r.history.note("removals were held, and a sync gave: %v", err)
+	if r.takeover {
+		_, err := r.controllers[0].host.Sync(cloud.Fields{"remove_orphans": true})
+		r.history.note("removals were held, and a sync gave: %v", err)
+	}
 	return []model.Finding{{Kind: unsettled, Subject: "Northbound", Text: "removals are held"}}
+}
+
+func (c *controller) holdsRemovals() bool {
+	metrics, _ := c.host.Send("GET", "/metrics", nil)
+	return bytes.Contains(metrics, []byte("ovnlb_removals_held 1"))
+}
+
+// loseOctavia empties Octavia's database under the load balancers that the storm has left, and later puts it back.
+func (r *round) loseOctavia() (findings []model.Finding) {
+	count := func() [2]int {
+		rows := slices.DeleteFunc(r.cloud.Balancers(), func(row cloud.Balancer) bool { return strings.HasPrefix(row.Name, "ovnlb-") })
+		return [2]int{len(rows), len(r.cloud.Neutron.Ports(func(cloud.Port) bool { return true }))}
+	}
+	before := count()
+	if before[0] == 0 {
+		return nil
+	}
+	refill := r.cloud.Octavia.Empty()
+	if r.removed == confirmation {
+		r.markAllUnconfirmed()
+	}
+	r.history.fault("octavia: emptied")
+	findings = settle(func() []model.Finding {
+		if count() != before || slices.ContainsFunc(r.controllers, (*controller).holdsRemovals) {
+			return nil
+		}
+		return []model.Finding{{Kind: unsettled, Subject: "Octavia", Text: "its loss goes unnoticed"}}
+	})
+	time.Sleep(grace) // Nothing announces that no removal is coming, and this is several sweeps.
+	if after := count(); after != before {
+		findings = append(findings, model.Finding{Kind: lost, Subject: "Northbound", Text: fmt.Sprint("rows and ports went from ", before, " to ", after)})
+	}
+	refill()
+	return findings
 }

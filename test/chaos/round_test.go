@@ -29,26 +29,23 @@ const (
 	longestSettling = 45 * time.Second
 )
 
-var allFeatures = []string{"weights", "allowed_cidrs", "backup_members", "failover", "round_robin"}
-
 // plan is the setting of one round.
 type plan struct {
 	seed uint64
 	// With takeover, pending_grace is short and hosts lose their journals. Without, nobody takes over
 	// until the end, so each daemon has to finish whatever it accepted.
-	takeover    bool
-	allFeatures bool
-	oldNeutron  bool
-	removed     safeguard
+	takeover   bool
+	oldNeutron bool
+	removed    safeguard
 }
 
 func planFor(seed uint64) plan {
-	return plan{seed: seed, takeover: seed%2 == 0, allFeatures: seed/2%2 == 1, oldNeutron: seed/4%2 == 1}
+	return plan{seed: seed, takeover: seed%2 == 0, oldNeutron: seed/2%2 == 1}
 }
 
 func (p plan) String() string {
 	words := []string{fmt.Sprint("seed ", p.seed)}
-	for word, applies := range map[string]bool{"takeover": p.takeover, "all features": p.allFeatures, "old Neutron": p.oldNeutron} {
+	for word, applies := range map[string]bool{"takeover": p.takeover, "old Neutron": p.oldNeutron} {
 		if applies {
 			words = append(words, word)
 		}
@@ -63,7 +60,6 @@ type round struct {
 	t           *testing.T
 	cloud       *cloud.Cloud
 	topology    *topology
-	features    messages.Features
 	controllers []*controller
 	witness     *cloud.Witness
 	history     *history
@@ -87,10 +83,6 @@ func play(t *testing.T, p plan) tally {
 	r.storm = storm
 	settings := r.settings()
 	for i := range 3 {
-		if r.allFeatures && i == 2 { // the first of the features is the one that changes the rows
-			settings["ovnlb.features"] = strings.Join(allFeatures[1:], ",")
-			r.history.fault("fleet: one daemon has other features")
-		}
 		r.controllers = append(r.controllers, r.newController(fmt.Sprint("host", i), settings))
 	}
 	r.awaitDaemons()
@@ -127,12 +119,6 @@ func (r *round) settings() cloud.Settings {
 	}
 	if r.takeover {
 		settings["ovnlb.pending_grace"] = fmt.Sprint(grace.Seconds())
-	}
-	if r.allFeatures {
-		var err error
-		r.features, err = messages.ParseFeatures(allFeatures)
-		require.NoError(r.t, err)
-		settings["ovnlb.features"] = strings.Join(allFeatures, ",")
 	}
 	return settings
 }
@@ -173,19 +159,20 @@ func (r *round) awaitDaemons() {
 // judge stops at the first stage that finds something.
 func (r *round) judge() {
 	audit := func() []model.Finding {
-		return append(r.ledger.audit(r.cloud.Octavia), model.Audit(r.cloud, r.features)...)
+		return append(r.ledger.audit(r.cloud.Octavia), model.Audit(r.cloud)...)
 	}
 	stages := []func() []model.Finding{
 		r.duplicates,
 		func() []model.Finding { return settle(r.pending) },
 		func() []model.Finding { return settle(r.repeatDeletions) },
 		func() []model.Finding {
-			r.restartAlike()
+			r.shortenGrace()
 			return settle(func() []model.Finding { return append(r.answerAlert(), audit()...) })
 		},
 		r.reconcileAgain,
 		audit,
 		r.duplicates,
+		r.loseOctavia,
 	}
 	for _, stage := range stages {
 		if len(r.history.tally().findings) == 0 {
@@ -235,17 +222,15 @@ func (r *round) repeatDeletions() (findings []model.Finding) {
 	return findings
 }
 
-// restartAlike gives all daemons the same features, and lets the sweeper collect the ports of requests
-// that never reached a journal.
-func (r *round) restartAlike() {
-	settings := r.settings()
-	if !r.takeover {
-		settings["ovnlb.pending_grace"] = "1"
+// shortenGrace lets the sweeper collect the ports of requests that never reached a journal.
+func (r *round) shortenGrace() {
+	if r.takeover {
+		return
 	}
+	settings := r.settings()
+	settings["ovnlb.pending_grace"] = "1"
 	for _, c := range r.controllers {
-		if !r.takeover || r.allFeatures {
-			c.reconfigure(settings)
-		}
+		c.reconfigure(settings)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"ovnlb/actors"
 	"ovnlb/messages"
+	"ovnlb/ovn/ovsdb"
 )
 
 // safeguard is something that the daemon is only correct with. Each is removed from outside.
@@ -19,6 +20,7 @@ const (
 	guard        safeguard = "guard"
 	journalWrite safeguard = "journal write"
 	barrier      safeguard = "barrier"
+	confirmation safeguard = "confirmation"
 )
 
 func (s safeguard) removeFrom(services actors.Services) actors.Services {
@@ -29,6 +31,14 @@ func (s safeguard) removeFrom(services actors.Services) actors.Services {
 		services.Agent = hasty{services.Agent}
 	}
 	return services
+}
+
+// markAllUnconfirmed makes the rows look as if nothing had ever served, which is all that a daemon goes by.
+func (r *round) markAllUnconfirmed() {
+	for _, row := range r.cloud.Balancers() {
+		mark := ovsdb.Mutation{"external_ids", "insert", ovsdb.Map{"ovnlb:unconfirmed": row.Name + "=added"}}
+		r.cloud.NB.Commit(ovsdb.Mutate("Load_Balancer", ovsdb.Is(row.UUID), mark))
+	}
 }
 
 // forgetful accepts requests without storing them.

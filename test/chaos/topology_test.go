@@ -1,9 +1,11 @@
 package chaos
 
 import (
+	"slices"
 	"strings"
 	"time"
 
+	"ovnlb/messages"
 	"ovnlb/test/cloud"
 )
 
@@ -70,8 +72,11 @@ func (r *round) stir(d dice) {
 
 func (r *round) toggleFloatingIP(d dice) {
 	t, neutron, wantVIP := r.topology, r.cloud.Neutron, d.percent(75)
+	known := r.cloud.Octavia.LoadBalancers()
 	ports := neutron.Ports(func(p cloud.Port) bool {
-		isVIP, isServer := strings.HasPrefix(p.Name, "ovn-lb-vip-"), strings.HasPrefix(p.DeviceOwner, "compute:")
+		// A tenant learns of a VIP port from Octavia, and so never of one whose creation failed.
+		isVIP := slices.ContainsFunc(known, func(lb *cloud.LoadBalancer) bool { return p.DeviceID == messages.VIPDeviceID(lb.ID) })
+		isServer := strings.HasPrefix(p.DeviceOwner, "compute:")
 		return (p.SubnetID() == t.home.ID || p.SubnetID() == t.routed.ID) && (wantVIP && isVIP || !wantVIP && isServer)
 	})
 	if len(ports) == 0 {

@@ -25,7 +25,7 @@ type user struct {
 }
 
 func (r *round) use(d dice) {
-	u := user{r, author{d, r.topology, r.features}}
+	u := user{r, author{d, r.topology}}
 	for r.pause(0) {
 		u.workOn(u.loadBalancer())
 	}

@@ -30,6 +30,28 @@ func (o *Octavia) Backup(ids ...string) (restore func()) {
 	}
 }
 
+// Empty takes everything out of Octavia's database, until the function that it returns puts it back.
+func (o *Octavia) Empty() (refill func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	saved, listed := map[*tree]*LoadBalancer{}, o.listed
+	for _, t := range listed {
+		saved[t], t.committed, t.nodes = t.committed, nil, nil
+	}
+	o.listed = nil
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		for _, t := range listed {
+			if t.committed = saved[t]; t.committed != nil {
+				t.reindex()
+			}
+			t.notify()
+		}
+		o.listed = append(listed, o.listed...)
+	}
+}
+
 // BackupSwitchPorts remembers which ports there are. Restore makes OVN, but not Neutron, have those again.
 // Repair brings OVN up to date, as neutron-ovn-db-sync-util does.
 func (n *Neutron) BackupSwitchPorts() (restore, repair func()) {

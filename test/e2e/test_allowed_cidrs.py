@@ -6,7 +6,6 @@ import pytest
 from stack import daemon, lab, ovn
 from stack.balancer import listener
 from stack.machine import SILENCE, traffic
-from stack.rest import Refused
 from stack.tenant import Tenant
 from stack.waiting import eventually, served_by
 
@@ -206,34 +205,33 @@ def test_subnet_that_joins_the_router_later(cloud, site):
     admits(routes, routes)
 
 
-def test_filter_is_back_after_neutrons_sync_tool_removed_it(cloud, site):
+def test_filter_outlasts_neutrons_sync_tool(cloud, site):
     site.allow(cloud.front.cidr())
-    before = set(ovn.filters(site.balancer.id))
+    before, allowed = set(ovn.filters(site.balancer.id)), ["near", "near by floating IP"]
 
-    lab.run(
-        "python3",
-        "-c",
-        "from neutron.cmd.ovn.neutron_ovn_db_sync_util import main; main()",
-        f"--config-file={lab.DIRECTORY}/etc/neutron.conf",
-        "--ovn-neutron_sync_mode=repair",
-        OS_ML2__EXTENSION_DRIVERS="port_security,qos",  # the tool always loads the QoS plugin
-    )
-
-    assert before.isdisjoint(ovn.filters(site.balancer.id)), "the tool removed nothing"
-    eventually(lambda: len(ovn.filters(site.balancer.id)), len(before))
-    admits(["near", "near by floating IP"], site.routes)
-
-
-def test_switching_the_feature_off_keeps_the_filter(cloud, site):
-    site.allow(cloud.front.cidr())
-    balancer = site.balancer
+    daemon.kill()
     try:
-        daemon.restart(features="")
-        with pytest.raises(Refused, match="^501"):
-            site.allow(cloud.back.cidr())
-        balancer.update(balancer.listener(FILTERED), name="renamed")
-        daemon.command("sync", balancer.id)
-
-        admits(["near", "near by floating IP"], site.routes)
+        lab.run(
+            "python3",
+            "-c",
+            "from neutron.cmd.ovn.neutron_ovn_db_sync_util import main; main()",
+            f"--config-file={lab.DIRECTORY}/etc/neutron.conf",
+            "--ovn-neutron_sync_mode=repair",
+            OS_ML2__EXTENSION_DRIVERS="port_security,qos",  # the tool always loads the QoS plugin
+        )
+        assert ovn.filters(site.balancer.id) == [], "the tool removed nothing"
+        if lab.release("python3-neutron") >= (26,):  # Neutron 21 deletes our port groups too
+            admits(allowed, site.routes)
     finally:
         daemon.restart()
+
+    eventually(lambda: len(ovn.filters(site.balancer.id)), len(before))
+    admits(allowed, site.routes)
+
+
+def test_filter_follows_a_floating_ip_while_another_provider_has_the_lock(cloud, make):
+    (backend,) = make.backends(cloud.web1)
+    balancer = make.balancer(cloud.front, *listeners([backend.member()], [NOBODY]))
+    with ovn.lock_held_elsewhere():
+        floating_ip = cloud.tenant.floating_ip(balancer.vip_port)["floating_ip_address"]
+        admits([], {"outside": (cloud.outside, floating_ip)})

@@ -13,9 +13,9 @@ from stack.waiting import eventually, served_by
 
 @pytest.fixture
 def incumbent(any_cloud, tmp_path):
-    """ovnlb is to start as an operator would first run it: without features or a journal."""
+    """ovnlb is to start as an operator would first run it: without a journal."""
     daemon.switch("installed")
-    daemon.configure(features="", state_dir=tmp_path)
+    daemon.configure(state_dir=tmp_path)
     yield
     daemon.configure()
     daemon.switch("checkout")

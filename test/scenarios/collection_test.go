@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
@@ -96,20 +95,15 @@ func TestSweeperDeletesNothingOnAnIncompleteListing(t *testing.T) {
 	}
 }
 
-func TestMassDeletionNeedsAnExplicitSync(t *testing.T) {
+func TestAnyNumberOfLeakedPortsIsCollected(t *testing.T) {
 	s := newScene(t, cloud.Options{}, sweeping, impatient)
-	const many = 25
-	for range many {
+	for range 25 {
 		s.leak()
 	}
+
 	s.start()
 
-	s.awaitLog("too many to remove unasked")
-	s.awaitSweeps()
-	require.Len(t, s.ports("ovn-lb-vip-"), many)
-
-	assert.Len(t, s.sync(cloud.Fields{"remove_orphans": true}), many)
-	assert.Empty(t, s.ports("ovn-lb-vip-"))
+	s.until(func() bool { return len(s.ports("ovn-lb-vip-")) == 0 }, "ports stay")
 }
 
 func TestFiltersThatOutliveTheirLoadBalancerAreRemoved(t *testing.T) {

@@ -1,8 +1,6 @@
 package scenarios
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -18,17 +16,6 @@ import (
 )
 
 // These are controllers that are half alive, or that differ from each other.
-
-// splitLocks starts both daemons so that each holds one lock, and both therefore write unasked.
-func (s *scene) splitLocks(other *controller) {
-	late := filepath.Join(ovsdbtest.Dir(s.t), "sb.sock")
-	s.Configure(cloud.Settings{"ovn.ovn_sb_connection": "unix:" + late, "ovn.ovsdb_retry_max_interval": "1"})
-	s.launch()
-	s.awaitLog(`"lock_held":true`)
-	other.start()
-	require.NoError(s.t, os.Symlink(strings.TrimPrefix(s.SB.Servers[0].Endpoint, "unix:"), late))
-	s.AwaitReady()
-}
 
 // awaitNoWrites waits until so many rounds of sweeps have passed without a write to Northbound.
 func (s *scene) awaitNoWrites(rounds int) {
@@ -96,21 +83,20 @@ func TestOnlyDaemonKeepsFollowingHealthThoughItIsUnfit(t *testing.T) {
 	s.until(func() bool { return s.row(lb).ExternalIDs["neutron:member_status"] != before }, "health is not followed")
 }
 
-func TestDaemonsWithDifferentFeaturesComeToRest(t *testing.T) {
-	s := newScene(t, cloud.Options{}, sweeping, cloud.Settings{"ovnlb.features": "weights"})
-	other := s.addController(sweeping)
-	s.splitLocks(other)
-	lb := monitored(s.web())
-	lb.Pools[0].Members[0].Weight = new(3)
-	s.create(lb)
-	s.finish(lb, other.Update(lb.ID, cloud.Fields{"name": "compared by the other daemon too"}))
+// The test stands in for a release that wants other rows.
+func TestDaemonLeavesOutAWriteThatAnotherKeepsUndoing(t *testing.T) {
+	s := running(t)
+	lb := s.create(monitored(s.web()))
 
-	s.awaitNoWrites(5)
+	s.until(func() bool {
+		if len(s.row(lb).Routers) > 0 {
+			s.NB.Commit(ovsdb.Update("Logical_Router", cloud.Named(cloud.OVNName(s.router)), ovsdb.Row{"load_balancer": ovsdb.Set[string]{}}))
+		}
+		return strings.Contains(s.actor(lb.ID).Postponed, "keeps undoing it")
+	}, "the writes do not cease")
 
 	s.probe(s.servers[1], "tcp", "offline")
 	s.awaitOperating(lb.ID, messages.Degraded)
-	s.finish(lb, other.CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)))
-	assert.Contains(t, s.row(lb).VIPs[front(lb)], backends(s.servers[2]))
 }
 
 func TestRecordOfALaterReleaseIsKeptAndStopsNothing(t *testing.T) {

@@ -116,6 +116,19 @@ func TestAListenerThatNoProxyTakesEndsInErrorAndIsActiveOnceItIsServed(t *testin
 	})
 }
 
+func TestABatchThatAlsoRemovesIsActiveOnlyOnceItIsServed(t *testing.T) {
+	s := withProxies(t, cloud.Settings{"ovnlb.pending_grace": "2"}, verifying)
+	lb, added := s.create(s.overHTTP()), s.servers[2].Member(backendPort)
+	s.a.Kill()
+	s.b.Kill()
+
+	s.finish(lb, s.ReplaceMembers(lb.Pools[0].ID, added))
+
+	assert.Equal(t, messages.Failed, s.provisioning(added.ID))
+	s.a.Restart()
+	s.until(func() bool { return s.provisioning(added.ID) == messages.Active }, "it stays in ERROR")
+}
+
 func TestARestartedDaemonAlsoWaitsForTheProxies(t *testing.T) {
 	s := withProxies(t, verifying)
 	s.shapeBoth(func(_ messages.Proxy, state *messages.ProxyState) { state.Up = false })

@@ -148,7 +148,7 @@ func TestSweeperRepairsWhatNoEventAnnounced(t *testing.T) {
 	s.stop()
 	s.NB.Commit(ovsdb.Delete("Load_Balancer", cloud.Named(vanished.ID)))
 	// Someone released the operation in Octavia's database, without carrying it out.
-	require.NoError(t, s.Unattended().Update(drifted.Pools[0].Members[0].ID, cloud.Fields{"admin_state_up": false}))
+	require.NoError(t, s.Unattended().Update(drifted.Pools[0].Members[0].ID, cloud.Fields{"weight": 2}))
 	require.NoError(t, s.Octavia.Merge(drifted.Report(messages.Status{Provisioning: messages.Active})))
 	stale := cloud.Record{ID: misreported.Pools[0].Members[0].ID, Status: messages.Status{Operating: messages.Down}}
 	require.NoError(t, s.Octavia.Merge(cloud.Report{messages.KindMember: {stale}}))
@@ -157,7 +157,7 @@ func TestSweeperRepairsWhatNoEventAnnounced(t *testing.T) {
 
 	s.converge()
 	assert.Len(t, s.rows(vanished), 1)
-	assert.Equal(t, backends(s.servers[1]), s.row(drifted).VIPs[front(drifted)])
+	assert.Equal(t, backends(s.servers[0], s.servers[0], s.servers[1]), s.row(drifted).VIPs[front(drifted)])
 	assert.Equal(t, messages.Online, s.Octavia.Status(stale.ID).Operating)
 }
 

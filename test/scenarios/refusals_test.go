@@ -34,8 +34,8 @@ func TestBadRequestsAreRefusedWithNothingStored(t *testing.T) {
 		_, err := s.Send(http.MethodPost, "/v1/driver/"+method, body)
 		return err
 	}
-	roundRobin := s.web()
-	roundRobin.Pools[0].Algorithm = "ROUND_ROBIN"
+	leastConnections := s.web()
+	leastConnections.Pools[0].Algorithm = "LEAST_CONNECTIONS"
 	batch := []any{s.servers[0].Member(backendPort), cloud.Fields{
 		"member_id": "m", "address": s.servers[2].Address(), "protocol_port": 80, "monitor_port": 81,
 	}}
@@ -54,9 +54,7 @@ func TestBadRequestsAreRefusedWithNothingStored(t *testing.T) {
 		{member(func(m *cloud.Member) { m.Address, m.SubnetID = "10.2.0.9", "" }), "unsupported", "subnet"},
 		{s.CreateListener(lb.ID, &cloud.Listener{Protocol: "HTTP", Port: 81}), "unsupported", "HTTP"},
 		{s.Update(pool.ID, cloud.Fields{"lb_algorithm": "FASTEST"}), "unsupported", "FASTEST"},
-		{s.Update(lb.Listeners[0].ID, cloud.Fields{"allowed_cidrs": []string{"10.0.0.0/8"}}), "unsupported", "feature"},
-		{s.CreateLoadBalancer(roundRobin), "unsupported", "ROUND_ROBIN"},
-		{s.Failover(lb.ID), "unsupported", "feature"},
+		{s.CreateLoadBalancer(leastConnections), "unsupported", "LEAST_CONNECTIONS"},
 		{s.Driver("member_batch_update", nil, pool.ID, batch), "unsupported", "monitor_port"},
 		{s.Driver("member_batch_update", nil, "unknown", []any{}), "not_found", "unknown"},
 		{s.Driver("member_create", nil), "invalid", "arguments"},

@@ -141,7 +141,7 @@ func (s *scene) provisioning(id string) messages.Provisioning {
 // converge waits until the cloud matches the model, and then checks that a sync finds nothing to do.
 func (s *scene) converge() {
 	s.t.Helper()
-	s.eventually(func(t *assert.CollectT) { assert.Empty(t, model.Audit(s.Cloud, messages.Features{})) })
+	s.eventually(func(t *assert.CollectT) { assert.Empty(t, model.Audit(s.Cloud)) })
 	for _, result := range s.sync(nil) {
 		assert.Equal(s.t, "unchanged", result.Outcome, "%v", result)
 	}

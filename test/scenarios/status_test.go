@@ -286,7 +286,7 @@ func isBarrier(call cloud.Call) bool {
 func isRelease(call cloud.Call) bool { return isStatus(call) && !isBarrier(call) }
 
 func TestRenamingKeepsWhatOctaviaLeavesOutOfTheOldObject(t *testing.T) {
-	s := running(t, cloud.Settings{"ovnlb.features": "allowed_cidrs"})
+	s := running(t)
 	lb := s.web()
 	lb.Listeners[0].AllowedCIDRs, lb.Pools[0].Persistence = []string{"10.1.0.0/16"}, &cloud.Persistence{Type: "SOURCE_IP"}
 	s.create(lb)

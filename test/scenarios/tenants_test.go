@@ -13,8 +13,6 @@ import (
 
 // One tenant cannot hurt another.
 
-var filtering = cloud.Settings{"ovnlb.features": "allowed_cidrs"}
-
 // filtered has listeners that each allow their own scattered hosts.
 func (s *scene) filtered(listeners, hosts int) *cloud.LoadBalancer {
 	lb := s.home.LoadBalancer()
@@ -30,7 +28,7 @@ func (s *scene) filtered(listeners, hosts int) *cloud.LoadBalancer {
 }
 
 func TestFiltersPastTheLimitAreRefusedAtOnce(t *testing.T) {
-	s := running(t, filtering)
+	s := running(t)
 
 	assert.ErrorContains(t, s.CreateLoadBalancer(s.filtered(10, 500)), "allowed_cidrs in all, and the limit is 1000")
 
@@ -44,7 +42,7 @@ func TestFiltersPastTheLimitAreRefusedAtOnce(t *testing.T) {
 
 func TestLongFilterIsWrittenOnceHoweverManyNetworksFollow(t *testing.T) {
 	const networks = 10
-	s := running(t, filtering)
+	s := running(t)
 	lb := s.create(s.filtered(2, 100))
 	before := len(s.NB.Select("ACL"))
 

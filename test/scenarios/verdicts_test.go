@@ -63,6 +63,8 @@ func TestMemberWhosePortIsDownLeavesAndReturns(t *testing.T) {
 	s.converge()
 
 	s.SetUp(s.servers[0], true)
+	s.awaitOperating(lb.Pools[0].Members[0].ID, messages.Offline)
+	s.probe(s.servers[0], "tcp", "online")
 	s.awaitBackends(lb, s.servers[:2]...)
 	s.converge()
 	assert.Empty(t, s.auxiliaryRows())
@@ -73,6 +75,7 @@ func TestMemberOfASilentHostStaysOutAcrossARestart(t *testing.T) {
 	lb, first, second := s.onTwoHosts()
 	s.answerUntil(lb, []*cloud.Chassis{first}, messages.Online, messages.Down)
 	s.awaitBackends(lb, s.servers[0])
+	s.converge()
 
 	s.stop()
 	s.PassOnRise()
@@ -209,4 +212,44 @@ func TestTrialEndsInTimeForAMemberThatNeverPasses(t *testing.T) {
 
 	s.awaitOperating(lb.Pools[0].Members[0].ID, messages.Down)
 	s.converge()
+}
+
+func TestAMonitorIsActiveOnlyOnceItIsInForce(t *testing.T) {
+	s := running(t)
+	s.SetUp(s.servers[0], true)
+	lb := s.create(s.web())
+
+	require.NoError(t, s.CreateMonitor(lb.Pools[0].ID, &cloud.Monitor{}))
+
+	s.until(func() bool { return s.actor(lb.ID).State == "waiting for the first probes" }, "it does not wait")
+	assert.Equal(t, messages.PendingUpdate, s.provisioning(lb.ID))
+	s.probe(s.servers[0], "tcp", "online")
+	s.finish(lb, nil)
+	assert.NotEmpty(t, s.row(lb).Checks)
+}
+
+func TestAMembersStatusFollowsTheRulesOfItsGroup(t *testing.T) {
+	s := running(t)
+	rule := func(group, match, action string, priority int) []ovsdb.Operation {
+		return []ovsdb.Operation{
+			ovsdb.Insert("ACL", "rule", ovsdb.Row{"direction": "to-lport", "priority": priority, "match": match, "action": action}),
+			ovsdb.Mutate("Port_Group", cloud.Named(group), ovsdb.Mutation{"acls", "insert", ovsdb.NamedUUID("rule")}),
+		}
+	}
+	s.NB.Commit(
+		ovsdb.Insert("Port_Group", "", ovsdb.Row{"name": "neutron_pg_drop"}), ovsdb.Insert("Port_Group", "", ovsdb.Row{"name": "pg_web_1"}),
+		ovsdb.Mutate("Logical_Switch_Port", cloud.Named(s.servers[0].ID),
+			ovsdb.Mutation{"external_ids", "delete", ovsdb.Set[string]{"neutron:security_group_ids"}},
+			ovsdb.Mutation{"external_ids", "insert", ovsdb.Map{"neutron:security_group_ids": "web-1"}}),
+	)
+	s.NB.Commit(rule("neutron_pg_drop", "outport == @neutron_pg_drop && ip", "drop", 1001)...)
+	s.SetUp(s.servers[0], true)
+	s.probe(s.servers[0], "tcp", "online")
+	lb := s.create(monitored(s.web()))
+	member := lb.Pools[0].Members[0].ID
+	s.awaitOperating(member, messages.Down)
+
+	s.NB.Commit(rule("pg_web_1", "outport == @pg_web_1 && ip4 && tcp", "allow-related", 1002)...)
+
+	s.awaitOperating(member, messages.Online)
 }

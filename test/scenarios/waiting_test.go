@@ -31,7 +31,7 @@ func TestRequestThatWaitsForNeutronDoesNotHoldUpHealth(t *testing.T) {
 }
 
 func TestFailoverDoesNotQueueBehindOthersHealthReports(t *testing.T) {
-	s := running(t, cloud.Settings{"ovnlb.features": "failover"})
+	s := running(t)
 	own := s.home.LoadBalancer()
 	own.Serve("TCP", 80, s.servers[2].Member(backendPort))
 	s.create(monitored(own))

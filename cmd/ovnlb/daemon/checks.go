@@ -114,12 +114,10 @@ var (
 		"Whether the configuration files are valid and say what this daemon runs with.", nil, nil)
 	hostsMuted = prometheus.NewDesc("ovnlb_hosts_muted",
 		"Whether OVN's enable_chassis_nb_cfg_update=false keeps dead hosts from being noticed.", nil, nil)
-	featureEnabled = prometheus.NewDesc("ovnlb_feature_enabled",
-		"Whether this daemon has the feature.", []string{"feature"}, nil)
 )
 
 func (c *checker) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{serviceUp, providerEnabled, configurationCurrent, hostsMuted, featureEnabled} {
+	for _, description := range []*prometheus.Desc{serviceUp, providerEnabled, configurationCurrent, hostsMuted} {
 		descriptions <- description
 	}
 }
@@ -128,9 +126,6 @@ func (c *checker) Collect(metrics chan<- prometheus.Metric) {
 	flag := func(description *prometheus.Desc, set bool, labels ...string) {
 		value := map[bool]float64{true: 1}[set]
 		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
-	}
-	for name, on := range c.reloader.started.Features.ByName() {
-		flag(featureEnabled, on, name)
 	}
 	var muted bool
 	c.ovn.Read(func(view ovn.View) { muted = view.HostsMuted() })

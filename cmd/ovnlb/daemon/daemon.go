@@ -78,7 +78,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	registry.MustRegister(collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	system := actors.Start(actors.Config{
-		Features: cfg.Features, SweepInterval: cfg.SweepInterval, PendingGrace: cfg.PendingGrace,
+		SweepInterval: cfg.SweepInterval, PendingGrace: cfg.PendingGrace,
 		SettleTime: cfg.SettleTime, MaxPendingRequests: cfg.MaxPendingRequests,
 		AnyNetwork: cfg.AnyNetwork, Agents: agents.Config(cfg.HostAgents),
 	}, services, backlog, log, registry)
@@ -88,7 +88,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	running.Go(func() { databases.Run(connected, system.Notify) })
 
 	routes := inspect.Routes{
-		System: system, OVN: databases, Features: cfg.Features, Registry: registry, Version: options.Version,
+		System: system, OVN: databases, Registry: registry, Version: options.Version,
 		Octavia: inspect.NewProvisioning(sessions.api(agent)), Explanations: inspect.NewExplainCache(),
 		Agents: system.Agents,
 	}
@@ -103,7 +103,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	})
 	registry.MustRegister(checks, routes.StatusCounts())
 	private := routes.Private(driver.Driver{
-		Queue: system, Cache: system, Neutron: network, Agent: agent, Features: cfg.Features, Log: log,
+		Queue: system, Cache: system, Neutron: network, Agent: agent, Log: log,
 		Rights: system.Rights, Ports: databases, Agents: system.Agents, Timeouts: cfg.Timeouts, Calls: driver.NewCallCounter(registry),
 	})
 	private.Handle("POST /v1/transactions/{name}", &system.Commits)

@@ -26,6 +26,8 @@ type Stats struct {
 type Listener struct {
 	messages.Counters
 	Active uint64
+	// Full means that it is at its connection limit.
+	Full bool
 }
 
 type Server struct {
@@ -101,7 +103,7 @@ func (s *Stats) add(field func(name string) string) {
 		s.Listeners[strings.Clone(section)] = Listener{messages.Counters{
 			BytesIn: number("bin"), BytesOut: number("bout"), Connections: number("stot"),
 			RequestErrors: number("ereq"),
-		}, number("scur")}
+		}, number("scur"), number("slim") > 0 && number("scur") >= number("slim")}
 	case field("type") == "2":
 		server := Server{Down: strings.HasPrefix(field("status"), "DOWN")}
 		// A star marks a check that is under way. The rest is then the result of the one before.

@@ -76,7 +76,9 @@ type proxy struct {
 	reachability reachability
 	traffic      traffic
 	reporting    reporting
-	removal      removal
+	// crowded is by listener.
+	crowded map[string]crowding
+	removal removal
 }
 
 func New(config Config) *Machine { return &Machine{config: config} }

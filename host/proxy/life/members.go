@@ -39,14 +39,26 @@ func newMembers(known map[string]messages.ProbeResult) members {
 
 func decided(state messages.ProbeState) bool { return state != "" && state != messages.ProbePending }
 
+// membersUp says in which state a new worker starts each member. One that it leaves out starts up.
 func (m *Machine) membersUp(config haproxy.Config) map[string]bool {
-	up := map[string]bool{}
-	for id := range config.Monitored {
-		if state := m.members.health[id].State; decided(state) {
+	up, served := map[string]bool{}, m.members.servedPools(config.Monitored)
+	for id, monitored := range config.Monitored {
+		if state := m.members.health[id].State; decided(state) || served[monitored.Monitor.ID] {
 			up[id] = state == messages.ProbePassing
 		}
 	}
 	return up
+}
+
+// servedPools has the monitors of the pools with a healthy member. There, a new member must pass a check first.
+func (ms *members) servedPools(all map[string]haproxy.Monitored) map[string]bool {
+	served := map[string]bool{}
+	for id, monitored := range all {
+		if !monitored.Drained && ms.health[id].State == messages.ProbePassing {
+			served[monitored.Monitor.ID] = true
+		}
+	}
+	return served
 }
 
 func (m *Machine) advanceMembers() {
@@ -116,6 +128,7 @@ func (m *Machine) readChecks(stats master.Stats) {
 	if ms.digest != m.process.digest || m.process.draining {
 		return
 	}
+	served := ms.servedPools(ms.monitored)
 	for _, id := range ms.ids {
 		known, monitored := ms.health[id], ms.monitored[id]
 		for _, backend := range monitored.Backends {
@@ -126,8 +139,12 @@ func (m *Machine) readChecks(stats master.Stats) {
 				if decided(known.State) && server.Down == up {
 					ms.corrections = append(ms.corrections, ServerHealth{backend, id, up})
 				}
-			case !decided(known.State) && server.Down && server.Outcome == messages.ProbeUnanswered && m.warmingUp(m.now):
-				ms.corrections = append(ms.corrections, ServerHealth{backend, id, true})
+			case !decided(known.State) && server.Down && (server.Outcome == "" || server.Outcome == messages.ProbePassing ||
+				server.Outcome == messages.ProbeUnanswered && m.warmingUp(m.now)):
+				// It has never failed, so one pass is enough.
+				if server.Outcome == messages.ProbePassing || !served[monitored.Monitor.ID] {
+					ms.corrections = append(ms.corrections, ServerHealth{backend, id, true})
+				}
 			default:
 				known.State, known.Detail = healthOf(server, known)
 			}
@@ -142,7 +159,7 @@ func healthOf(server master.Server, known messages.ProbeResult) (messages.ProbeS
 	switch passed := server.Outcome == messages.ProbePassing; {
 	case server.Outcome != "" && passed != server.Down:
 		return server.Outcome, server.Detail
-	case server.Down && (!decided(known.State) || known.State == messages.ProbePassing):
+	case server.Down && known.State == messages.ProbePassing:
 		return messages.ProbeFailing, "has not passed enough checks yet"
 	case !server.Down && decided(known.State) && known.State != messages.ProbePassing:
 		return messages.ProbePassing, ""

@@ -111,3 +111,41 @@ func TestPings(t *testing.T) {
 	s.wait(500 * time.Millisecond)
 	assert.Empty(t, emitted[Ping](s))
 }
+
+func TestNewMember(t *testing.T) {
+	s := transcribe(t)
+	s.change(monitoredBy(messages.MonitorTCP))
+	s.wait(50 * time.Millisecond)
+	s.checked(master.Server{Outcome: messages.ProbePassing})
+	s.wait(12 * time.Second)
+
+	s.say("Beside a healthy member, a new one starts down, and nothing is held against it before its first check.")
+	s.change(func(p *messages.Proxy) {
+		added := messages.Member{ID: "new", Address: p.Pools[0].Members[0].Address.Next(), Port: 80, Weight: 1}
+		p.Pools[0].Members = append(p.Pools[0].Members, added)
+	})
+	server := [2]string{s.m.members.monitored["member"].Backends[0], "new"}
+	s.servers[server] = master.Server{Down: true}
+	s.wait(time.Second)
+	assert.Equal(t, map[string]bool{"member": true, "new": false}, emitted[Reload](s)[0].Files.MembersUp)
+	s.requireMember(messages.ProbePending)
+	assert.Empty(t, emitted[SetHealth](s))
+
+	s.say("One pass is enough, however many the monitor asks of a member that has failed.")
+	s.servers[server] = master.Server{Down: true, Outcome: messages.ProbePassing}
+	s.wait(time.Second)
+	assert.Equal(t, []ServerHealth{{server[0], "new", true}}, emitted[SetHealth](s)[0].Servers)
+}
+
+func TestWitnessesAreAFewEnabledMembersAtDifferentAddresses(t *testing.T) {
+	proxy := basicProxy()
+	first := proxy.Pools[0].Members[0]
+	members := []messages.Member{first, first, {Address: first.Address.Prev(), Disabled: true}}
+	for member := first; len(members) < 20; {
+		member.Address = member.Address.Next()
+		members = append(members, member)
+	}
+	proxy.Pools[0].Members = members
+
+	assert.Equal(t, append([]messages.Member{first}, members[3:2+maxWitnesses]...), chooseWitnesses(&proxy))
+}

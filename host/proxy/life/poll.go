@@ -69,6 +69,7 @@ func (m *Machine) workerPolled(answer Answer, err error) {
 	default:
 		m.count(p.workers.Current, answer)
 		m.readChecks(answer.Stats)
+		m.readLimits(answer.Stats)
 	}
 }
 
@@ -105,6 +106,7 @@ func (m *Machine) workerRead(asked ReadWorker, answer Answer, err error) {
 		}
 		m.count(asked.Worker, answer)
 		m.readChecks(answer.Stats)
+		m.readLimits(answer.Stats)
 		m.pollAnswered()
 	}
 }

@@ -17,12 +17,17 @@ type reachability struct {
 	// probe is the number of the round that is under way, or zero, and began is when the last one did.
 	probe int
 	began time.Time
-	// asked has that round's peers, in the order of its first targets. The other targets are gateways.
+	// asked has that round's peers, in the order of its first targets, and witnesses the members that are its last.
+	// The other targets are gateways.
 	asked     []messages.Peer
-	allPassed bool
-	gateways  probe.Tally
-	peers     map[messages.Peer]probe.Tally
-	latency   latency
+	witnesses []messages.Member
+	// peerMissed means that some peer did not answer the last round, and answered has the members that did.
+	peerMissed bool
+	answered   []string
+	allPassed  bool
+	gateways   probe.Tally
+	peers      map[messages.Peer]probe.Tally
+	latency    latency
 	// measuring has the targets that have missed a round, and are being asked with more patience.
 	measuring []Target
 }
@@ -50,6 +55,12 @@ func (m *Machine) advanceReachability() {
 			targets = append(targets, Target{messages.MonitorPing, netip.AddrPortFrom(port.Gateway, 0)})
 		}
 	}
+	if r.witnesses = nil; r.peerMissed {
+		r.witnesses = chooseWitnesses(wanted)
+	}
+	for _, member := range r.witnesses {
+		targets = append(targets, Target{messages.MonitorTCP, member.Endpoint()})
+	}
 	m.lastProbe++
 	r.probe, r.began, r.asked = m.lastProbe, m.now, wanted.Peers
 	m.emit(ProbeReachability{Probe: r.probe, Targets: targets, Timeout: r.latency.timeout()})
@@ -60,6 +71,8 @@ func (m *Machine) reachabilityProbed(e ReachabilityProbed) {
 	if e.Probe != r.probe {
 		return
 	}
+	e.Replies, r.answered = m.hearWitnesses(e.Replies)
+	r.peerMissed = slices.ContainsFunc(e.Replies[:len(r.asked)], func(reply Reply) bool { return reply.State == messages.ProbeUnanswered })
 	gateways, slowest := messages.ProbePassing, time.Duration(0)
 	for i, reply := range e.Replies {
 		if slowest = max(slowest, reply.Took); i >= len(r.asked) && gateways == messages.ProbePassing {

@@ -35,6 +35,7 @@ func (m *Machine) report() {
 	state := messages.ProxyState{
 		ID: m.config.ProxyID, Up: obstacle == "", Settled: m.settled(), Finished: m.retired(),
 		Wanted: m.planning.lacking, Peers: m.answeringPeers(), Problem: obstacle,
+		Witnesses: m.reachability.answered, Full: m.fullListeners(),
 	}
 	if serving := m.record.Serving; serving != nil {
 		state.Revision, state.Rejected = serving.Proxy.Revision, serving.Rejected

@@ -20,7 +20,6 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     ovnlb = [
         START_DAEMON,
         cfg.StrOpt("state_dir", default="/var/lib/octavia/ovnlb", help="Holds the journal."),
-        cfg.ListOpt("features", help="The opt-in extensions to switch on."),
         cfg.FloatOpt("sweep_interval", default=30, help="Seconds between sweeps."),
         cfg.FloatOpt("pending_grace", default=60, help="Seconds until pending work is taken over."),
         cfg.FloatOpt("settle_time", default=3, help="Quiet seconds before checking with Octavia."),

@@ -10,6 +10,7 @@ import (
 	"ovnlb/ovn/lb/health"
 	"ovnlb/ovn/lb/locate"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/paths"
 )
 
 // agentHealth is health for a member that host agents probe.
@@ -38,6 +39,9 @@ func (e *explainer) agentHealth(member messages.Member) {
 		e.blocked(true, "%s cannot be made: that address is neither in the member's own tenant subnet, "+
 			"nor on a port of this project behind the load balancer's routers", subject)
 		return
+	case v.Reason == health.ReasonUnprobeable:
+		e.note(true, "nothing checks it, because %s lies beyond the subnets that host agents probe in", member.Address)
+		return
 	case v.Reason == health.ReasonPortDown && w.Port.Disabled:
 		e.down(health.Verdict{Down: true, Reason: health.ReasonPortDisabled}, w)
 	case v.Reason == health.ReasonAgentsRejected || v.Reason == health.ReasonAgentsUnanswered:
@@ -48,7 +52,7 @@ func (e *explainer) agentHealth(member messages.Member) {
 		e.down(v, w)
 	default:
 		e.note(len(heard) > 0, "%s gives (%s)", subject, results)
-		e.note(v.Reason == health.ReasonUnprobed, "it has not passed a check yet, and counts as healthy until it fails")
+		e.note(v.Reason == health.ReasonUnprobed && !e.unproven(), "it has not passed a check yet, and counts as healthy until it fails")
 		if v.Reason == health.ReasonPassing {
 			e.checked("its probe")
 		}
@@ -72,11 +76,11 @@ func (e *explainer) shutsOut(result messages.AgentResult, member messages.Member
 			protocol, rule = "icmp6", "ipv6-icmp"
 		}
 	}
-	a := packet{protocol, target}.admission(groups.Rules, e.evidence.AddressSets)
-	for _, prefix := range a.prefixes {
-		a.filtered = a.filtered && !prefix.Contains(result.Source)
+	a := paths.Admit(groups, protocol, target)
+	for _, prefix := range a.Prefixes {
+		a.Filtered = a.Filtered && !prefix.Contains(result.Source)
 	}
-	if !a.filtered || len(a.obscure) > 0 {
+	if !a.Filtered || len(a.Obscure) > 0 {
 		return false
 	}
 	if len(groups.IDs) > 0 && messages.ValidID(groups.IDs[0]) {

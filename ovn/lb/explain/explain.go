@@ -3,7 +3,6 @@ package explain
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +11,9 @@ import (
 	"ovnlb/ovn/lb"
 	"ovnlb/ovn/lb/health"
 	"ovnlb/ovn/lb/internal/sets"
+	"ovnlb/ovn/lb/locate"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/paths"
 	"ovnlb/ovn/lb/stored"
 )
 
@@ -35,8 +36,7 @@ type Explanation struct {
 
 // Evidence is what explaining needs beyond the cached facts. Whatever is missing is not checked.
 type Evidence struct {
-	Ports       map[string]SecurityGroups
-	AddressSets map[string][]netip.Prefix
+	Ports map[string]observed.SecurityGroups
 	// Installed holds the vips that ovn-northd has passed on for each row, by protocol.
 	Installed map[messages.Protocol]map[string]string
 	// Stalled means that ovn-northd is behind the Northbound database, and has had time to catch up.
@@ -45,15 +45,8 @@ type Evidence struct {
 	Problem error
 }
 
-// SecurityGroups are the groups of one port, and the rules that filter what it receives.
-type SecurityGroups struct {
-	IDs   []string
-	Rules []Rule
-}
-
 // Members examines every member, with the facts and rules that Render uses.
 func Members(state stored.State, stored stored.Stored, world observed.World, evidence Evidence) (explanations []Explanation) {
-	world.Features = stored.Intent.Provider.Features(world.Features)
 	for _, pool := range stored.Intent.Pools {
 		e := newExplainer(state, stored, pool, world, evidence)
 		for i, member := range pool.Members {
@@ -114,14 +107,16 @@ func newExplainer(state stored.State, decoded stored.Stored, pool messages.Pool,
 			e.row.Routers = slices.Concat(e.row.Routers, row.Routers)
 		}
 	}
+	e.paths = paths.Pool{Pool: pool, LoadBalancer: decoded.Intent.LoadBalancer, Routers: e.row.Routers, Facts: world}
 	e.listed, e.installed = backendsOf(e.row.VIPs), backendsOf(evidence.Installed[pool.Protocol])
 	verdicts := make([]health.Verdict, len(pool.Members))
 	for i, member := range pool.Members {
 		verdicts[i] = decoded.VerdictOf(member.ID)
+		verdicts[i].Down = verdicts[i].Down || decoded.Health[member.ID] == health.Unproven
 	}
 	e.candidates = make([]bool, len(pool.Members))
 	for _, ipv4 := range []bool{true, false} {
-		for _, i := range lb.Candidates(pool, ipv4, verdicts, world.Features) {
+		for _, i := range lb.Candidates(pool, ipv4, verdicts) {
 			e.candidates[i] = true
 		}
 	}
@@ -144,6 +139,7 @@ type explainer struct {
 	world    observed.World
 	row      stored.Row
 	pool     messages.Pool
+	paths    paths.Pool
 	evidence Evidence
 	onTrial  bool
 	byAgents bool
@@ -201,12 +197,15 @@ func (e *explainer) configuration(member messages.Member) {
 	e.blocked(!open && len(shut) > 0, "%s", strings.Join(shut, "; "))
 	e.blocked(e.pool.Disabled, "its pool is disabled")
 	e.blocked(member.Disabled, "the member is disabled")
-	e.blocked(!e.pool.Proxied() && len(e.vipsFor(member.Address)) == 0, "no VIP has its address family")
-	e.blocked(lb.Drained(member, e.world.Features), "its weight is 0")
+	e.blocked(!e.pool.Proxied() && len(e.paths.VIPsFor(member.Address)) == 0, "no VIP has its address family")
+	e.blocked(lb.Drained(member), "its weight is 0")
 	e.checked("admin states")
 }
 
+func (e *explainer) unproven() bool { return e.stored.Health[e.MemberID] == health.Unproven }
+
 func (e *explainer) backup(member messages.Member, position int) {
+	e.blocked(len(e.Obstacles) == 0 && e.unproven(), "it has not passed a check yet, and the pool has a member that serves")
 	e.blocked(len(e.Obstacles) == 0 && !e.candidates[position], "it is a backup, and a primary member is up")
 	e.blocked(len(e.Obstacles) == 0 && !e.pool.Proxied() && !e.listed[e.Endpoint] && !e.stored.VerdictOf(member.ID).Down,
 		"it is missing from the row's vips; `ovnlb sync` repairs that")
@@ -221,6 +220,7 @@ func (e *explainer) health(member messages.Member, port observed.Port) {
 	var trial time.Duration
 	if monitored {
 		w = health.WitnessesOf(member, e.pool.Protocol, stored.MappedPort(mapping), e.world)
+		w.Beyond = !w.Mapped && locate.Beyond(e.stored.Intent, member, e.world)
 		if e.onTrial {
 			trial = health.TrialTime(e.pool.Monitor)
 		}
@@ -282,11 +282,13 @@ func (e *explainer) healthy(v health.Verdict, w health.Witnesses, member message
 			"nothing checks that it answers on port %d, because its pool has no health monitor", member.Port)
 	case !health.Probed(e.pool):
 		e.note(true, "nothing checks it, because OVN cannot probe SCTP")
+	case w.Beyond:
+		e.note(true, "nothing checks it, because OVN probes only ports, and none has the address %s", member.Address)
 	case v.Reason == health.ReasonUnprobeable:
 		e.note(true, "nothing checks it, because OVN cannot probe its port %s: "+
 			"that needs a server's port with port security or DHCP", w.Port.ID)
 	case v.Reason == health.ReasonUnprobed:
-		e.note(!e.evidence.Stalled, "it has not been probed yet, and counts as healthy until then")
+		e.note(!e.evidence.Stalled && !e.unproven(), "it has not been probed yet, and counts as healthy until then")
 	default:
 		e.checked("its probe")
 	}

@@ -43,11 +43,10 @@ func TestSecurityGroupsAreExplained(t *testing.T) {
 		}
 		r.Apply(Creation(Web(Member("m", "a", 11))))
 		got := explain.Members(r.State, r.Stored(), r.World(), explain.Evidence{
-			Ports: map[string]explain.SecurityGroups{"vm-a-11": {IDs: []string{"sg"}, Rules: []explain.Rule{
+			Ports: map[string]observed.SecurityGroups{"vm-a-11": {IDs: []string{"sg"}, Rules: []observed.Rule{
 				{Priority: 1001, Match: "outport == @neutron_pg_drop && ip", Action: "drop"},
 				{Priority: 1002, Match: "outport == @pg_sg && " + c.match, Action: "allow-related"},
-			}}},
-			AddressSets: map[string][]netip.Prefix{"ag_all_ip4": {CIDR("0.0.0.0/0")}},
+			}, AddressSets: map[string][]netip.Prefix{"ag_all_ip4": {CIDR("0.0.0.0/0")}}}},
 		})[0]
 		if c.obstacle == "" {
 			assert.Empty(t, got.Obstacles, c.match)
@@ -74,7 +73,7 @@ func TestExplanations(t *testing.T) {
 			c.Probes["10.0.2.11:8080"] = observed.Probe{Status: messages.Down}
 		},
 	} {
-		lb, r := Monitored(Member("m", "b", 11)), &Rig{Cloud: NewCloud(), Features: messages.Features{Weights: true}}
+		lb, r := Monitored(Member("m", "b", 11)), &Rig{Cloud: NewCloud()}
 		change(&lb, r.Cloud)
 		r.Apply(Creation(lb))
 		if obstacles := explain.Members(r.State, r.Stored(), r.World(), explain.Evidence{})[0].Obstacles; expected == "" {
@@ -83,13 +82,13 @@ func TestExplanations(t *testing.T) {
 			assert.Contains(t, obstacles[0], expected)
 		}
 	}
-	r := Create(Filtered(), Plain)
+	r := Create(Filtered())
 	notes := explain.Members(r.State, r.Stored(), r.World(), explain.Evidence{})[0].Notes
 	assert.Contains(t, notes, "port 80 is filtered: it accepts only sources in {64.0.0.0/2}")
 }
 
 func TestExplainNamesTheOptionThatTCPNeedsOnAVLAN(t *testing.T) {
-	r := Create(Web(Member("m1", "b", 11)), Plain)
+	r := Create(Web(Member("m1", "b", 11)))
 	for networkID, named := range map[string]bool{"A": true, "B": true, "C": false} {
 		r.StrictVLAN = networkID
 		notes := explain.Members(r.State, r.Stored(), r.World(), explain.Evidence{})[0].Notes

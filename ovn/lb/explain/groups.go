@@ -7,50 +7,52 @@ import (
 	"strings"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/health"
 	"ovnlb/ovn/lb/internal/sets"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/paths"
 )
 
-// securityGroups compares the clients that can reach the VIP with those that the member's port admits.
-// A member sees each client's own address, so a rule for the load balancer's subnet is not enough.
+// securityGroups puts into words whom the member's port admits.
 func (e *explainer) securityGroups(member messages.Member, port observed.Port) {
 	groups, read := e.evidence.Ports[port.ID]
+	if !read && health.Probed(e.pool) { // The cache has those that the status depends on.
+		groups, read = e.world.SecurityGroups(port.ID)
+		read = read && len(groups.Rules) > 0
+	}
 	if !read {
 		e.note(port.ID != "" && len(e.evidence.Ports) > 0,
 			"its security groups were not checked, because there are so many members: explain it by its own id")
 		return
 	}
-	a := packet{e.pool.Protocol, member.Endpoint()}.admission(groups.Rules, e.evidence.AddressSets)
-	if len(a.obscure) > 0 {
-		e.note(true, "its security groups were not checked, because of the rule %#q", a.obscure[0])
+	a := e.paths.EntryTo(member, groups)
+	if len(a.Obscure) > 0 {
+		e.note(true, "its security groups were not checked, because of the rule %#q", a.Obscure[0])
 		return
 	}
 	e.checked("its security groups")
-	if !a.filtered {
+	if !a.Filtered {
 		return
 	}
-	e.note(a.stateless, "its security group is stateless, so the replies need an egress rule of their own")
-	inside, outside := e.clients(member.Address)
+	e.note(a.Stateless, "its security group is stateless, so the replies need an egress rule of their own")
+	inside, outside := a.Inside, a.Outside
 	subject := describeGroups(groups.IDs)
 	service := fmt.Sprintf("%s port %d", strings.ToUpper(string(e.pool.Protocol)), member.Port)
-	if len(a.prefixes)+len(a.groups) == 0 {
+	if a.Obstacle == paths.GroupAdmitsNobody {
 		e.blocked(true, "%s no client on %s", subject, service)
 		if len(outside) > 0 || len(inside) == 0 {
-			inside = append(inside[:0], e.allowed(everywhere(member.Address))...)
+			inside = e.paths.Allowed(paths.Everywhere(member.Address))
 		}
 		e.admit(member, port, groups.IDs, inside)
 		return
 	}
 	shut := slices.DeleteFunc(slices.Clone(inside), func(client netip.Prefix) bool {
-		return len(a.groups) > 0 || slices.ContainsFunc(a.prefixes, client.Overlaps)
+		return len(a.Groups) > 0 || slices.ContainsFunc(a.Prefixes, client.Overlaps)
 	})
-	shutOutside := len(outside) > 0 && !slices.ContainsFunc(a.prefixes, func(admitted netip.Prefix) bool {
-		return e.reachesOutside(admitted, inside) && slices.ContainsFunc(outside, admitted.Overlaps)
-	})
-	limit := fmt.Sprintf("%s only %s on %s", subject, a.sources, service)
+	limit := fmt.Sprintf("%s only %s on %s", subject, a.Sources, service)
 	const shutsOut = "%s, which shuts out the clients %s: members see each client's own address"
 	switch {
-	case shutOutside:
+	case a.Obstacle == paths.GroupAdmitsNobodyOutside:
 		e.hindered(true, shutsOut, limit, "outside the cloud")
 		e.admit(member, port, groups.IDs, outside)
 	case len(shut) > 0:
@@ -58,7 +60,7 @@ func (e *explainer) securityGroups(member messages.Member, port observed.Port) {
 		e.admit(member, port, groups.IDs, shut)
 	default:
 		e.note(slices.ContainsFunc(slices.Concat(inside, outside), func(client netip.Prefix) bool {
-			return !sets.Covers(a.prefixes, client)
+			return !sets.Covers(a.Prefixes, client)
 		}), "%s", limit)
 	}
 }
@@ -71,80 +73,6 @@ func describeGroups(ids []string) string {
 		return "its security group " + ids[0] + " admits"
 	}
 	return "its security groups " + strings.Join(ids, ", ") + " admit"
-}
-
-func (s sources) String() string {
-	var parts []string
-	for _, prefix := range s.prefixes {
-		parts = append(parts, prefix.String())
-	}
-	for _, group := range s.groups {
-		parts = append(parts, "the ports of group "+group)
-	}
-	return strings.Join(sets.Sorted(parts), ", ")
-}
-
-// clients returns the ranges of one family from which the pool's listeners can be reached.
-func (e *explainer) clients(like netip.Addr) (inside, outside []netip.Prefix) {
-	exposed := false
-	for _, vip := range e.vipsFor(like) {
-		port, _ := e.world.Port(vip.PortID)
-		_, provider := e.world.Switch(port.NetworkID)
-		exposed = exposed || provider || port.FloatingIP.IsValid() && like.Is4()
-	}
-	for _, port := range e.routerPorts() {
-		// IPv6 has no floating IPs: a gateway of that family is the way in.
-		exposed = exposed || port.Gateway && like.Is6() && slices.ContainsFunc(port.Prefixes, isGlobalIPv6)
-		for _, prefix := range port.Prefixes {
-			if !port.Gateway && prefix.Addr().Is4() == like.Is4() && !slices.Contains(inside, prefix) {
-				inside = append(inside, e.allowed(prefix)...)
-			}
-		}
-	}
-	if exposed {
-		outside = slices.DeleteFunc(e.allowed(everywhere(like)), func(p netip.Prefix) bool {
-			return !e.reachesOutside(p, inside)
-		})
-	}
-	slices.SortFunc(inside, netip.Prefix.Compare)
-	return slices.Compact(inside), outside
-}
-
-func isGlobalIPv6(prefix netip.Prefix) bool {
-	return prefix.Addr().Is6() && prefix.Addr().IsGlobalUnicast()
-}
-
-func (e *explainer) routerPorts() (ports []observed.RouterPort) {
-	for _, router := range e.row.Routers {
-		ports = append(ports, e.world.RouterPorts(router)...)
-	}
-	return ports
-}
-
-// reachesOutside reports whether a range holds addresses of an external network or of the internet.
-func (e *explainer) reachesOutside(prefix netip.Prefix, inside []netip.Prefix) bool {
-	external := slices.ContainsFunc(e.routerPorts(), func(port observed.RouterPort) bool {
-		return port.Gateway && slices.ContainsFunc(port.Prefixes, prefix.Overlaps)
-	})
-	return external || !prefix.Addr().IsPrivate() && !sets.Covers(inside, prefix)
-}
-
-// allowed returns the parts of a range that the allowed_cidrs of the pool's listeners let through.
-func (e *explainer) allowed(clients netip.Prefix) (parts []netip.Prefix) {
-	for _, listener := range e.stored.Intent.Listeners {
-		if listener.PoolID != e.pool.ID || listener.Disabled {
-			continue
-		}
-		if len(listener.AllowedCIDRs) == 0 || sets.Covers(listener.AllowedCIDRs, clients) {
-			return []netip.Prefix{clients}
-		}
-		for _, prefix := range listener.AllowedCIDRs {
-			if prefix.Overlaps(clients) && !slices.Contains(parts, prefix) {
-				parts = append(parts, prefix)
-			}
-		}
-	}
-	return parts
 }
 
 // admit adds the commands that let the clients in. An id that is not safe in a command is left out.

@@ -9,6 +9,7 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/internal/sets"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/paths"
 	"ovnlb/ovn/lb/proxies"
 )
 
@@ -37,6 +38,9 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 	for _, p := range intent.Registered {
 		e.note(p.Isolated, "the proxy on %s reaches no member of some pool, so it gets connections only while "+
 			"no other is healthy", p.Host)
+		e.note(p.Unreachable, "the proxy on %s is cut off from the others: look at that host's tunnels", p.Host)
+		e.note(p.Missed && !p.Outdated, "the proxy on %s still serves an earlier configuration, because its agent is silent", p.Host)
+		e.note(len(p.Full) > 0, "the proxy on %s is at a listener's connection_limit, so new clients wait", p.Host)
 		e.note(p.Blocked, "the proxy on %s has missed a change to the policies or the filters, so it is blocked "+
 			"until its agent has made that change", p.Host)
 		e.note(p.Outdated && !p.Blocked, "the proxy on %s has missed a change, so it gets connections only while "+
@@ -79,16 +83,16 @@ func (e *explainer) admitsProxies(member messages.Member, port observed.Port) {
 	if !read || !source.Contains(member.Address) {
 		return
 	}
-	a := packet{messages.TCP, member.Endpoint()}.admission(groups.Rules, e.evidence.AddressSets)
-	if len(a.obscure) > 0 {
-		e.note(true, "its security groups were not checked, because of the rule %#q", a.obscure[0])
+	a := paths.Admit(groups, messages.TCP, member.Endpoint())
+	if len(a.Obscure) > 0 {
+		e.note(true, "its security groups were not checked, because of the rule %#q", a.Obscure[0])
 		return
 	}
 	e.checked("its security groups")
-	if a.filtered && !sets.Covers(a.prefixes, source) {
+	if a.Filtered && !sets.Covers(a.Prefixes, source) {
 		text := fmt.Sprintf("%s not all of %s on TCP port %d, and the proxies may have any address there",
 			describeGroups(groups.IDs), source, member.Port)
-		shut := !slices.ContainsFunc(a.prefixes, source.Overlaps)
+		shut := !slices.ContainsFunc(a.Prefixes, source.Overlaps)
 		e.blocked(shut, "%s", text)
 		e.note(!shut, "%s", text)
 		e.admit(member, port, groups.IDs, []netip.Prefix{source})

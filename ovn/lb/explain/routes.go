@@ -1,57 +1,36 @@
 package explain
 
 import (
-	"net/netip"
 	"slices"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/locate"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/paths"
 )
 
-func (e *explainer) vipsFor(address netip.Addr) []messages.VIP {
-	return slices.DeleteFunc(slices.Clone(e.stored.Intent.VIPs), func(vip messages.VIP) bool {
-		return vip.Address.Is4() != address.Is4()
-	})
-}
-
-// routes looks at the way from the clients to a VIP, from there to the member, and back.
+// routes puts into words the way from the clients to a VIP, from there to the member, and back.
 func (e *explainer) routes(member messages.Member, port observed.Port) {
-	var routed, unrouted []messages.VIP
-	for _, vip := range e.vipsFor(member.Address) {
-		if vipPort, exists := e.world.Port(vip.PortID); !exists {
-			continue
-		} else if len(e.routersAt(vipPort.NetworkID, vip.Address)) > 0 {
-			routed = append(routed, vip)
-			e.ownPort(vip, vipPort)
-		} else {
-			unrouted = append(unrouted, vip)
-		}
+	route := e.paths.RouteTo(member, port)
+	for _, vip := range route.Routed {
+		vipPort, _ := e.world.Port(vip.PortID)
+		e.ownPort(vip, vipPort)
 	}
-	for _, vip := range unrouted {
+	for _, vip := range route.Unrouted {
 		const text = "the VIP %s has no router, so nothing answers ARP for it: add its subnet to a router"
-		e.blocked(len(routed) == 0, text, vip.Address)
-		e.hindered(len(routed) > 0, text, vip.Address)
+		e.blocked(route.Obstacle() == paths.NoRouter, text, vip.Address)
+		e.hindered(route.Obstacle() != paths.NoRouter, text, vip.Address)
 	}
-	if len(routed) == 0 {
+	if len(route.Routed) == 0 {
 		return
 	}
 	e.checked("the VIP's router")
 	if port.ID == "" {
 		return
 	}
-	joined, exposed := false, false
-	for _, vip := range routed {
-		vipPort, _ := e.world.Port(vip.PortID)
-		exposed = exposed || vipPort.NetworkID == port.NetworkID || vipPort.FloatingIP.IsValid()
-		joined = joined || vipPort.NetworkID == port.NetworkID ||
-			slices.ContainsFunc(e.routersAt(vipPort.NetworkID, vip.Address), func(router string) bool {
-				return locate.Touches(router, port.NetworkID, member.Address, e.world)
-			})
-	}
-	e.blocked(!joined, "no router joins its subnet to the VIP's, so only clients on its own side can reach it")
+	e.blocked(route.Obstacle() == paths.NotJoined, "no router joins its subnet to the VIP's, so only clients on its own side can reach it")
 	_, provider := e.world.Switch(port.NetworkID)
-	e.hindered(joined && provider && exposed,
+	e.hindered(route.Joined && provider && route.Direct,
 		"it is on the provider network, so it answers the clients on that network "+
 			"and beyond it directly, and they discard the answers: give it an address behind the router")
 	e.checked("the way to it and back")
@@ -59,7 +38,7 @@ func (e *explainer) routes(member messages.Member, port observed.Port) {
 
 // fragments notes when nothing works around a gateway's failure to translate a reply in fragments.
 func (e *explainer) fragments(member messages.Member) {
-	floats := len(locate.FloatingIPs(e.vipsFor(member.Address), e.world).All()) > 0
+	floats := len(locate.FloatingIPs(e.paths.VIPsFor(member.Address), e.world).All()) > 0
 	if e.pool.Protocol == messages.TCP || e.hasReplyRow || !floats || len(e.Obstacles) > 0 && !e.Partial {
 		return
 	}
@@ -82,21 +61,6 @@ func (e *explainer) vlans(member observed.Port) {
 	e.note(affected && e.pool.Protocol == messages.TCP,
 		"on a VLAN or flat network, OVN drops the TCP connections whose two directions cross different chassis: "+
 			"an operator prevents that with `ovn-nbctl set NB_Global . options:use_ct_inv_match=false`")
-}
-
-// routersAt lists the routers that have a port in a subnet and can answer for an address there.
-func (e *explainer) routersAt(networkID string, address netip.Addr) (routers []string) {
-	for _, port := range e.world.Interfaces(networkID) {
-		if port.Holds(address) {
-			routers = append(routers, port.Router)
-		}
-	}
-	for _, router := range e.row.Routers {
-		if locate.Touches(router, networkID, address, e.world) {
-			routers = append(routers, router)
-		}
-	}
-	return routers
 }
 
 // ownPort looks for a VIP port that answers ARP in place of the router.

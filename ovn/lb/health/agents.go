@@ -28,10 +28,29 @@ func AgentWitnesses(member messages.Member, pool messages.Pool, intent intent.In
 	_, known := intent.Subnets[member.SubnetID]
 	// A proxy checks a member wherever it would send it traffic.
 	w.Mapped = w.Mapped || !known || pool.Proxied()
+	w.Beyond = !w.Mapped && member.MonitorEndpoint().Addr() == member.Address && locate.Beyond(intent, member, facts)
+	if pool.Proxied() {
+		w.Agents = ofReachableProxies(w.Agents, intent.Registered)
+	}
 	if port, ok := facts.PortAt(intent.NetworkOf(member), member.Address); ok {
 		w.Port, w.Host = port, facts.Host(port.ID)
 	}
 	return w
+}
+
+// ofReachableProxies leaves out the proxies that are cut off, unless all are. They carry no traffic, so a member
+// that only they reach gets none.
+func ofReachableProxies(results []messages.AgentResult, proxies []intent.Proxy) []messages.AgentResult {
+	cutOff := func(result messages.AgentResult) bool {
+		return slices.ContainsFunc(proxies, func(p intent.Proxy) bool { return p.ID == result.ProberID && p.Unreachable })
+	}
+	if !slices.ContainsFunc(results, cutOff) {
+		return results
+	}
+	if others := slices.DeleteFunc(slices.Clone(results), cutOff); len(others) > 0 {
+		return others
+	}
+	return results
 }
 
 // judgeByAgents takes a member for down when every agent that has an opinion says so. Silence is no
@@ -49,10 +68,10 @@ func (w Witnesses) judgeByAgents(was Verdict) Verdict {
 		return Verdict{true, ReasonPortDown}
 	case decided && says(messages.ProbeFailing):
 		return Verdict{true, ReasonAgentsRejected}
+	case passing: // A host whose ovn-controller is silent goes on forwarding.
+		return Verdict{false, ReasonPassing}
 	case w.Host.State == observed.HostSilent, w.Host.State == observed.HostLate && was.Reason == ReasonHostSilent:
 		return Verdict{true, ReasonHostSilent}
-	case passing:
-		return Verdict{false, ReasonPassing}
 	case decided && says(messages.ProbeUnanswered):
 		return Verdict{true, ReasonAgentsUnanswered}
 	case was.Reason == ReasonAgentsRejected || was.Reason == ReasonAgentsUnanswered:

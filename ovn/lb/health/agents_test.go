@@ -45,7 +45,7 @@ func agentsSay(r *Rig, memberID string, states ...messages.ProbeState) {
 
 func TestAMemberIsDownWhenEveryAgentWithAnOpinionSaysSo(t *testing.T) {
 	const both, first = "10.0.1.11:8080,10.0.1.12:8080", "10.0.1.11:8080"
-	r := Create(checkedOverHTTP(Member("m1", "a", 11), Member("m2", "a", 12)), Plain)
+	r := Create(checkedOverHTTP(Member("m1", "a", 11), Member("m2", "a", 12)))
 	for i, step := range []struct {
 		one, other messages.ProbeState
 		vips       string
@@ -71,7 +71,7 @@ func TestAMemberIsDownWhenEveryAgentWithAnOpinionSaysSo(t *testing.T) {
 }
 
 func TestOnlyAnAnswerRemovesAPoolsLastMember(t *testing.T) {
-	r := Create(checkedOverHTTP(Member("m", "a", 11)), Plain)
+	r := Create(checkedOverHTTP(Member("m", "a", 11)))
 	agentsSay(r, "m", saysUnanswered, saysUnanswered)
 	assert.Equal(t, "10.0.1.11:8080", r.Row().VIPs["10.0.1.100:80"])
 	assert.Equal(t, messages.Down, r.Status(messages.KindMember, "m"))
@@ -80,7 +80,7 @@ func TestOnlyAnAnswerRemovesAPoolsLastMember(t *testing.T) {
 }
 
 func TestADaemonThatDoesNotJudgeKeepsTheAgentsVerdict(t *testing.T) {
-	r := Create(checkedOverHTTP(Member("m1", "a", 11), Member("m2", "a", 12)), Plain)
+	r := Create(checkedOverHTTP(Member("m1", "a", 11), Member("m2", "a", 12)))
 	agentsSay(r, "m2", saysFailing)
 	r.Agents["m2"][0].State = saysPassing
 	goal := lb.Render(r.State, r.Stored(), r.Stored().Intent, observed.World{Facts: r.Cloud})
@@ -89,24 +89,21 @@ func TestADaemonThatDoesNotJudgeKeepsTheAgentsVerdict(t *testing.T) {
 
 func TestChecksAreStoredOnlyForTheProviderOVNLB(t *testing.T) {
 	m := Member("m", "a", 11)
-	ordinary := Create(Monitored(m), Plain).Row().ExternalIDs
+	ordinary := Create(Monitored(m)).Row().ExternalIDs
 	m.MonitorAddress, m.MonitorPort = Address("b", 12), 9000
 	lb := checkedOverHTTP(m)
-	r := Create(lb, Plain)
+	r := Create(lb)
 	assert.Equal(t, lb, r.Stored().Intent.LoadBalancer)
 	assert.Equal(t, stored.Stamped, r.Stored().Origin)
 	assert.NotContains(t, ordinary, "ovnlb:provider")
 }
 
-func TestTheProviderDecidesFeaturesAndWhoProbesAUDPPool(t *testing.T) {
+func TestTheProviderDecidesWhoProbesAUDPPool(t *testing.T) {
 	for provider, extended := range map[messages.Provider]bool{"": false, messages.ProviderOVNLB: true} {
-		heavy := Member("m2", "a", 12)
-		heavy.Weight = 2
-		lb := Monitored(Member("m1", "a", 11), heavy)
+		lb := Monitored(Member("m1", "a", 11))
 		lb.Provider, lb.Pools[0].Monitor.Type = provider, messages.MonitorTCP
 		lb.Listeners[0].Protocol, lb.Pools[0].Protocol = messages.UDP, messages.UDP
-		r := Create(lb, Plain)
-		assert.Equal(t, extended, len(stored.SplitList(r.Row().VIPs["10.0.1.100:80"])) == 3, provider)
+		r := Create(lb)
 		assert.Equal(t, extended, len(r.Row().Checks) == 0, provider)
 		assert.Equal(t, extended, len(health.AgentProbes(r.Stored().Intent, r.Cloud)) == 1, provider)
 	}
@@ -114,7 +111,7 @@ func TestTheProviderDecidesFeaturesAndWhoProbesAUDPPool(t *testing.T) {
 
 func TestAnUpdateOfOneFieldKeepsTheRestOfTheCheck(t *testing.T) {
 	lb := checkedOverHTTP(Member("m", "a", 11))
-	r := Create(lb, Plain)
+	r := Create(lb)
 	h := Header(messages.Update, messages.KindMonitor, "hm", "p")
 	h.Changes = []messages.Field{messages.FieldCodes}
 	sent := messages.Monitor{ID: "hm", Check: messages.Check{Codes: "302"}}
@@ -132,7 +129,7 @@ func TestAgentsProbeOnlyInTheTenantsNetworks(t *testing.T) {
 	} {
 		m := Member("m", "a", 11)
 		m.MonitorAddress = netip.MustParseAddr(address)
-		r := Create(checkedOverHTTP(m), Plain)
+		r := Create(checkedOverHTTP(m))
 		r.Ports[locate.Site{NetworkID: "B", Address: Address("b", 13)}] = observed.Port{ID: "vm-b-13", NetworkID: "B", ProjectID: "other"}
 		r.Wake()
 		due := health.AgentProbes(r.Stored().Intent, r.Cloud)

@@ -19,7 +19,7 @@ func DeriveTree(wanted intent.Intent, health map[string]messages.Operating, clos
 		}
 	}
 	for _, pool := range lb.Pools {
-		down, off := 0, intent.SwitchedOff(lb, pool)
+		down, idle, off := 0, 0, intent.SwitchedOff(lb, pool)
 		for _, member := range pool.Members {
 			status := memberStatus(pool, member, health[member.ID])
 			if off && pool.Monitored() && health[member.ID] == messages.NoMonitor {
@@ -31,17 +31,19 @@ func DeriveTree(wanted intent.Intent, health map[string]messages.Operating, clos
 			tree[messages.Object{Kind: messages.KindMember, ID: member.ID}] = status
 			if status == messages.Down {
 				down++
+			} else if lb.Provider == messages.ProviderOVNLB && (member.Disabled || member.Weight == 0) {
+				idle++ // The amphora's pool is in ERROR when no member can serve, and ovn-octavia-provider's is not.
 			}
 		}
 		if pool.Monitor != nil {
 			tree[messages.Object{Kind: messages.KindMonitor, ID: pool.Monitor.ID}] = worse(monitorStatus(pool), health[pool.Monitor.ID])
 		}
 		status := messages.Degraded
-		switch down {
-		case 0:
-			status = messages.Online
-		case len(pool.Members):
+		switch {
+		case down+idle == len(pool.Members) && len(pool.Members) > 0:
 			status = messages.Down
+		case down == 0:
+			status = messages.Online
 		}
 		unused := len(pool.Members) == 0 && !listened[pool.ID]
 		tree[messages.Object{Kind: messages.KindPool, ID: pool.ID}] = unless(pool.Disabled || unused, worse(status, health[pool.ID]))
@@ -70,6 +72,10 @@ func memberStatus(pool messages.Pool, member messages.Member, stored messages.Op
 	switch {
 	case member.Disabled || stored == messages.Offline:
 		return messages.Offline
+	case stored == Unproven && pool.Monitored():
+		return messages.Offline
+	case stored == Unchecked:
+		return messages.NoMonitor
 	case stored == messages.Down && pool.Proxied():
 		return stored
 	case pool.Monitor == nil || pool.Monitor.Disabled && stored != messages.Online && stored != messages.Down:

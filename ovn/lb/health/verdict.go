@@ -2,10 +2,12 @@
 package health
 
 import (
+	"slices"
 	"time"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/paths"
 )
 
 // Reason says why a monitored member has its verdict.
@@ -27,6 +29,14 @@ const (
 	ReasonHostSilent Reason = "host_silent"
 )
 
+// These two are statuses of members inside ovnlb only. Octavia is told OFFLINE and NO_MONITOR.
+const (
+	// Unproven members get no connections until they have passed a check, because another member serves.
+	Unproven messages.Operating = "unproven"
+	// Unchecked members get their share, because their monitor cannot probe them.
+	Unchecked messages.Operating = "unchecked"
+)
+
 // Verdict is what is known about whether a monitored member can answer. It gives the member's
 // status, its place in vips and its explanation.
 type Verdict struct {
@@ -40,10 +50,22 @@ func (v Verdict) Overlooked() bool {
 	return v.Down && v.Reason != ReasonUnmapped && v.Reason != ReasonPortDisabled && v.Reason != ReasonProbeFailed
 }
 
+// Obstructed reports whether the member is down because of the way to it, whatever its probes say.
+func (v Verdict) Obstructed() bool {
+	return v.Down && slices.Contains(paths.Obstacles, paths.Obstacle(v.Reason))
+}
+
+// Doubtful reports whether a member that is down may still answer some clients. It is better than no member.
+func (v Verdict) Doubtful() bool {
+	return v.Reason == ReasonHostSilent || v.Reason == ReasonAgentsUnanswered || v.Obstructed()
+}
+
 // Witnesses holds everything that can speak about one monitored member.
 type Witnesses struct {
 	// Mapped means that the member has a port and a source for its probes.
 	Mapped bool
+	// Beyond means that it cannot be probed, although traffic may reach it.
+	Beyond bool
 	Port   observed.Port
 	Host   observed.Host
 	Probe  observed.Probe
@@ -64,6 +86,8 @@ func WitnessesOf(member messages.Member, protocol messages.Protocol, portID stri
 // once a healthy member would have passed one.
 func (w Witnesses) Judge(was Verdict, trial time.Duration) Verdict {
 	switch {
+	case w.Beyond:
+		return Verdict{false, ReasonUnprobeable}
 	case w.ByAgents:
 		return w.judgeByAgents(was)
 	case !w.Mapped:

@@ -82,3 +82,8 @@ func SwitchedOff(lb messages.LoadBalancer, pool messages.Pool) bool {
 	}
 	return lb.Disabled || pool.Disabled || listeners > 0 && enabled == 0
 }
+
+// Filtered reports whether some listener has allowed_cidrs.
+func (intent Intent) Filtered() bool {
+	return slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return len(l.AllowedCIDRs) > 0 })
+}

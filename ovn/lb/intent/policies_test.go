@@ -38,7 +38,7 @@ func TestOctaviasCopyTakesNoRuleAwayUnasked(t *testing.T) {
 	stored.Listeners[0].Policies = []messages.Policy{{ID: "deny", Rules: []messages.Rule{{ID: "r"}}}}
 	copied.Listeners[0].Policies = []messages.Policy{{ID: "deny"}}
 
-	kept, lost := intent.Keep(stored, copied, func(messages.Object) bool { return false })
+	kept, lost := intent.Keep(stored, copied, func(messages.Object) intent.Doubt { return "" })
 
 	assert.True(t, lost)
 	assert.Equal(t, stored.Listeners, kept.Listeners)

@@ -34,13 +34,17 @@ type Proxy struct {
 	Rejected  map[string]string `json:"rejected,omitempty"`
 	// Awaiting lists the objects that lack a secret.
 	Awaiting []string `json:"awaiting,omitempty"`
+	// Full lists the listeners that are at their connection limit.
+	Full []string `json:"full,omitempty"`
 	// Protection is that of the last revision in which it was up to date.
 	Protection Protection `json:"protection,omitzero"`
 
 	// Down is the word of its own agent, and Unreachable that of its peers' agents.
 	Down        bool `json:"down,omitzero"`
 	Unreachable bool `json:"unreachable,omitzero"`
-	// Outdated means that it has missed a change that another proxy has taken, because its agent is silent or cannot make it.
+	// Missed means that it has missed a change, because its agent is silent. Outdated means that another proxy has
+	// taken a change which this one has missed or cannot make.
+	Missed   bool `json:"missed,omitzero"`
 	Outdated bool `json:"outdated,omitzero"`
 	// Blocked means that the change was to its protection.
 	Blocked bool `json:"blocked,omitzero"`

@@ -107,3 +107,17 @@ func ProbeSubnet(intent intent.Intent, member messages.Member, facts observed.Fa
 	}
 	return "", messages.Subnet{}, false
 }
+
+// Beyond reports whether a member may answer although it can have no port: it lies past its subnet's router, as a
+// pod behind a static route does, or on a provider network.
+func Beyond(intent intent.Intent, member messages.Member, facts observed.Facts) bool {
+	subnet, known := intent.Subnets[intent.SubnetOf(member)]
+	if _, hasPort := facts.PortAt(subnet.NetworkID, member.Address); !known || hasPort {
+		return false
+	}
+	if subnet.Prefix.Contains(member.Address) {
+		_, provider := facts.Switch(subnet.NetworkID)
+		return provider
+	}
+	return slices.ContainsFunc(facts.Interfaces(subnet.NetworkID), func(port observed.RouterPort) bool { return port.Holds(subnet.Prefix.Addr()) })
+}

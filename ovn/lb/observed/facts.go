@@ -23,6 +23,9 @@ type Facts interface {
 	RouterPorts(router string) []RouterPort
 	Port(id string) (Port, bool)
 	PortAt(networkID string, address netip.Addr) (Port, bool)
+	// SecurityGroups returns what filters a port. Asking has the rules read, so the first answer may be that they
+	// are not known. Their arrival wakes the load balancers that have a member on the port.
+	SecurityGroups(portID string) (_ SecurityGroups, known bool)
 	// ProbeSource returns the address of a subnet's probe port.
 	ProbeSource(subnetID string, subnet messages.Subnet) (netip.Addr, bool)
 	Probe(Backend) Probe
@@ -50,8 +53,10 @@ type Facts interface {
 
 // RouterPort joins a router to a network. One that Neutron did not make has no ids.
 type RouterPort struct {
-	Router    string
-	PortID    string
+	Router string
+	PortID string
+	// PeerRow identifies the port's row on the switch, which is another after the port has been made again.
+	PeerRow   string
 	NetworkID string
 	ProjectID string
 	Prefixes  []netip.Prefix
@@ -84,6 +89,21 @@ type Port struct {
 	AnswersARP bool
 	// Unprobeable means that OVN sends the port no probes, whatever the rows ask for.
 	Unprobeable bool
+}
+
+// SecurityGroups are the groups of one port, and the rules that filter what it receives.
+type SecurityGroups struct {
+	IDs   []string
+	Rules []Rule
+	// AddressSets has those that the rules name.
+	AddressSets map[string][]netip.Prefix
+}
+
+// Rule is an ACL on the packets that are delivered to a port.
+type Rule struct {
+	Priority int    `json:"priority"`
+	Match    string `json:"match"`
+	Action   string `json:"action"`
 }
 
 // Link is a port's up column.
@@ -134,7 +154,6 @@ type Probe struct {
 // World is everything besides a load balancer's own rows that its derivation depends on.
 type World struct {
 	Facts
-	Features messages.Features
 	// Judge lets probes overrule the stored health. Only one daemon at a time judges unasked,
 	// or two that see different moments of the Southbound database would undo each other.
 	Judge bool

@@ -63,7 +63,7 @@ func TestAnIsolatedProxyStaysOutThroughSilenceAndServesWhenItIsTheLast(t *testin
 	r := monitoredOverHTTP()
 	x, y := &r.Deployed.Proxies[0], &r.Deployed.Proxies[1]
 	proxiesSay(r, "m1", reaches, misses)
-	require.Equal(t, proxies.Isolated, proxies.ConditionOf(r.Stored().Intent.Registered[1]))
+	require.Equal(t, proxies.Isolated, proxies.ConditionOf(r.Stored().Intent.Registered[1], nil))
 
 	x.State = nil
 	proxiesSay(r, "m1", "", misses)

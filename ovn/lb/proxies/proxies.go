@@ -5,6 +5,7 @@ package proxies
 import (
 	"slices"
 
+	"ovnlb/messages"
 	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/internal/sets"
 	"ovnlb/ovn/lb/observed"
@@ -24,21 +25,31 @@ const (
 	Unreachable Condition = "unreachable"
 	Outdated    Condition = "outdated"
 	Isolated    Condition = "isolated"
+	Incomplete  Condition = "incomplete"
 	Retiring    Condition = "retiring"
 )
 
-func ConditionOf(p intent.Proxy) Condition {
+// ConditionOf takes the health that the rows hold, since OVN's probes go on while the proxy's agent is silent.
+func ConditionOf(p intent.Proxy, health map[string]messages.Operating) Condition {
+	seen := map[messages.Operating]bool{}
+	for _, port := range p.Ports {
+		for _, number := range p.Protection.Ports {
+			seen[health[memberID(port, number)]] = true
+		}
+	}
 	switch {
 	case p.Retiring:
 		return Retiring
-	case p.Down:
+	case p.Down, seen[messages.Down] && !seen[messages.Online]:
 		return Stopped
 	case p.Unreachable:
 		return Unreachable
-	case p.Outdated || p.Blocked:
+	case p.Missed || p.Outdated || p.Blocked:
 		return Outdated
 	case p.Isolated:
 		return Isolated
+	case len(p.Awaiting) > 0:
+		return Incomplete
 	}
 	return Serving
 }
@@ -80,7 +91,7 @@ func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 		hear(&proxies[i], deployment.Find(proxies[i].ID))
 	}
 	for i := range proxies {
-		weigh(&proxies[i], proxies, deployment, wanted.ProxyDigest)
+		weigh(&proxies[i], proxies, deployment, wanted, facts)
 	}
 	reviewProtection(proxies, wanted)
 	for i, p := range proxies {
@@ -97,7 +108,7 @@ func hear(p *intent.Proxy, placed observed.Placed) {
 	if state == nil || p.Retiring {
 		return
 	}
-	if p.Down, p.Outdated = !state.Up, false; p.Down {
+	if p.Down, p.Missed, p.Outdated, p.Full = !state.Up, false, false, sets.Sorted(state.Full); p.Down {
 		return
 	}
 	if len(placed.Ports) > 0 {
@@ -117,8 +128,8 @@ func hear(p *intent.Proxy, placed observed.Placed) {
 }
 
 // weigh takes the word of the other proxies' agents. OVN cannot see that a proxy hangs, or that its host is dead.
-func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, digest string) {
-	own := deployment.Find(p.ID).State
+func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, wanted intent.Intent, facts observed.Facts) {
+	own, digest := deployment.Find(p.ID).State, wanted.ProxyDigest
 	var reached, missed, overtaken bool
 	// A proxy that reaches no peer, while none speaks against it, is the last one standing.
 	alone := own != nil && own.Up
@@ -132,6 +143,8 @@ func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, 
 		}
 		if state := deployment.Find(peer.ID).State; state != nil {
 			answers, decided := state.Peers[p.ID]
+			// When two proxies blame each other, the one that reaches some other host is not the one that is cut off.
+			answers = answers || decided && reachesOtherHosts(*p, own, wanted, facts) && !reachesOtherHosts(peer, state, wanted, facts)
 			reached, missed = reached || answers, missed || decided && !answers
 			overtaken = overtaken || state.Up && state.Revision.Digest == digest
 		}
@@ -140,7 +153,28 @@ func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, 
 		p.Unreachable = missed && !reached
 	}
 	stuck := own == nil || !own.Up || own.Problem != ""
+	p.Missed = p.Missed || own == nil && !p.Retiring && p.Revision.Digest != digest
 	p.Outdated = p.Outdated || stuck && overtaken && p.Revision.Digest != digest
+}
+
+// reachesOtherHosts reports whether a member on another chassis than the proxy's has answered it.
+func reachesOtherHosts(p intent.Proxy, state *messages.ProxyState, wanted intent.Intent, facts observed.Facts) bool {
+	if state == nil || len(state.Witnesses) == 0 {
+		return false
+	}
+	home := facts.Host(p.Ports[0].ID).Name
+	for _, pool := range wanted.Pools {
+		for _, member := range pool.Members {
+			if !slices.Contains(state.Witnesses, member.ID) {
+				continue
+			}
+			port, _ := facts.PortAt(wanted.NetworkOf(member), member.Address)
+			if host := facts.Host(port.ID).Name; host != "" && host != home {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // retire takes a proxy out of service only when enough others are known to serve all that it does.

@@ -103,7 +103,7 @@ func TestTheFlavorDecidesWhetherTCPIsProxied(t *testing.T) {
 		lb := Web(Member("m1", "a", 11))
 		lb.ProxyTCP, lb.Provider, lb.Listeners[0].Settings.ConnectionLimit = flavor, messages.ProviderOVNLB, 5
 		lb.Listeners = append(lb.Listeners, messages.Listener{ID: "u", Protocol: messages.UDP, Port: 53})
-		intent := Create(lb, messages.Features{}).Stored().Intent
+		intent := Create(lb).Stored().Intent
 		assert.Equal(t, flavor, intent.Proxies(*intent.Listener("l")) && intent.Pools[0].Proxied())
 		assert.False(t, intent.Proxies(*intent.Listener("u")))
 	}

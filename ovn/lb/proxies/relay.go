@@ -8,6 +8,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/stored"
 )
 
@@ -40,6 +41,21 @@ func Relayed(intent intent.Intent) intent.Intent {
 	return intent
 }
 
+// IsRelay reports whether a pool is one that Relayed has made.
+func IsRelay(pool messages.Pool) bool { return pool.Monitor == &proxyMonitor }
+
+// VouchedFor reports whether a port is that of a proxy whose agent says that it is up. Its host then forwards,
+// even if its ovn-controller is silent.
+func VouchedFor(wanted intent.Intent, portID string, facts observed.Facts) bool {
+	for _, p := range wanted.Registered {
+		if slices.ContainsFunc(p.Ports, func(port observed.FrontPort) bool { return port.ID == portID }) {
+			state := facts.Deployment(wanted.ID).Find(p.ID).State
+			return state != nil && state.Up
+		}
+	}
+	return false
+}
+
 // members has one for each front, if the proxy serves the listener.
 func members(p intent.Proxy, listener messages.Listener) (members []messages.Member) {
 	if p.Blocked || !slices.Contains(p.Listeners, listener.ID) {
@@ -47,7 +63,7 @@ func members(p intent.Proxy, listener messages.Listener) (members []messages.Mem
 	}
 	for _, port := range p.Ports {
 		member := messages.Member{
-			ID: fmt.Sprintf("proxy-%.48s-%d", port.ID, listener.Port), SubnetID: port.SubnetID,
+			ID: memberID(port, listener.Port), SubnetID: port.SubnetID,
 			Address: port.Address, Port: listener.Port, Weight: 1, Backup: suspect(p),
 		}
 		if p.Retiring {
@@ -56,6 +72,10 @@ func members(p intent.Proxy, listener messages.Listener) (members []messages.Mem
 		members = append(members, member)
 	}
 	return members
+}
+
+func memberID(front observed.FrontPort, port uint16) string {
+	return fmt.Sprintf("proxy-%.48s-%d", front.ID, port)
 }
 
 // Serves reports whether a listener's connections reach the proxy, and are answered.
@@ -75,6 +95,8 @@ func NoteUnserved(wanted intent.Intent, health map[string]messages.Operating) {
 		serves := func(p intent.Proxy) bool { return Serves(p, listener, health) }
 		if wanted.Proxies(listener) && !wanted.Disabled && !slices.ContainsFunc(wanted.Registered, serves) {
 			health[listener.ID] = messages.Down
+		} else if wanted.Proxies(listener) && failsSomeClients(wanted.Registered, listener, health) {
+			health[listener.ID] = messages.Degraded
 		}
 	}
 	for object := range wanted.All {
@@ -82,6 +104,17 @@ func NoteUnserved(wanted intent.Intent, health map[string]messages.Operating) {
 			health[object.ID] = messages.Down
 		}
 	}
+}
+
+// failsSomeClients reports whether a proxy that gets a listener's connections is known not to serve them all as asked.
+func failsSomeClients(all []intent.Proxy, listener messages.Listener, health map[string]messages.Operating) bool {
+	inUse := slices.DeleteFunc(slices.Clone(all), func(p intent.Proxy) bool { return p.Retiring || !Serves(p, listener, health) })
+	if slices.ContainsFunc(inUse, func(p intent.Proxy) bool { return !suspect(p) }) {
+		inUse = slices.DeleteFunc(inUse, suspect)
+	}
+	return slices.ContainsFunc(inUse, func(p intent.Proxy) bool {
+		return p.Unreachable || p.Outdated || p.Missed || slices.Contains(p.Full, listener.ID)
+	})
 }
 
 // Rejection returns HAProxy's reason against the present form of an object, if it has one.

@@ -40,8 +40,8 @@ func (r Rollout) Conclude(outcome intent.Outcome) (done bool, failed map[message
 	if r.Failover && r.Waited < r.Patience && slices.ContainsFunc(wanted.Registered, old) {
 		return false, nil
 	}
-	// Only what the proxies must newly serve can fail for want of them.
-	strict := len(asked) > 0 && !removes
+	// Only what the proxies must newly serve can fail for want of them. Beside a removal, that is a batch's members.
+	strict := slices.ContainsFunc(asked, func(object messages.Object) bool { return !removes || object.Kind == messages.KindMember })
 	taken := slices.ContainsFunc(wanted.Registered, func(p intent.Proxy) bool { return r.hasTaken(p, asked) })
 	switch {
 	case taken && !r.catchingUp(asked):

@@ -44,6 +44,9 @@ type Stored struct {
 	// leaves that behind, and the listeners of the protocol that lost its row then get no traffic.
 	Misfiled bool
 
+	// Doubted means that some row marks objects as unconfirmed.
+	Doubted bool
+
 	// Unreadable means that a later release has written a record that this one cannot parse. The rows
 	// are then followed like the incumbent's, and never rendered.
 	Unreadable bool
@@ -146,6 +149,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 	}
 	d.Exposed = d.Exposed || len(row.FloatingIPs()) > 0 || hasUncountedVIP(d.Intent, keys[keySwitches])
 	d.readReasons(keys[keyDown])
+	d.Doubted = d.Doubted || keys[KeyUnconfirmed] != ""
 	d.readFound(keys[keyFound])
 	d.readForbidden(keys[keyForbidden])
 

@@ -14,7 +14,7 @@ import (
 func TestTheStampShowsAChangeOfIntentOnly(t *testing.T) {
 	lb := Octavias()
 	lb.Listeners = append(lb.Listeners, messages.Listener{ID: "dns", Protocol: messages.UDP, Port: 53})
-	state := Create(lb, Plain).State
+	state := Create(lb).State
 	for origin, edits := range map[stored.Origin][]map[string]string{
 		stored.Stamped: {{"lr_ref": ""}, {"neutron:vip_fip": "203.0.113.9"}, {"neutron:member_status": `{"m1": "ERROR"}`}},
 		stored.Altered: {{"enabled": "False"}, {"listener_l": ""}, {"neutron:member_status": `{"m1": "OFFLINE"}`}, {"ovnlb:record": "{"}, {stored.KeyStamp: ""}},

@@ -41,6 +41,7 @@ type encoder struct {
 
 // Encode returns a row's new external_ids. Of the old ones it keeps the keys and fields that it does not know.
 func (s Stored) Encode(c Contents, old map[string]string) map[string]string {
+	c = withoutOwnStatuses(c)
 	e := encoder{c, old, s.extended}
 	listeners, pools := c.Listeners, c.Pools
 	keys := make(map[string]string, len(old)+2)
@@ -85,7 +86,7 @@ func (s Stored) Encode(c Contents, old map[string]string) map[string]string {
 	keys[keyRecord] = e.formatRecord(seal(keys))
 	SetKey(keys, keyProxies, e.formatProxies())
 	SetKey(keys, keyForbidden, formatForbidden(c.Intent, listeners, pools))
-	SetKey(keys, keyDown, formatReasons(c.Reasons))
+	SetKey(keys, keyDown, formatPairs(c.Reasons))
 	SetKey(keys, keyAuxiliary, formatRoles(c.Auxiliary))
 	keys[KeyStamp] = stamp(c.Protocol, keys, c.Health)
 	return keys

@@ -54,7 +54,7 @@ func parseOwnHealth(text string) map[string]messages.Operating {
 	return health
 }
 
-var memberStatuses = []messages.Operating{messages.Online, messages.NoMonitor, messages.Down, messages.Offline, messages.Draining}
+var memberStatuses = []messages.Operating{messages.Online, messages.NoMonitor, messages.Down, messages.Offline, messages.Draining, messages.Degraded}
 
 var failingSeed = maphash.MakeSeed()
 

@@ -16,10 +16,11 @@ import (
 
 // State is everything in the Northbound database that belongs to one load balancer.
 type State struct {
-	ID      string      `json:"-"`
-	Rows    []Row       `json:"rows"`
-	Filters []Filter    `json:"filters,omitempty"`
-	Sets    []SourceSet `json:"sets,omitempty"`
+	ID      string        `json:"-"`
+	Rows    []Row         `json:"rows"`
+	Filters []Filter      `json:"filters,omitempty"`
+	Sets    []SourceSet   `json:"sets,omitempty"`
+	Groups  []FilterGroup `json:"groups,omitempty"`
 	// Auxiliary rows hold no intent, and go with their load balancer.
 	Auxiliary []Row `json:"auxiliary,omitempty"`
 }

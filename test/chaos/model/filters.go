@@ -30,6 +30,25 @@ func readFilters(c *cloud.Cloud) (filters []filter) {
 	return filters
 }
 
+// readCopies finds the filters in port groups, once for each switch that has one of the group's ports.
+func readCopies(c *cloud.Cloud) (copies []filter) {
+	tables := c.NB.Read(ovsdb.Select("Port_Group", nil), ovsdb.Select("Logical_Switch", []string{"name", "ports"}),
+		ovsdb.Select("ACL", nil, ovsdb.Equal("action", "drop")))
+	for _, group := range tables[0] {
+		rest, ours := strings.CutPrefix(group.Text("name"), "ovnlb_filter_")
+		_, id, _ := strings.Cut(strings.ReplaceAll(rest, "_", "-"), "-")
+		for _, datapath := range tables[1] {
+			applies := ours && slices.ContainsFunc(group.Set("ports"), func(port string) bool { return slices.Contains(datapath.Set("ports"), port) })
+			for _, acl := range tables[2] {
+				if applies && slices.Contains(group.Set("acls"), acl.Text("_uuid")) {
+					copies = append(copies, filter{id, strings.TrimPrefix(datapath.Text("name"), cloud.OVNName("")), acl.Text("direction"), acl.Text("match")})
+				}
+			}
+		}
+	}
+	return copies
+}
+
 // matches evaluates a conjunction of "field == value" and "field == {values}".
 func (f filter) matches(p packet) bool {
 	for term := range strings.SplitSeq(f.match, " && ") {
@@ -65,10 +84,18 @@ func (w *world) entrances(lb *cloud.LoadBalancer) (found []entrance) {
 	return found
 }
 
-// auditFilters sends packets from inside and just outside each allowed range, through every entrance.
-func (w *world) auditFilters(lb *cloud.LoadBalancer) (findings []Finding) {
-	own := slices.DeleteFunc(slices.Clone(w.filters), func(f filter) bool { return f.loadBalancerID != lb.ID })
-	entrances := w.entrances(lb)
+// auditFilters tries the switches' own filters, and then their copies alone wherever a router has a port.
+func (w *world) auditFilters(lb *cloud.LoadBalancer) []Finding {
+	_, routers := w.reach(lb)
+	routed := slices.DeleteFunc(w.entrances(lb), func(e entrance) bool {
+		return !slices.ContainsFunc(w.ports, func(p cloud.Port) bool { return p.NetworkID == e.networkID && slices.Contains(routers, p.DeviceID) })
+	})
+	return append(w.tryFilters(lb, w.filters, w.entrances(lb)), w.tryFilters(lb, w.copies, routed)...)
+}
+
+// tryFilters sends packets from inside and just outside each allowed range, through each entrance.
+func (w *world) tryFilters(lb *cloud.LoadBalancer, filters []filter, entrances []entrance) (findings []Finding) {
+	own := slices.DeleteFunc(slices.Clone(filters), func(f filter) bool { return f.loadBalancerID != lb.ID })
 	for _, listener := range lb.Listeners {
 		for _, front := range w.fronts(lb) {
 			family := map[bool]string{false: "ip4", true: "ip6"}[isIPv6(front)]
@@ -113,7 +140,7 @@ func sources(listener *cloud.Listener, ipv6 bool) map[netip.Addr]bool {
 // leakedFilters finds those that no load balancer needs where they are, and repeated ones.
 func (w *world) leakedFilters() (findings []Finding) {
 	type place struct{ loadBalancerID, networkID string }
-	needed, seen := map[place]bool{}, map[filter]bool{}
+	needed := map[place]bool{}
 	for _, lb := range w.living {
 		if slices.ContainsFunc(lb.Listeners, func(l *cloud.Listener) bool { return len(l.AllowedCIDRs) > 0 }) {
 			for _, e := range w.entrances(lb) {
@@ -121,11 +148,14 @@ func (w *world) leakedFilters() (findings []Finding) {
 			}
 		}
 	}
-	for _, f := range w.filters {
-		if seen[f] || !needed[place{f.loadBalancerID, f.networkID}] {
-			findings = append(findings, Finding{Leak, f.loadBalancerID, fmt.Sprintf("filter on %s: %s", f.networkID, f.match)})
+	for _, filters := range [][]filter{w.filters, w.copies} {
+		seen := map[filter]bool{}
+		for _, f := range filters {
+			if seen[f] || !needed[place{f.loadBalancerID, f.networkID}] {
+				findings = append(findings, Finding{Leak, f.loadBalancerID, fmt.Sprintf("filter on %s: %s", f.networkID, f.match)})
+			}
+			seen[f] = true
 		}
-		seen[f] = true
 	}
 	return findings
 }

@@ -40,8 +40,8 @@ type Finding struct {
 func (f Finding) String() string { return fmt.Sprintf("%s: %s: %s", f.Kind, f.Subject, f.Text) }
 
 // Audit compares a whole cloud with the model. Its answer means something only if nothing is changing.
-func Audit(c *cloud.Cloud, features messages.Features) (findings []Finding) {
-	w := observe(c, features)
+func Audit(c *cloud.Cloud) (findings []Finding) {
+	w := observe(c)
 	for _, lb := range w.living {
 		rows := w.rows[lb.ID]
 		delete(w.rows, lb.ID)

@@ -66,28 +66,22 @@ func (w *world) rendered(lb *cloud.LoadBalancer) facts {
 // backends lists each member as often as its share of the traffic asks. It knows nothing of the
 // cap on repeats, so weights must be small.
 func (w *world) backends(lb *cloud.LoadBalancer, pool *cloud.Pool, ipv6 bool) (endpoints []string) {
-	weight := func(m *cloud.Member) int {
-		if w.features.Weights {
-			return *m.Weight
-		}
-		return 1
-	}
 	members := slices.DeleteFunc(slices.Clone(pool.Members), func(m *cloud.Member) bool {
-		return bool(m.Disabled) || isIPv6(m.Address) != ipv6 || weight(m) == 0
+		return bool(m.Disabled) || isIPv6(m.Address) != ipv6 || *m.Weight == 0
 	})
 	primaryUp := slices.ContainsFunc(members, func(m *cloud.Member) bool {
 		return !m.Backup && w.memberStatus(lb, pool, m) != messages.Down
 	})
-	if w.features.BackupMembers && primaryUp {
+	if primaryUp {
 		members = slices.DeleteFunc(members, func(m *cloud.Member) bool { return m.Backup })
 	}
 	members = w.withoutFailed(lb, pool, members)
 	unit := 256
-	for slices.ContainsFunc(members, func(m *cloud.Member) bool { return weight(m)%unit != 0 }) {
+	for slices.ContainsFunc(members, func(m *cloud.Member) bool { return *m.Weight%unit != 0 }) {
 		unit--
 	}
 	for _, m := range members {
-		endpoints = append(endpoints, slices.Repeat([]string{endpoint(m.Address, m.Port)}, weight(m)/unit)...)
+		endpoints = append(endpoints, slices.Repeat([]string{endpoint(m.Address, m.Port)}, *m.Weight/unit)...)
 	}
 	return endpoints
 }

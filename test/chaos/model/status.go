@@ -59,7 +59,7 @@ func (w *world) memberStatus(lb *cloud.LoadBalancer, pool *cloud.Pool, member *c
 	switch {
 	case !monitored(pool):
 		return messages.NoMonitor
-	case w.features.Weights && *member.Weight == 0:
+	case *member.Weight == 0:
 		return messages.Draining
 	case port.ID == "", failing, !unused && !isSCTP(pool) && (w.off[port.ID] || w.silent[port.ID]):
 		return messages.Down

@@ -13,25 +13,24 @@ import (
 
 // world is one look at a cloud.
 type world struct {
-	neutron  *cloud.Neutron
-	features messages.Features
-	living   []*cloud.LoadBalancer
-	ports    []cloud.Port
-	rows     map[string][]cloud.Balancer // by name
-	helpers  map[string][]cloud.Balancer // auxiliary rows, by load balancer
+	neutron *cloud.Neutron
+	living  []*cloud.LoadBalancer
+	ports   []cloud.Port
+	rows    map[string][]cloud.Balancer // by name
+	helpers map[string][]cloud.Balancer // auxiliary rows, by load balancer
 	// off and silent hold the ports that are down, and those on a chassis that does not answer.
-	off, silent map[string]bool
-	failing     map[probe]bool // has every backend that OVN has a result for
-	filters     []filter
-	nat         []cloud.Row
+	off, silent     map[string]bool
+	failing         map[probe]bool // has every backend that OVN has a result for
+	filters, copies []filter
+	nat             []cloud.Row
 }
 
 type probe struct{ portID, address, port, protocol string }
 
-func observe(c *cloud.Cloud, features messages.Features) *world {
+func observe(c *cloud.Cloud) *world {
 	w := &world{
-		neutron: c.Neutron, features: features, ports: c.Neutron.Ports(func(cloud.Port) bool { return true }),
-		rows: map[string][]cloud.Balancer{}, failing: map[probe]bool{}, filters: readFilters(c), nat: c.NB.Select("NAT"),
+		neutron: c.Neutron, ports: c.Neutron.Ports(func(cloud.Port) bool { return true }),
+		rows: map[string][]cloud.Balancer{}, failing: map[probe]bool{}, filters: readFilters(c), copies: readCopies(c), nat: c.NB.Select("NAT"),
 		helpers: map[string][]cloud.Balancer{},
 	}
 	for _, lb := range c.Octavia.LoadBalancers() {

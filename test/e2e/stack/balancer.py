@@ -82,6 +82,10 @@ class Balancer:
         statement = "select provisioning_status from load_balancer where id = %(id)s"
         return query(statement, id=self.id) != [("DELETED",)]
 
+    def operating_status(self):
+        statement = "select operating_status from load_balancer where id = %(id)s"
+        return query(statement, id=self.id)[0][0]
+
     def unsettled(self):
         return query(_UNSETTLED, id=self.id)
 
@@ -122,6 +126,9 @@ class Balancer:
 
     def pool(self, port, protocol=None):
         return f"pools/{self._listener(port, protocol)['default_pool_id']}"
+
+    def monitor_id(self, port):
+        return self.api.get(self.pool(port))["healthmonitor_id"]
 
     def member(self, port, name, protocol=None):
         members = f"{self.pool(port, protocol)}/members"

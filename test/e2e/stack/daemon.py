@@ -7,7 +7,6 @@ from .waiting import eventually
 
 # The grace period is short, but far longer than any call to the lab's Octavia.
 _OPTIONS = {
-    "features": "allowed_cidrs, weights, backup_members, failover, round_robin",
     "sweep_interval": 2,
     "pending_grace": 10,
     "settle_time": 1,
@@ -55,6 +54,10 @@ def command(*arguments, status=0):
 
 def get(route):
     return _curl(route, seconds=60, check=True).stdout
+
+
+def holds_removals():
+    return b"ovnlb_removals_held 1" in get("metrics")
 
 
 def _is_ready():

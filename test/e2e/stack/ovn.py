@@ -70,6 +70,12 @@ def fronts(balancer_id):
     return {front for row in _rows(balancer_id) for front, _ in row["vips"][1]}
 
 
+def unconfirmed():
+    """The load balancers whose rows hold something that Octavia may have rolled back."""
+    found = _select("Load_Balancer", "name", "!=", "")
+    return [row["name"] for row in found if "ovnlb:unconfirmed" in dict(row["external_ids"][1])]
+
+
 def filters(balancer_id):
     owner = ["map", [["ovnlb:load_balancer", balancer_id]]]
     return [row["_uuid"][1] for row in _select("ACL", "external_ids", "includes", owner)]

@@ -13,20 +13,22 @@ import (
 // Cloud is a small topology: subnets a and a6 on network A and b on B, behind router R with a
 // gateway on the provider network P; and c on C, behind router S. Hosts .11 to .14 have ports.
 type Cloud struct {
-	StrictVLAN string
-	Routing    []observed.RouterPort
-	Ports      map[locate.Site]observed.Port
-	Sources    map[string]netip.Addr
-	Probes     map[string]observed.Probe // by endpoint
-	NATs       map[string][]string
-	Hosts      map[string]observed.Host // by port id
-	Agents     map[string][]messages.AgentResult
-	Deployed   observed.Deployment
-	rights     observed.Rights
-	IPv6Hashed bool
-	Rollback   bool
-	hostsMuted bool
-	ownersWork bool
+	StrictVLAN   string
+	Routing      []observed.RouterPort
+	Ports        map[locate.Site]observed.Port
+	Sources      map[string]netip.Addr
+	Probes       map[string]observed.Probe // by endpoint
+	NATs         map[string][]string
+	Hosts        map[string]observed.Host // by port id
+	Agents       map[string][]messages.AgentResult
+	Groups       map[string]observed.SecurityGroups // by port id
+	GroupsUnread bool
+	Deployed     observed.Deployment
+	rights       observed.Rights
+	IPv6Hashed   bool
+	Rollback     bool
+	hostsMuted   bool
+	ownersWork   bool
 }
 
 var (
@@ -53,7 +55,7 @@ func Interface(router, subnetID string) observed.RouterPort {
 	return observed.RouterPort{
 		Router: "neutron-" + router, PortID: router + "-" + subnetID, NetworkID: subnet.NetworkID,
 		Prefixes: []netip.Prefix{subnet.Prefix}, SubnetIDs: []string{subnetID},
-		Addresses: []netip.Addr{Address(subnetID, 1)},
+		Addresses: []netip.Addr{Address(subnetID, 1)}, PeerRow: "row-" + router + "-" + subnetID,
 	}
 }
 
@@ -116,6 +118,10 @@ func (c *Cloud) PortAt(id string, address netip.Addr) (observed.Port, bool) {
 func (c *Cloud) ProbeSource(id string, _ messages.Subnet) (netip.Addr, bool) {
 	source, ok := c.Sources[id]
 	return source, ok
+}
+
+func (c *Cloud) SecurityGroups(id string) (observed.SecurityGroups, bool) {
+	return c.Groups[id], !c.GroupsUnread
 }
 
 func (c *Cloud) AgentResults(id string) []messages.AgentResult { return c.Agents[id] }

@@ -57,5 +57,3 @@ func Filtered() messages.LoadBalancer {
 	lb.Listeners[0].AllowedCIDRs = []netip.Prefix{CIDR("64.0.0.0/2")}
 	return lb
 }
-
-var Plain messages.Features

@@ -16,14 +16,13 @@ import (
 // Rig plays the actor and the database for one load balancer.
 type Rig struct {
 	*Cloud
-	Features messages.Features
-	State    stored.State
-	Tree     messages.Tree
-	serial   int
+	State  stored.State
+	Tree   messages.Tree
+	serial int
 }
 
 func (r *Rig) World() observed.World {
-	return observed.World{Facts: r.Cloud, Features: r.Features, Judge: true}
+	return observed.World{Facts: r.Cloud, Judge: true}
 }
 func (r *Rig) Stored() stored.Stored { return stored.Decode("lb", r.State.Rows) }
 
@@ -43,7 +42,7 @@ func (r *Rig) Store(goal lb.Goal) lb.Plan {
 			*uuid = fmt.Sprint("uuid-", r.serial)
 		}
 	}
-	r.State, r.Tree = stored.State{ID: "lb", Rows: slices.Clone(goal.Rows), Filters: goal.Filters}, goal.Tree
+	r.State, r.Tree = stored.State{ID: "lb", Rows: slices.Clone(goal.Rows), Filters: goal.Filters, Groups: goal.Groups}, goal.Tree
 	r.State.Auxiliary = slices.Clone(goal.Auxiliary)
 	for _, rows := range [][]stored.Row{r.State.Rows, r.State.Auxiliary} {
 		for i := range rows {
@@ -68,8 +67,8 @@ func (r *Rig) Status(kind messages.Kind, id string) messages.Operating {
 	return r.Tree[messages.Object{Kind: kind, ID: id}]
 }
 
-func Create(lb messages.LoadBalancer, features messages.Features) *Rig {
-	r := &Rig{Cloud: NewCloud(), Features: features}
+func Create(lb messages.LoadBalancer) *Rig {
+	r := &Rig{Cloud: NewCloud()}
 	r.Apply(Creation(lb))
 	return r
 }

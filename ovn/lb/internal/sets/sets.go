@@ -13,7 +13,7 @@ func Sorted(items []string) []string {
 }
 
 // Without returns the items that are not among the others.
-func Without(items, others []string) (rest []string) {
+func Without[T comparable](items, others []T) (rest []T) {
 	for _, item := range items {
 		if !slices.Contains(others, item) {
 			rest = append(rest, item)

@@ -1,4 +1,4 @@
-package explain
+package paths
 
 import (
 	"net/netip"
@@ -7,17 +7,11 @@ import (
 	"strings"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/observed"
 )
 
-// Rule is an ACL on the packets that are delivered to a port.
-type Rule struct {
-	Priority int
-	Match    string
-	Action   string
-}
-
-// AddressSets names the sets of addresses that the rule refers to, leaving out those of port groups.
-func (r Rule) AddressSets() (names []string) {
+// AddressSets names the sets of addresses that a rule refers to, leaving out those of port groups.
+func AddressSets(r observed.Rule) (names []string) {
 	for field := range strings.FieldsSeq(r.Match) {
 		if name, ok := strings.CutPrefix(field, "$"); ok && !strings.HasPrefix(name, portGroupPrefix) {
 			names = append(names, name)
@@ -28,11 +22,11 @@ func (r Rule) AddressSets() (names []string) {
 
 const portGroupPrefix = "pg_"
 
-// sources are the clients that a match applies to.
-type sources struct {
-	prefixes []netip.Prefix
-	// groups are security groups, whose ports it applies to.
-	groups []string
+// Sources are the clients that a match applies to.
+type Sources struct {
+	Prefixes []netip.Prefix
+	// Groups are security groups, whose ports it applies to.
+	Groups []string
 }
 
 var protocolNumbers = map[messages.Protocol]string{messages.TCP: "6", messages.UDP: "17", messages.SCTP: "132"}
@@ -50,13 +44,14 @@ func (p packet) family() string {
 	return "ip6"
 }
 
-func everywhere(like netip.Addr) netip.Prefix { return netip.PrefixFrom(like, 0).Masked() }
+// Everywhere is the range of all addresses of one family.
+func Everywhere(like netip.Addr) netip.Prefix { return netip.PrefixFrom(like, 0).Masked() }
 
 // sourcesOf evaluates a match of the form that Neutron writes: terms joined by &&.
-func (p packet) sourcesOf(match string, sets map[string][]netip.Prefix) (from sources, understood bool) {
-	from, understood = sources{prefixes: []netip.Prefix{everywhere(p.target.Addr())}}, true
+func (p packet) sourcesOf(match string, sets map[string][]netip.Prefix) (from Sources, understood bool) {
+	from, understood = Sources{Prefixes: []netip.Prefix{Everywhere(p.target.Addr())}}, true
 	if strings.ContainsAny(match, "|(!{") {
-		return sources{}, false
+		return Sources{}, false
 	}
 	for term := range strings.SplitSeq(match, "&&") {
 		fields := strings.Fields(term)
@@ -68,24 +63,24 @@ func (p packet) sourcesOf(match string, sets map[string][]netip.Prefix) (from so
 			holds, known = p.meets(fields)
 		}
 		if known && !holds {
-			return sources{}, true
+			return Sources{}, true
 		}
 		understood = understood && known
 	}
 	return from, understood
 }
 
-func parseSources(text string, sets map[string][]netip.Prefix) (from sources, known bool) {
+func parseSources(text string, sets map[string][]netip.Prefix) (from Sources, known bool) {
 	if group, ok := strings.CutPrefix(text, "$"+portGroupPrefix); ok {
 		group = strings.TrimSuffix(strings.TrimSuffix(group, "_ip4"), "_ip6")
-		return sources{groups: []string{strings.ReplaceAll(group, "_", "-")}}, true
+		return Sources{Groups: []string{strings.ReplaceAll(group, "_", "-")}}, true
 	}
 	if name, ok := strings.CutPrefix(text, "$"); ok {
-		from.prefixes, known = sets[name]
+		from.Prefixes, known = sets[name]
 		return from, known
 	}
 	prefix, known := ParseRange(text)
-	return sources{prefixes: []netip.Prefix{prefix}}, known
+	return Sources{Prefixes: []netip.Prefix{prefix}}, known
 }
 
 // ParseRange reads an address or a prefix, as OVN writes them.
@@ -120,34 +115,47 @@ func (p packet) meets(term []string) (holds, known bool) {
 	return holds, known && err == nil && field == "dst"
 }
 
-// admission is what a port's rules make of a packet.
-type admission struct {
-	sources
-	// filtered means that the packet is dropped unless it comes from one of the sources.
-	filtered bool
-	// stateless means that some source is admitted by a rule that does not let the replies out.
-	stateless bool
-	// obscure holds the matches that could not be evaluated.
-	obscure []string
+// Admission is what a port's rules make of a packet.
+type Admission struct {
+	Sources
+	// Filtered means that the packet is dropped unless it comes from one of the sources.
+	Filtered bool
+	// Stateless means that some source is admitted by a rule that does not let the replies out.
+	Stateless bool
+	// Obscure holds the matches that could not be evaluated.
+	Obscure []string
 }
 
-func (p packet) admission(rules []Rule, sets map[string][]netip.Prefix) (a admission) {
-	floor := -1
+// Admit says who may open a connection to a target behind these groups.
+func Admit(groups observed.SecurityGroups, protocol messages.Protocol, target netip.AddrPort) (a Admission) {
+	p, rules, sets, floor := packet{protocol, target}, groups.Rules, groups.AddressSets, -1
 	for _, rule := range rules {
 		from, understood := p.sourcesOf(rule.Match, sets)
 		if !understood {
-			a.obscure = append(a.obscure, rule.Match)
-		} else if rule.drops() && slices.Contains(from.prefixes, everywhere(p.target.Addr())) {
-			a.filtered, floor = true, max(floor, rule.Priority)
+			a.Obscure = append(a.Obscure, rule.Match)
+		} else if drops(rule) && slices.Contains(from.Prefixes, Everywhere(p.target.Addr())) {
+			a.Filtered, floor = true, max(floor, rule.Priority)
 		}
 	}
 	for _, rule := range rules {
-		if from, understood := p.sourcesOf(rule.Match, sets); understood && !rule.drops() && rule.Priority > floor {
-			a.prefixes, a.groups = append(a.prefixes, from.prefixes...), append(a.groups, from.groups...)
-			a.stateless = a.stateless || rule.Action == "allow-stateless" && len(from.prefixes)+len(from.groups) > 0
+		if from, understood := p.sourcesOf(rule.Match, sets); understood && !drops(rule) && rule.Priority > floor {
+			a.Prefixes, a.Groups = append(a.Prefixes, from.Prefixes...), append(a.Groups, from.Groups...)
+			a.Stateless = a.Stateless || rule.Action == "allow-stateless" && len(from.Prefixes)+len(from.Groups) > 0
 		}
 	}
 	return a
 }
 
-func (r Rule) drops() bool { return r.Action == "drop" || r.Action == "reject" }
+func drops(r observed.Rule) bool { return r.Action == "drop" || r.Action == "reject" }
+
+func (s Sources) String() string {
+	var parts []string
+	for _, prefix := range s.Prefixes {
+		parts = append(parts, prefix.String())
+	}
+	for _, group := range s.Groups {
+		parts = append(parts, "the ports of group "+group)
+	}
+	slices.Sort(parts)
+	return strings.Join(slices.Compact(parts), ", ")
+}

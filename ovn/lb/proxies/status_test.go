@@ -1,0 +1,82 @@
+package proxies_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"ovnlb/messages"
+	. "ovnlb/ovn/lb/internal/lbtest"
+	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
+)
+
+func listenerStatus(r *Rig) messages.Operating {
+	r.Wake()
+	return r.Status(messages.KindListener, "l")
+}
+
+func TestOfTwoProxiesThatBlameEachOtherTheOneThatReachesAnotherHostServes(t *testing.T) {
+	r := OverHTTP()
+	x, y := r.Deployed.Proxies[0], r.Deployed.Proxies[1]
+	for port, host := range map[string]string{"vm-a-13": "x", "vm-a-14": "y", "vm-a-11": "y", "vm-b-11": "z"} {
+		r.Hosts[port] = observed.Host{Name: host}
+	}
+	x.State.Peers, y.State.Peers = map[string]bool{y.ID(): false}, map[string]bool{x.ID(): false}
+	y.State.Witnesses = []string{"m1"}
+
+	assert.Equal(t, messages.Degraded, listenerStatus(r), "a member on its own host proves nothing")
+	assert.Equal(t, viaBoth, proxyBackends(r))
+
+	x.State.Witnesses = []string{"m2"}
+	assert.Equal(t, messages.Online, listenerStatus(r))
+	assert.Equal(t, viaX, proxyBackends(r))
+}
+
+func TestAMemberThatOnlyACutOffProxyReachesIsInError(t *testing.T) {
+	r := monitoredOverHTTP()
+	x, y := r.Deployed.Proxies[0], r.Deployed.Proxies[1]
+	x.State.Peers = map[string]bool{y.ID(): false}
+	proxiesSay(r, "m1", misses, reaches)
+	assert.Equal(t, messages.Down, r.Status(messages.KindMember, "m1"))
+}
+
+func TestAListenerAtItsLimitIsDegraded(t *testing.T) {
+	r := OverHTTP()
+	r.Deployed.Proxies[0].State.Full = []string{"l"}
+	assert.Equal(t, messages.Degraded, listenerStatus(r))
+	r.Deployed.Proxies[0].State.Full = nil
+	assert.Equal(t, messages.Online, listenerStatus(r))
+}
+
+func TestAChangeThatNoProxyHasHeardOfShows(t *testing.T) {
+	r := OverHTTP()
+	r.Deployed.Proxies[0].State, r.Deployed.Proxies[1].State = nil, nil
+	assert.Equal(t, messages.Online, listenerStatus(r))
+	r.Apply(MemberRequest(messages.Delete, "p", Member("m1", "a", 11)))
+	assert.Equal(t, messages.Degraded, listenerStatus(r))
+}
+
+func TestASilentOVNControllerFailsNothingThatAgentsVouchFor(t *testing.T) {
+	r := monitoredOverHTTP()
+	for _, port := range []string{"vm-a-11", "vm-a-13", "vm-a-14"} {
+		r.Hosts[port] = observed.Host{Name: "stalled", State: observed.HostSilent}
+	}
+	proxiesSay(r, "m1", reaches, reaches)
+	assert.Equal(t, messages.Online, listenerStatus(r))
+
+	r.Deployed.Proxies[0].State, r.Deployed.Proxies[1].State = nil, nil
+	assert.Equal(t, messages.Down, listenerStatus(r))
+}
+
+func TestAProxyIsNotServingWithoutItsCertificateOrItsProcess(t *testing.T) {
+	r := OverHTTP()
+	r.Deployed.Proxies[0].State.Rejected = []messages.Rejection{{Object: messages.Object{ID: "l"}, AwaitsSecret: true}}
+	r.Deployed.Proxies[1].State = nil
+	r.Probes["10.0.1.14:80"] = observed.Probe{Status: messages.Down}
+	r.Wake()
+
+	stored := r.Stored()
+	assert.Equal(t, proxies.Incomplete, proxies.ConditionOf(stored.Intent.Registered[0], stored.Health))
+	assert.Equal(t, proxies.Stopped, proxies.ConditionOf(stored.Intent.Registered[1], stored.Health))
+}
