@@ -104,6 +104,9 @@ func (d *dispatcher) take(order messages.AgentOrder) {
 		delete(d.told, sent.ProxyID) // The proxy may have lost the very secrets of its last order.
 		d.tell(sent.ProxyID)
 	}
+	if order.Announce != nil {
+		d.wiring.Send(*order.Announce)
+	}
 	for _, receipt := range order.Receipts {
 		if actor := d.proxies.Find(receipt.ProxyID); actor != nil {
 			actor.Send(receipt)

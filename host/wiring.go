@@ -46,9 +46,10 @@ type wiring struct {
 	reports *reports.Reports
 
 	// These are by port. idle has those that are reported as held, although this run has no order for them.
-	orders map[string]portOrder
-	idle   map[string]bool
-	ports  map[string]*wiredPort
+	orders        map[string]portOrder
+	idle          map[string]bool
+	ports         map[string]*wiredPort
+	announcements map[string]*announcement
 }
 
 type wiredPort struct {
@@ -69,6 +70,7 @@ func (p *wiredPort) warmingUp() bool {
 // producer keeps the state across a crash, since the dispatcher does not repeat its orders.
 func (w *wiring) producer() supervisor.Producer {
 	w.orders, w.idle, w.ports = map[string]portOrder{}, map[string]bool{}, map[string]*wiredPort{}
+	w.announcements = map[string]*announcement{}
 	return func(self *supervisor.Ref) supervisor.Actor {
 		w.self = self
 		return w
@@ -83,6 +85,9 @@ func (w *wiring) Receive(message any) {
 		}
 	case portOrder:
 		w.orders[message.portID] = message
+		w.self.Nudge(rewire{})
+	case messages.Announcement:
+		w.announcements[message.PortID] = &announcement{Announcement: message, orderedAt: time.Now()}
 		w.self.Nudge(rewire{})
 	case rewire, switchChanged, supervisor.Tick:
 		w.work()
@@ -110,7 +115,8 @@ func (w *wiring) work() {
 
 // round goes on past a port that fails, and returns the first failure.
 func (w *wiring) round(interfaces map[string]vswitch.Interface) (waiting bool, err error) {
-	err = w.reportIdlePorts(interfaces)
+	w.announce(interfaces)
+	waiting, err = len(w.announcements) > 0, w.reportIdlePorts(interfaces)
 	for _, id := range slices.Sorted(maps.Keys(w.orders)) {
 		probes := w.orders[id].probes
 		if len(probes) == 0 {
@@ -231,6 +237,7 @@ func (w *wiring) remove(portID string) error {
 		port.space.Close()
 		delete(w.ports, portID)
 	}
+	delete(w.announcements, portID)
 	device := w.deviceName(portID)
 	err := errors.Join(w.vswitch.Unplug(device), namespace.RemoveDevice(device))
 	if err == nil {

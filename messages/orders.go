@@ -1,5 +1,7 @@
 package messages
 
+import "net/netip"
+
 // AgentOrder is what a daemon sends to a host agent. It asks for one thing at most, and one that asks for
 // nothing shows that the daemon is alive.
 type AgentOrder struct {
@@ -12,6 +14,15 @@ type AgentOrder struct {
 	Remove   *WorkID       `json:"remove,omitzero"`
 	Secrets  *ProxySecrets `json:"secrets,omitzero"`
 	Receipts []Receipt     `json:"receipts,omitempty"`
+	Announce *Announcement `json:"announce,omitzero"`
+}
+
+// Announcement has an agent tell a subnet the MAC address of an address that OVN answers for. The agent does so through a
+// switch port that exists for just that, and which it then holds as an idle port.
+type Announcement struct {
+	PortID  string     `json:"port"`
+	Address netip.Addr `json:"address"`
+	MAC     string     `json:"mac"`
 }
 
 // Position places an order among all those that an agent gets, from every daemon. The agent ignores an

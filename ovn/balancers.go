@@ -150,6 +150,7 @@ func (u *update) settleBalancers() {
 		rows := u.rowsOf(b.rowIDs)
 		was := b.stored
 		u.redecode(id, b, rows)
+		u.noteNewVIPs(b.stored, was)
 		if len(u.centralised) > 0 && (was.Exposed != b.stored.Exposed || lostMember(was, b.stored)) {
 			u.notice.NAT = true
 		}

@@ -40,7 +40,7 @@ var northboundTables = []ovsdb.Table{
 	{Name: tableSwitch, Columns: []string{"name", "ports", "load_balancer", "acls", "external_ids"}},
 	{Name: tablePort, Columns: []string{"name", "type", "addresses", "enabled", "up", "external_ids"}},
 	{Name: tableRouter, Columns: []string{"name", "ports", "load_balancer"}},
-	{Name: tableRouterPort, Columns: []string{"name", "networks", "gateway_chassis", "ha_chassis_group", "external_ids"}},
+	{Name: tableRouterPort, Columns: []string{"name", "mac", "networks", "gateway_chassis", "ha_chassis_group", "external_ids"}},
 	{
 		Name: tableNAT, Columns: []string{"logical_port", "external_mac", "external_ids"},
 		Where: []ovsdb.Condition{ovsdb.Equal("type", "dnat_and_snat")},
@@ -84,6 +84,7 @@ type northbound struct {
 	agentPorts agentPorts
 	localnets  map[rowID]bool
 	classes    map[portClass]*portClass
+	vacated    vacancies
 
 	routerPorts          map[string]*routerPort
 	routerPortsByName    map[string]string
@@ -146,6 +147,8 @@ type update struct {
 	natPorts      []string
 	touched       []touch
 	class         portClass // of the port that is being patched
+
+	newVIPs, newProbeSources []location
 }
 
 type touch struct {
@@ -185,6 +188,7 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 	u.settleBalancers()
 	u.settleTopology()
 	u.settleNATs()
+	u.settleReuse()
 	for _, t := range u.touched {
 		for _, id := range n.interestedIn(t.interest) {
 			u.wake(id, t.cause)

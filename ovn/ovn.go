@@ -34,6 +34,8 @@ type Notice struct {
 	Agents bool
 	// ProberSubnets lists those in which a prober's port has changed.
 	ProberSubnets []string
+	// Reused lists the addresses that need an announcement.
+	Reused []ReusedAddress
 
 	// rowsOnly means that nothing but load balancers' rows and checks changed.
 	rowsOnly bool
@@ -178,7 +180,7 @@ func (r northReplica) Load(changes ovsdb.Changes) error {
 		return err
 	}
 	return r.write(func() (Notice, error) {
-		r.north = fresh
+		fresh.vacated, r.north = r.north.vacated, fresh
 		return Notice{}, nil
 	})
 }

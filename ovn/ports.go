@@ -3,6 +3,7 @@ package ovn
 import (
 	"bytes"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"ovnlb/messages"
@@ -108,6 +109,13 @@ func (u *update) port(c *ovsdb.Change) {
 	p.portClass = u.share(u.class)
 	if old.id != "" {
 		u.unlistPort(p, &old)
+		if c.Deleted || old.cidrs != p.cidrs {
+			for where := range old.fixedIPs {
+				u.vacated.add(where)
+			}
+		}
+	} else if _, probes := messages.ProbePortOf(p.label, p.owner); probes && u.announce {
+		u.newProbeSources = slices.AppendSeq(u.newProbeSources, p.fixedIPs)
 	}
 	if localnet := p.kind == "localnet" && !c.Deleted; localnet != u.localnets[row] {
 		u.localnetMoved = true

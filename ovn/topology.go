@@ -33,7 +33,7 @@ type routerPort struct {
 	name, switchName, externalGateway string
 	subnetIDs                         string // between spaces
 	networks, chassis                 []string
-	chassisGroup                      string
+	chassisGroup, mac                 string
 }
 
 func (u *update) datapath(c *ovsdb.Change) {
@@ -108,6 +108,8 @@ func (u *update) routerPort(c *ovsdb.Change) {
 		switch column {
 		case "name":
 			p.name = c.String()
+		case "mac":
+			p.mac = c.String()
 		case "networks":
 			p.networks = c.PatchSet(p.networks)
 		case "gateway_chassis":
@@ -253,7 +255,7 @@ func (n *northbound) routerPortsLike(port observed.RouterPort) index[string, *ob
 }
 
 func (u *update) describe(router *datapath, p *routerPort) observed.RouterPort {
-	port := observed.RouterPort{Router: router.name, NetworkID: observed.NetworkOf(p.switchName)}
+	port := observed.RouterPort{Router: router.name, MAC: p.mac, NetworkID: observed.NetworkOf(p.switchName)}
 	if id, ok := strings.CutPrefix(p.name, routerPortPrefix); ok {
 		port.PortID = id
 	}

@@ -6,6 +6,7 @@
 //	link         one for each agent: its connection, whether it is live, and what it holds
 //	term         begins a term when this daemon gains the lock
 //	placer       makes and deletes the Neutron ports of proxies and probers
+//	announcer    has reused addresses announced
 //	secrets      holds and fetches the certificates and keys that proxies lack
 //	statistics   adds up the proxies' traffic, and sends it to Octavia
 package agents
@@ -17,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ovnlb/actors/agents/announcer"
 	"ovnlb/actors/agents/link"
 	"ovnlb/actors/agents/listener"
 	"ovnlb/actors/agents/placer"
@@ -31,6 +33,7 @@ import (
 
 // OVN is the cache of both databases.
 type OVN interface {
+	announcer.OVN
 	placer.OVN
 	term.OVN
 	SetDrained(host string, drained bool) error
@@ -75,9 +78,9 @@ type Agents struct {
 	started time.Time
 	wakeAll func()
 
-	links                 *supervisor.Directory
-	placer, secrets, term *supervisor.Ref
-	singletons            []*supervisor.Ref
+	links                            *supervisor.Directory
+	announcer, placer, secrets, term *supervisor.Ref
+	singletons                       []*supervisor.Ref
 
 	roster        roster.Roster
 	listening     atomic.Pointer[listener.Status]
@@ -112,6 +115,7 @@ func (a *Agents) Start(s *supervisor.Supervisor, services Services) {
 		OVN: services.OVN, Neutron: services.Neutron, Octavia: services.Agent, Rights: services.Rights, Roster: &a.roster,
 		Publish: func(problems placer.Problems) { a.placeProblems.Store(&problems) },
 	}.Produce)
+	a.announcer = spawn("announcer", announcer.Environment{OVN: services.OVN, Roster: &a.roster, Links: a.links}.Produce)
 	env.Links, env.Secrets = a.links, a.secrets
 	env.Statistics = spawn("statistics", statistics.Environment{
 		OVN: services.OVN, Agent: services.Agent, API: services.API, Roster: &a.roster, Links: a.links,
@@ -144,6 +148,10 @@ func (a *Agents) Notify(notice ovn.Notice) {
 	}
 	if notice.Everything {
 		a.placer.Nudge(messages.RoleChanged{})
+		a.announcer.Nudge(messages.RoleChanged{})
+	}
+	for _, reused := range notice.Reused {
+		a.announcer.Send(reused)
 	}
 	if a.term != nil && (notice.Everything || notice.Agents) {
 		a.term.Nudge(term.Check{})

@@ -35,7 +35,7 @@ func TestSilentAgentsShowInTheCommandsAndFireAlerts(t *testing.T) {
 	}
 
 	s.until(func() bool { return strings.Contains(s.succeed("agents"), "No agent reports on 1 of 1 members") })
-	samples := s.completeScrape(s.Host, "one")
+	samples := s.completeScrape()
 	s.assertAlerts(samples, samples, "OvnlbMembersUnprobed", "OvnlbHostAgentSilent")
 	report, status := s.run("doctor", "--strict")
 	assert.Contains(t, report, "the agent on net1 is silent")
@@ -64,7 +64,7 @@ func TestProxiesShowInTheCommandsAndFireAlerts(t *testing.T) {
 
 	assert.Contains(t, s.succeed("agents", "drain", "--wait", "net2"), "Proxies left on net2: 0")
 
-	samples := s.completeScrape(s.Host, "one")
+	samples := s.completeScrape()
 	s.assertAlerts(samples, samples, "OvnlbProxyMissing")
 	report, status := s.run("agents", "drain", "--wait", "net1")
 	assert.Equal(t, 1, status, report)
@@ -75,7 +75,7 @@ func TestProxiesShowInTheCommandsAndFireAlerts(t *testing.T) {
 	s.until(func() bool {
 		return regexp.MustCompile(`(?s)down .*out of memory.*1 have none`).MatchString(s.succeed("agents"))
 	})
-	samples = s.completeScrape(s.Host, "one")
+	samples = s.completeScrape()
 	s.assertAlerts(samples, samples, "OvnlbListenersUnserved")
 	assert.Contains(t, s.succeed("explain", lb.ID), "no proxy serves its listeners")
 	report, _ = s.run("doctor")

@@ -20,8 +20,8 @@ import (
 // scrape holds a daemon's samples by series, with those that Prometheus adds.
 type scrape map[string]string
 
-func scrapeOf(host *cloud.Host, instance string) scrape {
-	target := fmt.Sprintf(`job="ovnlb",instance=%q`, instance)
+func scrapeOf(host *cloud.Host) scrape {
+	const target = `job="ovnlb",instance="one"`
 	text, err := host.Send(http.MethodGet, "/metrics", nil)
 	if err != nil {
 		return scrape{"up{" + target + "}": "0"}
@@ -40,9 +40,9 @@ func scrapeOf(host *cloud.Host, instance string) scrape {
 }
 
 // completeScrape waits until the daemon has tried the other services, unless it is down.
-func (s *site) completeScrape(host *cloud.Host, instance string) (samples scrape) {
+func (s *site) completeScrape() (samples scrape) {
 	s.until(func() bool {
-		samples = scrapeOf(host, instance)
+		samples = scrapeOf(s.Host)
 		return len(samples) == 1 || strings.Contains(fmt.Sprint(samples), "ovnlb_service_up")
 	})
 	return samples
@@ -112,7 +112,7 @@ func TestEachOutageFiresAnAlertAndFailsAStrictDoctor(t *testing.T) {
 		"hosts told not to answer": {
 			func(s *site, _ *cloud.Process) {
 				s.SB.Commit(ovsdb.Insert("SB_Global", "", ovsdb.Row{"options": ovsdb.Map{"enable_chassis_nb_cfg_update": "false"}}))
-				s.until(func() bool { return scrapeOf(s.Host, "one")[`ovnlb_hosts_muted{job="ovnlb",instance="one"}`] == "1" })
+				s.until(func() bool { return scrapeOf(s.Host)[`ovnlb_hosts_muted{job="ovnlb",instance="one"}`] == "1" })
 			},
 			"warn  dead hosts: .*enable_chassis_nb_cfg_update=false", 0, []string{"OvnlbDeadHostsUnnoticed"},
 		},
@@ -133,12 +133,12 @@ func TestEachOutageFiresAnAlertAndFailsAStrictDoctor(t *testing.T) {
 			s, daemon := newMonitoredSite(t)
 			c.begin(s, daemon)
 
-			first := s.completeScrape(s.Host, "one")
+			first := s.completeScrape()
 			// A tenant tries, and then makes a mistake of their own, which must wake nobody.
 			_ = s.Driver("create_vip_port", nil, cloud.NewID(), cloud.Tenant,
 				cloud.Fields{"vip_network_id": s.home.NetworkID})
 			require.Error(t, s.Driver("validate_flavor", nil, cloud.Fields{"colour": "red"}))
-			s.assertAlerts(first, s.completeScrape(s.Host, "one"), c.alerts...)
+			s.assertAlerts(first, s.completeScrape(), c.alerts...)
 
 			report, status := s.run("doctor")
 			assert.Regexp(t, "(?m)^"+c.finding, report)

@@ -31,8 +31,9 @@ type Device struct {
 	OuterName string
 	// InnerName may be empty in a namespace that has only this device.
 	InnerName string
-	MAC       net.HardwareAddr
-	Address   netip.Prefix
+	// Without these two, the device gets a random MAC address and no IP address.
+	MAC     net.HardwareAddr
+	Address netip.Prefix
 }
 
 func (d Device) innerName() string { return cmp.Or(d.InnerName, soleDevice) }
@@ -139,7 +140,7 @@ func (d Device) configure() error {
 	// The kernel reports an unreachable neighbour to a socket through the loopback device.
 	loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}
 	err = errors.Join(stopOffloading(d.InnerName), netlink.LinkSetUp(link), netlink.LinkSetUp(loopback))
-	if err != nil {
+	if err != nil || !d.Address.IsValid() {
 		return err
 	}
 	return netlink.AddrAdd(link, &netlink.Addr{IPNet: network(d.Address), Flags: unix.IFA_F_NODAD})

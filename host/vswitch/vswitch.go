@@ -85,7 +85,10 @@ func (s *Switch) Interfaces() (map[string]Interface, error) {
 
 // Plug adds a device to the integration bridge.
 func (s *Switch) Plug(device, mac string, port Interface) error {
-	ids := ovsdb.Map{keyOwner: s.owner, "iface-id": port.PortID, "attached-mac": mac}
+	ids := ovsdb.Map{keyOwner: s.owner, "iface-id": port.PortID}
+	if mac != "" {
+		ids["attached-mac"] = mac
+	}
 	if port.ProxyID != "" {
 		ids[keyProxy] = port.ProxyID
 	}

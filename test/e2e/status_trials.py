@@ -15,7 +15,6 @@ from stack import agents, daemon, graph, hazards, lab, ovn
 from stack.balancer import Balancer, listener, monitor
 from stack.rest import neutron
 from stack.waiting import eventually
-from stack.web import Way
 
 pytestmark = pytest.mark.usefixtures("host_agents")
 SEED = int(os.environ.get("SEED") or 1)

@@ -71,4 +71,5 @@ def test_member_whose_addresses_ovn_does_not_know_gets_traffic(cloud, make):
     balancer = make.balancer(cloud.front, listener(80, members, monitored=True))
 
     served_by("web1 unsecured", cloud.near, balancer.vip)
-    assert set(balancer.health(80).values()) == {"ONLINE"}
+    expected = {"pool": "ONLINE", "web1": "ONLINE", "unsecured": "NO_MONITOR"}
+    eventually(lambda: balancer.health(80), expected)

@@ -98,6 +98,8 @@ func (l *link) Receive(message any) {
 		l.passOnSecrets(message)
 	case statistics.Counted:
 		l.outbox.add(messages.AgentOrder{Receipts: message})
+	case messages.Announcement:
+		l.outbox.add(messages.AgentOrder{Announce: &message})
 	case TermChanged:
 		l.readTerm()
 	case written, supervisor.Tick:

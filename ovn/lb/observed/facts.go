@@ -57,6 +57,7 @@ type RouterPort struct {
 	PortID string
 	// PeerRow identifies the port's row on the switch, which is another after the port has been made again.
 	PeerRow   string
+	MAC       string
 	NetworkID string
 	ProjectID string
 	Prefixes  []netip.Prefix
