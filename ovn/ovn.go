@@ -144,6 +144,12 @@ type Lock interface {
 // Locks returns the two locks, for a daemon that may have to give them up.
 func (d *Databases) Locks() (north, south Lock) { return d.nb, d.sb }
 
+// TakeTurn calls begin once no other daemon has the turn of that name, and keeps it until the context ends. Without
+// a connection to the Northbound database, it does not wait.
+func (d *Databases) TakeTurn(ctx context.Context, name string, begin func()) {
+	d.nb.TakeTurn(ctx, name, begin)
+}
+
 // Read shows one consistent moment of the cache. Updates wait meanwhile, so read must do no I/O.
 // While a database is not connected, the view shows it as it last was.
 func (d *Databases) Read(read func(View)) {

@@ -51,6 +51,7 @@ type balancer struct {
 	// projectID is empty until it is needed. slots has the limiters that are held or waited for.
 	projectID string
 	slots     map[protocol.Slot]*supervisor.Limiter
+	turn      *turn
 	// awaited is the VIP's network, while a comparison waits for its switch.
 	awaited string
 
@@ -120,6 +121,10 @@ func (b *balancer) Receive(message any) {
 		b.step(protocol.SyncAbandoned(m))
 	case supervisor.Granted:
 		b.granted(m.Limiter)
+	case *turn:
+		b.turnCame(m)
+	case supervisor.TaskEnded[*turn]:
+		crash = m.Panic
 	case supervisor.Tick:
 		b.step(protocol.Tick{})
 	case reporter.Delivered:

@@ -54,6 +54,7 @@ type OVN interface {
 	Read(func(ovn.View))
 	Commit(lb.Plan) error
 	Refresh() error
+	TakeTurn(ctx context.Context, name string, begin func())
 	SetAgentWork(loadBalancerID string, work ovn.AgentWork)
 }
 

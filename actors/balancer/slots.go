@@ -9,11 +9,13 @@ import (
 	"ovnlb/ovn"
 )
 
+const deletionLines = 256
+
 // Limiters size the work that a daemon's balancers may do at once.
 type Limiters struct {
 	bySlot map[protocol.Slot]*supervisor.Limiter
 	// Projects share these by a hash of their ids, so that their number costs no memory.
-	deletions [256]*supervisor.Limiter
+	deletions [deletionLines]*supervisor.Limiter
 }
 
 func NewLimiters() *Limiters {
@@ -36,18 +38,25 @@ func NewLimiters() *Limiters {
 
 func (l *Limiters) of(slot protocol.Slot, projectID string) *supervisor.Limiter {
 	if slot == protocol.DeletionSlot {
-		return l.deletions[int(crc32.ChecksumIEEE([]byte(projectID)))%len(l.deletions)]
+		return l.deletions[deletionLine(projectID)]
 	}
 	return l.bySlot[slot]
+}
+
+func deletionLine(projectID string) uint32 {
+	return crc32.ChecksumIEEE([]byte(projectID)) % deletionLines
 }
 
 func (b *balancer) acquire(slot protocol.Slot) bool {
 	limiter := b.env.Limiters.of(slot, b.projectID)
 	b.slots = with(b.slots, slot, limiter)
-	return limiter.Acquire(b.self)
+	return limiter.Acquire(b.self) && b.mayUse(slot)
 }
 
 func (b *balancer) release(slot protocol.Slot) {
+	if slot == protocol.DeletionSlot {
+		b.endTurn()
+	}
 	b.slots[slot].Release(b.self)
 	if delete(b.slots, slot); len(b.slots) == 0 {
 		b.slots = nil
@@ -56,11 +65,19 @@ func (b *balancer) release(slot protocol.Slot) {
 
 func (b *balancer) granted(limiter *supervisor.Limiter) {
 	for slot, own := range b.slots {
-		if own == limiter {
+		if own == limiter && b.mayUse(slot) {
 			b.step(protocol.Granted{Slot: slot})
 			return
 		}
 	}
+}
+
+// mayUse takes a slot that this daemon has granted. For a deletion, the other daemons have yet to agree.
+func (b *balancer) mayUse(slot protocol.Slot) bool {
+	if slot == protocol.DeletionSlot {
+		b.requestTurn()
+	}
+	return slot != protocol.DeletionSlot
 }
 
 // learnProject must come before a deletion, which takes the VIP port away.

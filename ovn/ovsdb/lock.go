@@ -1,7 +1,6 @@
 package ovsdb
 
 import (
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -43,11 +42,7 @@ func (s *session) lock() error {
 	s.requested = true
 	// The reader handles the answer, so that it cannot overtake a notification that follows it.
 	return s.callInOrder("lock", []any{s.client.config.Lock}, func(result jsontext.Value) {
-		var reply struct {
-			Locked bool `json:"locked"`
-		}
-		_ = json.Unmarshal(result, &reply) // a refusal is not a lock
-		s.client.update(func(state *State) { state.Locked = reply.Locked })
+		s.client.update(func(state *State) { state.Locked = isLocked(result) })
 	})
 }
 

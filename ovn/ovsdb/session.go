@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -29,6 +30,7 @@ type session struct {
 	// requested means that the server has the session down as holding the lock, or waiting for it.
 	requested bool
 	resumed   bool
+	turnLocks sync.Map // of *turnLock, by name
 }
 
 // serverState is our database's row in the _Server database.
@@ -191,7 +193,14 @@ func (s *session) vet(changes Changes) error {
 func (s *session) notify(method string, params *jsontext.Decoder) error {
 	switch method {
 	case "locked", "stolen":
-		s.client.update(func(state *State) { state.Locked = method == "locked" })
+		frame := Change{in: params}
+		frame.expect('[')
+		if name := frame.String(); name == s.client.config.Lock {
+			s.client.update(func(state *State) { state.Locked = method == "locked" })
+		} else if method == "locked" {
+			s.turnLock(name).grant()
+		}
+		return frame.err
 	case "update3":
 		frame := Change{in: params}
 		frame.expect('[')
