@@ -84,7 +84,7 @@ func (r renderer) assess(pool messages.Pool, row, old stored.Row, statuses map[s
 			a.verdicts[i], statuses[member.ID] = r.memberHealth(a, i, off, row.Mappings[key] != old.Mappings[key])
 		}
 	}
-	if a.open && a.probed && !proxies.IsRelay(pool) && !r.world.RollingBack() {
+	if (a.open || pool.Proxied() && !off) && a.probed && !proxies.IsRelay(pool) && !r.world.RollingBack() {
 		a.unproven = r.holdBack(a, statuses)
 	}
 	return a

@@ -41,6 +41,18 @@ func TestAMemberThatOnlyACutOffProxyReachesIsInError(t *testing.T) {
 	assert.Equal(t, messages.Down, r.Status(messages.KindMember, "m1"))
 }
 
+func TestANewMemberIsNotOnlineBeforeAProxyHasCheckedIt(t *testing.T) {
+	r := monitoredOverHTTP()
+	proxiesSay(r, "m1", reaches, reaches)
+
+	r.Apply(MemberRequest(messages.Create, "p", Member("m3", "a", 12)))
+	r.Wake()
+	assert.Equal(t, messages.Offline, r.Status(messages.KindMember, "m3"))
+
+	proxiesSay(r, "m3", reaches, reaches)
+	assert.Equal(t, messages.Online, r.Status(messages.KindMember, "m3"))
+}
+
 func TestAListenerAtItsLimitIsDegraded(t *testing.T) {
 	r := OverHTTP()
 	r.Deployed.Proxies[0].State.Full = []string{"l"}
