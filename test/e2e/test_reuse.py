@@ -3,6 +3,7 @@
 import pytest
 from stack import agents, lab, ovn
 from stack.balancer import listener
+from stack.rest import neutron
 from stack.waiting import eventually, served_by
 
 pytestmark = pytest.mark.usefixtures("host_agents")
@@ -30,7 +31,7 @@ def vacate(network, make, version, rememberer):
     address = gone.machine.address(version)
     served_by("gone", rememberer, address, gone.port)
     lab.control("unplug", gone.machine.namespace)
-    network.tenant.neutron.delete(f"ports/{gone.machine.port['id']}")
+    neutron.delete(f"ports/{gone.machine.port['id']}")
     return address
 
 
