@@ -42,10 +42,10 @@ def test_an_upgrade_loses_no_request_and_keeps_the_proxies(cloud, make):
         # An operator who starts an agent before upgrading it is told so, and loses nothing.
         install(earlier)
         lab.control("start", "host-agent@gateway")
-        install(later)
         eventually(lambda: "different protocols" in agents.state().get("last_refusal", ""), True)
         lab.control("stop", "host-agent@gateway")
 
+        install(later)
         lab.control("start", "host-agent")
         agents.await_live(*agents.HOSTS)
         shop.change(rounds=1)
