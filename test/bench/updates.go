@@ -35,8 +35,7 @@ func (b *bench) updateRates(s *site) []row {
 	var bare []burst
 	runs := takeTurns(b, s, func() burst {
 		replay := s.record(busy) // afresh, because each update raises the rows' generation
-		s.awaitQuiet()
-		s.stopDaemon() // or it would undo the bare transactions
+		s.stopDaemon()           // or it would undo the bare transactions
 		connection := s.child()
 		commit := replay.connect(connection)
 		bare = append(bare, s.measureBurst(b.updates, func() { toggle(commit) }))
@@ -96,5 +95,6 @@ func (s *site) record(balancers []*cloud.LoadBalancer) replay {
 	s.each(len(balancers), func(i int) { s.enable(balancers[i], false) })
 	disabled := s.rowsOf(balancers)
 	s.each(len(balancers), func(i int) { s.enable(balancers[i], true) })
+	s.awaitQuiet() // The comparisons confirm the requests in the rows.
 	return replay{s.NB.Servers.Endpoints(), s.rowsOf(balancers), disabled}
 }
