@@ -97,9 +97,12 @@ def test_the_thousandth_policy_becomes_active(cloud, make, monkeypatch):
     eventually(lambda: way.outcomes(80, "/999"), {403})
 
     with timed("Octavia's API takes the last", 1000):
-        last = {"action": "REJECT", "rules": [rule("PATH", "EQUAL_TO", "/1000")]}
-        balancer.api.create("l7policies", listener_id=listener_id, **last)
+        last = balancer.api.create("l7policies", listener_id=listener_id, action="REJECT")
     with timed("it becomes ACTIVE", 1000):
+        settle(balancer)
+    with timed("Octavia's API takes its rule", 1000):
+        balancer.api.create(f"l7policies/{last['id']}/rules", **rule("PATH", "EQUAL_TO", "/1000"))
+    with timed("that becomes ACTIVE", 1000):
         settle(balancer)
 
     outcomes = [way.outcomes(80, f"/{i}") for i in (1, 1000, 1001)]
