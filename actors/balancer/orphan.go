@@ -2,7 +2,6 @@ package balancer
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
 	"ovnlb/ovn/lb/intent"
-	"ovnlb/ovn/lb/stored"
 )
 
 // leakLifetime is the age by which a running daemon has long collected the port of a refused creation.
@@ -27,13 +25,7 @@ func (t *task) planRemoval(ctx context.Context, c *comparison, d *draft) (err er
 		return nil
 	}
 	c.repair.loses = d.state.Unconfirmed()[t.id] != intent.Added
-	if c.repair.loses && d.stored.Origin == stored.Stamped {
-		// If Neutron too says that it has been deleted, a repair has overlapped the deletion and put the rows back.
-		if err = t.requireVIPPort(ctx, d.intent.VIPs[0].PortID); errors.Is(err, errVIPPortMissing) {
-			c.repair.loses, err = false, nil
-		}
-	}
-	return err
+	return nil
 }
 
 // mayHaveServed tells the VIP port of a load balancer that both databases have lost from that of a refused creation.
