@@ -78,3 +78,6 @@ func bit(set bool) float64 {
 	}
 	return 0
 }
+
+// HoldsRemovals reports whether OVN serves something that Octavia does not know, as far as this daemon has found.
+func (s *System) HoldsRemovals() bool { return s.metrics.balancers.Held.Load() > 0 }

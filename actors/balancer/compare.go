@@ -86,6 +86,9 @@ func (t *task) plan(ctx context.Context, c *comparison, e protocol.Plan) (_ prot
 		return nil, err
 	}
 	r := c.repair
+	if d.rendered && r.loses && !e.Keep {
+		c.result.Diff = append(intent.DescribeLosses(d.stored.Intent, d.intent), c.result.Diff...)
+	}
 	c.result.Diff = slices.Concat(c.result.Diff, r.plan.Describe(), describeStatuses(c.octavia.Statuses, r.statuses))
 	for _, port := range r.strayPorts {
 		c.result.Diff = append(c.result.Diff, "delete port "+port.Name)

@@ -124,6 +124,15 @@ func TestEachOutageFiresAnAlertAndFailsAStrictDoctor(t *testing.T) {
 			func(s *site, _ *cloud.Process) { s.Neutron.ShowOneProject(true) },
 			"warn  daemon's connections: it cannot use Neutron: it shows none", 1, []string{"OvnlbServiceUnusable"},
 		},
+		"Octavia emptied": {
+			func(s *site, _ *cloud.Process) {
+				s.until(func() bool { return s.Balancers()[0].ExternalIDs["ovnlb:unconfirmed"] == "" })
+				s.Octavia.Empty()
+				s.NB.Commit(ovsdb.Update("Load_Balancer", ovsdb.Is(s.Balancers()[0].UUID), ovsdb.Row{"protocol": "udp"})) // This makes it compare.
+				s.until(func() bool { return scrapeOf(s.Host)[`ovnlb_removals_held{job="ovnlb",instance="one"}`] == "1" })
+			},
+			"warn  Octavia's database: it lacks something", 0, []string{"OvnlbRemovalsHeld"},
+		},
 		"Octavia's API down": {
 			func(s *site, _ *cloud.Process) { s.Break(cloud.OctaviaAPI, cloud.ErrHangUp) },
 			"FAIL  Octavia's API: ", 1, []string{"OvnlbServiceUnusable"},

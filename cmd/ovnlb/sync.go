@@ -60,6 +60,9 @@ func printSync(out io.Writer, stream io.Reader, options messages.SyncOptions) er
 		}
 		progress := fmt.Sprintf("[%d/%d] %s %s %s", line.Done, line.Total, line.ID, line.Outcome, printable(line.Error))
 		fmt.Fprintln(out, strings.TrimSpace(progress))
+		if line.Outcome == messages.SyncOrphan && !options.RemoveOrphans {
+			fmt.Fprintln(out, "    Only --remove-orphans would do this:")
+		}
 		for _, change := range line.Diff {
 			fmt.Fprintln(out, "   ", printable(change))
 		}

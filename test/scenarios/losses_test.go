@@ -140,7 +140,7 @@ func TestARestoredOctaviaCostsNothingUntilASync(t *testing.T) {
 
 		s.awaitHeld(true)
 		assert.Equal(t, before, s.belongings())
-		assert.Contains(t, strings.Join(s.sync(cloud.Fields{"dry_run": true})[all[0].ID].Diff, "\n"), all[0].Address+":81")
+		assert.Contains(t, s.sync(cloud.Fields{"dry_run": true})[all[0].ID].Diff[0], "loses the listener on port 81")
 		s.eventually(func(t *assert.CollectT) { // The newest load balancer may be too young for an orphan at first.
 			s.sync(cloud.Fields{"remove_orphans": true})
 			assert.Equal(t, old, s.belongings())
@@ -233,4 +233,16 @@ func TestADeletionWithNoWordAndNoAPIIsNotCarriedOut(t *testing.T) {
 	mend()
 	s.finish(lb, nil)
 	assert.Empty(t, s.rows(lb))
+}
+
+func TestAnEmptyOctaviaCostsNothingEvenIfTheVIPPortIsGone(t *testing.T) {
+	s := running(t, sweeping, impatient)
+	lb := s.create(s.web())
+	s.awaitConfirmation()
+	s.Neutron.DeletePort(lb.PortID)
+
+	s.Octavia.Empty()
+
+	s.awaitHeld(true)
+	assert.Len(t, s.rows(lb), 1)
 }

@@ -35,6 +35,8 @@ type Checks struct {
 	HostsMuted bool `json:"hosts_muted,omitzero"`
 	// VLANsDropTCP means that a load balancer is on a VLAN or flat tenant network, and OVN lacks the option for that.
 	VLANsDropTCP bool `json:"vlans_drop_tcp,omitzero"`
+	// RemovalsHeld means that OVN serves something that Octavia does not know.
+	RemovalsHeld bool `json:"removals_held,omitzero"`
 	// ProviderEnabled is what Octavia's API says, and is missing if it did not answer.
 	ProviderEnabled *bool `json:"provider_enabled,omitzero"`
 	Web             Web   `json:"web"`
@@ -48,6 +50,7 @@ type checker struct {
 	agent    octavia.Agent
 	ovn      inspect.OVN
 	reloader *reloader
+	actors   interface{ HoldsRemovals() bool }
 	// fixed holds the fields that never change.
 	fixed Checks
 	tried *recent.Answer[Checks]
@@ -98,7 +101,7 @@ func textOf(err error) string {
 
 func (c *checker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	checks, _ := c.tried.Renew(r.Context()) // The problems are in the answer.
-	checks.OVN, checks.Web = c.ovn.Status(), c.reloader.web.state()
+	checks.OVN, checks.Web, checks.RemovalsHeld = c.ovn.Status(), c.reloader.web.state(), c.actors.HoldsRemovals()
 	c.ovn.Read(func(view ovn.View) {
 		checks.HostsMuted, checks.VLANsDropTCP = view.HostsMuted(), view.AnyDropsOneWayTCP()
 	})

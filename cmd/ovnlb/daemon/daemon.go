@@ -98,7 +98,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 		reloads.load = func() (*config.Config, error) { return cfg, nil }
 	}
 	checks := newChecker(checker{
-		sessions: sessions, agent: agent, ovn: databases, reloader: reloads,
+		sessions: sessions, agent: agent, ovn: databases, reloader: reloads, actors: system,
 		fixed: Checks{Version: options.Version, StateDir: stateDir},
 	})
 	registry.MustRegister(checks, routes.StatusCounts())

@@ -51,7 +51,7 @@ func checkDaemon(version string) check {
 				fmt.Sprintf("version %s is running, but this command is version %s", checks.Version, version), restart}
 		}
 		return slices.Concat([]Finding{running}, judgeDrift(checks.Drift), judgeConnections(checks),
-			judgeHosts(checks), judgeVLANs(checks), judgeWeb(checks.Web))
+			judgeRemovals(checks), judgeHosts(checks), judgeVLANs(checks), judgeWeb(checks.Web))
 	}
 }
 
@@ -98,6 +98,14 @@ func judgeConnections(checks daemon.Checks) (findings []Finding) {
 			"it can use both OVN databases, Neutron, Octavia's API and octavia-driver-agent")}
 	}
 	return findings
+}
+
+func judgeRemovals(checks daemon.Checks) []Finding {
+	if !checks.RemovalsHeld {
+		return nil
+	}
+	return []Finding{{Warn, "Octavia's database", "it lacks something that OVN serves, as after a restore",
+		"restore a newer backup, or read `ovnlb sync --dry-run` and then run a sync"}}
 }
 
 func judgeHosts(checks daemon.Checks) []Finding {
