@@ -122,7 +122,7 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.
 	switch {
 	case v.Down:
 		return v, messages.Down
-	case v.Reason == health.ReasonUnprobeable && a.probed && !off:
+	case a.probed && !off && (v.Reason == health.ReasonUnprobeable || !a.Proxied() && w.Unattended() && status != messages.Online):
 		return v, health.Unchecked
 	case off && (w.Probe.Status == "" || !r.world.Judge && status == messages.NoMonitor):
 		// OFFLINE is what Octavia is told, but stored it would mean "disabled" to the incumbent.

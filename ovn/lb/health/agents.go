@@ -53,6 +53,11 @@ func ofReachableProxies(results []messages.AgentResult, proxies []intent.Proxy) 
 	return results
 }
 
+// Unattended reports whether agents should probe the member, and none says that it does.
+func (w Witnesses) Unattended() bool {
+	return w.ByAgents && !slices.ContainsFunc(w.Agents, func(r messages.AgentResult) bool { return r.State != "" })
+}
+
 // judgeByAgents takes a member for down when every agent that has an opinion says so. Silence is no
 // opinion: with every agent silent, the member keeps the verdict that they last gave.
 func (w Witnesses) judgeByAgents(was Verdict) Verdict {

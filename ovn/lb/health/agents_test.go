@@ -70,6 +70,16 @@ func TestAMemberIsDownWhenEveryAgentWithAnOpinionSaysSo(t *testing.T) {
 	}
 }
 
+func TestAMemberThatNoAgentHasBegunToProbeIsNotOnline(t *testing.T) {
+	r := Create(checkedOverHTTP(Member("m1", "a", 11)))
+	agentsSay(r, "m1", saysSilent, saysSilent)
+	assert.Equal(t, messages.NoMonitor, r.Status(messages.KindMember, "m1"))
+
+	agentsSay(r, "m1", saysPassing, saysSilent)
+	agentsSay(r, "m1", saysSilent, saysSilent)
+	assert.Equal(t, messages.Online, r.Status(messages.KindMember, "m1"), "silence changes no verdict")
+}
+
 func TestOnlyAnAnswerRemovesAPoolsLastMember(t *testing.T) {
 	r := Create(checkedOverHTTP(Member("m", "a", 11)))
 	agentsSay(r, "m", saysUnanswered, saysUnanswered)
