@@ -111,6 +111,9 @@ type ProbePortRequest struct {
 	SubnetID string
 	// ProjectID is the load balancer's. MemberProjectID is that of a member in the subnet, if one has a port.
 	ProjectID, MemberProjectID string
+	// Address is the one that OVN has probed from so far, if it is free. ovn-controller goes on using that
+	// for the members that it already probes, and their answers must find it.
+	Address netip.Addr
 }
 
 // Project returns the one that the port belongs to. In a subnet that is only shared with the load balancer's

@@ -121,10 +121,16 @@ func (c *Client) EnsureProbePort(ctx context.Context, request messages.ProbePort
 		if err != nil {
 			return netip.Addr{}, err
 		}
-		port, err := c.create(ctx, messages.Port{
-			Name: name, NetworkID: subnet.NetworkID, ProjectID: request.Project(subnet.ownerID), DeviceID: name, DeviceOwner: messages.ProbeOwner,
-			FixedIPs: []messages.FixedIP{{SubnetID: subnetID}},
-		}, new(false))
+		create := func(address netip.Addr) (messages.Port, error) {
+			return c.create(ctx, messages.Port{
+				Name: name, NetworkID: subnet.NetworkID, ProjectID: request.Project(subnet.ownerID), DeviceID: name, DeviceOwner: messages.ProbeOwner,
+				FixedIPs: []messages.FixedIP{{SubnetID: subnetID, Address: address}},
+			}, new(false))
+		}
+		port, err := create(request.Address)
+		if request.Address.IsValid() && errors.Is(err, messages.ErrRefused) {
+			port, err = create(netip.Addr{})
+		}
 		address, ok := probeAddress(subnetID, port)
 		if err == nil && !ok {
 			err = fmt.Errorf("port %s got no address: %w", name, messages.ErrRefused)

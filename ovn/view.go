@@ -167,6 +167,20 @@ func (v View) PortAt(networkID string, address netip.Addr) (observed.Port, bool)
 	return v.public(lowest(v.north.portsAt.get(digestOf(location{networkID, address}))))
 }
 
+func (v View) AddressTaken(networkID string, address netip.Addr) bool {
+	where := location{networkID, address}
+	if len(v.north.portsAt.get(digestOf(where))) > 0 {
+		return true
+	}
+	name := observed.SwitchName(networkID)
+	for _, ports := range v.north.labelled {
+		if slices.ContainsFunc(ports, func(p *port) bool { return p.switchName == name && slices.Contains(slices.Collect(p.fixedIPs), where) }) {
+			return true
+		}
+	}
+	return false
+}
+
 func (v View) public(p *port) (observed.Port, bool) {
 	if p == nil {
 		return observed.Port{}, false

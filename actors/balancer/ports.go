@@ -28,7 +28,7 @@ func (t *task) ensureProbePorts(ctx context.Context, d *draft) (refused []string
 		var source netip.Addr
 		if err = t.env.Rights.RequirePort(ctx, d.intent, id); err == nil {
 			var request messages.ProbePortRequest
-			t.env.OVN.Read(func(view ovn.View) { request = lb.ProbePortRequest(d.intent, id, view) })
+			t.env.OVN.Read(func(view ovn.View) { request = lb.ProbePortRequest(d.state, d.intent, id, view) })
 			source, err = t.env.Neutron.EnsureProbePort(ctx, request)
 		}
 		switch {

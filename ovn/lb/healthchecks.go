@@ -98,13 +98,21 @@ func checkOptions(monitor *messages.Monitor) map[string]string {
 }
 
 // ProbePortRequest describes a subnet's probe port.
-func ProbePortRequest(intent intent.Intent, subnetID string, facts observed.Facts) messages.ProbePortRequest {
+func ProbePortRequest(state stored.State, intent intent.Intent, subnetID string, facts observed.Facts) messages.ProbePortRequest {
 	vip, _ := facts.Port(intent.VIPs[0].PortID)
 	request := messages.ProbePortRequest{SubnetID: subnetID, ProjectID: vip.ProjectID}
 	for _, pool := range intent.Pools {
 		for _, member := range pool.Members {
 			if port, _ := facts.PortAt(intent.NetworkOf(member), member.Address); intent.SubnetOf(member) == subnetID {
 				request.MemberProjectID = cmp.Or(request.MemberProjectID, port.ProjectID)
+			}
+		}
+	}
+	subnet := intent.Subnets[subnetID]
+	for _, row := range state.Rows {
+		for _, mapping := range row.Mappings {
+			if _, source := stored.ParseMapping(mapping); subnet.Prefix.Contains(source) && !facts.AddressTaken(subnet.NetworkID, source) {
+				request.Address = source
 			}
 		}
 	}

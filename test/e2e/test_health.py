@@ -4,7 +4,7 @@ import pytest
 from stack import ovn
 from stack.balancer import listener
 from stack.machine import SILENCE
-from stack.rest import octavia
+from stack.rest import neutron, octavia
 from stack.waiting import eventually, served_by
 
 HEALTHY = {"pool": "ONLINE", "web1": "ONLINE", "far": "ONLINE"}
@@ -73,3 +73,21 @@ def test_member_whose_addresses_ovn_does_not_know_gets_traffic(cloud, make):
     served_by("web1 unsecured", cloud.near, balancer.vip)
     expected = {"pool": "ONLINE", "web1": "ONLINE", "unsecured": "NO_MONITOR"}
     eventually(lambda: balancer.health(80), expected)
+
+
+def test_deleted_probe_port_costs_no_member_its_health(cloud, make):
+    network = cloud.tenant.network("10.0.44.0/24")
+    cloud.router.join(network)
+    (backend,) = make.backends(network.machine("probed"))
+    balancer = make.balancer(cloud.front, listener(80, [backend.member()], monitored=True))
+    name = f"ovn-lb-hm-{network.subnets[4]['id']}"
+
+    neutron.delete(f"ports/{neutron.get('ports', name=name)[0]['id']}")
+    eventually(lambda: len(neutron.get("ports", name=name)), 1)
+    ovn.settle()
+
+    backend.kill()
+    eventually(balancer.operating_status, "ERROR")
+    backend.machine.forget_neighbours()
+    backend.start()
+    eventually(balancer.operating_status, "ONLINE")

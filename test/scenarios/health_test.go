@@ -118,11 +118,13 @@ func TestDeletedProbePortIsReplaced(t *testing.T) {
 	s := running(t)
 	lb := s.create(monitored(s.web()))
 	old := s.ports("ovn-lb-hm-")[0]
+	s.Neutron.DeletePort(s.servers[2].ID) // Neutron would hand out its address first.
 
 	s.Neutron.DeletePort(old.ID)
 
 	s.converge()
 	assert.NotEqual(t, old.ID, s.ports("ovn-lb-hm-")[0].ID)
+	assert.Equal(t, old.Address(), s.ports("ovn-lb-hm-")[0].Address(), "ovn-controller goes on probing from the old address")
 	assert.Len(t, s.row(lb).Mappings, 2)
 }
 

@@ -309,3 +309,16 @@ func TestAMemberInNoSubnetIsRefused(t *testing.T) {
 
 	assert.ErrorContains(t, s.CreateLoadBalancer(lb), "cannot use subnet "+s.routed.NetworkID)
 }
+
+func TestALoadBalancerGivesWayToThePortThatGetsTheAddressOfItsDeletedOne(t *testing.T) {
+	s := running(t, sweeping)
+	old, successor := s.create(s.web()), s.web()
+	s.Neutron.DeletePort(old.PortID)
+	successor.Address = old.Address
+
+	s.create(successor)
+
+	s.awaitOperating(old.ID, messages.Down)
+	assert.Empty(t, s.row(old).VIPs)
+	assert.NotEmpty(t, s.row(successor).VIPs)
+}

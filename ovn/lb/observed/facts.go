@@ -23,6 +23,8 @@ type Facts interface {
 	RouterPorts(router string) []RouterPort
 	Port(id string) (Port, bool)
 	PortAt(networkID string, address netip.Addr) (Port, bool)
+	// AddressTaken also counts the VIPs' ports, which PortAt does not find. It is slow for a free address.
+	AddressTaken(networkID string, address netip.Addr) bool
 	// SecurityGroups returns what filters a port. Asking has the rules read, so the first answer may be that they
 	// are not known. Their arrival wakes the load balancers that have a member on the port.
 	SecurityGroups(portID string) (_ SecurityGroups, known bool)

@@ -115,6 +115,15 @@ func portSubnet(intent intent.Intent, pool messages.Pool, byAgents bool, member 
 	return subnetID
 }
 
+// LostAddress reports whether a VIP's port has been deleted, and Neutron has given its address to another port.
+// The load balancer would take that port's traffic.
+func LostAddress(intent intent.Intent, facts observed.Facts) bool {
+	return slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool {
+		_, exists := facts.Port(vip.PortID)
+		return !exists && vip.PortID != "" && facts.AddressTaken(intent.Subnets[vip.SubnetID].NetworkID, vip.Address)
+	})
+}
+
 // Forbid returns the intent with the objects marked that the rights do not cover. Where the rights say
 // nothing about a subnet, its objects stay as they were.
 func Forbid(intent intent.Intent, rights observed.Rights, facts observed.Facts) intent.Intent {
@@ -132,6 +141,9 @@ func Forbid(intent intent.Intent, rights observed.Rights, facts observed.Facts) 
 		if port, _ := facts.Port(vip.PortID); port.InUse || port.NetworkID != intent.Subnets[vip.SubnetID].NetworkID {
 			forbidden[intent.ID] = true
 		}
+	}
+	if LostAddress(intent, facts) {
+		forbidden[intent.ID] = true
 	}
 	if intent.Forbidden = nil; len(forbidden) > 0 {
 		intent.Forbidden = forbidden

@@ -115,6 +115,11 @@ func (c *Cloud) PortAt(id string, address netip.Addr) (observed.Port, bool) {
 	return port, ok
 }
 
+func (c *Cloud) AddressTaken(id string, address netip.Addr) bool {
+	_, taken := c.PortAt(id, address)
+	return taken
+}
+
 func (c *Cloud) ProbeSource(id string, _ messages.Subnet) (netip.Addr, bool) {
 	source, ok := c.Sources[id]
 	return source, ok
