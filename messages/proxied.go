@@ -1,6 +1,9 @@
 package messages
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Application is a protocol that needs a proxy, spelled as Octavia spells it.
 type Application string
@@ -41,12 +44,20 @@ var InsertableHeaders = []string{
 	"X-SSL-Client-Not-Before", "X-SSL-Client-SHA1", "X-SSL-Client-Verify", "X-SSL-Issuer",
 }
 
-// Timeouts are in milliseconds. Zero means that there is none.
+// Timeouts are in milliseconds. Zero stands for the default.
 type Timeouts struct {
 	ClientData    int `json:"client_data,omitzero"`
 	MemberConnect int `json:"member_connect,omitzero"`
 	MemberData    int `json:"member_data,omitzero"`
 	TCPInspect    int `json:"tcp_inspect,omitzero"`
+}
+
+// Or replaces each zero.
+func (t Timeouts) Or(defaults Timeouts) Timeouts {
+	return Timeouts{
+		cmp.Or(t.ClientData, defaults.ClientData), cmp.Or(t.MemberConnect, defaults.MemberConnect),
+		cmp.Or(t.MemberData, defaults.MemberData), cmp.Or(t.TCPInspect, defaults.TCPInspect),
+	}
 }
 
 // DefaultTimeouts are Octavia's, unless its operator has changed them.

@@ -22,6 +22,8 @@ type Proxy struct {
 	// Listeners holds the enabled ones that it serves, and Pools all the proxied ones.
 	Listeners []Listener `json:"listeners,omitempty"`
 	Pools     []Pool     `json:"pools,omitempty"`
+	// DefaultTimeouts are the operator's.
+	DefaultTimeouts Timeouts `json:"default_timeouts,omitzero"`
 	// StandIns are the forms that proxies have served in place of the policies which HAProxy refuses.
 	StandIns []Policy `json:"stand_ins,omitempty"`
 	// Secrets is filled in by the agent, with those that a daemon has last sent for the proxy.

@@ -69,6 +69,8 @@ type Config struct {
 	TLSFile string
 	// LostAfter is how long an agent may be silent before others take over its work.
 	LostAfter time.Duration
+	// Timeouts stand in for a listener's zeros.
+	Timeouts messages.Timeouts
 }
 
 // Agents holds the addresses of the running actors, and what they publish.
@@ -106,7 +108,7 @@ func (a *Agents) Start(s *supervisor.Supervisor, services Services) {
 		return a.singletons[len(a.singletons)-1]
 	}
 	env := &link.Environment{
-		Started: a.started, LostAfter: config.LostAfter, OVN: services.OVN, Roster: &a.roster,
+		Started: a.started, LostAfter: config.LostAfter, Timeouts: config.Timeouts, OVN: services.OVN, Roster: &a.roster,
 		Balancers: services.Balancers, HostsChanged: a.hostsChanged,
 	}
 	a.links = s.NewDirectory("link", linkPrefix, func(host string) supervisor.Producer { return link.Producer(env, host) })

@@ -10,12 +10,12 @@ import (
 
 func (r *renderer) listener(listener messages.Listener) {
 	r.begin(messages.KindListener, listener.ID)
-	settings := listener.Settings
+	settings, timeouts, use := listener.Settings, r.timeouts(listener), r.usage(listener, listener.PoolID)
 	if listener.Port == 0 || listener.Port == r.proxy.HealthPort || listener.Port == r.proxy.PeerPort {
 		r.refuse("the proxy cannot listen on port %d", listener.Port)
 	}
 	r.section("frontend %s", listener.ID)
-	r.line("mode %s", r.usage(listener).mode())
+	r.line("mode %s", use.mode())
 	options, skipped := "", []string(nil)
 	switch settings.Application {
 	case messages.TerminatedHTTPS:
@@ -31,9 +31,9 @@ func (r *renderer) listener(listener messages.Listener) {
 	r.line("maxconn %d", min(cmp.Or(max(settings.ConnectionLimit, 0), r.limits.Connections), r.limits.Connections))
 	// The default is the connection limit. A queue that short would fill, and OVN's checks would then fail.
 	r.line("backlog 4096")
-	r.line("timeout client %s", milliseconds(settings.Timeouts.ClientData))
-	if settings.Timeouts.TCPInspect > 0 {
-		r.line("tcp-request inspect-delay %s", milliseconds(settings.Timeouts.TCPInspect))
+	r.line("timeout client %s", milliseconds(timeouts.ClientData))
+	if timeouts.TCPInspect > 0 {
+		r.line("tcp-request inspect-delay %s", milliseconds(timeouts.TCPInspect))
 	}
 	for _, front := range r.fronts() {
 		r.admit(listener, front)
@@ -41,7 +41,7 @@ func (r *renderer) listener(listener messages.Listener) {
 	for _, version := range skipped {
 		r.line("tcp-request session reject if { ssl_fc_protocol -m str %s }", version)
 	}
-	if r.usage(listener).http {
+	if use.http {
 		r.http(listener)
 	} else if i := slices.IndexFunc(listener.Policies, messages.Policy.InForce); i >= 0 {
 		r.begin(messages.KindPolicy, listener.Policies[i].ID)
@@ -50,6 +50,11 @@ func (r *renderer) listener(listener messages.Listener) {
 	if backend := r.backend(listener.PoolID, listener); backend != "" {
 		r.line("default_backend %s", backend)
 	}
+}
+
+// timeouts fills in the defaults. A record from an agent of 0.1.0 lacks the operator's.
+func (r *renderer) timeouts(listener messages.Listener) messages.Timeouts {
+	return listener.Settings.Timeouts.Or(r.proxy.DefaultTimeouts).Or(messages.DefaultTimeouts)
 }
 
 // admit enforces the allowed ranges here too, because a neighbour can dial the proxy's own address.

@@ -30,27 +30,57 @@ func pinged(pool messages.Pool) bool {
 	return pool.Monitored() && pool.Monitor.Type == messages.MonitorPing
 }
 
-func checkBackend(pool messages.Pool) string { return pool.ID + "_checks" }
+// checkBackend names the one that checks a member. A hello is sent by a backend of its own, because its rules
+// would also apply inside the TLS of the other members' checks.
+func checkBackend(pool messages.Pool, member messages.Member) string {
+	if greeted(pool, member) {
+		return pool.ID + "_hellos"
+	}
+	return pool.ID + "_checks"
+}
+
+// handshakes reports whether each check of a member begins with the same TLS handshake as its traffic.
+func handshakes(pool messages.Pool, member messages.Member) bool {
+	return pool.Settings.Encrypted && !member.ProbedElsewhere()
+}
+
+func greeted(pool messages.Pool, member messages.Member) bool {
+	return pool.Monitor.Type == messages.MonitorTLSHello && !handshakes(pool, member)
+}
 
 func (r *renderer) follow(pool messages.Pool, s server, backend string) {
 	earlier := r.Monitored[s.ID].Backends
 	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), append(earlier, backend), s.Weight == 0, s}
 }
 
-// monitor gives the checks a backend of their own, so that no listener's timeouts apply to them.
+// monitor gives the checks backends of their own, so that no listener's timeouts apply to them.
 func (r *renderer) monitor(pool messages.Pool, servers []server) {
-	monitor := pool.AgentMonitor()
-	r.begin(messages.KindMonitor, monitor.ID)
+	r.begin(messages.KindMonitor, pool.Monitor.ID)
 	if pinged(pool) {
 		return
 	}
-	r.section("backend %s", checkBackend(pool))
+	// A fault in the monitor must show even while the pool has no member.
+	byBackend := map[string][]server{checkBackend(pool, messages.Member{}): nil}
+	for _, s := range servers {
+		name := checkBackend(pool, s.Member)
+		byBackend[name] = append(byBackend[name], s)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byBackend)) {
+		r.checks(pool, name, byBackend[name])
+	}
+}
+
+func (r *renderer) checks(pool messages.Pool, backend string, servers []server) {
+	monitor := pool.AgentMonitor()
+	r.section("backend %s", backend)
 	r.line("timeout connect %s", seconds(max(monitor.Timeout, 1)))
 	r.line("timeout check %s", seconds(max(monitor.Timeout, 1)))
 	switch monitor.Type {
 	case messages.MonitorTCP:
 	case messages.MonitorTLSHello:
-		r.line("option ssl-hello-chk")
+		if len(servers) > 0 && greeted(pool, servers[0].Member) {
+			r.helloCheck()
+		}
 	case messages.MonitorHTTP, messages.MonitorHTTPS:
 		r.httpCheck(monitor.Check)
 	default:
@@ -62,30 +92,29 @@ func (r *renderer) monitor(pool messages.Pool, servers []server) {
 		target := s.MonitorEndpoint()
 		r.line("server %s %s id %d weight 1 check %s%s", s.ID, endpoint(target.Addr(), target.Port()), s.number, timing,
 			r.checkTransport(pool, s.Member))
-		r.follow(pool, server{messages.Member{ID: s.ID, Address: target.Addr(), Port: target.Port(), Weight: s.Weight}, s.number, 1},
-			checkBackend(pool))
+		r.follow(pool, server{messages.Member{ID: s.ID, Address: target.Addr(), Port: target.Port(), Weight: s.Weight}, s.number, 1}, backend)
 	}
 }
 
-// checkTransport reaches a member's own port as its traffic does. A separate monitor port is spoken to
-// without the pool's PROXY header and TLS settings.
+// checkTransport reaches a member's own port as its traffic does. A separate monitor port gets no PROXY header, and
+// TLS only from an HTTPS monitor, which verifies nothing there.
 func (r *renderer) checkTransport(pool messages.Pool, member messages.Member) (options string) {
 	monitor, settings := pool.AgentMonitor(), pool.Settings
-	if !member.ProbedElsewhere() {
-		options = r.proxyHeader(pool)
+	if member.ProbedElsewhere() {
+		settings.CA = ""
+	} else {
+		options = r.proxyHeader(pool, usage{})
 	}
 	switch {
-	case settings.Encrypted && monitor.SpeaksHTTP() && !member.ProbedElsewhere():
-		options += r.serverTLS(settings)
-		if slices.Equal(settings.TLS.ALPN, []string{"h2"}) {
-			options += " check-alpn h2"
-		}
-	case monitor.Type == messages.MonitorHTTPS:
-		options += " ssl verify none"
-	default:
+	case !handshakes(pool, member) && monitor.Type != messages.MonitorHTTPS:
 		return options
+	case settings.Encrypted:
+		options += r.serverTLS(settings) + r.alpn("check-alpn", settings.TLS.ALPN)
+	default:
+		options += " ssl verify none"
 	}
-	if monitor.Domain != "" {
+	// HAProxy would verify the name too, and the domain need not be one that clients ask for.
+	if monitor.Domain != "" && (!settings.Encrypted || settings.CA == "") {
 		options += " check-sni " + r.word(percentEncoded(monitor.Domain))
 	}
 	return options

@@ -12,7 +12,9 @@ import (
 // usage is what a listener decides about its pools. HAProxy keeps these settings in the backend, so a
 // pool has one backend for each usage. They share the pool's checks and its persistence.
 type usage struct {
-	http                      bool
+	http bool
+	// describesTLS means that the PROXY header tells of the TLS that the listener has ended.
+	describesTLS              bool
 	memberConnect, memberData int
 }
 
@@ -23,11 +25,17 @@ func (u usage) mode() string {
 	return "tcp"
 }
 
-func (r *renderer) usage(listener messages.Listener) usage {
-	settings, pool := listener.Settings, r.enabledPool(listener.PoolID)
-	http := settings.Application == messages.HTTP || settings.Application == messages.TerminatedHTTPS ||
-		pool != nil && pool.Settings.Application == messages.HTTP
-	return usage{http, settings.Timeouts.MemberConnect, settings.Timeouts.MemberData}
+func (r *renderer) usage(listener messages.Listener, poolID string) usage {
+	speaks := func(poolID string, application messages.Application) bool {
+		pool := r.enabledPool(poolID)
+		return pool != nil && pool.Settings.Application == application
+	}
+	endsTLS, timeouts := listener.Settings.Application == messages.TerminatedHTTPS, r.timeouts(listener)
+	return usage{
+		http:          endsTLS || listener.Settings.Application == messages.HTTP || speaks(listener.PoolID, messages.HTTP),
+		describesTLS:  endsTLS && speaks(poolID, messages.ProxyV2),
+		memberConnect: timeouts.MemberConnect, memberData: timeouts.MemberData,
+	}
 }
 
 func (r *renderer) enabledPool(id string) *messages.Pool {
@@ -41,8 +49,8 @@ func (r *renderer) usages(poolID string) (all []usage) {
 	leadsHere := func(p messages.Policy) bool { return p.PoolID == poolID && p.InForce() }
 	for _, listener := range r.proxy.Listeners {
 		uses := listener.PoolID == poolID || slices.ContainsFunc(listener.Policies, leadsHere)
-		if uses && !slices.Contains(all, r.usage(listener)) {
-			all = append(all, r.usage(listener))
+		if uses && !slices.Contains(all, r.usage(listener, poolID)) {
+			all = append(all, r.usage(listener, poolID))
 		}
 	}
 	return all
@@ -53,7 +61,7 @@ func (r *renderer) backend(poolID string, listener messages.Listener) string {
 	if r.enabledPool(poolID) == nil {
 		return ""
 	}
-	return backendName(poolID, slices.Index(r.usages(poolID), r.usage(listener)))
+	return backendName(poolID, slices.Index(r.usages(poolID), r.usage(listener, poolID)))
 }
 
 func backendName(poolID string, index int) string {
@@ -86,7 +94,7 @@ func (r *renderer) pool(pool messages.Pool) {
 		r.line("option allbackups")
 		r.balance(pool.Algorithm)
 		r.persist(pool, use)
-		transport := r.proxyHeader(pool)
+		transport := r.proxyHeader(pool, use)
 		if pool.Settings.Encrypted {
 			transport += r.serverTLS(pool.Settings) + " sni ssl_fc_sni"
 			if use.http { // Otherwise the client's bytes pass unchanged, whatever the member would agree to.
@@ -117,7 +125,7 @@ func (r *renderer) serverOptions(pool messages.Pool, s server, backend string, u
 	if pinged(pool) {
 		r.follow(pool, s, backend)
 	} else if pool.Monitored() {
-		options += " track " + checkBackend(pool) + "/" + s.ID
+		options += " track " + checkBackend(pool, s.Member) + "/" + s.ID
 	}
 	return options
 }
@@ -172,11 +180,14 @@ func (r *renderer) balance(algorithm messages.Algorithm) {
 	}
 }
 
-func (r *renderer) proxyHeader(pool messages.Pool) string {
+func (r *renderer) proxyHeader(pool messages.Pool, use usage) string {
 	switch pool.Settings.Application {
 	case messages.ProxyV1:
 		return " send-proxy"
 	case messages.ProxyV2:
+		if use.describesTLS {
+			return " send-proxy-v2-ssl-cn"
+		}
 		return " send-proxy-v2"
 	case "", messages.HTTP, messages.ProxiedTCP:
 	default:

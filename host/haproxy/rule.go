@@ -117,7 +117,7 @@ func (r *renderer) readings(rule messages.Rule, path string) []reading {
 	return []reading{{}}
 }
 
-// unquoted drops the quotes around a value, as the amphora does. Octavia takes a value with a space only in quotes.
+// unquoted drops the quotes around a value, because Octavia takes one with a space only in quotes.
 func unquoted(value string) string {
 	if last := len(value) - 1; last > 1 && (value[0] == '"' || value[0] == '\'') && value[last] == value[0] {
 		return value[1:last]

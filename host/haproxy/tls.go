@@ -14,9 +14,13 @@ const tls12, tls13 = 2, 3
 
 // bindTLS returns a listener's options, and the versions within their range that it does not allow.
 func (r *renderer) bindTLS(settings messages.ListenerSettings) (options string, skipped []string) {
-	list := []string{r.secret(settings.Certificate)} // The first is for clients that name no other.
+	first := settings.Certificate // It is for clients that name no other.
+	if first == "" && len(settings.SNI) > 0 {
+		first = settings.SNI[0]
+	}
+	list := []string{r.secret(first)}
 	for _, id := range settings.SNI {
-		if id != settings.Certificate {
+		if id != first {
 			list = append(list, r.secret(id))
 		}
 	}

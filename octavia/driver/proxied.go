@@ -38,15 +38,15 @@ func (d Driver) current(ctx context.Context, id string) (messages.LoadBalancer, 
 	return d.Agent.LoadBalancer(ctx, id)
 }
 
-// suspectClearedSNI has the certificates read from Octavia after an update that seems to change nothing.
-// Octavia drops an empty sni_container_refs from the call.
+// suspectClearedSNI has the certificates read from Octavia after an update that does not name them.
+// Octavia drops an empty sni_container_refs from the call, whatever else changes.
 func (d Driver) suspectClearedSNI(o *messages.ListenerOperation) {
-	if o.Verb != messages.Update || len(o.Changes) > 0 || d.provider != messages.ProviderOVNLB {
+	if o.Verb != messages.Update || slices.Contains(o.Changes, messages.FieldSNI) || d.provider != messages.ProviderOVNLB {
 		return
 	}
 	stored, _ := d.Cache.LoadBalancer(o.LoadBalancerID)
 	if listener := stored.Listener(o.Target.ID); listener != nil && len(listener.Settings.SNI) > 0 {
-		o.Changes, o.Listener.Settings.SNI = []messages.Field{messages.FieldSNI}, []messages.SecretID{messages.SecretUnread}
+		o.Changes, o.Listener.Settings.SNI = append(o.Changes, messages.FieldSNI), []messages.SecretID{messages.SecretUnread}
 	}
 }
 

@@ -5,8 +5,9 @@ import ssl
 from types import SimpleNamespace
 
 import pytest
-from stack import lab, pki
+from stack import agents, lab, pki, proxies
 from stack.graph import FORWARDED, front, http, https, in_order, pool, rule, to_url
+from stack.web import Way
 
 pytestmark = pytest.mark.usefixtures("host_agents")
 
@@ -159,3 +160,15 @@ def test_tls_to_members(way):
     assert seen["headers"]["x-forwarded-for"] == way.client.address()
     assert way.outcomes(82, count=6) == {503}
     assert way.get(83).outcome == "web3"
+
+
+def test_last_sni_certificate_goes_in_an_update_that_changes_more(cloud, make, certificates, tls):
+    c, web = certificates, pool("web", make.sites(cloud.web1))
+    listener = https(443, web, c.default, sni_container_refs=[c.other.ref])
+    own = make.balancer(cloud.front, listener, provider="ovnlb")
+    proxies.await_hosts(own, cloud.front, *agents.HOSTS)
+
+    own.update(own.listener(443), default_tls_container_ref=c.member.ref, sni_container_refs=[])
+
+    with Way(cloud.near, own.vip).session(443, tls=tls, server_name="other.example") as session:
+        assert session.connect().getpeercert(binary_form=True) == c.member.der()

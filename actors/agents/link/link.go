@@ -25,6 +25,8 @@ type Environment struct {
 	// Started is when the daemon did. LostAfter is how long an agent may be silent before others take over its work.
 	Started   time.Time
 	LostAfter time.Duration
+	// Timeouts stand in for a listener's zeros.
+	Timeouts messages.Timeouts
 
 	OVN                       interface{ Read(func(ovn.View)) }
 	Roster                    *roster.Roster

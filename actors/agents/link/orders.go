@@ -68,7 +68,7 @@ func (l *link) evaluate(own *share) {
 }
 
 func (l *link) versionOf(work messages.Work) (string, error) {
-	encoded, err := channel.EncodeWork(l.withPeerKey(work))
+	encoded, err := channel.EncodeWork(l.completed(work))
 	if err != nil {
 		return "", fmt.Errorf("its specification cannot be sent: %w", err)
 	}
@@ -78,11 +78,13 @@ func (l *link) versionOf(work messages.Work) (string, error) {
 	return encoded.Version(), nil
 }
 
-func (l *link) withPeerKey(work messages.Work) messages.Work {
+// completed adds what does not come from the load balancer.
+func (l *link) completed(work messages.Work) messages.Work {
 	if work.Proxy != nil {
 		key := hmac.New(sha256.New, l.session.seed[:])
 		key.Write([]byte(work.Proxy.LoadBalancerID))
 		work.Proxy = new(*work.Proxy)
+		work.Proxy.DefaultTimeouts = l.env.Timeouts
 		work.Proxy.PeerKey = messages.Secret(hex.EncodeToString(key.Sum(nil)))
 	}
 	return work
@@ -125,7 +127,7 @@ func (l *link) sendDifference(id messages.WorkID) {
 	var order messages.AgentOrder
 	holding, held := own.holdings[id]
 	if version := own.versions[id]; version != "" && version != holding.Version {
-		order.Work, order.Version = new(l.withPeerKey(own.work(id))), version
+		order.Work, order.Version = new(l.completed(own.work(id))), version
 	} else if held && slices.Contains(own.orders.Remove, id) {
 		order.Remove = &id
 	} else {

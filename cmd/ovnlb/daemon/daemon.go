@@ -80,7 +80,9 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	system := actors.Start(actors.Config{
 		SweepInterval: cfg.SweepInterval, PendingGrace: cfg.PendingGrace,
 		SettleTime: cfg.SettleTime, MaxPendingRequests: cfg.MaxPendingRequests,
-		AnyNetwork: cfg.AnyNetwork, Agents: agents.Config(cfg.HostAgents),
+		AnyNetwork: cfg.AnyNetwork, Agents: agents.Config{
+			Listen: cfg.HostAgents.Listen, TLSFile: cfg.HostAgents.TLSFile, LostAfter: cfg.HostAgents.LostAfter, Timeouts: cfg.Timeouts,
+		},
 	}, services, backlog, log, registry)
 
 	var running sync.WaitGroup
