@@ -28,7 +28,7 @@ def _store(public):
 class Certificate:
     """One without an issuer is an authority. Octavia knows it as `ref`."""
 
-    def __init__(self, name, issuer=None):
+    def __init__(self, name, issuer=None, days=30):
         self.name = name
         self.key = rsa.generate_private_key(65537, 2048)
         self.subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
@@ -41,7 +41,7 @@ class Certificate:
                 serial_number=x509.random_serial_number(),
             )
             .not_valid_before(_from_now(-1))
-            .not_valid_after(_from_now(30))
+            .not_valid_after(_from_now(days))
             .add_extension(x509.BasicConstraints(ca=not issuer, path_length=None), critical=True)
             .add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
             .sign(signer.key, hashes.SHA256())

@@ -20,18 +20,21 @@ def _plain(address):
 
 
 def _read_proxy_header(connection):
-    """Return the header's version, source, destination and destination port."""
+    """Return its version, source, destination and destination port, and then its extensions."""
     start = connection.recv(12, socket.MSG_WAITALL)
     if start == _PROXY_V2:
         _, family, length = struct.unpack("!BBH", connection.recv(4, socket.MSG_WAITALL))
         layout = "!16s16sHH" if family >> 4 == 2 else "!4s4sHH"
         fields = connection.recv(length, socket.MSG_WAITALL)
+        if not family:  # HAProxy's own checks name no addresses.
+            return [2], ""
         source, destination, _, port = struct.unpack_from(layout, fields)
-        return [2, _plain(source), _plain(destination), port]
+        extensions = fields[struct.calcsize(layout):].hex()
+        return [2, _plain(source), _plain(destination), port], extensions
     while not start.endswith(b"\r\n") and (more := connection.recv(1)):
         start += more
     _, _, source, destination, _, port = start.decode().split()
-    return [1, _plain(source), _plain(destination), int(port)]
+    return [1, _plain(source), _plain(destination), int(port)], ""
 
 
 class Site(Backend):
@@ -53,7 +56,7 @@ class Site(Backend):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             seen = {"name": self.machine.name, "peer": _plain(connection.getpeername()[0])}
             if self._proxy_protocol:
-                seen["proxy"] = _read_proxy_header(connection)
+                seen["proxy"], seen["extensions"] = _read_proxy_header(connection)
             if self._tls:
                 connection = opened.enter_context(self._tls.wrap_socket(connection, True))
                 subject = (connection.getpeercert() or {}).get("subject")
@@ -77,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
             site.released.wait(60)
         # A header that comes twice shows as one list, as it would to most applications.
         headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
-        body = json.dumps(self.client_address | {"headers": headers}).encode()
+        body = json.dumps(self.client_address | {"headers": headers, "path": self.path}).encode()
         self.send_response(status)
         if self.path == "/login":
             self.send_header("Set-Cookie", f"session={uuid.uuid4().hex}")
