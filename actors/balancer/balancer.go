@@ -20,8 +20,8 @@ import (
 	"ovnlb/ovn/lb/stored"
 )
 
-// maxDeleted bounds what a balancer that is never idle remembers of earlier requests.
-const maxDeleted = 1000
+// maxDispensable bounds what a balancer that is never idle remembers of earlier requests.
+const maxDispensable = 1000
 
 var errHeld = errors.New("OVN goes on serving what Octavia does not know, as after a restore of Octavia's database: " +
 	"`ovnlb sync --dry-run` lists it, and `ovnlb sync` removes it")
@@ -41,9 +41,9 @@ type balancer struct {
 	comparison *comparison
 	strayPorts []string
 	follower   follower
-	// deleted holds what this daemon's requests have asked to remove since it was last idle. A repair that overlapped
-	// one of them may have put the object back.
-	deleted []messages.Object
+	// dispensable holds what may go without a mark in the rows. That is mainly what this daemon's requests have asked
+	// to remove since it was last idle, since a repair that overlapped one of them may have put the object back.
+	dispensable []messages.Object
 	// octaviaEmpty means that the listing which lacked the load balancer had no other either.
 	octaviaEmpty bool
 	// held is as the metric last counted it.
@@ -186,6 +186,10 @@ func (b *balancer) resume(requests []messages.Request) {
 	var resumed protocol.Resumed
 	for _, request := range requests {
 		resumed.Requests = append(resumed.Requests, b.addJob(messages.Accepted{Request: request}))
+		// Release 0.1.0 has left no marks. So soon, no other daemon can have finished the request either.
+		if request.Operation.Head().Verb == messages.Create && time.Since(request.Accepted) < b.env.Protocol.FreshFor() {
+			b.dispensable = append(b.dispensable, request.Operation.Subjects()...)
+		}
 	}
 	b.step(resumed)
 }
@@ -196,10 +200,10 @@ func (b *balancer) addJob(accepted messages.Accepted) protocol.Request {
 	h := accepted.Operation.Head()
 	if j.removes() {
 		b.learnProject()
-		b.deleted = append(b.deleted[max(0, len(b.deleted)-maxDeleted):], j.removable...)
+		b.dispensable = append(b.dispensable[max(0, len(b.dispensable)-maxDispensable):], j.removable...)
 	}
 	if h.Verb == messages.Delete {
-		b.deleted = append(b.deleted, accepted.Operation.Subjects()...)
+		b.dispensable = append(b.dispensable, accepted.Operation.Subjects()...)
 	}
 	return protocol.Request{Sequence: accepted.Sequence, Accepted: accepted.Accepted, Verb: h.Verb, Kind: h.Target.Kind, Removes: j.removes()}
 }
@@ -231,7 +235,7 @@ func (b *balancer) rest() {
 	if b.reporter != nil && b.env.Reporters.Retire(b.id) {
 		b.reporter = nil
 	}
-	b.jobs, b.syncs, b.tasks, b.comparison, b.strayPorts, b.deleted = nil, nil, nil, nil, nil, nil
+	b.jobs, b.syncs, b.tasks, b.comparison, b.strayPorts, b.dispensable = nil, nil, nil, nil, nil, nil
 	b.follower.written = nil
 	if b.follower.rows == 0 && b.reporter == nil && b.deployment == nil && !b.hasRows() {
 		b.env.Balancers.Retire(b.id)

@@ -29,7 +29,7 @@ type comparison struct {
 	// strayPorts are VIP ports that go if the load balancer turns out to be an orphan.
 	strayPorts []string
 	// These three are the balancer's.
-	deleted      []messages.Object
+	dispensable  []messages.Object
 	awaited      string
 	octaviaEmpty bool
 	// accepted is when the last of the requests that it is to end came, and failover when the last failover did.
@@ -197,7 +197,7 @@ func (c *comparison) weighLoss(d *draft, outcome intent.Outcome, keep bool) {
 			return intent.Added
 		case c.octavia.assumed:
 			return ""
-		case slices.Contains(c.deleted, object):
+		case slices.Contains(c.dispensable, object):
 			return intent.Added
 		}
 		return marks[object.ID]

@@ -82,7 +82,7 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 
 func (b *balancer) read(e protocol.Read) {
 	if !e.Again {
-		b.comparison = &comparison{strayPorts: b.strayPorts, deleted: b.deleted, octaviaEmpty: b.octaviaEmpty, awaited: b.awaited}
+		b.comparison = &comparison{strayPorts: b.strayPorts, dispensable: b.dispensable, octaviaEmpty: b.octaviaEmpty, awaited: b.awaited}
 		if e.Sync != 0 {
 			b.comparison = &comparison{strayPorts: b.syncs[e.Sync].StrayPorts}
 		}

@@ -87,6 +87,22 @@ func TestRolledBackRequestsAreUndoneWithoutTheSweeper(t *testing.T) {
 	assert.Equal(t, before.VIPs, s.row(lb).VIPs)
 }
 
+func TestRolledBackCreationInTheJournalOfTheFirstReleaseIsUndone(t *testing.T) {
+	s := running(t)
+	lb := s.create(s.web())
+	barrier, release := s.holding(isStatus)
+	require.ErrorIs(t, s.rolledBack().CreateMember(lb.Pools[0].ID, s.servers[2].Member(backendPort)), errRolledBack)
+	<-barrier
+	s.stop()
+	release()
+	unmark := ovsdb.Mutation{"external_ids", "delete", ovsdb.Set[string]{"ovnlb:unconfirmed"}}
+	s.NB.Commit(ovsdb.Mutate("Load_Balancer", ovsdb.Is(s.row(lb).UUID), unmark))
+
+	s.start()
+
+	s.converge()
+}
+
 func TestRolledBackCreateLeavesNoRowOrPort(t *testing.T) {
 	s := running(t, verifying, cloud.Settings{"ovnlb.pending_grace": "4"})
 	lb := monitored(s.web())
