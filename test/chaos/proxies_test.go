@@ -33,7 +33,8 @@ func TestSurvivesFaultsOfProxies(t *testing.T) {
 		time.Sleep(r.dice.upTo(300 * time.Millisecond))
 		for _, balancer := range r.balancers {
 			served := len(r.backends(balancer)) > 0
-			require.True(t, served || played["reboot"] > 0, "a load balancer has lost its last proxy after %v", played)
+			require.True(t, served || played["reboot"] > 0, "a load balancer has lost its last proxy after %v: %s",
+				played, r.Balancers(cloud.Named(balancer.ID))[0].ExternalIDs["ovnlb:proxies"])
 		}
 	}
 	t.Log(played)

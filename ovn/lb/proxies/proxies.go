@@ -146,7 +146,9 @@ func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, 
 			// When two proxies blame each other, the one that reaches some other host is not the one that is cut off.
 			answers = answers || decided && reachesOtherHosts(*p, own, wanted, facts) && !reachesOtherHosts(peer, state, wanted, facts)
 			reached, missed = reached || answers, missed || decided && !answers
-			overtaken = overtaken || state.Up && state.Revision.Digest == digest
+			// A new proxy that serves nothing for want of its secrets has taken no change yet.
+			idle := len(peer.Listeners) == 0 && len(peer.Awaiting) > 0
+			overtaken = overtaken || state.Up && state.Revision.Digest == digest && !idle
 		}
 	}
 	if reached || missed || alone {

@@ -69,6 +69,22 @@ func TestAChangeThatNoProxyHasHeardOfShows(t *testing.T) {
 	assert.Equal(t, messages.Degraded, listenerStatus(r))
 }
 
+func TestAProxyThatStillWaitsForItsCertificateDisplacesNone(t *testing.T) {
+	r := OverHTTP()
+	fresh := r.Deployed.Proxies[1].State
+	r.Deployed.Proxies[0].State = nil
+	r.Apply(MemberRequest(messages.Delete, "p", Member("m1", "a", 11)))
+
+	fresh.Revision.Digest, fresh.Listeners = r.Stored().Intent.ProxyDigest, nil
+	fresh.Rejected = []messages.Rejection{{Object: messages.Object{ID: "l"}, AwaitsSecret: true}}
+	r.Wake()
+	assert.False(t, r.Stored().Intent.Registered[0].Outdated)
+
+	fresh.Listeners, fresh.Rejected = []string{"l"}, nil
+	r.Wake()
+	assert.True(t, r.Stored().Intent.Registered[0].Outdated)
+}
+
 func TestASilentOVNControllerFailsNothingThatAgentsVouchFor(t *testing.T) {
 	r := monitoredOverHTTP()
 	for _, port := range []string{"vm-a-11", "vm-a-13", "vm-a-14"} {
