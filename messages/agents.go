@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -91,6 +92,11 @@ type AgentResult struct {
 	// State is empty while the agent is silent, or is not probing the member.
 	State  ProbeState `json:"state,omitzero"`
 	Detail string     `json:"detail,omitzero"`
+}
+
+// Unprobed reports whether none of a member's agents says that it probes the member.
+func Unprobed(results []AgentResult) bool {
+	return !slices.ContainsFunc(results, func(result AgentResult) bool { return result.State != ProbeStopped })
 }
 
 // How agents and daemons keep in touch.

@@ -95,10 +95,9 @@ func (t *transaction) write(plan lb.Plan) {
 		t.link(tableRouter, "load_balancer", reference, change.Routers)
 	}
 	for _, filter := range plan.AddFilters {
-		reference := t.insert(tableACL, ovsdb.Row{
-			"direction": filter.Direction, "priority": filter.Priority, "match": filter.Match, "action": filter.Action,
-			"external_ids": ovsdb.Map{keyOwner: owner, keyBalancer: t.id},
-		})
+		row := aclRow(filter)
+		row["external_ids"] = ovsdb.Map{keyOwner: owner, keyBalancer: t.id}
+		reference := t.insert(tableACL, row)
 		t.link(tableSwitch, "acls", reference, lb.Move{Join: []string{filter.Switch}})
 	}
 	for _, filter := range plan.DropFilters {
@@ -143,6 +142,10 @@ func (t *transaction) checks(checks []stored.Check) (references ovsdb.Set[any]) 
 		}))
 	}
 	return references
+}
+
+func aclRow(filter stored.Filter) ovsdb.Row {
+	return ovsdb.Row{"direction": filter.Direction, "priority": filter.Priority, "match": filter.Match, "action": filter.Action}
 }
 
 // link adds a reference to some switches or routers, and takes it from others.

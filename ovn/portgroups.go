@@ -67,9 +67,7 @@ func (t *transaction) writeGroups(plan lb.Plan) {
 		var acls ovsdb.Set[any]
 		var ports ovsdb.Set[ovsdb.UUID]
 		for _, filter := range group.Filters {
-			acls = append(acls, t.insert(tableACL, ovsdb.Row{
-				"direction": filter.Direction, "priority": filter.Priority, "match": filter.Match, "action": filter.Action,
-			}))
+			acls = append(acls, t.insert(tableACL, aclRow(filter)))
 		}
 		for _, row := range group.PortRows {
 			ports = append(ports, ovsdb.UUID(row))

@@ -113,7 +113,7 @@ func (a *Agents) summary() State {
 func (s *State) count(work ovn.AgentWork, decoded stored.Stored) {
 	s.Members += len(work.Results)
 	for _, results := range work.Results {
-		if !slices.ContainsFunc(results, func(result messages.AgentResult) bool { return result.State != "" }) {
+		if messages.Unprobed(results) {
 			s.Unprobed++
 		}
 	}

@@ -108,12 +108,17 @@ func ProbePortRequest(state stored.State, intent intent.Intent, subnetID string,
 			}
 		}
 	}
-	subnet := intent.Subnets[subnetID]
+	sources := map[netip.Addr]bool{} // Most members share one, and asking about it is slow.
 	for _, row := range state.Rows {
 		for _, mapping := range row.Mappings {
-			if _, source := stored.ParseMapping(mapping); subnet.Prefix.Contains(source) && !facts.AddressTaken(subnet.NetworkID, source) {
-				request.Address = source
-			}
+			_, source := stored.ParseMapping(mapping)
+			sources[source] = true
+		}
+	}
+	subnet := intent.Subnets[subnetID]
+	for source := range sources {
+		if subnet.Prefix.Contains(source) && !facts.AddressTaken(subnet.NetworkID, source) {
+			request.Address = source
 		}
 	}
 	return request

@@ -55,7 +55,7 @@ func ofReachableProxies(results []messages.AgentResult, proxies []intent.Proxy) 
 
 // Unattended reports whether agents should probe the member, and none says that it does.
 func (w Witnesses) Unattended() bool {
-	return w.ByAgents && !slices.ContainsFunc(w.Agents, func(r messages.AgentResult) bool { return r.State != "" })
+	return w.ByAgents && messages.Unprobed(w.Agents)
 }
 
 // judgeByAgents takes a member for down when every agent that has an opinion says so. Silence is no
