@@ -82,16 +82,28 @@ func (c *Collector) Delete(ctx context.Context, ports []messages.Port) error {
 // DeleteVIPPorts goes by name, so that it needs no rows and spares users' ports. Octavia 19 does not
 // mention additional VIPs in a deletion, so besides the VIPs given it counts the ports that OVN has.
 func (c *Collector) DeleteVIPPorts(ctx context.Context, loadBalancerID string, vips int) error {
+	var cached []ovn.ProviderPort
 	c.OVN.Read(func(view ovn.View) {
 		for position, name := range messages.VIPPortNames(loadBalancerID, 1+messages.MaxAdditionalVIPs) {
-			if len(view.ProviderPorts(name)) > 0 {
-				vips = max(vips, position+1)
+			if ports := view.ProviderPorts(name); len(ports) > 0 {
+				vips, cached = max(vips, position+1), append(cached, ports...)
 			}
 		}
 	})
 	named, err := c.Neutron.PortsNamed(ctx, messages.VIPPortNames(loadBalancerID, max(vips, 1))...)
 	if err != nil {
 		return err
+	}
+	// A port that a wrong listing left behind would be kept as one that has served.
+	for _, known := range cached {
+		if slices.ContainsFunc(named, func(port messages.Port) bool { return port.ID == known.ID }) {
+			continue
+		}
+		if port, err := c.Neutron.Port(ctx, known.ID); err == nil {
+			named = append(named, port)
+		} else if !errors.Is(err, messages.ErrNotFound) {
+			return err
+		}
 	}
 	return c.Delete(ctx, slices.DeleteFunc(named, func(port messages.Port) bool { return !port.MadeFor(loadBalancerID) }))
 }
