@@ -27,6 +27,7 @@ type OVN interface {
 	balancer.OVN
 	agents.OVN
 	SetRights(map[string]observed.Rights)
+	SetHostRoutes(map[string][]messages.Route)
 	Locks() (north, south ovn.Lock)
 }
 

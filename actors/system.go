@@ -6,7 +6,7 @@
 //	├─ watcher       health, topology, floating IPs, host agents
 //	├─ link          one for each host agent
 //	├─ listener, term, placer, secrets, statistics: the rest of the daemon's side of the host agents
-//	└─ sweeper, auditor, janitor, maintenance, lock keeper
+//	└─ sweeper, auditor, route watcher, janitor, maintenance, lock keeper
 package actors
 
 import (
@@ -57,12 +57,12 @@ type System struct {
 	started  time.Time
 	metrics  *metrics
 
-	supervisor                    *supervisor.Supervisor
-	balancers, reporters          *supervisor.Directory
-	gatherer                      *reporter.Gatherer
-	watchers                      map[messages.Cause]*watcher.Inbox
-	sweeper, janitor, maintenance *supervisor.Ref
-	auditor, lockKeeper           *supervisor.Ref
+	supervisor                        *supervisor.Supervisor
+	balancers, reporters              *supervisor.Directory
+	gatherer                          *reporter.Gatherer
+	watchers                          map[messages.Cause]*watcher.Inbox
+	sweeper, janitor, maintenance     *supervisor.Ref
+	auditor, routeWatcher, lockKeeper *supervisor.Ref
 
 	unfit      atomic.Pointer[messages.Unfit]
 	unfinished journal.Unfinished
@@ -145,6 +145,9 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 	s.auditor = s.supervisor.Spawn("auditor", "auditor", housekeeping.Auditor{
 		Interval: s.config.SweepInterval, OVN: services.OVN, Rights: s.Rights,
 	}.Produce)
+	s.routeWatcher = s.supervisor.Spawn("route-watcher", "route-watcher", housekeeping.RouteWatcher{
+		Interval: s.config.SweepInterval, OVN: services.OVN, Neutron: services.Neutron,
+	}.Produce)
 	s.janitor = s.supervisor.Spawn("janitor", "janitor", housekeeping.Janitor{
 		OVN: services.OVN, Neutron: services.Neutron, Ports: collector,
 	}.Producer())
@@ -154,7 +157,7 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 }
 
 func (s *System) housekeepers() []*supervisor.Ref {
-	return []*supervisor.Ref{s.sweeper, s.auditor, s.janitor, s.maintenance, s.lockKeeper}
+	return []*supervisor.Ref{s.sweeper, s.auditor, s.routeWatcher, s.janitor, s.maintenance, s.lockKeeper}
 }
 
 func (s *System) resume(backlog journal.Backlog) {

@@ -55,7 +55,8 @@ func (j *joined) startDaemon() {
 func (j *joined) create(protocol string, members ...*member) *cloud.LoadBalancer {
 	lb := j.subnet.LoadBalancer()
 	pool := lb.Serve(protocol, 80)
-	lb.Provider, pool.Monitor = messages.ProviderOVNLB, &cloud.Monitor{Type: "HTTP", Delay: 1, Timeout: 1, Rise: 1, Fall: 1}
+	lb.KeepInOVN()
+	pool.Monitor = &cloud.Monitor{Type: "HTTP", Delay: 1, Timeout: 1, Rise: 1, Fall: 1}
 	for _, m := range members {
 		pool.Members = append(pool.Members, &cloud.Member{Address: m.Address.String(), Port: int(m.Port), SubnetID: cloud.Ref(j.subnet.ID)})
 	}

@@ -41,8 +41,10 @@ type LoadBalancer struct {
 	Disabled bool     `json:"disabled,omitzero"`
 	// ProjectID is known only for one that has come from Octavia, and not from the rows.
 	ProjectID string `json:"project_id,omitzero"`
-	// ProxyTCP is the flavor that has proxies serve plain TCP too.
-	ProxyTCP  bool       `json:"proxy_tcp,omitzero"`
+	// ProxyTCP means that proxies serve plain TCP too.
+	ProxyTCP bool `json:"proxy_tcp,omitzero"`
+	// DirectTCP means that the flavor forbids that. It is known only for one that has come from Octavia.
+	DirectTCP bool       `json:"-"`
 	VIPs      []VIP      `json:"vips,omitempty"` // the main one first
 	Listeners []Listener `json:"listeners,omitempty"`
 	Pools     []Pool     `json:"pools,omitempty"`

@@ -13,6 +13,12 @@ type Subnet struct {
 	Prefix    netip.Prefix `json:"cidr,omitzero"`
 }
 
+// Route is one of a subnet's host_routes. One without a next hop leads straight onto the network.
+type Route struct {
+	Destination netip.Prefix `json:"destination"`
+	NextHop     netip.Addr   `json:"next_hop,omitzero"`
+}
+
 // Port is a Neutron port.
 type Port struct {
 	ID          string
@@ -23,6 +29,9 @@ type Port struct {
 	DeviceOwner string
 	FixedIPs    []FixedIP
 	CreatedAt   time.Time
+	// ProxiedByDefault marks the VIP port of a load balancer whose proxies serve all that its flavor leaves open.
+	// Without it, OVN serves all that it can.
+	ProxiedByDefault bool
 }
 
 // FixedIP is one address of a port. In a port to be created, the address may be left out.

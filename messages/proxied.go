@@ -13,7 +13,7 @@ const (
 	TerminatedHTTPS Application = "TERMINATED_HTTPS"
 	ProxyV1         Application = "PROXY"
 	ProxyV2         Application = "PROXYV2"
-	// ProxiedTCP stands for TCP and HTTPS under the flavor proxy_tcp.
+	// ProxiedTCP stands for TCP and HTTPS in a load balancer that does not keep them in OVN.
 	ProxiedTCP Application = "TCP"
 )
 
@@ -35,6 +35,20 @@ type ListenerSettings struct {
 	ClientCRL            SecretID `json:"client_crl,omitzero"`
 	TLS                  TLS      `json:"tls,omitzero"`
 	HSTS                 HSTS     `json:"hsts,omitzero"`
+}
+
+// minShare is the smallest part of a limit that one proxy gets. OVN spreads connections by chance, so with smaller
+// parts clients would wait at one proxy while the load balancer is well below its limit.
+const minShare = 500
+
+// SplitLimit says how many of the proxies in service take the listener's connections, and how many each may have.
+// The others stand by. Without a limit all of them serve, and the share is zero.
+func (s ListenerSettings) SplitLimit(inService int) (proxies, share int) {
+	if s.ConnectionLimit <= 0 {
+		return inService, 0
+	}
+	proxies = max(1, min(inService, s.ConnectionLimit/minShare))
+	return proxies, s.ConnectionLimit / proxies
 }
 
 // InsertableHeaders are the keys that insert_headers may have.
@@ -165,6 +179,12 @@ func (l Listener) Uses(poolID string) bool {
 // Proxied reports whether the pool's traffic comes from the load balancer's proxies.
 func (p Pool) Proxied() bool { return p.Settings.Application != "" }
 
+// ProxiedByDefault returns the load balancer with all that its flavor leaves open given to the proxies.
+func (lb LoadBalancer) ProxiedByDefault() LoadBalancer {
+	lb.ProxyTCP = !lb.DirectTCP
+	return lb
+}
+
 // WouldProxy reports whether a pool would be proxied under this load balancer's flavor.
 func (lb LoadBalancer) WouldProxy(pool Pool) bool {
 	return pool.Proxied() || lb.ProxyTCP && pool.Protocol == TCP
@@ -172,7 +192,7 @@ func (lb LoadBalancer) WouldProxy(pool Pool) bool {
 
 // Proxies reports whether one of the load balancer's listeners is served by its proxies.
 func (lb LoadBalancer) Proxies(listener Listener) bool {
-	if listener.Settings.Application != "" {
+	if listener.Settings.Application != "" || len(listener.Policies) > 0 {
 		return true
 	}
 	pool := lb.Pool(listener.PoolID)

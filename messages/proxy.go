@@ -24,6 +24,8 @@ type Proxy struct {
 	Pools     []Pool     `json:"pools,omitempty"`
 	// DefaultTimeouts are the operator's.
 	DefaultTimeouts Timeouts `json:"default_timeouts,omitzero"`
+	// InService counts the load balancer's proxies that get new connections, and so may share its listeners' limits.
+	InService int `json:"in_service,omitzero"`
 	// StandIns are the forms that proxies have served in place of the policies which HAProxy refuses.
 	StandIns []Policy `json:"stand_ins,omitempty"`
 	// Secrets is filled in by the agent, with those that a daemon has last sent for the proxy.
@@ -57,6 +59,8 @@ type ProxyPort struct {
 	// VIP is set on a front port, which is one that OVN sends the clients of that VIP to. Listeners
 	// use their own port numbers there. There is at most one in each family.
 	VIP netip.Addr `json:"vip,omitzero"`
+	// Routes are the subnet's host_routes.
+	Routes []Route `json:"routes,omitempty"`
 }
 
 // Peer is another proxy, with the address of its first front port.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/attributestags"
+
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/portsecurity"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
@@ -16,6 +18,9 @@ import (
 
 	"ovnlb/messages"
 )
+
+// proxiedMark is the description of a port that we have made, or a tag on one that a user has.
+const proxiedMark = "ovnlb:proxied"
 
 func (c *Client) Port(ctx context.Context, id string) (port messages.Port, err error) {
 	err = c.call(ctx, "reading port "+id, func(client *gophercloud.ServiceClient) error {
@@ -65,6 +70,9 @@ func (c *Client) create(ctx context.Context, port messages.Port, security *bool)
 		Name: port.Name, NetworkID: port.NetworkID, ProjectID: port.ProjectID,
 		DeviceID: port.DeviceID, DeviceOwner: port.DeviceOwner, AdminStateUp: new(true),
 	}
+	if port.ProxiedByDefault {
+		options.Description = proxiedMark
+	}
 	var addresses []map[string]string
 	for _, fixed := range port.FixedIPs {
 		request := map[string]string{}
@@ -89,6 +97,13 @@ func (c *Client) create(ctx context.Context, port messages.Port, security *bool)
 		return err
 	})
 	return created, err
+}
+
+// MarkProxied sets ProxiedByDefault on a user's port, and leaves the rest of it alone.
+func (c *Client) MarkProxied(ctx context.Context, id string) error {
+	return c.call(ctx, "tagging port "+id, func(client *gophercloud.ServiceClient) error {
+		return attributestags.Add(ctx, client, "ports", id, proxiedMark).Err
+	})
 }
 
 // SetPortDevice changes who a port belongs to.
@@ -154,6 +169,7 @@ func convert(port ports.Port) messages.Port {
 	converted := messages.Port{
 		ID: port.ID, Name: port.Name, NetworkID: port.NetworkID, ProjectID: port.ProjectID,
 		DeviceID: port.DeviceID, DeviceOwner: port.DeviceOwner, CreatedAt: port.CreatedAt,
+		ProxiedByDefault: port.Description == proxiedMark || slices.Contains(port.Tags, proxiedMark),
 	}
 	for _, fixed := range port.FixedIPs {
 		if address, err := netip.ParseAddr(fixed.IPAddress); err == nil {

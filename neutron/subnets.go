@@ -1,8 +1,10 @@
 package neutron
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
+	"net/url"
 	"slices"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -54,6 +56,56 @@ func (c *Client) subnet(ctx context.Context, id string) (subnet, error) {
 	}
 	c.subnets[id] = subnet{messages.Subnet{NetworkID: shown.NetworkID, Prefix: prefix}, shown.ProjectID}
 	return c.subnets[id], nil
+}
+
+// routeBatch keeps a listing's URL well below the 8 KiB that servers take.
+const routeBatch = 100
+
+type byID []string
+
+func (ids byID) ToSubnetListQuery() (string, error) {
+	return "?" + url.Values{"id": ids, "fields": {"id", "cidr", "host_routes"}}.Encode(), nil
+}
+
+// HostRoutes returns those of each subnet that Neutron shows. They can change, so they are not cached.
+func (c *Client) HostRoutes(ctx context.Context, subnetIDs []string) (map[string][]messages.Route, error) {
+	found := map[string][]messages.Route{}
+	for batch := range slices.Chunk(subnetIDs, routeBatch) {
+		err := c.call(ctx, "listing the routes of subnets", func(client *gophercloud.ServiceClient) error {
+			pages, err := subnets.List(client, byID(batch)).AllPages(ctx)
+			if err != nil {
+				return err
+			}
+			listed, err := subnets.ExtractSubnets(pages)
+			for _, shown := range listed {
+				found[shown.ID] = usableRoutes(shown)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// usableRoutes leaves out those whose next hop is not in the subnet, which Neutron takes and no machine can use.
+func usableRoutes(shown subnets.Subnet) (routes []messages.Route) {
+	own, _ := netip.ParsePrefix(shown.CIDR)
+	for _, given := range shown.HostRoutes {
+		destination, err := netip.ParsePrefix(given.DestinationCIDR)
+		switch hop, _ := netip.ParseAddr(given.NextHop); {
+		case err != nil || destination.Addr().Is4() != own.Addr().Is4():
+		case hop.IsUnspecified():
+			routes = append(routes, messages.Route{Destination: destination.Masked()})
+		case own.Contains(hop) || hop.Is6() && own.Addr().Is6() && hop.IsLinkLocalUnicast():
+			routes = append(routes, messages.Route{Destination: destination.Masked(), NextHop: hop})
+		}
+	}
+	slices.SortFunc(routes, func(a, b messages.Route) int {
+		return cmp.Or(a.Destination.Compare(b.Destination), a.NextHop.Compare(b.NextHop))
+	})
+	return routes
 }
 
 // Allocates reports whether an address is among those that Neutron hands out in a subnet.

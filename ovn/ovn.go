@@ -69,6 +69,7 @@ type Databases struct {
 	south    *southbound
 	agents   *agentFacts
 	rights   map[string]observed.Rights
+	routes   map[string][]messages.Route
 	rules    ruleBook
 	revision uint64
 }
@@ -155,7 +156,7 @@ func (d *Databases) TakeTurn(ctx context.Context, name string, begin func()) {
 func (d *Databases) Read(read func(View)) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	read(View{d.north, d.south, d.agents, d.rights, &d.rules, d.revision})
+	read(View{d.north, d.south, d.agents, d.rights, d.routes, &d.rules, d.revision})
 }
 
 // Refresh returns once the cache holds everything that the Northbound database held at the call.

@@ -20,6 +20,7 @@ type View struct {
 	south    *southbound
 	agents   *agentFacts
 	rights   map[string]observed.Rights
+	routes   map[string][]messages.Route
 	rules    *ruleBook
 	revision uint64
 }

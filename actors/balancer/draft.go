@@ -16,6 +16,7 @@ import (
 	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/permissions"
+	"ovnlb/ovn/lb/proxies"
 	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
@@ -93,7 +94,47 @@ func (t *task) learnSubnets(ctx context.Context, d *draft) error {
 		}
 	}
 	t.locate(d)
-	return t.forbid(ctx, d)
+	if err := t.forbid(ctx, d); err != nil {
+		return err
+	}
+	return t.learnRoutes(ctx, d)
+}
+
+// learnRoutes asks about the subnets that are new to the proxies. The route watcher notices later changes.
+func (t *task) learnRoutes(ctx context.Context, d *draft) error {
+	subnetIDs := proxies.NewSubnets(d.stored.Intent, d.intent)
+	if len(subnetIDs) == 0 {
+		return nil
+	}
+	t.enter(askingNeutron)
+	routes, err := t.env.Neutron.HostRoutes(ctx, subnetIDs)
+	if err != nil {
+		return err
+	}
+	for id, own := range d.intent.Routes {
+		if _, asked := routes[id]; !asked {
+			routes[id] = own
+		}
+	}
+	d.intent.Routes = routes
+	return nil
+}
+
+// learnPath is for Octavia's copy of a load balancer whose rows are lost. Octavia does not know whether it is
+// older than the default of proxying everything, but its VIP's port does.
+func (t *task) learnPath(ctx context.Context, decoded stored.Stored, copy messages.LoadBalancer, provider messages.Provider) (messages.LoadBalancer, error) {
+	if provider != messages.ProviderOVNLB || decoded.Origin == stored.Stamped || len(copy.VIPs) == 0 || copy.VIPs[0].PortID == "" {
+		return copy, nil
+	}
+	t.enter(askingNeutron)
+	port, err := t.env.Neutron.Port(ctx, copy.VIPs[0].PortID)
+	if port.ProxiedByDefault {
+		copy = copy.ProxiedByDefault()
+	}
+	if errors.Is(err, messages.ErrNotFound) {
+		err = nil
+	}
+	return copy, err
 }
 
 // forbid marks the objects that the draft adds beyond the project's rights. The auditor looks after the rest.

@@ -69,6 +69,7 @@ type HostAgents interface {
 type Neutron interface {
 	Subnet(ctx context.Context, id string) (messages.Subnet, error)
 	Port(ctx context.Context, id string) (messages.Port, error)
+	HostRoutes(ctx context.Context, subnetIDs []string) (map[string][]messages.Route, error)
 	EnsureProbePort(context.Context, messages.ProbePortRequest) (netip.Addr, error)
 }
 

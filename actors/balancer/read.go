@@ -100,7 +100,8 @@ func (t *task) readOctavia(ctx context.Context, stored stored.Stored, assume pro
 	if !v.gone && !v.consistent() {
 		return v, errInconsistent
 	}
-	return v, nil
+	v.copy, err = t.learnPath(ctx, stored, v.copy, v.copy.Provider)
+	return v, err
 }
 
 // isWithheld reports whether the get socket hangs up on this load balancer alone. It does so for good

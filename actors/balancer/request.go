@@ -184,6 +184,9 @@ func (t *task) adopt(ctx context.Context, d *draft, operation messages.Operation
 	} else if err != nil {
 		return err
 	}
+	if octavia, err = t.learnPath(ctx, d.stored, octavia, h.Provider); err != nil {
+		return err
+	}
 	// The get socket alone is no reason to remove anything. The comparison that follows may.
 	d.intent, _ = intent.KeepObjects(d.stored.Dependable(d.state), stored.Adopt(d.stored, octavia, h), func(messages.Object) bool { return false })
 	if err := t.learnSubnets(ctx, d); err != nil {

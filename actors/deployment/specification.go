@@ -26,10 +26,13 @@ func specify(p ovn.ProxyPorts, siblings []ovn.ProxyPorts, demand proxies.ProxyDe
 		}
 		address, _ := port.AddressIn(subnet.Subnet)
 		spec.Ports = append(spec.Ports, messages.ProxyPort{
-			ID: port.ID, MAC: port.MAC, Address: address, Gateway: subnet.Gateway, VIP: subnet.VIP,
+			ID: port.ID, MAC: port.MAC, Address: address, Gateway: subnet.Gateway, VIP: subnet.VIP, Routes: subnet.Routes,
 		})
 	}
 	spec.Revision.Digest, spec.Listeners, spec.StandIns = demand.Digest, demand.Listeners, demand.StandIns
+	if slices.ContainsFunc(demand.Listeners, func(l messages.Listener) bool { return l.Settings.ConnectionLimit > 0 }) {
+		spec.InService = len(proxies.InService(demand.Registered))
+	}
 	for _, pool := range demand.Pools {
 		// Through a router, a member's security group might not admit the proxy.
 		if len(unplugged) > 0 {
@@ -71,7 +74,7 @@ func keepPlugged(spec, earlier *messages.Proxy, p ovn.ProxyPorts) *messages.Prox
 		exists := slices.ContainsFunc(p.Ports, func(port ovn.AgentPort) bool { return port.ID == old.ID })
 		overlaps := func(port messages.ProxyPort) bool { return port.Address.Overlaps(old.Address) }
 		if exists && !slices.ContainsFunc(spec.Ports, overlaps) {
-			old.VIP = netip.Addr{}
+			old.VIP, old.Routes = netip.Addr{}, nil
 			spec.Ports = append(spec.Ports, old)
 		}
 	}

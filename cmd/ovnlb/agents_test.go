@@ -20,7 +20,7 @@ func TestSilentAgentsShowInTheCommandsAndFireAlerts(t *testing.T) {
 	s.serve()
 	agents := []*cloud.HostAgent{fleet.Add("net1"), fleet.Add("net2")}
 	lb := s.home.LoadBalancer()
-	lb.Provider = messages.ProviderOVNLB
+	lb.KeepInOVN()
 	lb.Serve("TCP", 80, s.servers[0].Member(8080)).Monitor = &cloud.Monitor{Type: "HTTP"}
 	s.until(func() bool { return strings.Count(s.succeed("agents"), " live ") == 2 })
 	s.finish(lb, s.CreateLoadBalancer(lb))
@@ -53,7 +53,7 @@ func TestProxiesShowInTheCommandsAndFireAlerts(t *testing.T) {
 	s.serve()
 	first, _ := fleet.Add("net1"), fleet.Add("net2")
 	lb := s.home.LoadBalancer()
-	lb.Provider = messages.ProviderOVNLB
+	lb.KeepInOVN()
 	lb.Serve("HTTP", 80, s.servers[0].Member(8080))
 	lb.Listeners[0].Policies = []*cloud.Policy{{Rules: []*cloud.Rule{{Value: "/admin\x1b"}}}}
 	s.until(func() bool { return strings.Count(s.succeed("agents"), " live ") == 2 })

@@ -18,7 +18,7 @@ func TestPageShowsHostAgentsAndWhatTheyFind(t *testing.T) {
 	agent := fleet.Add("net1")
 	b.expect("#databases", "Agent net1: probes 0")
 	lb := s.home.LoadBalancer()
-	lb.Provider = messages.ProviderOVNLB
+	lb.KeepInOVN()
 	lb.Serve("TCP", 80, s.servers[0].Member(8080)).Monitor = &cloud.Monitor{Type: "HTTP"}
 	s.finish(lb, s.CreateLoadBalancer(lb))
 	s.until(func() bool { return len(agent.ProberPorts()) > 0 })

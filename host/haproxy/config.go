@@ -28,10 +28,9 @@ const (
 )
 
 const (
-	// lingerLimit is how long a worker may go on with its connections after a reload.
-	lingerLimit = time.Hour
-	// MaxOldWorkers is how many reloads a worker may outlive. It bounds the memory of a proxy that changes often.
-	MaxOldWorkers = 64
+	// MaxOldWorkers is how many earlier workers may go on with their connections. The master of HAProxy 2.6
+	// stops answering at about 185.
+	MaxOldWorkers = 160
 	// ownConnections are for the health port and the peers, which one full listener must not shut out.
 	ownConnections = 200
 	// spareDescriptors are for the listening sockets, and for a check of each member.
@@ -44,8 +43,12 @@ const HealthFrontend = "_health"
 // SecretFile names the file that must hold a secret.
 func SecretFile(id messages.SecretID) string { return string(id) + ".pem" }
 
-// Limits are the operator's, and hold for each proxy.
-type Limits struct{ Connections, Threads int }
+// Limits hold for one proxy.
+type Limits struct {
+	// Connections is how many it takes, unless its listeners' limits ask for more. They can raise it to MostConnections.
+	Connections, MostConnections int
+	Threads                      int
+}
 
 // Config is a configuration, and what is needed to run it.
 type Config struct {
@@ -54,9 +57,21 @@ type Config struct {
 	Files map[string]messages.Secret
 	// Digest identifies the text. A worker gives it as its description.
 	Digest string
+	// Checked identifies the part of the text that HAProxy might refuse, which leaves out members and limits.
+	Checked string
 	// Monitored has the members whose health is followed, by id.
 	Monitored map[string]Monitored
 
+	// Shares has, by listener, how many connections this proxy may have.
+	Shares map[string]int
+
+	// shape identifies all that the runtime API cannot change. The rest is in Shares, and in these two.
+	shape   string
+	servers map[ServerKey]serverLine
+	// certificates are by listener, with the default one first.
+	certificates map[string][]messages.SecretID
+	// pinned has the secrets that pools use.
+	pinned map[messages.SecretID]bool
 	// owners has, for each line, the object to blame if HAProxy refuses it.
 	owners []messages.Object
 }
@@ -74,6 +89,8 @@ type renderer struct {
 	proxy  messages.Proxy
 	limits Limits
 	lines  []string
+	// fixed has the lines that only a reload can change, and masks the parts of them that the runtime API can.
+	fixed, masks []string
 	// owner is the object that is being written.
 	owner messages.Object
 	// err is the first thing that could not be written.
@@ -84,6 +101,8 @@ type renderer struct {
 func Render(proxy messages.Proxy, limits Limits) (Config, error) {
 	r := &renderer{proxy: proxy, limits: limits}
 	r.Files, r.Monitored = map[string]messages.Secret{}, map[string]Monitored{}
+	r.Shares, r.servers = map[string]int{}, map[ServerKey]serverLine{}
+	r.certificates, r.pinned = map[string][]messages.SecretID{}, map[messages.SecretID]bool{}
 	if !messages.ValidID(proxy.ID) || len(r.fronts()) == 0 || proxy.HealthPort == 0 {
 		return Config{}, fmt.Errorf("proxy %.80q needs a valid id, a front port and a health port", proxy.ID)
 	}
@@ -101,14 +120,25 @@ func Render(proxy messages.Proxy, limits Limits) (Config, error) {
 	if r.err != nil {
 		return Config{}, r.err
 	}
-	r.Digest = digest(strings.Join(r.lines, "\n"))
+	fixed := strings.Join(r.fixed, "\n")
+	r.Digest, r.Checked = digest(strings.Join(r.lines, "\n")), digest(fixed)
+	r.shape = digest(strings.NewReplacer(r.masks...).Replace(fixed))
 	r.lines[1] += " " + r.Digest
 	r.Text = strings.Join(r.lines, "\n") + "\n"
 	return r.Config, nil
 }
 
-// Descriptors is how many open files a worker may need.
-func (l Limits) Descriptors() int { return 2*(l.Connections+ownConnections) + spareDescriptors }
+// ConnectionsWith returns how many connections a worker can take with so many open files.
+func ConnectionsWith(descriptors int) int { return (descriptors-spareDescriptors)/2 - ownConnections }
+
+// connections makes room for each listener's whole limit, since this proxy may be the only one left.
+func (r *renderer) connections() int {
+	asked := 0
+	for _, listener := range r.proxy.Listeners {
+		asked += max(listener.Settings.ConnectionLimit, 0)
+	}
+	return max(r.limits.Connections, min(asked, r.limits.MostConnections))
+}
 
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
@@ -118,13 +148,14 @@ func digest(text string) string {
 func (r *renderer) global() {
 	r.section("global")
 	r.line("description")
-	r.line("maxconn %d", r.limits.Connections+ownConnections)
+	r.line("maxconn %d", r.connections()+ownConnections)
+	// A master that was started for fewer connections may not open more files, and must still reload.
+	r.line("no strict-limits")
 	r.line("nbthread %d", r.limits.Threads)
 	r.line("localpeer %s", r.proxy.ID)
 	r.line("stats socket unix@%s mode 600 level admin", WorkerSocket)
-	r.line("stats timeout %s", duration(lingerLimit))
-	r.line("hard-stop-after %s", duration(lingerLimit))
-	r.line("mworker-max-reloads %d", MaxOldWorkers)
+	// The agent holds a stopping worker by an idle session, until it has read that worker's last counts.
+	r.line("stats timeout %s", duration(0))
 	r.line("server-state-file %s", StateFile)
 	r.line("max-spread-checks 200ms")
 	r.line("ssl-load-extra-files none")
@@ -170,7 +201,14 @@ func (r *renderer) begin(kind messages.Kind, id string) {
 }
 
 func (r *renderer) section(format string, arguments ...any) {
-	r.lines, r.owners = append(r.lines, fmt.Sprintf(format, arguments...)), append(r.owners, r.owner)
+	text := fmt.Sprintf(format, arguments...)
+	r.lines, r.owners, r.fixed = append(r.lines, text), append(r.owners, r.owner), append(r.fixed, text)
+}
+
+// changeable is line, for one that Update can add, change or remove in a running worker.
+func (r *renderer) changeable(format string, arguments ...any) {
+	r.line(format, arguments...)
+	r.fixed = r.fixed[:len(r.fixed)-1]
 }
 
 // line takes only numbers, addresses, valid ids, and text that has been through word.

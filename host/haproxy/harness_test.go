@@ -33,7 +33,7 @@ import (
 
 const patience = time.Minute
 
-var limits = haproxy.Limits{Connections: 100, Threads: 1}
+var limits = haproxy.Limits{Connections: 100, MostConnections: 2000, Threads: 1}
 
 func TestMain(m *testing.M) {
 	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "15")); err != nil {
@@ -99,6 +99,7 @@ type instance struct {
 	address netip.Addr
 	config  haproxy.Config
 	worker  int
+	residue haproxy.Residue
 }
 
 func newInstance(t tester) *instance {
@@ -151,6 +152,7 @@ func (h *instance) load(proxy messages.Proxy, up map[string]bool) *instance {
 	config, err := haproxy.Render(proxy, limits)
 	require.NoError(h.t, err)
 	h.install(config, proxy.Secrets, up)
+	h.residue = haproxy.Residue{}
 	h.config, h.address = config, proxy.Ports[0].Address.Addr()
 	log := filepath.Join(h.client.Directory, "log")
 	if h.process != nil {
@@ -200,7 +202,8 @@ func (h *instance) awaitCheck(id string, outcome messages.ProbeState, detail str
 	eventually(h.t, func(t *assert.CollectT) {
 		stats, err := h.client.Stats(context.Background(), h.worker, true)
 		require.NoError(t, err)
-		server := stats.Servers[[2]string{h.config.Monitored[id].Backends[0], id}]
+		server := stats.Servers[haproxy.ServerKey{Backend: h.config.Monitored[id].Backends[0], MemberID: id}]
+		server.Active, server.Unconnected, server.Answers = 0, 0, 0
 		assert.Equal(t, master.Server{Down: outcome != messages.ProbePassing, Outcome: outcome, Detail: detail}, server)
 	})
 }

@@ -19,7 +19,7 @@ func (r *renderer) listener(listener messages.Listener) {
 	options, skipped := "", []string(nil)
 	switch settings.Application {
 	case messages.TerminatedHTTPS:
-		options, skipped = r.bindTLS(settings)
+		options, skipped = r.bindTLS(listener.ID, settings)
 	case "", messages.HTTP, messages.ProxiedTCP:
 	default:
 		r.refuse("this agent does not know the protocol %.80q", settings.Application)
@@ -28,7 +28,9 @@ func (r *renderer) listener(listener messages.Listener) {
 		address := front.Address.Addr()
 		r.line("bind %s name %s%s", endpoint(address, listener.Port), family(address), options)
 	}
-	r.line("maxconn %d", min(cmp.Or(max(settings.ConnectionLimit, 0), r.limits.Connections), r.limits.Connections))
+	_, share := settings.SplitLimit(r.proxy.InService)
+	r.Shares[listener.ID] = min(cmp.Or(share, r.limits.Connections), r.connections())
+	r.changeable("maxconn %d", r.Shares[listener.ID])
 	// The default is the connection limit. A queue that short would fill, and OVN's checks would then fail.
 	r.line("backlog 4096")
 	r.line("timeout client %s", milliseconds(timeouts.ClientData))
@@ -43,9 +45,6 @@ func (r *renderer) listener(listener messages.Listener) {
 	}
 	if use.http {
 		r.http(listener)
-	} else if i := slices.IndexFunc(listener.Policies, messages.Policy.InForce); i >= 0 {
-		r.begin(messages.KindPolicy, listener.Policies[i].ID)
-		r.refuse("its listener does not speak HTTP")
 	}
 	if backend := r.backend(listener.PoolID, listener); backend != "" {
 		r.line("default_backend %s", backend)

@@ -22,6 +22,8 @@ type Monitored struct {
 	Backends []string
 	// Drained means that its weight is 0.
 	Drained bool
+	// Verified means that requests verify its certificate against the name that the client has asked for.
+	Verified bool
 
 	server server
 }
@@ -30,55 +32,34 @@ func pinged(pool messages.Pool) bool {
 	return pool.Monitored() && pool.Monitor.Type == messages.MonitorPing
 }
 
-// checkBackend names the one that checks a member. A hello is sent by a backend of its own, because its rules
-// would also apply inside the TLS of the other members' checks.
-func checkBackend(pool messages.Pool, member messages.Member) string {
-	if greeted(pool, member) {
-		return pool.ID + "_hellos"
+func checksBackend(pool messages.Pool) string { return pool.ID + "_checks" }
+
+// checkedApart reports whether a member is checked by a server of its own, which the one for its traffic tracks.
+// A check shares its server's TLS settings and its backend's rules, and those do not suit every separate monitor port.
+func checkedApart(pool messages.Pool, member messages.Member) bool {
+	if !pool.Monitored() || !pool.Settings.Encrypted || !member.ProbedElsewhere() {
+		return false
 	}
-	return pool.ID + "_checks"
+	return pool.Monitor.Type == messages.MonitorTLSHello || pool.Monitor.Type == messages.MonitorHTTPS && pool.Settings.CA != ""
 }
 
-// handshakes reports whether each check of a member begins with the same TLS handshake as its traffic.
-func handshakes(pool messages.Pool, member messages.Member) bool {
-	return pool.Settings.Encrypted && !member.ProbedElsewhere()
-}
-
-func greeted(pool messages.Pool, member messages.Member) bool {
-	return pool.Monitor.Type == messages.MonitorTLSHello && !handshakes(pool, member)
-}
-
-func (r *renderer) follow(pool messages.Pool, s server, backend string) {
-	earlier := r.Monitored[s.ID].Backends
-	r.Monitored[s.ID] = Monitored{pool.AgentMonitor(), s.MonitorEndpoint(), append(earlier, backend), s.Weight == 0, s}
-}
-
-// monitor gives the checks backends of their own, so that no listener's timeouts apply to them.
-func (r *renderer) monitor(pool messages.Pool, servers []server) {
-	r.begin(messages.KindMonitor, pool.Monitor.ID)
-	if pinged(pool) {
-		return
-	}
-	// A fault in the monitor must show even while the pool has no member.
-	byBackend := map[string][]server{checkBackend(pool, messages.Member{}): nil}
-	for _, s := range servers {
-		name := checkBackend(pool, s.Member)
-		byBackend[name] = append(byBackend[name], s)
-	}
-	for _, name := range slices.Sorted(maps.Keys(byBackend)) {
-		r.checks(pool, name, byBackend[name])
+func (r *renderer) follow(pool messages.Pool, s server, backend string, verified bool) {
+	earlier := r.Monitored[s.ID]
+	r.Monitored[s.ID] = Monitored{
+		Monitor: pool.AgentMonitor(), Target: s.MonitorEndpoint(), Backends: append(earlier.Backends, backend),
+		Drained: s.Weight == 0, Verified: earlier.Verified || verified, server: s,
 	}
 }
 
-func (r *renderer) checks(pool messages.Pool, backend string, servers []server) {
+// checkRules says what the servers of a backend are asked. If they make a TLS handshake, that stands in for a hello.
+func (r *renderer) checkRules(pool messages.Pool, hello bool) {
 	monitor := pool.AgentMonitor()
-	r.section("backend %s", backend)
-	r.line("timeout connect %s", seconds(max(monitor.Timeout, 1)))
+	r.begin(messages.KindMonitor, monitor.ID)
 	r.line("timeout check %s", seconds(max(monitor.Timeout, 1)))
 	switch monitor.Type {
 	case messages.MonitorTCP:
 	case messages.MonitorTLSHello:
-		if len(servers) > 0 && greeted(pool, servers[0].Member) {
+		if hello {
 			r.helloCheck()
 		}
 	case messages.MonitorHTTP, messages.MonitorHTTPS:
@@ -86,38 +67,50 @@ func (r *renderer) checks(pool messages.Pool, backend string, servers []server) 
 	default:
 		r.refuse("a proxy cannot carry out a monitor of the type %.80q", monitor.Type)
 	}
-	timing := fmt.Sprintf("inter %s rise %d fall %d",
-		seconds(max(monitor.Interval, 1)), max(monitor.Rise, 1), max(monitor.Fall, 1))
-	for _, s := range servers {
-		target := s.MonitorEndpoint()
-		r.line("server %s %s id %d weight 1 check %s%s", s.ID, endpoint(target.Addr(), target.Port()), s.number, timing,
-			r.checkTransport(pool, s.Member))
-		r.follow(pool, server{messages.Member{ID: s.ID, Address: target.Addr(), Port: target.Port(), Weight: s.Weight}, s.number, 1}, backend)
-	}
+	r.begin(messages.KindPool, pool.ID)
 }
 
-// checkTransport reaches a member's own port as its traffic does. A separate monitor port gets no PROXY header, and
-// TLS only from an HTTPS monitor, which verifies nothing there.
-func (r *renderer) checkTransport(pool messages.Pool, member messages.Member) (options string) {
-	monitor, settings := pool.AgentMonitor(), pool.Settings
-	if member.ProbedElsewhere() {
-		settings.CA = ""
-	} else {
-		options = r.proxyHeader(pool, usage{})
+// checkOptions has a member's own port reached as its traffic reaches it. A separate monitor port gets no PROXY
+// header, and TLS only from an HTTPS monitor, which verifies nothing there.
+func (r *renderer) checkOptions(pool messages.Pool, member messages.Member) string {
+	monitor, settings, elsewhere := pool.AgentMonitor(), pool.Settings, member.ProbedElsewhere()
+	options := fmt.Sprintf(" check inter %s rise %d fall %d",
+		seconds(max(monitor.Interval, 1)), max(monitor.Rise, 1), max(monitor.Fall, 1))
+	if target := member.MonitorEndpoint(); elsewhere {
+		options += fmt.Sprintf(" addr %s port %d", endpoint(target.Addr(), target.Port()), target.Port())
 	}
-	switch {
-	case !handshakes(pool, member) && monitor.Type != messages.MonitorHTTPS:
+	switch https := monitor.Type == messages.MonitorHTTPS; {
+	case !https && (elsewhere || !settings.Encrypted):
 		return options
 	case settings.Encrypted:
-		options += r.serverTLS(settings) + r.alpn("check-alpn", settings.TLS.ALPN)
+		options += " check-ssl" + r.alpn("check-alpn", settings.TLS.ALPN)
 	default:
-		options += " ssl verify none"
+		options += " check-ssl verify none"
 	}
-	// HAProxy would verify the name too, and the domain need not be one that clients ask for.
-	if monitor.Domain != "" && (!settings.Encrypted || settings.CA == "") {
+	// With a CA, HAProxy would verify the name too, and the domain need not be one that clients ask for.
+	if monitor.Domain != "" && (!settings.Encrypted || settings.CA == "" || elsewhere) {
 		options += " check-sni " + r.word(percentEncoded(monitor.Domain))
 	}
 	return options
+}
+
+// separateChecks writes the backend for the members that are checked apart, if there are any.
+func (r *renderer) separateChecks(pool messages.Pool, servers []server) {
+	servers = slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return !checkedApart(pool, s.Member) })
+	if len(servers) == 0 {
+		return
+	}
+	r.section("backend %s", checksBackend(pool))
+	r.checkRules(pool, true)
+	unverified, transport := pool.Settings, ""
+	if unverified.CA = ""; pool.Monitor.Type == messages.MonitorHTTPS {
+		transport = r.serverTLS(unverified)
+	}
+	for _, s := range servers {
+		r.line("server %s %s id %d weight %d%s%s",
+			s.ID, endpoint(s.Address, s.Port), s.number, s.weight, transport, r.checkOptions(pool, s.Member))
+		r.follow(pool, s, checksBackend(pool), false)
+	}
 }
 
 func (r *renderer) httpCheck(check messages.Check) {

@@ -32,7 +32,8 @@ func (r *renderer) usage(listener messages.Listener, poolID string) usage {
 	}
 	endsTLS, timeouts := listener.Settings.Application == messages.TerminatedHTTPS, r.timeouts(listener)
 	return usage{
-		http:          endsTLS || listener.Settings.Application == messages.HTTP || speaks(listener.PoolID, messages.HTTP),
+		http: endsTLS || listener.Settings.Application == messages.HTTP || speaks(listener.PoolID, messages.HTTP) ||
+			slices.ContainsFunc(listener.Policies, messages.Policy.InForce),
 		describesTLS:  endsTLS && speaks(poolID, messages.ProxyV2),
 		memberConnect: timeouts.MemberConnect, memberData: timeouts.MemberData,
 	}
@@ -79,39 +80,49 @@ type server struct {
 }
 
 func (r *renderer) pool(pool messages.Pool) {
-	servers := r.servers(pool)
+	servers := r.serversOf(pool)
 	r.begin(messages.KindPool, pool.ID)
 	usages := r.usages(pool.ID)
 	if len(usages) == 0 { // A fault in the pool then shows now, and not when a listener first uses it.
-		usages = []usage{{http: true}}
+		usages = []usage{r.usage(messages.Listener{Settings: messages.ListenerSettings{Application: messages.HTTP}}, pool.ID)}
 	}
 	for i, use := range usages {
-		name := backendName(pool.ID, i)
-		r.section("backend %s", name)
-		r.line("mode %s", use.mode())
-		r.line("timeout connect %s", milliseconds(use.memberConnect))
-		r.line("timeout server %s", milliseconds(use.memberData))
-		r.line("option allbackups")
-		r.balance(pool.Algorithm)
-		r.persist(pool, use)
-		transport := r.proxyHeader(pool, use)
-		if pool.Settings.Encrypted {
-			transport += r.serverTLS(pool.Settings) + " sni ssl_fc_sni"
-			if use.http { // Otherwise the client's bytes pass unchanged, whatever the member would agree to.
-				transport += r.alpn("alpn", pool.Settings.TLS.ALPN)
-			}
-		}
-		if len(servers) == 0 && pool.Settings.Encrypted { // HAProxy tries TLS settings only on a server.
-			r.line("server _none %s disabled%s", endpoint(r.fronts()[0].VIP, 1), transport)
-		}
-		for _, s := range servers {
-			r.line("server %s %s id %d weight %d%s%s",
-				s.ID, endpoint(s.Address, s.Port), s.number, s.weight, transport, r.serverOptions(pool, s, name, use))
-		}
+		r.poolBackend(backendName(pool.ID, i), pool, use, servers)
 	}
 	r.table(pool)
 	if pool.Monitored() {
-		r.monitor(pool, servers)
+		r.separateChecks(pool, servers)
+	}
+}
+
+func (r *renderer) poolBackend(name string, pool messages.Pool, use usage, servers []server) {
+	r.section("backend %s", name)
+	r.line("mode %s", use.mode())
+	r.line("timeout connect %s", milliseconds(use.memberConnect))
+	r.line("timeout server %s", milliseconds(use.memberData))
+	r.line("option allbackups")
+	r.balance(pool.Algorithm)
+	r.persist(pool, use)
+	if pool.Monitored() && !pinged(pool) {
+		r.checkRules(pool, !pool.Settings.Encrypted)
+	}
+	transport := r.proxyHeader(pool, use)
+	if pool.Settings.Encrypted {
+		transport += r.serverTLS(pool.Settings) + " sni ssl_fc_sni"
+		if use.http { // Otherwise the client's bytes pass unchanged, whatever the member would agree to.
+			transport += r.alpn("alpn", pool.Settings.TLS.ALPN)
+		}
+		// HAProxy tries TLS settings, and loads their files, only for a server that is there from the start.
+		r.line("server _none %s disabled%s", endpoint(r.fronts()[0].VIP, 1), transport)
+	}
+	for _, s := range servers {
+		options := fmt.Sprintf("%s id %d%s%s", endpoint(s.Address, s.Port), s.number, transport, r.serverOptions(pool, s, name, use))
+		if checkedApart(pool, s.Member) { // A server that is added to a running worker cannot be tracked.
+			r.line("server %s %s weight %d", s.ID, options, s.weight)
+			continue
+		}
+		r.changeable("server %s %s weight %d", s.ID, options, s.weight)
+		r.servers[ServerKey{name, s.ID}] = serverLine{options, s.weight, pool.Monitored() && !pinged(pool)}
 	}
 }
 
@@ -122,17 +133,22 @@ func (r *renderer) serverOptions(pool messages.Pool, s server, backend string, u
 	if pool.Settings.Persistence == messages.ByHTTPCookie && use.http {
 		options += " cookie " + s.ID
 	}
-	if pinged(pool) {
-		r.follow(pool, s, backend)
-	} else if pool.Monitored() {
-		options += " track " + checkBackend(pool, s.Member) + "/" + s.ID
+	switch {
+	case !pool.Monitored():
+	case checkedApart(pool, s.Member):
+		options += " track " + checksBackend(pool) + "/" + s.ID
+	default:
+		r.follow(pool, s, backend, use.http && pool.Settings.Encrypted && pool.Settings.CA != "")
+		if !pinged(pool) {
+			options += r.checkOptions(pool, s.Member)
+		}
 	}
 	return options
 }
 
-// servers derives each number from the member's id. Hashing goes by those numbers, so both proxies
+// serversOf derives each number from the member's id. Hashing goes by those numbers, so both proxies
 // choose alike, and a member that comes or goes moves only its own share of the clients.
-func (r *renderer) servers(pool messages.Pool) (all []server) {
+func (r *renderer) serversOf(pool messages.Pool) (all []server) {
 	const maxWeight, numbers = 256, 1<<20 - 1 // HAProxy's hash ignores a number's higher bits.
 	heaviest := 1
 	for _, member := range pool.Members {

@@ -119,8 +119,7 @@ func TestNewProxyClosesWhatItCannotEnforce(t *testing.T) {
 	assert.Equal(t, "403", h.get(call{target: "/admin"}).outcome())
 	assert.Equal(t, "200 a", h.get(call{}).outcome())
 	assert.Equal(t, "403", h.get(call{port: inverted.Port}).outcome())
-	_, err := h.try(call{port: tcp.Port, target: "/admin"})
-	assert.Error(t, err)
+	assert.Equal(t, "403", h.get(call{port: tcp.Port, target: "/admin"}).outcome())
 }
 
 func TestEarlierFormOfAListenerAdmitsNobodyWhomTheNewOneRefuses(t *testing.T) {

@@ -2,6 +2,7 @@ package haproxy
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"ovnlb/messages"
@@ -13,18 +14,20 @@ var versions = []string{"TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"}
 const tls12, tls13 = 2, 3
 
 // bindTLS returns a listener's options, and the versions within their range that it does not allow.
-func (r *renderer) bindTLS(settings messages.ListenerSettings) (options string, skipped []string) {
+func (r *renderer) bindTLS(listenerID string, settings messages.ListenerSettings) (options string, skipped []string) {
 	first := settings.Certificate // It is for clients that name no other.
 	if first == "" && len(settings.SNI) > 0 {
 		first = settings.SNI[0]
 	}
-	list := []string{r.secret(first)}
+	ids, list := []messages.SecretID{first}, []string{r.secret(first)}
 	for _, id := range settings.SNI {
 		if id != first {
-			list = append(list, r.secret(id))
+			ids, list = append(ids, id), append(list, r.secret(id))
 		}
 	}
-	options = " ssl crt-list " + r.file(messages.Secret(strings.Join(list, "\n")+"\n"), ".list")
+	file := r.file(messages.Secret(strings.Join(list, "\n")+"\n"), ".list")
+	r.certificates[listenerID], r.masks = ids, append(r.masks, file, strconv.Itoa(len(ids)))
+	options = " ssl crt-list " + file
 	switch settings.ClientAuthentication {
 	case "":
 	case "OPTIONAL":
@@ -50,6 +53,7 @@ func (r *renderer) serverTLS(settings messages.PoolSettings) string {
 	}
 	if settings.Certificate != "" {
 		options += " crt " + r.secret(settings.Certificate)
+		r.pinned[settings.Certificate] = true
 	}
 	// A client can offer only a range of versions, so it offers the newest range that has no gap.
 	allowed := r.allowedVersions(settings.TLS)

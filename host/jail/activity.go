@@ -34,6 +34,14 @@ func (p *Process) Activities() map[int]Activity {
 	return found
 }
 
+// Memory returns the bytes that the jail's first process and its children have, besides their files.
+func (p *Process) Memory() (bytes int) {
+	for _, process := range p.family() {
+		bytes += process.memory
+	}
+	return bytes
+}
+
 // family avoids a search through all processes where it can. That would be slowest just when it is needed most: on
 // an overloaded host with hundreds of late HAProxies.
 func (p *Process) family() (found []jailed) {

@@ -14,6 +14,8 @@ import (
 type jailed struct {
 	procfs.Proc
 	number, parent int
+	// memory is the bytes that it has besides its files.
+	memory int
 }
 
 // Find returns the process that runs in a user's jail under this number, or nil. The first has the
@@ -62,5 +64,5 @@ func inspect(pid int, uid uint32) (_ jailed, ok bool) {
 	if statusErr != nil || statErr != nil || stat.State == "Z" || len(status.NSpids) != 2 {
 		return jailed{}, false
 	}
-	return jailed{process, int(status.NSpids[1]), stat.PPID}, true
+	return jailed{process, int(status.NSpids[1]), stat.PPID, int(status.RssAnon)}, true
 }

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"ovnlb/messages"
+
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
@@ -14,6 +16,7 @@ import (
 type Exit struct {
 	Device
 	Gateway netip.Addr
+	Routes  []messages.Route
 	// Front means that clients from anywhere arrive through it. There is at most one in each family.
 	Front bool
 }
@@ -34,7 +37,7 @@ func (n *Namespace) PrepareForServer() error {
 	})
 }
 
-// Route makes the first gateway in each family the default. It also sends whatever comes from a front
+// Route adds the subnets' own routes, and makes the first gateway in each family the default. It also sends whatever comes from a front
 // address out of the front device. A reply to a client in a member's subnet would otherwise take that
 // subnet's device, where port security drops it.
 func (n *Namespace) Route(exits []Exit) error {
@@ -44,9 +47,8 @@ func (n *Namespace) Route(exits []Exit) error {
 }
 
 func route(family int, exits []Exit) error {
-	var routes []netlink.Route
+	var routes, defaults []netlink.Route
 	var source *net.IPNet
-	hasDefault := false
 	for _, exit := range exits {
 		address := exit.Address.Addr()
 		if address.Is4() != (family == unix.AF_INET) {
@@ -56,21 +58,34 @@ func route(family int, exits []Exit) error {
 		if err != nil {
 			return err
 		}
-		direct := netlink.Route{LinkIndex: link.Attrs().Index, Dst: network(exit.Address.Masked()), Table: frontTable}
-		beyond := direct
-		beyond.Dst, beyond.Gw = network(netip.PrefixFrom(address, 0).Masked()), exit.Gateway.AsSlice()
-		beyond.Flags = unix.RTNH_F_ONLINK
+		through := func(table int, destination netip.Prefix, hop netip.Addr) netlink.Route {
+			route := netlink.Route{LinkIndex: link.Attrs().Index, Dst: network(destination.Masked()), Table: table}
+			if hop.IsValid() {
+				route.Gw, route.Flags = hop.AsSlice(), unix.RTNH_F_ONLINK
+			}
+			return route
+		}
+		everywhere := netip.PrefixFrom(address, 0)
 		if exit.Front {
-			source, routes = network(netip.PrefixFrom(address, address.BitLen())), append(routes, direct)
+			source, routes = network(netip.PrefixFrom(address, address.BitLen())), append(routes, through(frontTable, exit.Address, netip.Addr{}))
 		}
+		// Replies to the clients of a floating IP must pass the router, even if the subnet has another default route.
 		if exit.Front && exit.Gateway.IsValid() {
-			routes = append(routes, beyond)
+			routes = append(routes, through(frontTable, everywhere, exit.Gateway))
 		}
-		if !hasDefault && exit.Gateway.IsValid() {
-			beyond.Table, hasDefault = unix.RT_TABLE_MAIN, true
-			routes = append(routes, beyond)
+		for _, own := range exit.Routes {
+			if exit.Front {
+				routes = append(routes, through(frontTable, own.Destination, own.NextHop))
+			}
+			if !slices.ContainsFunc(exits, func(e Exit) bool { return e.Address.Masked() == own.Destination }) {
+				routes = append(routes, through(unix.RT_TABLE_MAIN, own.Destination, own.NextHop))
+			}
+		}
+		if exit.Gateway.IsValid() {
+			defaults = append(defaults, through(unix.RT_TABLE_MAIN, everywhere, exit.Gateway))
 		}
 	}
+	routes = append(routes, defaults...)
 	err := errors.Join(setRoutes(family, routes), setRule(family, source))
 	if len(routes) == 0 && errors.Is(err, unix.EAFNOSUPPORT) { // The host has IPv6 switched off.
 		return nil
@@ -82,12 +97,16 @@ func network(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }
 
-// setRoutes replaces each route in one step, so that no packet finds it missing.
+// setRoutes replaces each route in one step, so that no packet finds it missing. Of two routes to one
+// destination, it takes the first.
 func setRoutes(family int, wanted []netlink.Route) error {
 	present, err := netlink.RouteListFiltered(family, &netlink.Route{Protocol: unix.RTPROT_STATIC},
 		netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_TABLE)
-	for _, route := range wanted {
+	for at, route := range wanted {
 		same := func(r netlink.Route) bool { return r.Table == route.Table && r.Dst.String() == route.Dst.String() }
+		if slices.ContainsFunc(wanted[:at], same) {
+			continue
+		}
 		i := slices.IndexFunc(present, same)
 		if i < 0 || present[i].LinkIndex != route.LinkIndex || !present[i].Gw.Equal(route.Gw) {
 			route.Protocol = unix.RTPROT_STATIC

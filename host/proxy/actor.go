@@ -71,8 +71,10 @@ func (h *Host) Producer(id string, forgotten func()) supervisor.Producer {
 		}
 		last = &actor{
 			host: h, self: self, id: id, forgotten: forgotten,
-			machine: life.New(life.Config{ProxyID: id, Host: h.name, Limits: h.config.Limits, Problem: h.problem}),
-			held:    map[int]*master.Session{}, tasks: map[*task]context.CancelFunc{},
+			machine: life.New(life.Config{
+				ProxyID: id, Host: h.name, Limits: h.config.Limits, Memory: h.config.MemoryMiB << 20, Problem: h.problem,
+			}),
+			held: map[int]*master.Session{}, tasks: map[*task]context.CancelFunc{},
 		}
 		return last
 	}
@@ -167,6 +169,10 @@ func (a *actor) carryOut(effect life.Effect) life.Event {
 		a.pollLoad(e)
 	case life.SetHealth:
 		a.setHealth(e)
+	case life.Tune:
+		a.tune(e)
+	case life.Update:
+		a.update(e)
 	case life.Wire:
 		a.wire(e)
 	case life.Announce:

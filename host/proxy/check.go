@@ -30,7 +30,7 @@ func (a *actor) makePlan(e life.MakePlan) {
 		plan, err := haproxy.MakePlan(*e.Wanted, e.Previous, haproxy.Environment{
 			Limits: host.config.Limits, Has: has, ExpectsSecrets: e.ExpectsSecrets, Program: host.programIdentity(),
 			Check: func(config haproxy.Config) error {
-				if config.Digest == e.Running {
+				if config.Checked == e.Running {
 					return nil
 				}
 				return host.check(ctx, d, config, slices.Collect(maps.Keys(present)))

@@ -28,6 +28,12 @@ import (
 	"ovnlb/messages"
 )
 
+const (
+	maxDescriptors = 1 << 20
+	// connectionsPerMiB is how many idle connections fit, with their sockets.
+	connectionsPerMiB = 64
+)
+
 // Config is the operator's.
 type Config struct {
 	// Program is HAProxy's name or path. If it is empty, the host takes no proxies.
@@ -56,6 +62,7 @@ type Host struct {
 	metrics *Metrics
 
 	prlimit, version string
+	descriptors      int
 	problem          error
 	// checks and loads bound how many HAProxies read a configuration at once, which takes a processor each.
 	// They are separate, so that the replacement of a dead HAProxy never waits for the checks of others.
@@ -94,11 +101,13 @@ func (h *Host) prepare() (err error) {
 	if err := errors.Join(jail.ForbidCoreDumps(), unix.Getrlimit(unix.RLIMIT_NOFILE, &files)); err != nil {
 		return err
 	}
-	if excess := h.config.Descriptors() - int(min(files.Max, 1<<30)); excess > 0 {
-		if h.config.Connections -= (excess + 1) / 2; h.config.Connections < 1 {
-			return fmt.Errorf("a limit of %d open files is too low", files.Max)
-		}
+	h.descriptors = int(min(files.Max, maxDescriptors))
+	possible := haproxy.ConnectionsWith(h.descriptors)
+	if possible < 1 {
+		return fmt.Errorf("a limit of %d open files is too low", files.Max)
 	}
+	h.config.Connections = min(h.config.Connections, possible)
+	h.config.MostConnections = min(h.config.MemoryMiB*connectionsPerMiB, possible)
 	if err := keepInMemory(h.config.Directory); err != nil {
 		return err
 	}
@@ -148,7 +157,7 @@ func (h *Host) askVersion() (string, error) {
 func (h *Host) jail(uid uint32, directory string) jail.Jail {
 	return jail.Jail{
 		UID: uid, Directory: directory, Prlimit: h.prlimit, Memory: h.config.MemoryMiB << 20,
-		Descriptors: h.config.Descriptors(), Tasks: (haproxy.MaxOldWorkers + 8) * h.config.Threads,
+		Descriptors: h.descriptors, Tasks: (haproxy.MaxOldWorkers + 8) * h.config.Threads,
 	}
 }
 

@@ -22,6 +22,12 @@ func NewMetrics(with promauto.Factory) *Metrics {
 	return &Metrics{map[life.Metric]prometheus.Counter{
 		life.Reloaded: reloads.WithLabelValues("ok"), life.ReloadFailed: reloads.WithLabelValues("failed"),
 		life.Died: failures.WithLabelValues("died"), life.Froze: failures.WithLabelValues("froze"),
+		life.Updated: with.NewCounter(prometheus.CounterOpts{
+			Name: "proxy_updates_total", Help: "Changes that were made in a running HAProxy, with no reload.",
+		}),
+		life.WorkerEnded: with.NewCounter(prometheus.CounterOpts{
+			Name: "proxy_workers_ended_total", Help: "Earlier workers that were ended with their connections, for lack of room.",
+		}),
 		life.Rejected: with.NewCounter(prometheus.CounterOpts{
 			Name: "proxy_rejections_total", Help: "Objects that a proxy could not serve as they were asked for.",
 		}),

@@ -79,7 +79,7 @@ func (w *wiring) wire(e life.Wire) error {
 			err = cmp.Or(err, fmt.Errorf("port %s: %w", port.ID, problem))
 			continue
 		}
-		exits = append(exits, namespace.Exit{Device: device, Gateway: port.Gateway, Front: port.VIP.IsValid()})
+		exits = append(exits, namespace.Exit{Device: device, Gateway: port.Gateway, Routes: port.Routes, Front: port.VIP.IsValid()})
 		if err := w.space.SetNeighboursOn(device.InnerName, dialledThrough(port, *e.Proxy)); err != nil {
 			w.trace.Failed(err) // The proxy works without reserved entries, up to the kernel's limit.
 		}
@@ -195,6 +195,9 @@ func (w *wiring) unwire() error {
 // dialledThrough lists the addresses that the proxy itself dials through a port.
 func dialledThrough(port messages.ProxyPort, proxy messages.Proxy) []netip.Addr {
 	addresses := []netip.Addr{port.Gateway}
+	for _, route := range port.Routes {
+		addresses = append(addresses, route.NextHop)
+	}
 	for _, peer := range proxy.Peers {
 		addresses = append(addresses, peer.Address)
 	}

@@ -6,9 +6,11 @@ import (
 	"os"
 	"slices"
 
+	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 	"ovnlb/host/jail"
 	"ovnlb/host/proxy/life"
+	"ovnlb/messages"
 )
 
 func (a *actor) client() master.Client {
@@ -74,8 +76,11 @@ func (a *actor) closeSession() {
 }
 
 func (a *actor) listWorkers() {
+	process := a.process
 	a.ask(master.Number, func(ctx context.Context, client master.Client, answer *life.Answer) (err error) {
-		answer.Workers, err = client.Processes(ctx)
+		if answer.Workers, err = client.Processes(ctx); len(answer.Workers.Old) > 0 {
+			answer.Memory = process.Memory()
+		}
 		return err
 	})
 }
@@ -102,6 +107,27 @@ func (a *actor) setHealth(e life.SetHealth) {
 			}
 		}
 		return life.Finished{}
+	})
+}
+
+func (a *actor) tune(e life.Tune) {
+	client := a.client()
+	a.begin(func(ctx context.Context) life.Event {
+		return life.Finished{Err: client.Run(ctx, e.Worker, e.Commands, nil)} // The next poll finds what is left to do.
+	})
+}
+
+func (a *actor) update(e life.Update) {
+	client, d := a.client(), a.directory
+	a.begin(func(ctx context.Context) life.Event {
+		err := d.saveRecord(e.Record)
+		if err == nil {
+			err = a.prepare(d, e.Files)
+		}
+		if err == nil {
+			err = client.Run(ctx, e.Worker, e.Commands, func(id messages.SecretID) (string, error) { return d.read(haproxy.SecretFile(id)) })
+		}
+		return life.Finished{Err: err}
 	})
 }
 

@@ -46,6 +46,7 @@ type Neutron interface {
 	Port(ctx context.Context, id string) (messages.Port, error)
 	PortsNamed(ctx context.Context, names ...string) ([]messages.Port, error)
 	CreatePort(context.Context, messages.Port) (messages.Port, error)
+	MarkProxied(ctx context.Context, portID string) error
 	DeletePort(ctx context.Context, id string) error
 	Allocates(ctx context.Context, subnetID string, address netip.Addr) (bool, error)
 }

@@ -14,7 +14,7 @@ import (
 // maxProxySubnets bounds the Neutron ports, and the devices, that one proxy can cost.
 const maxProxySubnets = 32
 
-const useProxy = `, or a pool of protocol HTTP, PROXY or PROXYV2, or a flavor with {"proxy_tcp": true}`
+const useProxy = `, or a pool of protocol HTTP, PROXY or PROXYV2, or a new load balancer whose flavor leaves proxy_tcp on`
 
 // proxyHint ends a refusal of something that a proxy could do.
 func (d Driver) proxyHint() string {
@@ -115,7 +115,9 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 		}
 	}
 	for _, listener := range balancer.Listeners {
-		s, proxied := listener.Settings, balancer.Proxies(listener)
+		s, pool := listener.Settings, balancer.Pool(listener.PoolID)
+		// Clients make a listener before its pool, and a TCP listener that has none may yet get a proxied one.
+		proxied := balancer.Proxies(listener) || pool == nil && listener.Protocol == messages.TCP
 		readsHTTP := s.Application == messages.HTTP || s.Application == messages.TerminatedHTTPS
 		hint := useProxy
 		if listener.Protocol != messages.TCP {
@@ -126,12 +128,13 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 		object(!proxied && listener.Protocol == messages.TCP && shorter(s.Timeouts, d.Timeouts),
 			"OVN ends no connection, so it cannot enforce the short timeouts on port %d: use the defaults%s",
 			listener.Port, useProxy)
-		object(!readsHTTP && len(listener.Policies) > 0,
-			"L7 policies need a listener of protocol HTTP or TERMINATED_HTTPS, which that on port %d is not", listener.Port)
+		object(!readsHTTP && len(listener.Policies) > 0 && !carriesHTTP(balancer, listener),
+			"nothing could enforce L7 policies on port %d: they need a listener of protocol HTTP or TERMINATED_HTTPS, "+
+				"or one of protocol TCP whose pools are all of protocol HTTP", listener.Port)
 		object(proxied && slices.Contains(s.TLS.Versions, "SSLv3"), "HAProxy no longer speaks SSLv3, which port %d asks for", listener.Port)
 		object(len(listener.Policies) > models.MaxPolicies,
 			"the listener on port %d can have at most %d L7 policies", listener.Port, models.MaxPolicies)
-		if pool := balancer.Pool(listener.PoolID); pool != nil {
+		if pool != nil {
 			byCookie := pool.Settings.Persistence == messages.ByHTTPCookie || pool.Settings.Persistence == messages.ByAppCookie
 			object(byCookie && !readsHTTP && pool.Settings.Application != messages.HTTP,
 				"persistence by cookie needs a listener or a pool that speaks HTTP, which those on port %d do not", listener.Port)
@@ -151,6 +154,13 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 	return all
 }
 
+// carriesHTTP reports whether a listener runs over TCP, and leads only to pools that speak HTTP.
+func carriesHTTP(balancer messages.LoadBalancer, listener messages.Listener) bool {
+	return listener.Protocol == messages.TCP && !slices.ContainsFunc(balancer.Pools, func(pool messages.Pool) bool {
+		return listener.Uses(pool.ID) && pool.Settings.Application != messages.HTTP
+	})
+}
+
 // shorter reports whether a user has asked for connections to end sooner than by default.
 func shorter(asked, defaults messages.Timeouts) bool {
 	less := func(asked, usual int) bool { return asked > 0 && asked < usual }
@@ -163,7 +173,7 @@ func (d Driver) requireProxyHost(ctx context.Context) error {
 		return nil
 	}
 	return messages.Unsupported("this listener needs a proxy, and no host agent that can run one is connected: " +
-		"use plain TCP, or ask your cloud's operator to run `ovnlb host-agent` on hosts that have HAProxy")
+		`use the provider "ovn", or ask your cloud's operator` + " to run `ovnlb host-agent` on hosts that have HAProxy")
 }
 
 func (d Driver) requireRouter(ctx context.Context, balancer messages.LoadBalancer) error {

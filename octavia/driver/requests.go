@@ -39,6 +39,9 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 	}
 	d.offer(verb, model.Secrets())
 	lb, err := model.Convert()
+	if verb == messages.Create && d.provider == messages.ProviderOVNLB {
+		lb = lb.ProxiedByDefault()
+	}
 	if err == nil && verb == messages.Create {
 		err = d.admitGraph(ctx, model, lb)
 	}

@@ -76,7 +76,7 @@ func (d Driver) allocate(ctx context.Context, id, projectID string, vips []model
 	if err != nil {
 		return err
 	}
-	template := messages.Port{ProjectID: projectID, DeviceID: messages.VIPDeviceID(id)}
+	template := messages.Port{ProjectID: projectID, DeviceID: messages.VIPDeviceID(id), ProxiedByDefault: d.provider == messages.ProviderOVNLB}
 	if d.Cache.OwnedVIPPortsWork(ctx) {
 		template.DeviceOwner = messages.VIPOwner
 	}
@@ -96,10 +96,13 @@ func (d Driver) allocateOne(ctx context.Context, id string, port messages.Port, 
 		return p.Name == port.Name && p.NetworkID == vip.NetworkID && p.MadeFor(id)
 	})
 	switch {
-	case vip.PortID != "": // a user's port is only read
-		projectID := port.ProjectID
+	case vip.PortID != "":
+		template := port
 		if port, err = d.Neutron.Port(ctx, vip.PortID); err == nil {
-			err = d.admitVIPPort(ctx, projectID, port)
+			err = d.admitVIPPort(ctx, template.ProjectID, port)
+		}
+		if err == nil && template.ProxiedByDefault && !port.ProxiedByDefault {
+			err = d.Neutron.MarkProxied(ctx, port.ID)
 		}
 	case earlier >= 0:
 		port = existing[earlier]

@@ -45,7 +45,7 @@ type LoadBalancer struct {
 
 // Flavor is a flavor profile's data, which the shim has validated.
 type Flavor struct {
-	ProxyTCP bool `json:"proxy_tcp"`
+	ProxyTCP *bool `json:"proxy_tcp"`
 }
 
 type VIP struct {
@@ -126,7 +126,9 @@ type Monitor struct {
 
 func (m LoadBalancer) Convert() (messages.LoadBalancer, error) {
 	lb := messages.LoadBalancer{ID: m.ID, Name: Clip(m.Name), Disabled: disabled(m.AdminStateUp)}
-	lb.ProjectID, lb.ProxyTCP = m.ProjectID, m.Flavor.ProxyTCP
+	if lb.ProjectID = m.ProjectID; m.Flavor.ProxyTCP != nil {
+		lb.ProxyTCP, lb.DirectTCP = *m.Flavor.ProxyTCP, !*m.Flavor.ProxyTCP
+	}
 	if err := cmp.Or(CheckID("loadbalancer_id", m.ID), AtMost("additional_vips", len(m.AdditionalVIPs), messages.MaxAdditionalVIPs)); err != nil {
 		return lb, err
 	}

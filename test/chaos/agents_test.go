@@ -103,7 +103,8 @@ func newFleetRound(t *testing.T) *fleetRound {
 		subnet := r.Neutron.AddNetwork(fmt.Sprintf("10.%d.0.0/24", i))
 		lb := subnet.LoadBalancer()
 		pool := lb.Serve(protocol, 80)
-		lb.Provider, pool.Monitor = messages.ProviderOVNLB, &cloud.Monitor{Type: "HTTP"}
+		lb.KeepInOVN()
+		pool.Monitor = &cloud.Monitor{Type: "HTTP"}
 		for _, server := range r.Neutron.AddServers(subnet, 3) {
 			pool.Members = append(pool.Members, server.Member(8080))
 		}

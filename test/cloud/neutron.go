@@ -38,6 +38,8 @@ type Port struct {
 	Revision    int       `json:"revision_number"`
 	CreatedAt   time.Time `json:"created_at"`
 	Groups      []string  `json:"security_groups,omitempty"`
+	Description string    `json:"description"`
+	Tags        []string  `json:"tags"`
 }
 
 type FixedIP struct {
@@ -82,6 +84,7 @@ type subnet struct {
 	taken map[netip.Addr]bool
 	// No address below this one is free.
 	lowestFree netip.Addr
+	routes     []Fields
 }
 
 // refusal is an error as Neutron's API reports it.
@@ -172,8 +175,15 @@ func (n *Neutron) AddSubnet(beside Subnet, cidr string) Subnet {
 	s := Subnet{NewID(), beside.NetworkID, netip.MustParsePrefix(cidr), beside.Provider}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.subnets[s.ID] = &subnet{s, map[netip.Addr]bool{}, s.CIDR.Addr().Next()}
+	n.subnets[s.ID] = &subnet{s, map[netip.Addr]bool{}, s.CIDR.Addr().Next(), nil}
 	return s
+}
+
+// SetHostRoute gives a subnet one route, in place of any others.
+func (n *Neutron) SetHostRoute(s Subnet, destination, nextHop string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.subnets[s.ID].routes = []Fields{{"destination": destination, "nexthop": nextHop}}
 }
 
 // Subnet is zero for one that does not exist.

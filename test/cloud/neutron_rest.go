@@ -24,17 +24,19 @@ func (n *Neutron) routes(pageSize int) routes {
 		}
 	}
 	return routes{
-		"GET /{$}":                   versions,
-		"GET /v2.0/ports":            locked(func(r request) (reply, error) { return n.listPorts(r, r.limit(pageSize)) }),
-		"POST /v2.0/ports":           locked(n.postPort),
-		"GET /v2.0/ports/{id}":       locked(n.withPort(showPort)),
-		"PUT /v2.0/ports/{id}":       locked(n.withPort(n.putPort)),
-		"DELETE /v2.0/ports/{id}":    locked(n.withPort(n.removePort)),
-		"GET /v2.0/subnets/{id}":     locked(n.showSubnet),
-		"GET /v2.0/networks/{id}":    locked(n.showNetwork),
-		"GET /v2.0/rbac-policies":    locked(n.listPolicies),
-		"GET /v2.0/floatingips/{id}": locked(n.floatingIPResource),
-		"PUT /v2.0/floatingips/{id}": locked(n.floatingIPResource),
+		"GET /{$}":                        versions,
+		"GET /v2.0/ports":                 locked(func(r request) (reply, error) { return n.listPorts(r, r.limit(pageSize)) }),
+		"POST /v2.0/ports":                locked(n.postPort),
+		"GET /v2.0/ports/{id}":            locked(n.withPort(showPort)),
+		"PUT /v2.0/ports/{id}":            locked(n.withPort(n.putPort)),
+		"DELETE /v2.0/ports/{id}":         locked(n.withPort(n.removePort)),
+		"PUT /v2.0/ports/{id}/tags/{tag}": locked(n.withPort(tagPort)),
+		"GET /v2.0/subnets":               locked(n.listSubnets),
+		"GET /v2.0/subnets/{id}":          locked(n.showSubnet),
+		"GET /v2.0/networks/{id}":         locked(n.showNetwork),
+		"GET /v2.0/rbac-policies":         locked(n.listPolicies),
+		"GET /v2.0/floatingips/{id}":      locked(n.floatingIPResource),
+		"PUT /v2.0/floatingips/{id}":      locked(n.floatingIPResource),
 
 		"GET /v2.0/security-groups":         locked(n.listGroups),
 		"POST /v2.0/security-groups":        locked(n.postGroup),
@@ -135,6 +137,21 @@ func (n *Neutron) putPort(r request, port *Port) (reply, error) {
 func (n *Neutron) removePort(_ request, port *Port) (reply, error) {
 	n.deletePort(port)
 	return reply{status: http.StatusNoContent}, nil
+}
+
+func tagPort(r request, port *Port) (reply, error) {
+	port.Tags = append(slices.Clone(port.Tags), r.PathValue("tag"))
+	return reply{status: http.StatusCreated}, nil
+}
+
+func (n *Neutron) listSubnets(r request) (reply, error) {
+	found := []Fields{}
+	for _, id := range r.query["id"] {
+		if s := n.subnets[id]; s != nil && !n.oneProject {
+			found = append(found, Fields{"id": s.ID, "cidr": s.CIDR, "host_routes": s.routes})
+		}
+	}
+	return reply{http.StatusOK, Fields{"subnets": found}}, nil
 }
 
 func (n *Neutron) showSubnet(r request) (reply, error) {

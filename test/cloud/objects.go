@@ -25,10 +25,16 @@ type LoadBalancer struct {
 	AdditionalVIPs []AdditionalVIP `json:"additional_vips"`
 	Listeners      []*Listener     `json:"listeners,omitempty"`
 	Pools          []*Pool         `json:"pools,omitempty"`
+	Flavor         Fields          `json:"flavor,omitempty"`
 
 	// Provider is empty for ovn. As in Octavia, only the REST API tells it.
 	Provider        messages.Provider `json:"-"`
 	messages.Status `json:"-"`
+}
+
+// KeepInOVN makes it one of the provider ovnlb whose flavor proxies nothing that OVN can serve.
+func (lb *LoadBalancer) KeepInOVN() {
+	lb.Provider, lb.Flavor = messages.ProviderOVNLB, Fields{"proxy_tcp": false}
 }
 
 type AdditionalVIP struct {

@@ -179,13 +179,11 @@ def test_timeouts(way):
         assert time.monotonic() - began > 0.9
 
 
-def test_connection_limit_holds_at_each_proxy(cloud, balancer, ways):
+def test_connection_limit_holds_for_the_whole_load_balancer(ways):
     with contextlib.ExitStack() as held:
-        for proxy in proxies.of(balancer, cloud.front):
-            session = held.enter_context(Way(cloud.near, proxy.address).session(83))
-            assert session.get().outcome in DEFAULT
+        assert held.enter_context(ways["inside"].session(83)).get().outcome in DEFAULT
         for way in ways.values():
-            assert way.outcomes(83, count=4, timeout=1) == {SILENCE}
+            assert way.outcomes(83, count=10, timeout=1) == {SILENCE}
             assert way.get(80).outcome in DEFAULT
     for way in ways.values():
         eventually(lambda: way.get(83).outcome in DEFAULT, True)

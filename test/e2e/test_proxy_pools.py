@@ -1,4 +1,4 @@
-"""How proxies choose members, and check them. The flavor proxy_tcp is on throughout."""
+"""How proxies choose members, and check them."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -67,7 +67,6 @@ def balancer(cloud, make_shared, sites):
         front("TCP", 93, pool("tcp", sites.plain[:2], "TCP"), timeout_client_data=2000),
         *monitored(cloud, sites),
         provider="ovnlb",
-        flavor_id=graph.proxy_tcp_flavor(),
     )
 
 

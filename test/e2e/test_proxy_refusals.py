@@ -3,7 +3,7 @@
 import pytest
 from stack import agents, lab, pki, proxies
 from stack.balancer import Balancer, listener
-from stack.graph import front, http, https, pool
+from stack.graph import direct, front, http, https, pool
 from stack.rest import Refused
 from stack.waiting import served_by
 
@@ -21,7 +21,7 @@ def add_listener(balancer, protocol):
 @pytest.fixture(scope="module")
 def balancer(cloud, make_shared):
     members = [backend.member() for backend in make_shared.backends(cloud.web1)]
-    return make_shared.balancer(cloud.front, listener(80, members), provider="ovnlb")
+    return make_shared.balancer(cloud.front, listener(80, members), **direct())
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,7 @@ def public(cloud):
 def balancer(cloud, make_shared):
     members = [site.member() for site in make_shared.sites(cloud.web1)]
     web = graph.http(81, graph.pool("web", []))
-    return make_shared.balancer(cloud.front, listener(80, members), web, provider="ovnlb")
+    return make_shared.balancer(cloud.front, listener(80, members), web, **graph.direct())
 
 
 @pytest.mark.parametrize("field", ["vip_subnet_id", "vip_network_id", "vip_port_id"])
@@ -141,7 +141,7 @@ def test_monitor_address(cloud, make, other):
     (site,) = make.sites(cloud.web1)
     member = site.member(monitor_address=other.member["address"])
     pool = graph.pool("web", [member], "TCP", healthmonitor=graph.http_monitor())
-    made = make.balancer(cloud.front, graph.front("TCP", 80, pool), provider="ovnlb")
+    made = make.balancer(cloud.front, graph.front("TCP", 80, pool), **graph.direct())
     eventually(lambda: made.health(80), {"pool": "ERROR", "web1": "ERROR"})
     assert "cannot be made" in daemon.command("explain", made.id)
     with by_ovnlb("cannot be probed"):
@@ -172,7 +172,7 @@ def test_flavor(cloud):
     with by_octavia("Policy does not allow"):
         data = {"provider_name": "ovnlb", "flavor_data": json.dumps({"proxy_tcp": True})}
         cloud.tenant.octavia.create("flavorprofiles", name="mine", **data)
-    flavor = graph.proxy_tcp_flavor()
+    flavor = graph.flavor.__wrapped__(proxy_tcp=True)
     octavia.update(f"flavors/{flavor}", enabled=False)
     with by_octavia("not allowed"):
         Balancer.request(cloud.front, flavor_id=flavor)
@@ -201,7 +201,7 @@ def test_shared_network_serves_until_the_share_is_withdrawn(cloud, make, other):
         graph.http(80, graph.pool("web", members)),
         graph.front("TCP", 81, by_agents),
         listener(82, members, monitored=True),
-        provider="ovnlb",
+        **graph.direct(),
     )
     way = Way(cloud.near, made.vip)
     way.served_by("web1 guest", 80)

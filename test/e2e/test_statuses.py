@@ -51,7 +51,8 @@ def test_member_that_is_added_before_it_listens_costs_nothing(
     first, late = make.sites(cloud.web2, cloud.web3)
     late.kill()
     pool = graph.pool("web", [first], protocol, healthmonitor=SLOW_MONITOR | {"type": check})
-    balancer = make.balancer(cloud.front, graph.front(protocol, 80, pool), provider=provider)
+    path = graph.direct() if provider == "ovnlb" else {"provider": provider}
+    balancer = make.balancer(cloud.front, graph.front(protocol, 80, pool), **path)
     way = Way(cloud.far, balancer.vip)
     way.served_by("web2", 80)
 

@@ -24,4 +24,5 @@ boot() { # checkout|installed
     write_config
     together "install_provider $1" boot_databases 'phase start_ovn'
     together 'phase start keystone' 'phase start neutron' start_octavia
+    [[ -z $LAB_BARBICAN ]] || phase start barbican
 }

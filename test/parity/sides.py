@@ -64,7 +64,7 @@ class Ours(Side):
 
     def write(self, balancer):
         handed = utils.db_loadbalancer_to_provider_loadbalancer(balancer).to_dict(recurse=True)
-        text = json.dumps(handed | {"flavor": {"proxy_tcp": True}}, default=bytes.decode)
+        text = json.dumps(handed, default=bytes.decode)
         subprocess.run([_RENDER, self.address], input=text, text=True, cwd=self.home, check=True)
 
 

@@ -29,7 +29,8 @@ func withFleet(t *testing.T, settings ...cloud.Settings) (*scene, *cloud.Fleet) 
 
 func (s *scene) checkedOverHTTP() *cloud.LoadBalancer {
 	lb := s.web()
-	lb.Provider, lb.Pools[0].Monitor = messages.ProviderOVNLB, &cloud.Monitor{Type: "HTTP"}
+	lb.KeepInOVN()
+	lb.Pools[0].Monitor = &cloud.Monitor{Type: "HTTP"}
 	return lb
 }
 
@@ -146,7 +147,7 @@ func TestAMonitorThatNeedsAgentsIsRefusedWithoutThem(t *testing.T) {
 	s.Provider = messages.ProviderOVNLB
 	assert.ErrorContains(t, s.CreateLoadBalancer(s.checkedOverHTTP()), "needs a host agent, and none is connected")
 	lb := monitored(s.web())
-	lb.Provider = messages.ProviderOVNLB
+	lb.KeepInOVN()
 	s.create(lb)
 	err := s.Update(lb.Pools[0].Members[0].ID, cloud.Fields{"monitor_port": 9000})
 	assert.ErrorContains(t, err, "needs a host agent")

@@ -283,7 +283,7 @@ func TestWhatNoProxyWouldCarryOutIsRefused(t *testing.T) {
 	assert.ErrorContains(t, s.CreateLoadBalancer(unrouted), "the VIP has none")
 
 	plain := s.web()
-	plain.Provider = messages.ProviderOVNLB
+	plain.KeepInOVN()
 	s.create(plain)
 	listenerID, poolID := plain.Listeners[0].ID, plain.Pools[0].ID
 	assert.ErrorContains(t, s.Update(listenerID, cloud.Fields{"connection_limit": 10}), "proxy_tcp")

@@ -50,7 +50,7 @@ func (s *scene) ourPortsIn(subnet cloud.Subnet) []cloud.Port {
 // threeKinds has a pool that is proxied, one that agents probe and one that OVN probes. Each has a member at home, and the one given.
 func (s *scene) threeKinds(server cloud.Port) *cloud.LoadBalancer {
 	lb := s.home.LoadBalancer()
-	lb.Provider = messages.ProviderOVNLB
+	lb.KeepInOVN()
 	for i, protocol := range []string{"HTTP", "TCP", "TCP"} {
 		lb.Serve(protocol, 80+i, s.servers[0].Member(backendPort), server.Member(backendPort))
 	}
@@ -123,7 +123,7 @@ func TestAnExternalNetworkTakesVIPsAndRoutedMembersButNoOtherPort(t *testing.T) 
 	assertRefused(t, s.CreateLoadBalancer(proxied), "unsupported", noPortsOut)
 
 	plain := s.public.LoadBalancer()
-	plain.Provider = messages.ProviderOVNLB
+	plain.KeepInOVN()
 	pool := plain.Serve("TCP", 80, server.Member(backendPort))
 	s.create(plain)
 	assert.Equal(t, backends(server), s.row(plain).VIPs[front(plain)])

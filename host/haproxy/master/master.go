@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -39,7 +38,8 @@ type Client struct {
 type Processes struct {
 	// Current is zero while there is none.
 	Current int
-	Old     []int
+	// Old begins with the oldest.
+	Old []int
 	// Reloads counts the attempts, and Failed says whether the last one failed.
 	Reloads int
 	Failed  bool
@@ -51,7 +51,7 @@ func (c Client) Processes(ctx context.Context) (found Processes, err error) {
 		return found, err
 	}
 	heading, whole := "", false
-	youngest, fewestReloads := 0, math.MaxInt
+	outlived := map[int]int{}
 	for line := range strings.Lines(answer) {
 		fields := strings.Fields(line)
 		if strings.HasPrefix(line, "#") {
@@ -68,16 +68,16 @@ func (c Client) Processes(ctx context.Context) (found Processes, err error) {
 			found.Current = pid
 		case fields[1] == "worker" && len(found.Old) <= 2*haproxy.MaxOldWorkers:
 			found.Old = append(found.Old, pid)
-			if reloads, _ := strconv.Atoi(fields[2]); reloads < fewestReloads {
-				youngest, fewestReloads = pid, reloads
-			}
+			outlived[pid], _ = strconv.Atoi(fields[2])
 		}
 	}
 	if !whole {
 		return found, errors.New("the master's list of processes is cut short")
 	}
-	if found.Current == 0 && found.Failed { // HAProxy 3.2 calls the worker old that a failed reload has left serving.
-		found.Current, found.Old = youngest, slices.DeleteFunc(found.Old, func(pid int) bool { return pid == youngest })
+	slices.SortStableFunc(found.Old, func(a, b int) int { return outlived[b] - outlived[a] })
+	// HAProxy 3.2 calls the worker old that a failed reload has left serving.
+	if last := len(found.Old) - 1; found.Current == 0 && found.Failed && last >= 0 {
+		found.Current, found.Old = found.Old[last], found.Old[:last]
 	}
 	return found, nil
 }

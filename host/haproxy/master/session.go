@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"ovnlb/host/haproxy"
+	"ovnlb/messages"
 )
 
 // prompt ends each answer in a session.
@@ -76,4 +77,42 @@ func (s *Session) ask(ctx context.Context, command string) (string, error) {
 		}
 	}
 	return string(answer[:len(answer)-len("> ")]), nil
+}
+
+// maxPayload leaves room for the command in HAProxy's buffer. It would read the rest of a longer one as commands.
+const maxPayload = 15_000
+
+// Run carries out commands in the current worker, and stops at the first that fails.
+func (c Client) Run(ctx context.Context, worker int, commands []haproxy.Command, read func(messages.SecretID) (string, error)) error {
+	s, err := c.Connect(ctx, worker)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	for _, command := range commands {
+		text := command.Text
+		if command.Payload != "" {
+			payload, err := read(command.Payload)
+			if err != nil {
+				return err
+			}
+			// An empty line would end the payload.
+			lines := strings.FieldsFunc(payload, func(c rune) bool { return c == '\n' || c == '\r' })
+			if text += " <<\n" + strings.Join(lines, "\n") + "\n"; len(text) > maxPayload {
+				return fmt.Errorf("%.80s: the certificate is too long for the runtime API", command.Text)
+			}
+		}
+		answer, err := s.ask(ctx, text)
+		answer = strings.TrimSpace(answer)
+		switch {
+		case err != nil:
+			return fmt.Errorf("%.80s: %w", command.Text, err)
+		case strings.Contains(answer, command.Expect) && (command.Expect != "" || answer == ""):
+		case command.Payload != "": // The answer might quote the key.
+			return fmt.Errorf("%.80s: HAProxy does not take the certificate", command.Text)
+		default:
+			return fmt.Errorf("%.80s: %.200q", command.Text, answer)
+		}
+	}
+	return nil
 }

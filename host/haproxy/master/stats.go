@@ -19,15 +19,14 @@ type Stats struct {
 	// Listening is false once the worker has been told to stop.
 	Listening bool
 	Listeners map[string]Listener
-	// Servers are by backend and name.
-	Servers map[[2]string]Server
+	Servers   map[haproxy.ServerKey]Server
 }
 
 type Listener struct {
 	messages.Counters
 	Active uint64
-	// Full means that it is at its connection limit.
-	Full bool
+	// Limit is how many connections it may have.
+	Limit uint64
 }
 
 type Server struct {
@@ -36,6 +35,10 @@ type Server struct {
 	Outcome messages.ProbeState
 	// Detail never holds text that the member sent.
 	Detail string
+
+	Active uint64
+	// Unconnected counts the requests for which no connection to it could be made, and Answers its HTTP responses.
+	Unconnected, Answers uint64
 }
 
 // Stats leaves the servers out unless they are asked for.
@@ -73,7 +76,7 @@ func parseStats(answer string) (Stats, error) {
 	reader.LazyQuotes, reader.FieldsPerRecord = true, -1
 	columns, err := reader.Read()
 	reader.ReuseRecord = true
-	stats := Stats{Listeners: map[string]Listener{}, Servers: map[[2]string]Server{}}
+	stats := Stats{Listeners: map[string]Listener{}, Servers: map[haproxy.ServerKey]Server{}}
 	for err == nil {
 		var row []string
 		if row, err = reader.Read(); err == nil {
@@ -103,13 +106,19 @@ func (s *Stats) add(field func(name string) string) {
 		s.Listeners[strings.Clone(section)] = Listener{messages.Counters{
 			BytesIn: number("bin"), BytesOut: number("bout"), Connections: number("stot"),
 			RequestErrors: number("ereq"),
-		}, number("scur"), number("slim") > 0 && number("scur") >= number("slim")}
+		}, number("scur"), number("slim")}
 	case field("type") == "2":
-		server := Server{Down: strings.HasPrefix(field("status"), "DOWN")}
+		server := Server{Down: strings.HasPrefix(field("status"), "DOWN"), Active: number("scur"), Unconnected: number("econ")}
+		for _, class := range []string{"1xx", "2xx", "3xx", "4xx", "5xx"} {
+			server.Answers += number("hrsp_" + class)
+		}
 		// A star marks a check that is under way. The rest is then the result of the one before.
 		status := strings.TrimPrefix(field("check_status"), "* ")
 		server.Outcome, server.Detail = outcome(status, number("check_code"), field("last_chk"))
-		s.Servers[[2]string{section, field("svname")}] = server
+		if server.Down && server.Outcome == messages.ProbePassing && number("check_health") == 0 {
+			server.Outcome, server.Detail = "", "" // That pass was before the server was last removed.
+		}
+		s.Servers[haproxy.ServerKey{Backend: section, MemberID: field("svname")}] = server
 	}
 }
 

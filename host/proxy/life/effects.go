@@ -44,6 +44,18 @@ type (
 		Worker  int
 		Servers []ServerHealth
 	}
+	// Tune gives the current worker commands that change no plan.
+	Tune struct {
+		Worker   int
+		Commands []haproxy.Command
+	}
+	// Update saves the record and installs a configuration, and then gives the current worker the commands that lead to it.
+	Update struct {
+		Worker   int
+		Record   Record
+		Files    Files
+		Commands []haproxy.Command
+	}
 	// Start installs a configuration and runs HAProxy. It does not wait for a worker.
 	Start struct{ Files Files }
 	// Reload installs a configuration and signals the master. Its result is Signalled.
@@ -84,7 +96,7 @@ type (
 		Wanted         *messages.Proxy
 		Previous       haproxy.Plan
 		ExpectsSecrets bool
-		// Running is the digest of a configuration that needs no check.
+		// Running is the Checked of a configuration that HAProxy has taken.
 		Running string
 	}
 	// SaveTraffic saves the ledger before it sends the reports, so that no later run can report less.
@@ -147,6 +159,8 @@ type Metric string
 const (
 	Reloaded     Metric = "reloaded"
 	ReloadFailed Metric = "reload failed"
+	Updated      Metric = "updated"
+	WorkerEnded  Metric = "worker ended"
 	Died         Metric = "died"
 	Froze        Metric = "froze"
 	Rejected     Metric = "rejected"
@@ -178,6 +192,8 @@ func (ListWorkers) isEffect()       {}
 func (ReadWorker) isEffect()        {}
 func (PollWorker) isEffect()        {}
 func (SetHealth) isEffect()         {}
+func (Tune) isEffect()              {}
+func (Update) isEffect()            {}
 func (Start) isEffect()             {}
 func (Reload) isEffect()            {}
 func (PollLoad) isEffect()          {}

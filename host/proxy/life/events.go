@@ -96,6 +96,8 @@ type (
 		Workers master.Processes
 		Info    master.Info
 		Stats   master.Stats
+		// Memory is the bytes that all of HAProxy's processes have. It is measured only while there are earlier workers.
+		Memory int
 		// Overdue means that the wait ran out, as opposed to a connection that failed at once.
 		Overdue  bool
 		Activity jail.Activity

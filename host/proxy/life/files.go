@@ -53,6 +53,7 @@ func (m *Machine) opened(found Opened, err error) {
 	m.planning.stale, m.network.outdated = true, true
 	if found.Running {
 		m.process = newProcess()
+		m.process.unrecorded = m.record.Wanted == nil
 		m.log("picked up the running HAProxy")
 	}
 }

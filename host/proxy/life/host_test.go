@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,7 +39,8 @@ type host struct {
 	// loads says what becomes of the next start or reload, and forgets that one would lose persistence.
 	loads   outcome
 	forgets bool
-	servers map[[2]string]master.Server
+	memory  int
+	servers map[haproxy.ServerKey]master.Server
 }
 
 type outcome int
@@ -60,6 +62,7 @@ type instance struct {
 type worker struct {
 	master.Info
 	listeners map[string]master.Listener
+	limits    map[string]uint64
 	held      bool
 }
 
@@ -67,7 +70,7 @@ func newHost() *host {
 	return &host{
 		ledger: NewLedger("epoch"), secrets: map[messages.SecretID]bool{}, failing: map[string]error{},
 		slow: map[string]time.Duration{}, silent: map[string]bool{}, latency: time.Millisecond,
-		servers: map[[2]string]master.Server{},
+		servers: map[haproxy.ServerKey]master.Server{},
 	}
 }
 
@@ -85,10 +88,9 @@ func (h *host) load(config haproxy.Config) {
 	r.last++
 	r.Current = r.last
 	r.workers[r.last] = &worker{Info: master.Info{Digest: config.Digest}, listeners: map[string]master.Listener{}}
-	for line := range strings.Lines(config.Text) {
-		if id, is := strings.CutPrefix(strings.TrimSpace(line), "frontend "); is && messages.ValidID(id) {
-			h.current().listeners[id] = master.Listener{}
-		}
+	h.current().limits = map[string]uint64{}
+	for id, share := range config.Shares {
+		h.current().listeners[id], h.current().limits[id] = master.Listener{}, uint64(share)
 	}
 }
 
@@ -161,7 +163,7 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 		h.current().held, h.current().Stopping = true, true
 		return Finished{Result: Signalled{Held: true}}, took
 	case ListWorkers:
-		return h.ask(master.Number, func(answer *Answer) { answer.Workers = h.running.Processes })
+		return h.ask(master.Number, func(answer *Answer) { answer.Workers, answer.Memory = h.running.Processes, h.memory })
 	case ReadWorker:
 		return h.ask(e.Worker, func(answer *Answer) {
 			w := h.running.workers[e.Worker]
@@ -179,8 +181,15 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 		return Finished{Result: Answer{Stats: h.stats(h.running.workers[e.Worker])}}, 0
 	case SetHealth:
 		for _, server := range e.Servers {
-			h.servers[[2]string{server.Backend, server.MemberID}] = master.Server{Down: !server.Up}
+			h.servers[haproxy.ServerKey{Backend: server.Backend, MemberID: server.MemberID}] = master.Server{Down: !server.Up}
 		}
+		return Finished{Err: err}, took
+	case Update:
+		h.record = e.Record
+		h.run(e.Commands)
+		return Finished{Err: err}, took
+	case Tune:
+		h.run(e.Commands)
 		return Finished{Err: err}, took
 	case ReleaseWorker:
 		if h.running != nil && h.running.workers[e.Worker] != nil {
@@ -216,6 +225,20 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 	default: // The others leave the host as it is.
 	}
 	return nil, 0
+}
+
+// run carries out the commands that change what the statistics show.
+func (h *host) run(commands []haproxy.Command) {
+	for _, command := range commands {
+		words := strings.Fields(command.Text)
+		backend, member, _ := strings.Cut(words[2], "/")
+		switch key := (haproxy.ServerKey{Backend: backend, MemberID: member}); words[0] + " " + words[1] {
+		case "set maxconn":
+			h.current().limits[words[3]], _ = strconv.ParseUint(words[4], 10, 64)
+		case "del server":
+			delete(h.servers, key)
+		}
+	}
 }
 
 func copyOf(ledger Ledger) Ledger {
@@ -298,7 +321,12 @@ func missed(cause, asked jail.Activity) (Event, time.Duration) {
 }
 
 func (h *host) stats(w *worker) master.Stats {
-	return master.Stats{Listening: !w.Stopping, Listeners: maps.Clone(w.listeners), Servers: maps.Clone(h.servers)}
+	stats := master.Stats{Listening: !w.Stopping, Listeners: map[string]master.Listener{}, Servers: maps.Clone(h.servers)}
+	for id, listener := range w.listeners {
+		listener.Limit = w.limits[id]
+		stats.Listeners[id] = listener
+	}
+	return stats
 }
 
 func (h *host) probe(target Target, timeout time.Duration) (Reply, time.Duration) {

@@ -74,6 +74,16 @@ func (l *Ledger) active(worker int) (count uint64) {
 	return count
 }
 
+// activeElsewhere counts a listener's open connections in all workers but one.
+func (l *Ledger) activeElsewhere(except int, listenerID string) (count int) {
+	for worker, listeners := range l.Seen {
+		if worker != except {
+			count += int(listeners[listenerID].Active)
+		}
+	}
+	return count
+}
+
 // acknowledge never goes back, because receipts from two daemons can overtake each other.
 func (l *Ledger) acknowledge(receipt messages.Receipt) (changed bool) {
 	entry, known := l.Accounts[receipt.ListenerID]

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 )
 
@@ -15,9 +16,17 @@ const fullAfter, roomAfter = 2 * time.Second, 5 * time.Second
 // crowding is a time in which a listener has often been at its limit.
 type crowding struct{ first, last time.Time }
 
+// readLimits also keeps each limit true after a reload, when earlier workers still have some of the listener's connections.
 func (m *Machine) readLimits(stats master.Stats) {
-	for id, listener := range stats.Listeners {
-		if !listener.Full {
+	p := m.process
+	_, config := m.runningPlan()
+	for _, id := range slices.Sorted(maps.Keys(stats.Listeners)) {
+		listener := stats.Listeners[id]
+		share, known := config.Shares[id]
+		if room := max(share-m.traffic.ledger.activeElsewhere(p.workers.Current, id), 0); known && !p.draining && uint64(room) != listener.Limit {
+			p.tuning = append(p.tuning, haproxy.SetLimit(id, room))
+		}
+		if listener.Active < listener.Limit {
 			continue
 		}
 		if m.crowded == nil {

@@ -12,7 +12,7 @@ import (
 func TestConnectionLimit(t *testing.T) {
 	s := transcribe(t).serving()
 	stay := func(full bool, duration time.Duration) {
-		s.current().listeners["web"] = master.Listener{Full: full}
+		s.current().listeners["web"] = master.Listener{Active: map[bool]uint64{true: 100}[full]}
 		s.wait(duration)
 	}
 	s.say("A moment at the limit is not reported.")

@@ -29,6 +29,7 @@ const (
 type loading struct {
 	// current is nil unless a start or a reload is under way.
 	current *load
+	update  update
 	failure failure
 	// startedAt is when this run last started HAProxy.
 	startedAt time.Time
@@ -76,7 +77,7 @@ func (m *Machine) beginLoad() {
 		return
 	}
 	config, err := m.render(plan)
-	if err == nil && m.process != nil && m.process.digest == config.Digest && !m.process.draining {
+	if err == nil && m.process != nil && m.process.digest == config.Digest && !m.process.draining && !m.patch().Unfinished {
 		m.serves(plan, config)
 		return
 	}
@@ -90,13 +91,16 @@ func (m *Machine) beginLoad() {
 		m.planFailed(plan, err)
 		return
 	}
+	if m.process != nil && m.beginUpdate(plan, config) {
+		return
+	}
 	if m.process == nil && !m.due(l.startedAt.Add(restartGap)) || !m.due(l.postponedUntil) || !m.acquireSlot() {
 		return
 	}
 	m.saveTraffic() // The saved ledger should not remember a worker whose number a new one could get.
 	m.slot.used = true
 	l.current = &load{plan: plan, digest: config.Digest, reload: m.process != nil}
-	files := Files{Config: config, Secrets: secretsOf(&plan.Proxy), MembersUp: m.membersUp(config)}
+	files := m.filesOf(plan, config)
 	if p := m.process; p == nil {
 		l.startedAt = m.now
 		m.await(Start{Files: files})
@@ -106,6 +110,10 @@ func (m *Machine) beginLoad() {
 			KeepPersistence: !p.draining && m.since(p.loadedAt) <= learnLimit,
 		})
 	}
+}
+
+func (m *Machine) filesOf(plan *haproxy.Plan, config haproxy.Config) Files {
+	return Files{Config: config, Secrets: secretsOf(&plan.Proxy), MembersUp: m.membersUp(config)}
 }
 
 func (m *Machine) acquireSlot() bool {
@@ -224,6 +232,7 @@ func (m *Machine) loadPolled(result LoadPolled, err error) {
 	case err == nil && result.Digest == l.digest:
 		p.workers, p.digest, p.draining, p.answering, p.silence = result.Workers, l.digest, false, true, silence{}
 		p.loadedAt, p.poll, p.unverified, m.loading.current = m.now, poll{}, true, nil
+		p.loaded, p.unrecorded, p.removedInUse, m.record.Patch = l.digest, false, false, nil
 		if l.reload {
 			m.emit(Count{Reloaded})
 			m.log("reloaded HAProxy")
@@ -241,6 +250,9 @@ func (m *Machine) loadFailed(err error) {
 	if l.reload {
 		m.emit(Count{ReloadFailed})
 		m.planFailed(l.plan, fmt.Errorf("reloading HAProxy: %w", err))
+		if len(m.process.workers.Old) >= manyOldWorkers {
+			m.endOldestWorker("there may be no room for a new one")
+		}
 	} else {
 		m.process.doomed = true
 		m.planFailed(l.plan, fmt.Errorf("starting HAProxy: %w", err))

@@ -29,6 +29,8 @@ const (
 type Config struct {
 	ProxyID, Host string
 	Limits        haproxy.Limits
+	// Memory is the bytes that a proxy's processes may have together.
+	Memory int
 	// Problem says why the host cannot run proxies, or is nil.
 	Problem error
 }
@@ -40,6 +42,8 @@ type Record struct {
 	// Serving is the last plan that HAProxy has run, and Next one that it has yet to take.
 	Serving *haproxy.Plan `json:"serving,omitzero"`
 	Next    *haproxy.Plan `json:"next,omitzero"`
+	// Patch is nil until the runtime API has changed a worker.
+	Patch *Patch `json:"patch,omitzero"`
 	// Namespace is the inode of the one that HAProxy was started in, or zero if that is not known.
 	Namespace uint64 `json:"namespace,omitzero"`
 	// RetiringSince is when the order to retire came.
@@ -143,6 +147,8 @@ func (m *Machine) finished(e Finished) {
 		m.workerRead(effect, e.Result.(Answer), e.Err)
 	case PollWorker:
 		m.workerPolled(e.Result.(Answer), e.Err)
+	case Update:
+		m.updated(e.Err)
 	case Start:
 		m.started(e.Err)
 	case Reload:
@@ -176,7 +182,7 @@ func (m *Machine) advance() {
 		m.inTurn(m.advanceFiles)
 	default:
 		m.inTurn(m.advanceKill, m.advanceVerification, m.advanceFiles, m.advanceLoad, m.advanceMembers,
-			m.continuePoll, m.advanceWiring, m.advanceRetirement, m.advanceChange, m.releaseUnusedSlot, m.beginPoll)
+			m.advanceTuning, m.continuePoll, m.advanceWiring, m.advanceRetirement, m.advanceChange, m.releaseUnusedSlot, m.beginPoll)
 		m.advancePings()
 		m.advanceReachability()
 		m.advanceTraffic()

@@ -22,8 +22,10 @@ type members struct {
 	ids []string
 	// health begins with what an earlier run knew, so that no new worker forgets that a member is down.
 	health map[string]messages.ProbeResult
-	// reported has the members whose health this run has reported.
-	reported map[string]bool
+	// reported has what this run has last said of each member.
+	reported map[string]messages.ProbeResult
+	// handshakes follows the requests of the members whose certificates are verified.
+	handshakes map[string]handshakes
 	// unsaved means that a member's state has changed since the last save.
 	unsaved bool
 	// corrections has the servers whose state in HAProxy must be changed.
@@ -34,7 +36,7 @@ type members struct {
 func newMembers(known map[string]messages.ProbeResult) members {
 	health := map[string]messages.ProbeResult{}
 	maps.Copy(health, known)
-	return members{health: health, reported: map[string]bool{}}
+	return members{health: health, reported: map[string]messages.ProbeResult{}, handshakes: map[string]handshakes{}}
 }
 
 func decided(state messages.ProbeState) bool { return state != "" && state != messages.ProbePending }
@@ -87,6 +89,7 @@ func (m *Machine) monitor(config haproxy.Config) {
 		if _, still := ms.monitored[id]; !still {
 			delete(ms.health, id)
 			delete(ms.reported, id)
+			delete(ms.handshakes, id)
 			ms.unsaved = true
 			m.emit(ReportMember{messages.ProbeResult{PortID: m.config.ProxyID, MemberID: id}})
 		}
@@ -112,14 +115,17 @@ func (m *Machine) pollSoon() {
 func (m *Machine) setHealth(id string, state messages.ProbeState, detail string) {
 	ms, result := &m.members, messages.ProbeResult{PortID: m.config.ProxyID, MemberID: id, State: state, Detail: detail}
 	was := ms.health[id]
-	if was == result && ms.reported[id] {
-		return
-	}
 	if was.State != state && decided(state) && (decided(was.State) || state != messages.ProbePassing) {
 		m.log("member %s at %s is %s: %s", id, ms.monitored[id].Target, state, detail)
 	}
-	ms.health[id], ms.reported[id], ms.unsaved = result, true, ms.unsaved || was.State != state
-	m.emit(ReportMember{result})
+	ms.health[id], ms.unsaved = result, ms.unsaved || was.State != state
+	if ms.handshakes[id].failing() { // This is only shown, or one client could take members out by asking for a wrong name.
+		result.State, result.Detail = messages.ProbeFailing, handshakesFail
+	}
+	if ms.reported[id] != result {
+		ms.reported[id] = result
+		m.emit(ReportMember{result})
+	}
 }
 
 // readChecks takes the members' health from HAProxy's checks, and corrects HAProxy where the agent knows better.
@@ -131,13 +137,19 @@ func (m *Machine) readChecks(stats master.Stats) {
 	served := ms.servedPools(ms.monitored)
 	for _, id := range ms.ids {
 		known, monitored := ms.health[id], ms.monitored[id]
-		for _, backend := range monitored.Backends {
-			server, listed := stats.Servers[[2]string{backend, id}]
+		var unconnected, answers uint64
+		for i, backend := range monitored.Backends {
+			server, listed := stats.Servers[haproxy.ServerKey{Backend: backend, MemberID: id}]
+			unconnected, answers = unconnected+server.Unconnected, answers+server.Answers
 			switch up := known.State == messages.ProbePassing; {
 			case !listed:
 			case monitored.Monitor.Type == messages.MonitorPing:
 				if decided(known.State) && server.Down == up {
 					ms.corrections = append(ms.corrections, ServerHealth{backend, id, up})
+				}
+			case i > 0: // Each backend checks for itself, and the first speaks for them all.
+				if up && server.Down && server.Outcome == messages.ProbePassing {
+					ms.corrections = append(ms.corrections, ServerHealth{backend, id, true})
 				}
 			case !decided(known.State) && server.Down && (server.Outcome == "" || server.Outcome == messages.ProbePassing ||
 				server.Outcome == messages.ProbeUnanswered && m.warmingUp(m.now)):
@@ -148,6 +160,11 @@ func (m *Machine) readChecks(stats master.Stats) {
 			default:
 				known.State, known.Detail = healthOf(server, known)
 			}
+		}
+		if monitored.Verified {
+			ms.handshakes[id] = ms.handshakes[id].add(m.now, unconnected, answers, known.State == messages.ProbePassing)
+		} else {
+			delete(ms.handshakes, id)
 		}
 		m.setHealth(id, known.State, known.Detail)
 	}
@@ -167,10 +184,13 @@ func healthOf(server master.Server, known messages.ProbeResult) (messages.ProbeS
 	return known.State, known.Detail
 }
 
+func (m *Machine) anyUnchecked() bool {
+	return slices.ContainsFunc(m.members.ids, func(id string) bool {
+		return !decided(m.members.health[id].State) && m.members.pings.members[id] == nil
+	})
+}
+
 // awaitingFirstChecks reports whether a worker that has just started has yet to check some member.
 func (m *Machine) awaitingFirstChecks() bool {
-	unchecked := func(id string) bool {
-		return !decided(m.members.health[id].State) && m.members.pings.members[id] == nil
-	}
-	return slices.ContainsFunc(m.members.ids, unchecked) && !m.due(m.loading.startedAt.Add(firstChecks))
+	return m.anyUnchecked() && !m.due(m.loading.startedAt.Add(firstChecks))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 	"ovnlb/messages"
 )
@@ -22,7 +23,7 @@ func monitoredBy(kind messages.MonitorType) func(*messages.Proxy) {
 // checked sets the member's server in every backend that holds its state.
 func (s *story) checked(server master.Server) {
 	for _, backend := range s.m.members.monitored["member"].Backends {
-		s.servers[[2]string{backend, "member"}] = server
+		s.servers[haproxy.ServerKey{Backend: backend, MemberID: "member"}] = server
 	}
 }
 
@@ -124,7 +125,7 @@ func TestNewMember(t *testing.T) {
 		added := messages.Member{ID: "new", Address: p.Pools[0].Members[0].Address.Next(), Port: 80, Weight: 1}
 		p.Pools[0].Members = append(p.Pools[0].Members, added)
 	})
-	server := [2]string{s.m.members.monitored["member"].Backends[0], "new"}
+	server := haproxy.ServerKey{Backend: s.m.members.monitored["member"].Backends[0], MemberID: "new"}
 	s.servers[server] = master.Server{Down: true}
 	s.wait(time.Second)
 	assert.Equal(t, map[string]bool{"member": true, "new": false}, emitted[Reload](s)[0].Files.MembersUp)
@@ -134,7 +135,7 @@ func TestNewMember(t *testing.T) {
 	s.say("One pass is enough, however many the monitor asks of a member that has failed.")
 	s.servers[server] = master.Server{Down: true, Outcome: messages.ProbePassing}
 	s.wait(time.Second)
-	assert.Equal(t, []ServerHealth{{server[0], "new", true}}, emitted[SetHealth](s)[0].Servers)
+	assert.Equal(t, []ServerHealth{{server.Backend, "new", true}}, emitted[SetHealth](s)[0].Servers)
 }
 
 func TestWitnessesAreAFewEnabledMembersAtDifferentAddresses(t *testing.T) {
@@ -148,4 +149,17 @@ func TestWitnessesAreAFewEnabledMembersAtDifferentAddresses(t *testing.T) {
 	proxy.Pools[0].Members = members
 
 	assert.Equal(t, append([]messages.Member{first}, members[3:2+maxWitnesses]...), chooseWitnesses(&proxy))
+}
+
+func TestASecondBackendAlsoTakesOnePassForEnough(t *testing.T) {
+	s := transcribe(t).serving(func(p *messages.Proxy) {
+		p.Pools[0].Monitor = &messages.Monitor{ID: "monitor", Rise: 3}
+		p.Listeners = append(p.Listeners, messages.Listener{ID: "patient", Port: 81, PoolID: "pool"})
+		p.Listeners[1].Settings.Timeouts.MemberData = 1
+	})
+	s.say("A pool has a backend for each kind of listener, and each checks the members for itself.")
+	s.servers[haproxy.ServerKey{Backend: "pool", MemberID: "member"}] = master.Server{Outcome: messages.ProbePassing}
+	s.servers[haproxy.ServerKey{Backend: "pool_2", MemberID: "member"}] = master.Server{Down: true, Outcome: messages.ProbePassing}
+	s.wait(2 * time.Second)
+	assert.Equal(t, []ServerHealth{{"pool_2", "member", true}}, emitted[SetHealth](s)[0].Servers)
 }

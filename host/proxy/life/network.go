@@ -3,6 +3,7 @@ package life
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -32,7 +33,7 @@ type network struct {
 
 func (m *Machine) portsOrdered(ports []messages.ProxyPort) {
 	n := &m.network
-	n.outdated, n.dueAt = n.outdated || !slices.Equal(ports, m.record.Wanted.Ports), time.Time{}
+	n.outdated, n.dueAt = n.outdated || !reflect.DeepEqual(ports, m.record.Wanted.Ports), time.Time{}
 }
 
 func (m *Machine) advanceWiring() {
@@ -70,7 +71,7 @@ func (m *Machine) wired(e Wired) {
 	if e.MadeDevice { // HAProxy may have failed only because it lacked this address.
 		m.loading.failure.retryAt = time.Time{}
 	}
-	n.outdated = !slices.Equal(n.wiring.Ports, m.record.Wanted.Ports)
+	n.outdated = !reflect.DeepEqual(n.wiring.Ports, m.record.Wanted.Ports)
 	n.wiring, n.wiredAt, n.err, n.unboundSince = nil, m.now, e.Err, unbound
 	n.anyBound, n.keptPort = len(e.Bound) > 0, e.KeptPort
 }

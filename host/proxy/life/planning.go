@@ -91,7 +91,8 @@ func (m *Machine) beginPlan() {
 		plan.Previous.Refusals = m.record.Next.Refusals
 	}
 	if m.process != nil {
-		plan.Running = m.process.digest
+		_, running := m.runningPlan()
+		plan.Running = running.Checked
 	}
 	p.stale, p.running, p.postponedAt = false, true, time.Time{}
 	m.emit(plan)

@@ -21,6 +21,7 @@ type poll struct {
 	began, askedAt time.Time
 	// listed is the master's list from listedAt. It counts only once the current worker has answered too.
 	listed   master.Processes
+	memory   int
 	listedAt time.Time
 	// next has the questions that the round has yet to put.
 	next []Effect
@@ -40,7 +41,7 @@ func (m *Machine) beginPoll() {
 		return
 	}
 	interval, age, lingering := m.interval(p.answering && !p.draining), m.since(p.loadedAt), len(p.held)+len(p.workers.Old) > 0
-	if age < firstChecks && len(m.members.monitored) > 0 || age < 2*firstChecks && lingering {
+	if min(age, m.since(p.updatedAt)) < firstChecks && m.anyUnchecked() || age < 2*firstChecks && lingering {
 		interval = quickPoll
 	}
 	if !m.due(aligned(p.poll.began.Add(interval))) {
@@ -48,9 +49,22 @@ func (m *Machine) beginPoll() {
 	}
 	p.poll.began, p.poll.next = m.now, []Effect{ListWorkers{}}
 	if p.answering && !p.draining && !lingering && m.since(p.poll.listedAt) < listInterval {
-		p.poll.next = []Effect{PollWorker{Worker: p.workers.Current, Servers: len(m.members.monitored) > 0}}
+		p.poll.next = []Effect{PollWorker{Worker: p.workers.Current, Servers: m.followsServers()}}
 	}
 	m.continuePoll()
+}
+
+// followsServers is also true of a worker that has yet to say who it is, since it may have removed servers.
+func (m *Machine) followsServers() bool {
+	return len(m.members.monitored) > 0 || m.record.Patch != nil && len(m.record.Patch.Residue.Removed) > 0
+}
+
+// readCurrent takes in the statistics of the current worker.
+func (m *Machine) readCurrent(worker int, answer Answer) {
+	m.count(worker, answer)
+	m.readChecks(answer.Stats)
+	m.readLimits(answer.Stats)
+	m.readRemoved(answer.Stats)
 }
 
 func (m *Machine) continuePoll() {
@@ -67,22 +81,20 @@ func (m *Machine) workerPolled(answer Answer, err error) {
 	case !answer.Stats.Listening: // Someone else may have reloaded HAProxy.
 		p.poll.next = []Effect{ListWorkers{}}
 	default:
-		m.count(p.workers.Current, answer)
-		m.readChecks(answer.Stats)
-		m.readLimits(answer.Stats)
+		m.readCurrent(p.workers.Current, answer)
 	}
 }
 
 func (m *Machine) workersListed(answer Answer, err error) {
 	p := m.process
-	p.poll.listed, p.poll.listedAt = answer.Workers, m.now
+	p.poll.listed, p.poll.memory, p.poll.listedAt = answer.Workers, answer.Memory, m.now
 	switch {
 	case err != nil:
 		m.pollMissed(master.Number, answer, err)
 	case answer.Workers.Current != 0:
 		worker := answer.Workers.Current
 		p.poll.next = []Effect{ReadWorker{
-			Worker: worker, Info: worker != p.workers.Current || p.held[worker], Servers: len(m.members.monitored) > 0,
+			Worker: worker, Info: worker != p.workers.Current || p.held[worker], Servers: m.followsServers(),
 		}}
 	case p.draining || m.record.Wanted.Retiring: // Only earlier workers are left.
 		p.draining = true
@@ -102,11 +114,11 @@ func (m *Machine) workerRead(asked ReadWorker, answer Answer, err error) {
 	default:
 		if asked.Worker != p.workers.Current {
 			p.unverified = p.workers.Current != 0 && !answer.Info.Stopping
-			p.digest, p.draining = answer.Info.Digest, answer.Info.Stopping
+			p.loaded, p.digest, p.draining = answer.Info.Digest, answer.Info.Digest, answer.Info.Stopping
+			p.workers = p.poll.listed
+			p.digest = m.patch().Digest
 		}
-		m.count(asked.Worker, answer)
-		m.readChecks(answer.Stats)
-		m.readLimits(answer.Stats)
+		m.readCurrent(asked.Worker, answer)
 		m.pollAnswered()
 	}
 }
@@ -123,7 +135,8 @@ func (m *Machine) pollAnswered() {
 			m.release(worker)
 		}
 	}
-	for _, worker := range p.workers.Old {
+	m.boundOldWorkers(p.poll.memory)
+	for _, worker := range m.oldWorkersToRead() {
 		p.poll.next = append(p.poll.next, ReadWorker{Worker: worker, Info: p.held[worker]})
 	}
 }

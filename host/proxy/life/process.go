@@ -15,6 +15,15 @@ type process struct {
 	workers master.Processes
 	// digest is that of the current worker's configuration, or empty if that is not known.
 	digest string
+	// loaded is the digest that it had before any update.
+	loaded string
+	// unrecorded means that the record was lost, and with it the knowledge of any update.
+	unrecorded bool
+	// tuning has the commands that the last poll has found to be due.
+	tuning []haproxy.Command
+	// removedInUse means that a removed member may still have a connection.
+	removedInUse      bool
+	removedQuietSince map[haproxy.ServerKey]time.Time
 	// unverified means that the current worker is new, and that its files have not been checked since it read them.
 	unverified bool
 	// draining means that the current worker has been told to stop.
@@ -25,9 +34,10 @@ type process struct {
 	answering bool
 	silence   silence
 	// oldSilence is that of each earlier worker.
-	oldSilence map[int]silence
-	poll       poll
-	loadedAt   time.Time
+	oldSilence          map[int]silence
+	oldTurn             int
+	poll                poll
+	loadedAt, updatedAt time.Time
 	// exit is set once the master has ended.
 	exit *Exited
 	// doomed means that it is to be killed, and killAt is when that is tried again after a failure.
@@ -43,7 +53,7 @@ func (p *process) ending() bool { return p.doomed || p.exit != nil }
 
 // settled reports whether no connection is still served by an earlier configuration.
 func (m *Machine) settled() bool {
-	return m.process == nil || m.process.answering && len(m.process.workers.Old) == 0
+	return m.process == nil || m.process.answering && len(m.process.workers.Old) == 0 && !m.process.removedInUse
 }
 
 func (m *Machine) exited(e Exited) {

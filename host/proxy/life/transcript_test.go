@@ -19,7 +19,7 @@ import (
 	"ovnlb/messages"
 )
 
-var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
+var rewrite = flag.Bool("update", false, "rewrite the transcripts in testdata")
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -51,11 +51,11 @@ type arrival struct {
 
 // transcribe compares the story with the file in testdata that has the test's name.
 func transcribe(t *testing.T) *story {
-	s := &story{t: t, host: newHost(), config: Config{ProxyID: "proxy", Host: "host"}, now: epoch, ordered: basicProxy()}
+	s := &story{t: t, host: newHost(), config: Config{ProxyID: "proxy", Host: "host", Limits: haproxy.Limits{Connections: 100}, Memory: 800}, now: epoch, ordered: basicProxy()}
 	s.m = New(s.config)
 	t.Cleanup(func() {
 		file := filepath.Join("testdata", strings.TrimPrefix(t.Name(), "Test")+".txt")
-		if *update {
+		if *rewrite {
 			require.NoError(t, os.WriteFile(file, []byte(s.text.String()), 0o644))
 		}
 		want, err := os.ReadFile(file)
@@ -86,8 +86,14 @@ func basicProxy() messages.Proxy {
 
 const gateway, memberAddress = "10.0.0.1", "10.0.1.5"
 
-// change orders the next revision, which has another weight and so needs a reload.
+// change orders the next revision, which has another timeout and so needs a reload.
 func (s *story) change(edits ...func(*messages.Proxy)) {
+	s.ordered.DefaultTimeouts.ClientData++
+	s.reweigh(edits...)
+}
+
+// reweigh orders the next revision, in which the first member has another weight.
+func (s *story) reweigh(edits ...func(*messages.Proxy)) {
 	p := &s.ordered
 	p.Ports, p.Listeners, p.Pools = slices.Clone(p.Ports), slices.Clone(p.Listeners), slices.Clone(p.Pools)
 	p.Pools[0].Members = slices.Clone(p.Pools[0].Members)
@@ -208,7 +214,7 @@ func (s *story) schedule(event Event, after time.Duration) {
 
 func routine(effect Effect) bool {
 	switch effect.(type) {
-	case SetTimer, ListWorkers, ReadWorker, PollWorker, PollLoad, ProbeReachability, MeasureLatency, Ping, Announce, Enter,
+	case SetTimer, ListWorkers, ReadWorker, PollWorker, PollLoad, Tune, ProbeReachability, MeasureLatency, Ping, Announce, Enter,
 		AcquireSlot, ReleaseSlot, SyncFiles, VerifyFiles, Wire, SaveMembers:
 		return true
 	default:
@@ -275,4 +281,4 @@ func describe(v reflect.Value) string {
 }
 
 // unsaid has the fields that say little, or that would tie the transcripts to the text of HAProxy's configuration.
-var unsaid = []string{"Files", "Ledger", "Stats", "Info", "Running", "ID", "ProxyID", "PortID", "Replies", "Digest", "Keep"}
+var unsaid = []string{"Files", "Ledger", "Stats", "Info", "Running", "ID", "ProxyID", "PortID", "Replies", "Digest", "Keep", "Record", "Commands"}

@@ -135,7 +135,7 @@ class OvnlbProviderDriver(OvnProviderDriver):
         self._call("l7rule_delete", l7rule)
 
     def get_supported_flavor_metadata(self) -> dict[str, str]:
-        return {"proxy_tcp": "If true, proxies serve TCP and HTTPS listeners too."}
+        return {"proxy_tcp": "If false, OVN serves TCP and HTTPS, and members see the clients."}
 
     def validate_flavor(self, flavor_metadata: dict[str, Any]) -> None:
         for key, value in flavor_metadata.items():

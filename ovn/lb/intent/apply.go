@@ -145,7 +145,7 @@ func (intent *Intent) defaultSubnets() {
 func Merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Object) bool) Intent {
 	stored := intent.LoadBalancer
 	intent.LoadBalancer = octavia
-	intent.Provider = stored.Provider
+	intent.Provider, intent.ProxyTCP = stored.Provider, stored.ProxyTCP || octavia.ProxyTCP // Octavia knows only the flavor.
 	intent.LearnProvider(octavia.Provider)
 	intent.VIPs, intent.Listeners, intent.Pools = slices.Clone(octavia.VIPs), nil, nil
 	for i, vip := range intent.VIPs {

@@ -32,6 +32,8 @@ type Intent struct {
 	Fronts      []Front
 	Registered  []Proxy
 	ProxyDigest string
+	// Routes has the host_routes of the proxies' subnets.
+	Routes map[string][]messages.Route
 	// PartialDigest is set only if the rows have settings that this release does not know. It is the
 	// ProxyDigest of the rest, as it was stored.
 	PartialDigest string

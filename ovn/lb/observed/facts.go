@@ -36,6 +36,8 @@ type Facts interface {
 	Deployment(loadBalancerID string) Deployment
 	// Rights is zero unless Neutron has lately been asked, and has forbidden something or allowed it again.
 	Rights(loadBalancerID string) Rights
+	// HostRoutes returns those of a subnet with proxies, if Neutron has lately been asked.
+	HostRoutes(subnetID string) (_ []messages.Route, known bool)
 	// Host returns the chassis that a port is bound to.
 	Host(portID string) Host
 	// HostsMuted reports whether OVN's settings keep a dead host from being noticed.

@@ -39,7 +39,8 @@ type ProxySubnet struct {
 	messages.Subnet
 	Gateway netip.Addr
 	// VIP is set for a front.
-	VIP netip.Addr
+	VIP    netip.Addr
+	Routes []messages.Route
 }
 
 // DemandOf gives the same answer, in the same order, on every daemon.
@@ -65,7 +66,7 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 	add := func(id string, vip netip.Addr) {
 		subnet, known := intent.Subnets[id]
 		if known && !slices.ContainsFunc(demand.Subnets, func(s ProxySubnet) bool { return s.ID == id }) {
-			demand.Subnets = append(demand.Subnets, ProxySubnet{id, subnet, gatewayIn(intent, id, facts), vip})
+			demand.Subnets = append(demand.Subnets, ProxySubnet{id, subnet, gatewayIn(intent, id, facts), vip, intent.Routes[id]})
 		}
 	}
 	for _, front := range intent.Fronts {

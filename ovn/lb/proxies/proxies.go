@@ -59,10 +59,17 @@ func suspect(p intent.Proxy) bool {
 	return p.Down || p.Unreachable || p.Outdated || p.Blocked || p.Isolated
 }
 
+func inService(p intent.Proxy) bool { return !p.Retiring && !suspect(p) }
+
+// InService lists the proxies that get new connections, unless a listener's limit has them stand by.
+func InService(all []intent.Proxy) []intent.Proxy {
+	return slices.DeleteFunc(slices.Clone(all), func(p intent.Proxy) bool { return !inService(p) })
+}
+
 // Update brings the proxies in service up to date. Silence changes nothing.
 func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 	earlier := wanted.Registered
-	if wanted.Registered = nil; !wanted.NeedsProxies() {
+	if wanted.Registered, wanted.Routes = nil, currentRoutes(wanted, facts); !wanted.NeedsProxies() {
 		wanted.ProxyDigest, wanted.StandIns = "", nil
 		return wanted
 	}
@@ -98,6 +105,11 @@ func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 		proxies[i].Isolated = !p.Retiring && isolated(p, proxies, wanted, deployment, facts)
 	}
 	retire(proxies, wanted, deployment, facts)
+	// The first proxies take the listeners with a small limit. One that has failed must not get them back when it
+	// recovers, since its stand-in still has their connections.
+	if slices.ContainsFunc(wanted.Listeners, func(l messages.Listener) bool { return l.Settings.ConnectionLimit > 0 }) {
+		proxies = slices.Concat(InService(proxies), slices.DeleteFunc(proxies, inService))
+	}
 	wanted.Registered, wanted.StandIns = proxies, rememberStandIns(wanted, deployment)
 	return wanted
 }
@@ -208,7 +220,7 @@ func replaces(p intent.Proxy, old intent.Proxy, intent intent.Intent) bool {
 		listener := intent.Listener(id)
 		return listener != nil && !listener.Disabled && !slices.Contains(p.Listeners, id)
 	}
-	return !p.Retiring && !suspect(p) && p.Revision.Digest == intent.ProxyDigest &&
+	return inService(p) && p.Revision.Digest == intent.ProxyDigest &&
 		!slices.ContainsFunc(old.Listeners, lacks) &&
 		len(sets.Without(p.Revision.Omitted, old.Revision.Omitted))+len(sets.Without(p.Awaiting, old.Awaiting)) == 0
 }

@@ -31,8 +31,15 @@ func Relayed(intent intent.Intent) intent.Intent {
 		pool := messages.Pool{
 			ID: "proxies-" + listener.ID, Protocol: messages.TCP, Algorithm: messages.SourceIPPort, Monitor: &proxyMonitor,
 		}
+		active, _ := listener.Settings.SplitLimit(len(InService(intent.Registered)))
 		for _, proxy := range intent.Registered {
-			pool.Members = append(pool.Members, members(proxy, listener)...)
+			own := members(proxy, listener)
+			for i := range own {
+				own[i].Backup = own[i].Backup || active <= 0
+			}
+			if pool.Members = append(pool.Members, own...); len(own) > 0 && inService(proxy) {
+				active--
+			}
 		}
 		listeners[i].PoolID, listeners[i].Settings, listeners[i].Policies = pool.ID, messages.ListenerSettings{}, nil
 		pools = append(pools, pool)

@@ -18,7 +18,8 @@ type storedProxies struct {
 	Subnets map[string]messages.Subnet `json:"subnets,omitempty"`
 	Proxies []intent.Proxy             `json:"proxies,omitempty"`
 
-	StandIns []messages.Policy `json:"stand_ins,omitempty"`
+	StandIns []messages.Policy           `json:"stand_ins,omitempty"`
+	Routes   map[string][]messages.Route `json:"routes,omitempty"`
 }
 
 func (e encoder) formatProxies() string {
@@ -26,7 +27,7 @@ func (e encoder) formatProxies() string {
 	if intent.ProxyDigest == "" || e.Protocol != messages.TCP {
 		return ""
 	}
-	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns}
+	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns, intent.Routes}
 	for _, front := range intent.Fronts {
 		if subnet, known := intent.Subnets[front.SubnetID]; known {
 			own.Subnets[front.SubnetID] = subnet
@@ -42,7 +43,7 @@ func (d *decoder) readProxies(text string) {
 		return
 	}
 	d.Intent.ProxyDigest, d.Intent.Fronts, d.Intent.Registered = own.Digest, own.Fronts, own.Proxies
-	d.Intent.StandIns = own.StandIns
+	d.Intent.StandIns, d.Intent.Routes = own.StandIns, own.Routes
 	if len(own.Subnets) > 0 {
 		maps.Copy(own.Subnets, d.Intent.Subnets)
 		d.Intent.Subnets = own.Subnets
@@ -52,7 +53,11 @@ func (d *decoder) readProxies(text string) {
 // ProxyDigest changes with anything that a user has asked the proxies for.
 func ProxyDigest(intent intent.Intent) string {
 	listeners, pools := intent.ProxiedObjects()
-	return fmt.Sprintf("%.12x", sha256.Sum256(marshal([]any{listeners, pools, intent.Fronts})))
+	parts := []any{listeners, pools, intent.Fronts}
+	if len(intent.Routes) > 0 { // Without any, the digest is the one that running proxies already have.
+		parts = append(parts, intent.Routes)
+	}
+	return fmt.Sprintf("%.12x", sha256.Sum256(marshal(parts)))
 }
 
 // ProtectionDigest changes with anything that says who may reach what through the proxies.

@@ -1,7 +1,7 @@
 """Packets that travel in fragments, and flows that never pause."""
 
 import pytest
-from stack import bulk, flows, fragments, lab, ovn
+from stack import bulk, flows, fragments, graph, lab, ovn
 from stack.balancer import listener
 from stack.machine import SILENCE
 from stack.rest import neutron
@@ -25,7 +25,7 @@ def balancer(cloud, make_shared, store):
         listener(PORT, members, "UDP"),
         listener(PORT, members, "TCP"),
         additional_vips=[{"subnet_id": cloud.front.subnets[6]["id"]}],
-        provider="ovnlb",
+        **graph.direct(),
     )
 
 

@@ -52,7 +52,7 @@ def balancer(cloud, owner, sites):
         listener(FILTERED, members, "TCP", **NOBODY),
         listener(FILTERED, members, "UDP", **NOBODY),
         additional_vips=[{"subnet_id": cloud.front.subnets[6]["id"]}],
-        provider="ovnlb",
+        **graph.direct(),
     )
 
 

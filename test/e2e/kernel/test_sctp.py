@@ -5,7 +5,7 @@ import itertools
 from types import SimpleNamespace
 
 import pytest
-from stack import bulk, lab, ovn
+from stack import bulk, graph, lab, ovn
 from stack.balancer import listener
 from stack.machine import SILENCE, Backend
 from stack.sctp import Peer
@@ -51,7 +51,7 @@ def serve(cloud, make, peers, **fields):
 
 @pytest.fixture(scope="module")
 def served(cloud, make_shared, peers):
-    return serve(cloud, make_shared, peers, provider="ovnlb")
+    return serve(cloud, make_shared, peers, **graph.direct())
 
 
 @pytest.mark.parametrize("transfer", ["download", "upload"])

@@ -25,7 +25,7 @@ def balancer(cloud, make_shared, authority):
         graph.https(PORTS["TLS"], "web", authority.issue("store.example")),
         listener(PORTS["TCP"], members),
         listener(53, members, "UDP"),
-        provider="ovnlb",
+        **graph.direct(),
     )
 
 

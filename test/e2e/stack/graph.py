@@ -1,5 +1,6 @@
 """Parts of a load balancer that needs proxies, for creating it in one call."""
 
+import functools
 import json
 import uuid
 
@@ -57,8 +58,14 @@ def http_monitor(**fields):
     return {"type": "HTTP", "url_path": "/health"} | TIMING | fields
 
 
-def proxy_tcp_flavor():
+@functools.cache
+def flavor(**data):
     """The operator makes it, and any tenant may use it."""
-    name, data = uuid.uuid4().hex, json.dumps({"proxy_tcp": True})
-    profile = octavia.create("flavorprofiles", name=name, provider_name="ovnlb", flavor_data=data)
+    name, text = uuid.uuid4().hex, json.dumps(data)
+    profile = octavia.create("flavorprofiles", name=name, provider_name="ovnlb", flavor_data=text)
     return octavia.create("flavors", name=name, flavor_profile_id=profile["id"])["id"]
+
+
+def direct():
+    """The fields of a load balancer of the provider ovnlb whose members see the clients."""
+    return {"provider": "ovnlb", "flavor_id": flavor(proxy_tcp=False)}

@@ -58,7 +58,7 @@ func specify(balancer messages.LoadBalancer, address netip.Addr) messages.Proxy 
 		ID: "proxy", LoadBalancerID: balancer.ID, HealthPort: 65534, PeerPort: 65533, PeerKey: "key",
 		Ports: []messages.ProxyPort{{Address: netip.PrefixFrom(address, address.BitLen()), VIP: balancer.VIPs[0].Address}},
 	}
-	asked := intent.Apply(intent.Intent{}, messages.LoadBalancerOperation{Header: header, LoadBalancer: balancer})
+	asked := intent.Apply(intent.Intent{}, messages.LoadBalancerOperation{Header: header, LoadBalancer: balancer.ProxiedByDefault()})
 	proxy.Listeners, proxy.Pools = asked.ProxiedObjects()
 	return proxy
 }

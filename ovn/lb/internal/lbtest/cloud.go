@@ -131,14 +131,15 @@ func (c *Cloud) SecurityGroups(id string) (observed.SecurityGroups, bool) {
 
 func (c *Cloud) AgentResults(id string) []messages.AgentResult { return c.Agents[id] }
 
-func (c *Cloud) Deployment(string) observed.Deployment { return c.Deployed }
-func (c *Cloud) Rights(string) observed.Rights         { return c.rights }
-func (c *Cloud) DropsOneWayTCP(id string) bool         { return id == c.StrictVLAN }
-func (c *Cloud) HostsMuted() bool                      { return c.hostsMuted }
-func (c *Cloud) Host(id string) observed.Host          { return c.Hosts[id] }
-func (c *Cloud) RollingBack() bool                     { return c.Rollback }
-func (c *Cloud) OwnedVIPPortsWork() bool               { return c.ownersWork }
-func (c *Cloud) HashesIPv6() bool                      { return c.IPv6Hashed }
+func (c *Cloud) Deployment(string) observed.Deployment      { return c.Deployed }
+func (c *Cloud) HostRoutes(string) ([]messages.Route, bool) { return nil, false }
+func (c *Cloud) Rights(string) observed.Rights              { return c.rights }
+func (c *Cloud) DropsOneWayTCP(id string) bool              { return id == c.StrictVLAN }
+func (c *Cloud) HostsMuted() bool                           { return c.hostsMuted }
+func (c *Cloud) Host(id string) observed.Host               { return c.Hosts[id] }
+func (c *Cloud) RollingBack() bool                          { return c.Rollback }
+func (c *Cloud) OwnedVIPPortsWork() bool                    { return c.ownersWork }
+func (c *Cloud) HashesIPv6() bool                           { return c.IPv6Hashed }
 func (c *Cloud) Probe(backend observed.Backend) observed.Probe {
 	return c.Probes[backend.Endpoint.String()]
 }

@@ -1,0 +1,105 @@
+"""Connections that stay open and busy: each sends a line, and expects it back."""
+
+import contextlib
+import itertools
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from socket import socket
+from typing import IO, Any
+
+from .machine import Backend, Machine
+from .pki import Certificate
+from .web import Way
+
+Exchange = Callable[[bytes], bytes]
+_UPGRADE = b"Connection: Upgrade\r\nUpgrade: websocket\r\n"
+# This key and its answer are the example of RFC 6455.
+_KEY = b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n"
+_ACCEPT = b"Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n"
+
+
+def _skip_headers(reader: IO[bytes]) -> None:
+    while reader.readline().strip():
+        pass
+
+
+class Echo(Backend):
+    """Sends each line back, also after an upgrade to WebSocket."""
+
+    def _answer(self, connection: socket) -> None:
+        with connection, contextlib.suppress(OSError), connection.makefile("rb") as reader:
+            for line in reader:
+                if line.startswith(b"GET "):
+                    _skip_headers(reader)
+                    line = b"HTTP/1.1 101 Switching Protocols\r\n" + _UPGRADE + _ACCEPT + b"\r\n"
+                connection.sendall(line)
+
+
+def _over(reader: IO[bytes], write: Callable[[bytes], object]) -> Exchange:
+    def exchange(line: bytes) -> bytes:
+        write(line)
+        return reader.readline()
+
+    return exchange
+
+
+@contextlib.contextmanager
+def plain(way: Way, port: int, websocket: bool = False) -> Iterator[Exchange]:
+    with way.client.connect(way.address, port, 20) as peer, peer.makefile("rb") as reader:
+        if websocket:
+            peer.sendall(b"GET / HTTP/1.1\r\nHost: lb\r\n" + _UPGRADE + _KEY + b"\r\n")
+            assert b" 101 " in reader.readline()
+            _skip_headers(reader)
+        yield _over(reader, peer.sendall)
+
+
+@contextlib.contextmanager
+def _grpc_peer(machine: Machine, *arguments: object) -> Iterator[Any]:
+    script = Path(__file__).with_name("grpc_peer.py")
+    command = ["ip", "netns", "exec", machine.namespace, sys.executable, "-P", script, *arguments]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(list(map(str, command)), stdin=pipe, stdout=pipe, bufsize=0) as peer:
+        try:
+            yield peer
+        finally:
+            peer.kill()
+
+
+@contextlib.contextmanager
+def grpc_member(machine: Machine, port: int, certificate: Certificate) -> Iterator[Any]:
+    with _grpc_peer(machine, "serve", port, certificate.key_path, certificate.path) as server:
+        server.stdout.readline()
+        yield Backend(machine, port).member()
+
+
+@contextlib.contextmanager
+def grpc_stream(way: Way, port: int, authority: Certificate, name: str) -> Iterator[Exchange]:
+    with _grpc_peer(way.client, "call", f"{way.address}:{port}", authority.path, name) as client:
+        yield _over(client.stdout, client.stdin.write)
+
+
+@contextlib.contextmanager
+def never_cut(*streams: contextlib.AbstractContextManager[Exchange]) -> Iterator[None]:
+    """Open the streams, and keep them busy until the block has ended."""
+    done = threading.Event()
+
+    def talk(exchanges: list[Exchange]) -> None:
+        for count in itertools.count():
+            last, line = done.wait(0.1), b"%d\n" % count
+            assert [exchange(line) for exchange in exchanges] == [line] * len(exchanges)
+            if last:
+                return
+
+    with contextlib.ExitStack() as opened, ThreadPoolExecutor(1) as pool:
+        exchanges = [opened.enter_context(stream) for stream in streams]
+        assert all(exchange(b"hello\n") == b"hello\n" for exchange in exchanges)
+        talker = pool.submit(talk, exchanges)
+        try:
+            yield
+        finally:
+            done.set()
+        talker.result()
