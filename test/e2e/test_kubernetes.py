@@ -1,25 +1,30 @@
 """The calls that openstack-cloud-controller-manager makes for Services of type LoadBalancer.
 
-They were recorded from its source of mid-2026 against kube-apiserver 1.34, with only
-lb-provider=ovnlb and create-monitor=true. Only names, addresses and ports differ here.
+They were recorded from its source of mid-2026 against kube-apiserver 1.34, with
+lb-provider=ovnlb, create-monitor=true and manage-security-groups=true.
+Only names, addresses and ports differ here.
 """
 
 import contextlib
+import random
 from typing import Any
 
+import pytest
 from conftest import Cloud, Owner
 from stack import agents, ovn
 from stack.agents import HealthPort
 from stack.balancer import Balancer
 from stack.machine import SILENCE, Backend
+from stack.rest import id_of
 from stack.waiting import eventually, served_by
 
+pytestmark = pytest.mark.usefixtures("host_agents")
 HEALTH_CHECK_NODE_PORT = 32000
+TIMING = {"delay": 5, "timeout": 3, "max_retries": 1, "max_retries_down": 3}
 LOCAL = {"type": "HTTP", "url_path": "/healthz", "http_method": "GET", "expected_codes": "200"}
 
 
 def service_port(protocol: str, members: list[Any], monitor: dict[str, str], source: str) -> Any:
-    timing = {"delay": 5, "timeout": 3, "max_retries": 1, "max_retries_down": 3}
     return {
         "name": f"listener_{protocol}",
         "protocol": protocol,
@@ -36,7 +41,7 @@ def service_port(protocol: str, members: list[Any], monitor: dict[str, str], sou
             "protocol": protocol,
             "lb_algorithm": "ROUND_ROBIN",
             "members": members,
-            "healthmonitor": timing | monitor,
+            "healthmonitor": TIMING | monitor,
         },
     }
 
@@ -81,3 +86,41 @@ def test_local_traffic_policy_over_tcp_and_udp(cloud: Cloud, make: Owner) -> Non
         for protocol in protocols:
             balancer.set_members(balancer.pool(80, protocol), members[:2])
             served_by("web1", cloud.outside, address, 80, protocol)
+
+
+# For each annotation: the field, and its values without the annotation and with it.
+ANNOTATIONS = {
+    "connection-limit": ("connection_limit", -1, 100),
+    "timeout-client-data": ("timeout_client_data", 50000, 3000),
+    "timeout-member-connect": ("timeout_member_connect", 5000, 1000),
+    "timeout-member-data": ("timeout_member_data", 50000, 3000),
+    "timeout-tcp-inspect": ("timeout_tcp_inspect", 0, 10),
+    "lb-method": ("lb_algorithm", "ROUND_ROBIN", "LEAST_CONNECTIONS"),
+    "proxy-protocol": ("protocol", "TCP", "PROXY"),
+}
+
+
+def test_annotations_come_and_go_in_any_order(cloud: Cloud, make: Owner) -> None:
+    """The controller manager opens node ports only to the nodes' subnet, and replaces the pool for PROXY."""
+    group = cloud.tenant.create("security-groups", name="lb-sg")["id"]
+    rule = {"direction": "ingress", "protocol": "tcp", "remote_ip_prefix": cloud.front.cidr()}
+    cloud.tenant.create("security-group-rules", security_group_id=group, **rule)
+    node = cloud.front.machine("node", "compute2", security_groups=[group])
+    members = [backend.member() for backend in make.backends(node)]
+    port = service_port("TCP", members, {"type": "TCP"}, "0.0.0.0/0")
+    balancer, address = create(cloud, make, port)
+    fields = {field: without for field, without, _ in ANNOTATIONS.values()}
+    dice, names = random.Random(1), list(ANNOTATIONS)
+    for name in names + dice.sample(names, len(names)):
+        field, without, annotated = ANNOTATIONS[name]
+        fields[field] = annotated if fields[field] == without else without
+        if name == "proxy-protocol":
+            balancer.remove(balancer.pool(80))
+            own = {key: fields[key] for key in ("protocol", "lb_algorithm")}
+            pool = balancer.add("pools", listener_id=id_of(balancer.listener(80)), **own)
+            balancer.set_members(pool, members)
+            balancer.add("healthmonitors", pool_id=id_of(pool), type="TCP", **TIMING)
+        else:
+            path = balancer.pool(80) if name == "lb-method" else balancer.listener(80)
+            balancer.update(path, **{field: fields[field]})
+        served_by("node", cloud.outside, address)

@@ -29,7 +29,7 @@ pipeline = authtoken context microversion application
 [filter:authtoken]
 paste.filter_factory = keystonemiddleware.auth_token:filter_factory
 [filter:context]
-paste.filter_factory = barbican.api.middleware.context:ContextFilter.factory
+paste.filter_factory = barbican.api.middleware.context:ContextMiddleware.factory
 [filter:microversion]
 paste.filter_factory = barbican.api.middleware.microversion:MicroversionMiddleware.factory
 [app:application]
@@ -46,5 +46,5 @@ start_barbican() {
         ensure role creator >/dev/null
     fi
     MODULE='barbican.api.app:get_api_wsgi_script()' wsgi barbican 9311
-    wait_for barbican curl -sm5 "$BARBICAN"
+    wait_for barbican api "$BARBICAN/v1/secrets" # It loads its policy now, and fails requests that overlap that.
 }

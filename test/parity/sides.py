@@ -23,13 +23,14 @@ _RENDER = Path(__file__).parents[2] / "bin/render"
 class Side(contextlib.AbstractContextManager):
     """A running HAProxy. Each subclass writes its haproxy.cfg."""
 
-    def __init__(self, balancer):
+    def __init__(self, balancer, wrapper=()):
         self._balancer, self._scratch = balancer, tempfile.TemporaryDirectory()
         self.home, self.way = Path(self._scratch.name), Way(LOOPBACK, self.address)
         self.write(balancer)
         self._process = subprocess.Popen(
-            ["haproxy", "-db", "-f", "haproxy.cfg"], cwd=self.home, stderr=subprocess.PIPE
+            [*wrapper, "haproxy", "-db", "-f", "haproxy.cfg"], cwd=self.home, stderr=subprocess.PIPE
         )
+        self.pid = self._process.pid
 
     def __enter__(self):
         eventually(lambda: bool(self._servers() is not None), True, timeout=10, interval=0.005)

@@ -42,6 +42,11 @@ def _answer(kind, verb):
             _parents.pop(collection, None)
         elif kind in ("loadbalancer", "listener", "pool"):
             _parents[collection] = id
+        if kind == "loadbalancer" and verb == "create" and model.listeners:
+            _parents["listeners"] = model.listeners[0].listener_id
+            _parents["pools"] = model.pools[0].pool_id
+        elif kind == "loadbalancer" and verb == "delete":
+            _parents.clear()
         _report(collection, [id], "DELETED" if verb == "delete" else "ACTIVE")
 
     return method
