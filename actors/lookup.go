@@ -2,12 +2,14 @@ package actors
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
 	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/locate"
 	"ovnlb/ovn/lb/proxies"
 	"ovnlb/ovn/lb/stored"
 )
@@ -41,6 +43,22 @@ func (s *System) HasRouter(balancer messages.LoadBalancer, subnets map[string]me
 		has = proxies.HasRouter(intent.Intent{LoadBalancer: balancer, Subnets: subnets}, view)
 	})
 	return has
+}
+
+// AddressesOf lists those at which a load balancer's listeners can be reached.
+func (s *System) AddressesOf(balancer messages.LoadBalancer) (addresses []netip.Addr) {
+	s.services.OVN.Read(func(view ovn.View) {
+		addresses = locate.FloatingIPs(balancer.VIPs, view).All()
+		for _, proxy := range view.Stored(balancer.ID).Intent.Registered {
+			for _, port := range proxy.Ports {
+				addresses = append(addresses, port.Address)
+			}
+		}
+	})
+	for _, vip := range balancer.VIPs {
+		addresses = append(addresses, vip.Address)
+	}
+	return addresses
 }
 
 // Filterable reports whether allowed_cidrs can be enforced wherever the load balancer is now.

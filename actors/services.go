@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"ovnlb/actors/agents"
-	"ovnlb/actors/agents/placer"
 	"ovnlb/actors/balancer"
 	"ovnlb/actors/ports"
 	"ovnlb/actors/rights"
@@ -34,7 +33,7 @@ type OVN interface {
 type Neutron interface {
 	balancer.Neutron
 	ports.Neutron
-	placer.Neutron
+	agents.Neutron
 	rights.Neutron
 	SetPortDevice(ctx context.Context, id, owner, deviceID string) error
 	RecomputeFloatingIP(ctx context.Context, id string) error

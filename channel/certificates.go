@@ -20,7 +20,11 @@ import (
 	"ovnlb/messages"
 )
 
-const validity = 10 * 365 * 24 * time.Hour
+const (
+	validity = 10 * 365 * 24 * time.Hour
+	// backdating allows for hosts whose clocks are behind.
+	backdating = 24 * time.Hour
+)
 
 // The files that Issue writes, besides one for each agent.
 const (
@@ -85,8 +89,7 @@ func sign(template *x509.Certificate, authority *tls.Certificate) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	// Starting a day early allows for hosts whose clocks are behind.
-	template.NotBefore, template.NotAfter = time.Now().Add(-24*time.Hour), time.Now().Add(validity)
+	template.NotBefore, template.NotAfter = time.Now().Add(-backdating), time.Now().Add(validity)
 	template.BasicConstraintsValid = true
 	authority = cmp.Or(authority, &tls.Certificate{Leaf: template, PrivateKey: key})
 	own, signErr := x509.CreateCertificate(rand.Reader, template, authority.Leaf, key.Public(), authority.PrivateKey)

@@ -34,6 +34,8 @@ var errOtherProtocol = errors.New("the agent and the daemon speak different prot
 type Conn struct {
 	// Peer is the name in the other side's certificate.
 	Peer string
+	// Issued is when that certificate was made.
+	Issued time.Time
 
 	raw   *watchedConn
 	tls   *tls.Conn
@@ -81,7 +83,8 @@ func (c *Conn) shakeHands(ctx context.Context) error {
 		}
 		return err
 	}
-	c.Peer = c.tls.ConnectionState().PeerCertificates[0].Subject.CommonName
+	certificate := c.tls.ConnectionState().PeerCertificates[0]
+	c.Peer, c.Issued = certificate.Subject.CommonName, certificate.NotBefore.Add(backdating)
 	if !messages.ValidHost(c.Peer) {
 		return fmt.Errorf("the name %.80q in its certificate is not a host name", c.Peer)
 	}

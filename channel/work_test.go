@@ -54,6 +54,8 @@ func fillByKind(value reflect.Value) {
 		value.SetBool(true)
 	case value.CanInt():
 		value.SetInt(1)
+	case value.CanFloat():
+		value.SetFloat(1)
 	case value.CanUint():
 		value.SetUint(1)
 	default:

@@ -84,6 +84,9 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 	} else if connections := proxyHost.Connections(); connections < config.Proxies.Connections {
 		log.Warn().Msgf("each proxy takes only %d connections, because of the limit on open files", connections)
 	}
+	if reason := proxyHost.Offer().Unbounded; reason != "" {
+		log.Error().Msg("nothing bounds this host's proxies: " + reason)
+	}
 	a.spawnActors(local, proxyHost)
 	ctx, cancel := context.WithCancel(context.Background())
 	a.disconnect = cancel
@@ -111,7 +114,7 @@ func (a *Agent) spawnActors(local *vswitch.Switch, proxyHost *proxy.Host) {
 	for _, address := range a.config.Daemons {
 		a.uplinks = append(a.uplinks, a.supervisor.Spawn(kindUplink, kindUplink+":"+address, uplink{
 			dispatcher: a.dispatcher, address: address, host: a.host, tlsFile: a.config.TLSFile,
-			hello:   messages.Hello{Version: a.config.Version, HAProxy: proxyHost.Version(), Fields: channel.Fields()},
+			hello:   messages.Hello{Version: a.config.Version, HAProxy: proxyHost.Version(), Offer: proxyHost.Offer(), Fields: channel.Fields()},
 			reports: a.reports, connected: a.metrics.connected,
 		}.produce))
 	}

@@ -104,6 +104,9 @@ func (d *dispatcher) take(order messages.AgentOrder) {
 		delete(d.told, sent.ProxyID) // The proxy may have lost the very secrets of its last order.
 		d.tell(sent.ProxyID)
 	}
+	if asked := order.Recall; asked != nil {
+		d.reports.Recall(d.proxyHost.Secret(asked.ProxyID, asked.SecretID))
+	}
 	if order.Announce != nil {
 		d.wiring.Send(*order.Announce)
 	}

@@ -91,8 +91,8 @@ func (s *site) newNode(name string) *node {
 	n.settings = agentSettings{Listen: fmt.Sprintf("127.0.%d.%d:9445", s.number, name[0]), Config: Config{
 		Daemons: []string{listener.Addr().String()}, TLSFile: filepath.Join(directory, channel.AgentFile(n.name)),
 		Version: "test", Proxies: proxy.Config{
-			Program: *program, Directory: "/run/proxies", MemoryMiB: 512,
-			Limits: haproxy.Limits{Connections: 1000, Threads: 1},
+			Program: *program, Directory: "/run/proxies",
+			Limits: haproxy.Limits{Connections: 1000, Threads: 1, MemoryMiB: 512},
 		},
 	}}
 	n.database, n.vswitch = s.newSwitch()

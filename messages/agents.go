@@ -44,6 +44,8 @@ type AgentReport struct {
 	Results  []ProbeResult `json:"results,omitempty"`
 	Proxies  []ProxyState  `json:"proxies,omitempty"`
 	Traffic  []Traffic     `json:"traffic,omitempty"`
+	// Recalled answers an order's Recall.
+	Recalled []Secret `json:"recalled,omitempty"`
 	// Problem says what keeps the agent from doing all its work, for as long as something does.
 	Problem string `json:"problem,omitzero"`
 }
@@ -53,6 +55,7 @@ type Hello struct {
 	Version string `json:"version"`
 	// HAProxy is its version, if the host can run proxies.
 	HAProxy string `json:"haproxy,omitzero"`
+	Offer   Offer  `json:"offer,omitzero"`
 	// Fields lists those of Work that the agent knows. It gets no work that uses another.
 	Fields []string `json:"fields"`
 }

@@ -44,7 +44,12 @@ type LoadBalancer struct {
 	// ProxyTCP means that proxies serve plain TCP too.
 	ProxyTCP bool `json:"proxy_tcp,omitzero"`
 	// DirectTCP means that the flavor forbids that. It is known only for one that has come from Octavia.
-	DirectTCP bool       `json:"-"`
+	DirectTCP bool `json:"-"`
+	Size      Size `json:"size,omitzero"`
+	// Zones are the chassis' availability zones that its proxies must be in, unless there are none. Octavia's copy
+	// has only ZoneName, which is that of Octavia's own zone.
+	Zones     []string   `json:"zones,omitempty"`
+	ZoneName  string     `json:"-"`
 	VIPs      []VIP      `json:"vips,omitempty"` // the main one first
 	Listeners []Listener `json:"listeners,omitempty"`
 	Pools     []Pool     `json:"pools,omitempty"`

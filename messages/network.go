@@ -1,6 +1,7 @@
 package messages
 
 import (
+	"errors"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -133,3 +134,9 @@ func (r ProbePortRequest) Project(subnetOwnerID string) string {
 	}
 	return r.MemberProjectID
 }
+
+// ErrHostUnfit means that Neutron cannot give a subnet's port to one host, although it might to another.
+var ErrHostUnfit = errors.New("that host cannot have a port there")
+
+// Quota is how many ports a project may have, which is negative if there is no limit, and how many it has.
+type Quota struct{ Limit, Used int }

@@ -13,6 +13,7 @@ type AgentOrder struct {
 	Version  string        `json:"version,omitzero"`
 	Remove   *WorkID       `json:"remove,omitzero"`
 	Secrets  *ProxySecrets `json:"secrets,omitzero"`
+	Recall   *Recall       `json:"recall,omitzero"`
 	Receipts []Receipt     `json:"receipts,omitempty"`
 	Announce *Announcement `json:"announce,omitzero"`
 }
@@ -102,4 +103,10 @@ type Holding struct {
 type ProxySecrets struct {
 	ProxyID string  `json:"proxy"`
 	Secrets Secrets `json:"secrets"`
+}
+
+// Recall asks a proxy's agent for a secret that Octavia no longer has, and that another proxy of the load balancer needs.
+type Recall struct {
+	ProxyID  string   `json:"proxy"`
+	SecretID SecretID `json:"secret"`
 }

@@ -1,11 +1,12 @@
 package messages
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 )
 
-// RetireGrace is how long a retiring proxy's connections have in which to end.
+// RetireGrace is how long a retiring proxy's connections have in which to end, unless the operator gives them longer.
 const RetireGrace = time.Minute
 
 // Proxy is all that a host agent needs to run one HAProxy for one load balancer.
@@ -14,8 +15,11 @@ type Proxy struct {
 	ID             string `json:"id"`
 	LoadBalancerID string `json:"load_balancer"`
 	// Retiring means that OVN sends it no new connections. It is to finish those that it has, and stop.
-	Retiring bool     `json:"retiring,omitzero"`
-	Revision Revision `json:"revision,omitzero"`
+	Retiring bool `json:"retiring,omitzero"`
+	// GraceSeconds, unless it is zero, takes the place of RetireGrace.
+	GraceSeconds int      `json:"grace_seconds,omitzero"`
+	Revision     Revision `json:"revision,omitzero"`
+	Size         Size     `json:"size,omitzero"`
 
 	// Ports has one for each subnet.
 	Ports []ProxyPort `json:"ports,omitempty"`
@@ -39,6 +43,11 @@ type Proxy struct {
 	PeerPort   uint16 `json:"peer_port,omitzero"`
 	// PeerKey is 32 random bytes in hexadecimal. Only the proxies of this load balancer have it.
 	PeerKey Secret `json:"peer_key,omitzero"`
+}
+
+// Grace is how long its connections have once it retires.
+func (p Proxy) Grace() time.Duration {
+	return cmp.Or(time.Duration(p.GraceSeconds)*time.Second, RetireGrace)
 }
 
 // Revision identifies what a proxy is asked to serve. The agent only hands it back.
@@ -95,6 +104,10 @@ type ProxyState struct {
 	Witnesses []string `json:"witnesses,omitempty"`
 	// Full lists the listeners that are at their connection limit.
 	Full []string `json:"full,omitempty"`
+	// AtLimit lists what it has all of that it may.
+	AtLimit []Limit `json:"at_limit,omitempty"`
+	// Open counts the connections that a retiring proxy has yet to finish.
+	Open uint64 `json:"open,omitzero"`
 	// Problem says why the proxy is not up, or cannot take its revision.
 	Problem string `json:"problem,omitzero"`
 }

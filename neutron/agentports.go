@@ -1,8 +1,11 @@
 package neutron
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/quotas"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
@@ -35,7 +38,31 @@ func (c *Client) CreateAgentPort(ctx context.Context, port messages.AgentPortReq
 		FixedIPs: []map[string]string{{"subnet_id": port.SubnetID}}, SecurityGroups: &[]string{port.GroupID},
 	}
 	options = portsecurity.PortCreateOptsExt{CreateOptsBuilder: options, PortSecurityEnabled: new(true)}
-	return c.call(ctx, "creating port "+port.Name, func(client *gophercloud.ServiceClient) error {
-		return ports.Create(ctx, client, portsbinding.CreateOptsExt{CreateOptsBuilder: options, HostID: port.Host}).Err
+	var made struct {
+		ID      string `json:"id"`
+		Binding string `json:"binding:vif_type"`
+	}
+	err := c.call(ctx, "creating port "+port.Name, func(client *gophercloud.ServiceClient) error {
+		return ports.Create(ctx, client, portsbinding.CreateOptsExt{CreateOptsBuilder: options, HostID: port.Host}).ExtractInto(&made)
 	})
+	if err == nil && made.Binding == "binding_failed" {
+		return cmp.Or(c.DeletePort(ctx, made.ID), fmt.Errorf("Neutron cannot bind a port of subnet %s to %s: %w", port.SubnetID, port.Host, messages.ErrHostUnfit))
+	}
+	return err
+}
+
+// PortQuota returns that of the project which the agents' ports belong to.
+func (c *Client) PortQuota(ctx context.Context) (quota messages.Quota, err error) {
+	projectID, err := c.Project(ctx)
+	if err != nil {
+		return quota, err
+	}
+	err = c.call(ctx, "reading the port quota", func(client *gophercloud.ServiceClient) error {
+		details, err := quotas.GetDetail(ctx, client, projectID).Extract()
+		if err == nil {
+			quota = messages.Quota{Limit: details.Port.Limit, Used: details.Port.Used + details.Port.Reserved}
+		}
+		return err
+	})
+	return quota, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -26,12 +27,13 @@ type Client struct {
 	session    Session
 	probePorts singleflight.Group
 
-	mu      sync.Mutex
-	subnets map[string]subnet
+	mu       sync.Mutex
+	subnets  map[string]subnet
+	segments map[string]segments
 }
 
 func New(session Session) *Client {
-	return &Client{session: session, subnets: map[string]subnet{}}
+	return &Client{session: session, subnets: map[string]subnet{}, segments: map[string]segments{}}
 }
 
 // call makes one request, and sorts its failure into the errors of package messages.
@@ -66,6 +68,9 @@ func (c *Client) call(ctx context.Context, what string, request func(*gopherclou
 		failure.kinds = []error{messages.ErrConflict, messages.ErrRefused}
 	case http.StatusBadRequest, http.StatusForbidden:
 		failure.kinds = []error{messages.ErrRefused}
+	}
+	if strings.HasPrefix(body.Error.Type, "Host") { // The segments plugin names its refusals so.
+		failure.kinds = append(failure.kinds, messages.ErrHostUnfit)
 	}
 	if reply.Actual == http.StatusBadRequest || reply.Actual == http.StatusConflict {
 		failure.forTenant = "Neutron refused the request: " + body.Error.Message

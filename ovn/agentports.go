@@ -16,14 +16,17 @@ import (
 type agentPorts struct {
 	proxies index[string, *port] // by load balancer
 	probers index[string, *port] // by subnet
-	// load counts the proxies on each host.
-	load map[projectHost]int
+	// sites counts the ports of each proxy.
+	sites map[projectSite]int
 }
 
-type projectHost struct{ projectID, host string }
+type projectSite struct {
+	projectID string
+	messages.ProxySite
+}
 
 func newAgentPorts() agentPorts {
-	return agentPorts{index[string, *port]{}, index[string, *port]{}, map[projectHost]int{}}
+	return agentPorts{index[string, *port]{}, index[string, *port]{}, map[projectSite]int{}}
 }
 
 func (u *update) listAgentPort(p *port) {
@@ -46,16 +49,11 @@ func (u *update) unlistAgentPort(p, old *port) {
 	}
 }
 
-// countProxy changes a host's load if the port, which is not in the index, is its proxy's only one.
 func (u *update) countProxy(p *port, site messages.ProxySite, change int) {
 	u.wake(site.LoadBalancerID, messages.CauseAgents)
-	sibling := func(other *port) bool { return other.label == p.label && other.projectID == p.projectID }
-	if slices.ContainsFunc(u.agentPorts.proxies[site.LoadBalancerID], sibling) {
-		return
-	}
-	key := projectHost{p.projectID, site.Host}
-	if u.agentPorts.load[key] += change; u.agentPorts.load[key] == 0 {
-		delete(u.agentPorts.load, key)
+	key := projectSite{p.projectID, site}
+	if u.agentPorts.sites[key] += change; u.agentPorts.sites[key] == 0 {
+		delete(u.agentPorts.sites, key)
 	}
 }
 
@@ -114,15 +112,13 @@ func (v View) ProxyPortOwners() []string {
 // ProberSubnets lists those for which any project has a port that is named like a prober's.
 func (v View) ProberSubnets() []string { return slices.Sorted(maps.Keys(v.north.agentPorts.probers)) }
 
-// ProxyLoad counts, by host, the proxies for which a project has ports.
-func (v View) ProxyLoad(projectID string) map[string]int {
-	load := map[string]int{}
-	for key, count := range v.north.agentPorts.load {
-		if key.projectID == projectID {
-			load[key.host] = count
+// ProxySites yields the proxies for which the agents' project has ports, each with the number of those.
+func (v View) ProxySites(yield func(messages.ProxySite, int) bool) {
+	for key, ports := range v.north.agentPorts.sites {
+		if key.projectID == v.agents.projectID && !yield(key.ProxySite, ports) {
+			return
 		}
 	}
-	return load
 }
 
 func describeAgentPorts(projectID string, named []*port) (ports []AgentPort) {

@@ -3,9 +3,11 @@ package ovn
 import (
 	"iter"
 	"maps"
+	"reflect"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // AgentWork is what one load balancer's actor knows about the work that host agents do for it.
@@ -14,6 +16,9 @@ type AgentWork struct {
 	observed.Deployment
 	// Needed is how many proxies the load balancer should have.
 	Needed int
+	// Cost counts against the budget of ProjectID, which is that of the VIP's port.
+	Cost      proxies.Cost
+	ProjectID string
 	// Frozen means that Neutron has ports of a running proxy which OVN lacks, so no port may be made or deleted.
 	Frozen bool
 	// Ended has the proxies that are retiring, and have had their time to finish. Problems has, by proxy,
@@ -37,15 +42,17 @@ type agentFacts struct {
 	term       int64
 	lockLosses uint64
 
-	work    map[string]AgentWork              // by load balancer
-	results map[string][]messages.AgentResult // by member
-	probers map[string]map[string]bool        // the load balancers that probe each subnet
-	proxied int
+	work      map[string]AgentWork              // by load balancer
+	results   map[string][]messages.AgentResult // by member
+	probers   map[string]map[string]bool        // the load balancers that probe each subnet
+	proxied   int
+	shortages map[string]Shortage
 }
 
 func newAgentFacts() *agentFacts {
 	return &agentFacts{
 		work: map[string]AgentWork{}, results: map[string][]messages.AgentResult{}, probers: map[string]map[string]bool{},
+		shortages: map[string]Shortage{},
 	}
 }
 
@@ -127,4 +134,28 @@ func (d *Databases) SetAgentProject(projectID string) {
 	d.agents.projectID = projectID
 	d.mu.Unlock()
 	d.notify(Notice{Agents: changed})
+}
+
+// Shortage is what the placer has found that keeps a load balancer from the proxies that it should have.
+type Shortage struct {
+	// Reason, unless it is empty, says why there are hosts for only Possible proxies.
+	Reason   string
+	Possible int
+	// Misplaced lists the proxies whose hosts do not reach all their subnets, or are no longer meant for them.
+	Misplaced []string
+}
+
+func (v View) Shortage(loadBalancerID string) Shortage { return v.agents.shortages[loadBalancerID] }
+
+// SetShortage is for the placer.
+func (d *Databases) SetShortage(loadBalancerID string, shortage Shortage) {
+	d.mu.Lock()
+	changed := !reflect.DeepEqual(shortage, d.agents.shortages[loadBalancerID])
+	if d.agents.shortages[loadBalancerID] = shortage; reflect.DeepEqual(shortage, Shortage{}) {
+		delete(d.agents.shortages, loadBalancerID)
+	}
+	d.mu.Unlock()
+	if changed {
+		d.notify(Notice{Wakes: []messages.Wake{{LoadBalancerID: loadBalancerID, Cause: messages.CauseAgents}}})
+	}
 }

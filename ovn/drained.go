@@ -1,29 +1,95 @@
 package ovn
 
 import (
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 )
 
-const drainedPrefix = "ovnlb:drained:"
+// What an operator has asked of hosts and proxies is in NB_Global, where every daemon sees it.
+const (
+	drainedPrefix = "ovnlb:drained:"
+	movePrefix    = "ovnlb:move:"
+	revokedPrefix = "ovnlb:revoked:"
+	// shutOut is the value of a drained host's note if its proxies are to go at once.
+	shutOut = "revoked"
+)
 
-func drainedHosts(notes map[string]string) (hosts []string) {
-	for note := range notes {
-		if host, ok := strings.CutPrefix(note, drainedPrefix); ok {
-			hosts = append(hosts, host)
-		}
-	}
-	slices.Sort(hosts)
-	return hosts
+// Maintenance is what operators have asked for. Nobody changes its maps.
+type Maintenance struct {
+	// Drained is by host, and Moving by proxy. Each has how long connections get to finish, or zero for the usual time.
+	Drained, Moving map[string]time.Duration
+	// ShutOut has the drained hosts that must lose their work at once.
+	ShutOut map[string]bool
+	// Revoked has, by host, the time up to which its certificates were made that are no longer accepted.
+	Revoked map[string]time.Time
 }
 
-// DrainedHosts lists, in order, those that the operator wants free of proxies. The list must not be changed.
-func (v View) DrainedHosts() []string { return v.north.drained }
-
-// SetDrained tells every daemon whether a host is drained.
-func (d *Databases) SetDrained(host string, drained bool) error {
-	if drained {
-		return changeNotes(d.nb, nil, map[string]string{drainedPrefix + host: "true"})
+// Leaving reports whether a proxy is to move, and with how much time for its connections.
+func (m Maintenance) Leaving(host, proxyID string) (grace time.Duration, is bool) {
+	if grace, is = m.Drained[host]; !is {
+		grace, is = m.Moving[proxyID]
 	}
+	return grace, is
+}
+
+// DrainedHosts lists them in order.
+func (m Maintenance) DrainedHosts() []string { return slices.Sorted(maps.Keys(m.Drained)) }
+
+func maintenanceOf(notes map[string]string) Maintenance {
+	m := Maintenance{map[string]time.Duration{}, map[string]time.Duration{}, map[string]bool{}, map[string]time.Time{}}
+	for note, value := range notes {
+		seconds, _ := strconv.ParseInt(value, 10, 64)
+		if host, ok := strings.CutPrefix(note, drainedPrefix); ok {
+			m.Drained[host], m.ShutOut[host] = time.Duration(seconds)*time.Second, value == shutOut
+		} else if id, ok := strings.CutPrefix(note, movePrefix); ok {
+			m.Moving[id] = time.Duration(seconds) * time.Second
+		} else if host, ok := strings.CutPrefix(note, revokedPrefix); ok {
+			m.Revoked[host] = time.Unix(seconds, 0)
+		}
+	}
+	return m
+}
+
+func (v View) Maintenance() Maintenance { return v.north.maintenance }
+
+func formatGrace(grace time.Duration) string { return strconv.Itoa(int(grace.Seconds())) }
+
+func (d *Databases) setNotes(notes map[string]string) error {
+	return changeNotes(d.nb, slices.Collect(maps.Keys(notes)), notes)
+}
+
+// Drain tells every daemon to move the proxies off a host.
+func (d *Databases) Drain(host string, grace time.Duration) error {
+	return d.setNotes(map[string]string{drainedPrefix + host: formatGrace(grace)})
+}
+
+// Undrain also lets a host that was shut out have work again, once it shows a newer certificate.
+func (d *Databases) Undrain(host string) error {
 	return changeNotes(d.nb, []string{drainedPrefix + host}, nil)
+}
+
+// Revoke shuts a host out, with all certificates that were made for it up to some time.
+func (d *Databases) Revoke(host string, upTo time.Time) error {
+	return d.setNotes(map[string]string{drainedPrefix + host: shutOut, revokedPrefix + host: strconv.FormatInt(upTo.Unix(), 10)})
+}
+
+// Move has these proxies replaced on other hosts.
+func (d *Databases) Move(proxyIDs []string, grace time.Duration) error {
+	notes := map[string]string{}
+	for _, id := range proxyIDs {
+		notes[movePrefix+id] = formatGrace(grace)
+	}
+	return d.setNotes(notes)
+}
+
+// EndMoves forgets that these proxies were to move.
+func (d *Databases) EndMoves(proxyIDs []string) error {
+	var notes []string
+	for _, id := range proxyIDs {
+		notes = append(notes, movePrefix+id)
+	}
+	return changeNotes(d.nb, notes, nil)
 }

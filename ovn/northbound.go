@@ -1,7 +1,7 @@
 package ovn
 
 import (
-	"slices"
+	"reflect"
 	"time"
 
 	"ovnlb/messages"
@@ -57,7 +57,7 @@ var northboundTables = []ovsdb.Table{
 type northbound struct {
 	globalOptions map[string]string
 	notes         map[string]string // NB_Global's external_ids
-	drained       []string          // hosts, in order
+	maintenance   Maintenance
 	hashesIPv6    bool
 	decode        func(id string, rows []stored.Row) stored.Stored
 
@@ -107,7 +107,7 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
-		decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
+		maintenance: maintenanceOf(nil), decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
 		rows: map[string]*balancerRow{}, checks: map[string]*stored.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{}, flushes: map[*balancerRow]time.Duration{},
@@ -199,7 +199,7 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 
 func (u *update) global(c *ovsdb.Change) {
 	before, rollback := u.ownedVIPPortsWork(), u.notes[keyRollback]
-	term, drained := u.notes[keyTerm], u.drained
+	term, maintenance := u.notes[keyTerm], u.maintenance
 	if c.Deleted {
 		u.globalOptions, u.notes = nil, nil
 	}
@@ -211,8 +211,8 @@ func (u *update) global(c *ovsdb.Change) {
 			u.notes = c.PatchMap(u.notes)
 		}
 	}
-	u.drained = drainedHosts(u.notes)
-	u.notice.Agents = u.notice.Agents || term != u.notes[keyTerm] || !slices.Equal(drained, u.drained)
+	u.maintenance = maintenanceOf(u.notes)
+	u.notice.Agents = u.notice.Agents || term != u.notes[keyTerm] || !reflect.DeepEqual(maintenance, u.maintenance)
 	u.notice.Everything = u.notice.Everything || rollback != u.notes[keyRollback]
 	u.notice.VIPOwners = u.notice.VIPOwners || before != u.ownedVIPPortsWork()
 }

@@ -30,8 +30,10 @@ type Notice struct {
 	// VIPOwners is set when it has become safe, or unsafe, for a VIP port to have an owner.
 	VIPOwners bool
 
-	// Agents is set when the term, the agents' project or the drained hosts have changed.
+	// Agents is set when the term, the agents' project or the maintenance has changed.
 	Agents bool
+	// Chassis is set when the zones or the physical networks of a host have.
+	Chassis bool
 	// ProberSubnets lists those in which a prober's port has changed.
 	ProberSubnets []string
 	// Reused lists the addresses that need an announcement.
@@ -222,7 +224,7 @@ func (r southReplica) Update(changes ovsdb.Changes) error {
 		if r.south.edited {
 			portIDs = append(portIDs, r.south.review(uptime(), r.hostPatience())...)
 		}
-		notice.Wakes = r.north.membersOn(portIDs)
+		notice.Wakes, notice.Chassis, r.south.chassisChanged = r.north.membersOn(portIDs), r.south.chassisChanged, false
 		return notice, err
 	})
 }

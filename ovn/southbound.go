@@ -14,6 +14,7 @@ const (
 	tableMonitor     = "Service_Monitor"
 	tableSouthGlobal = "SB_Global"
 	tableHost        = "Chassis_Private"
+	tableChassis     = "Chassis"
 	tableBinding     = "Port_Binding"
 )
 
@@ -23,6 +24,7 @@ var southboundTables = []ovsdb.Table{
 		Optional: []string{"type"},
 	},
 	{Name: tableSouthGlobal, Columns: []string{"nb_cfg", "options"}},
+	{Name: tableChassis, Columns: []string{"hostname", "other_config"}},
 	{Name: tableHost, Columns: []string{"name", "chassis", "nb_cfg"}},
 	{
 		Name: tableBinding, Columns: []string{"logical_port", "chassis"},
@@ -35,6 +37,9 @@ type southbound struct {
 	monitors  map[rowID]*monitor
 	byBackend map[digest]*monitor
 	hosts
+	chassisRows, chassisByHost map[string]*chassisRow
+	// chassisChanged means that some host's zones or networks have, since the last notice.
+	chassisChanged bool
 	// clock is the uptime at the last tick. Ages advance only together with a wake-up, or a comparison
 	// with Octavia would take a trial that is about to advance for a difference, and disturb Octavia.
 	clock time.Duration
@@ -54,6 +59,7 @@ type monitor struct {
 func newSouthbound() *southbound {
 	return &southbound{
 		monitors: map[rowID]*monitor{}, byBackend: map[digest]*monitor{}, hosts: newHosts(), clock: uptime(),
+		chassisRows: map[string]*chassisRow{}, chassisByHost: map[string]*chassisRow{},
 	}
 }
 
@@ -76,6 +82,8 @@ func (s *southbound) apply(changes ovsdb.Changes) (backends []observed.Backend, 
 			backends = s.monitor(c, now, backends)
 		case tableSouthGlobal:
 			s.global(c)
+		case tableChassis:
+			s.chassisChanged = s.chassis(c) || s.chassisChanged
 		case tableHost:
 			s.host(c)
 		case tableBinding:

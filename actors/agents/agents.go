@@ -8,12 +8,13 @@
 //	placer       makes and deletes the Neutron ports of proxies and probers
 //	announcer    has reused addresses announced
 //	secrets      holds and fetches the certificates and keys that proxies lack
+//	revocations  remembers which hosts are shut out, also through a restore of Northbound
 //	statistics   adds up the proxies' traffic, and sends it to Octavia
 package agents
 
 import (
 	"context"
-	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"ovnlb/actors/agents/announcer"
 	"ovnlb/actors/agents/link"
 	"ovnlb/actors/agents/listener"
+	"ovnlb/actors/agents/placement"
 	"ovnlb/actors/agents/placer"
 	"ovnlb/actors/agents/roster"
 	"ovnlb/actors/agents/secrets"
@@ -29,6 +31,7 @@ import (
 	"ovnlb/actors/supervisor"
 	"ovnlb/messages"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // OVN is the cache of both databases.
@@ -36,7 +39,16 @@ type OVN interface {
 	announcer.OVN
 	placer.OVN
 	term.OVN
-	SetDrained(host string, drained bool) error
+	Drain(host string, grace time.Duration) error
+	Undrain(host string) error
+	Revoke(host string, upTo time.Time) error
+	Move(proxyIDs []string, grace time.Duration) error
+}
+
+// Neutron is what the placer and admission need of it.
+type Neutron interface {
+	placer.Neutron
+	PortQuota(context.Context) (messages.Quota, error)
 }
 
 // DriverAgent is the sockets of octavia-driver-agent.
@@ -54,7 +66,7 @@ type API interface {
 // Services is everything else that these actors touch.
 type Services struct {
 	OVN       OVN
-	Neutron   placer.Neutron
+	Neutron   Neutron
 	Agent     DriverAgent
 	API       API
 	Rights    placer.Rights
@@ -71,19 +83,27 @@ type Config struct {
 	LostAfter time.Duration
 	// Timeouts stand in for a listener's zeros.
 	Timeouts messages.Timeouts
+	// Budget is each project's.
+	Budget proxies.Cost
+	// StateDir keeps the revocations.
+	StateDir string
 }
 
 // Agents holds the addresses of the running actors, and what they publish.
 type Agents struct {
 	config  Config
 	ovn     OVN
+	neutron Neutron
 	started time.Time
 	wakeAll func()
 
-	links                            *supervisor.Directory
-	announcer, placer, secrets, term *supervisor.Ref
-	singletons                       []*supervisor.Ref
+	links                                    *supervisor.Directory
+	announcer, keeper, placer, secrets, term *supervisor.Ref
+	singletons                               []*supervisor.Ref
 
+	revocations *revocations
+	// largestNeed is the most hosts that a load balancer has asked for, or more than there are if one has been choosy.
+	largestNeed   atomic.Int64
 	roster        roster.Roster
 	listening     atomic.Pointer[listener.Status]
 	placeProblems atomic.Pointer[placer.Problems]
@@ -93,7 +113,7 @@ const linkPrefix = "link:"
 
 // New returns one that does nothing until Start.
 func New(config Config) *Agents {
-	a := &Agents{config: config, started: time.Now()}
+	a := &Agents{config: config, started: time.Now(), revocations: loadRevocations(config.StateDir)}
 	a.listening.Store(&listener.Status{})
 	a.placeProblems.Store(&placer.Problems{})
 	return a
@@ -102,22 +122,27 @@ func New(config Config) *Agents {
 // Start runs the actors until the supervisor stops.
 func (a *Agents) Start(s *supervisor.Supervisor, services Services) {
 	config := a.config
-	a.ovn, a.wakeAll = services.OVN, services.WakeAll
+	a.ovn, a.neutron, a.wakeAll = services.OVN, services.Neutron, services.WakeAll
 	spawn := func(kind string, producer supervisor.Producer) *supervisor.Ref {
 		a.singletons = append(a.singletons, s.Spawn(kind, kind, producer))
 		return a.singletons[len(a.singletons)-1]
 	}
 	env := &link.Environment{
 		Started: a.started, LostAfter: config.LostAfter, Timeouts: config.Timeouts, OVN: services.OVN, Roster: &a.roster,
-		Balancers: services.Balancers, HostsChanged: a.hostsChanged,
+		Balancers: services.Balancers, HostsChanged: a.hostsChanged, RevokedUpTo: a.revokedUpTo,
 	}
 	a.links = s.NewDirectory("link", linkPrefix, func(host string) supervisor.Producer { return link.Producer(env, host) })
-	a.secrets = spawn("secrets", secrets.Producer(services.Agent))
+	a.secrets = spawn("secrets", secrets.Producer(services.Agent, func(recall secrets.Recall) {
+		for _, host := range a.links.Keys() {
+			a.links.Send(host, recall)
+		}
+	}))
 	a.placer = spawn("placer", placer.Environment{
 		OVN: services.OVN, Neutron: services.Neutron, Octavia: services.Agent, Rights: services.Rights, Roster: &a.roster,
 		Publish: func(problems placer.Problems) { a.placeProblems.Store(&problems) },
 	}.Produce)
 	a.announcer = spawn("announcer", announcer.Environment{OVN: services.OVN, Roster: &a.roster, Links: a.links}.Produce)
+	a.keeper = spawn("revocations", a.produceRevocationKeeper)
 	env.Links, env.Secrets = a.links, a.secrets
 	env.Statistics = spawn("statistics", statistics.Environment{
 		OVN: services.OVN, Agent: services.Agent, API: services.API, Roster: &a.roster, Links: a.links,
@@ -158,6 +183,13 @@ func (a *Agents) Notify(notice ovn.Notice) {
 	if a.term != nil && (notice.Everything || notice.Agents) {
 		a.term.Nudge(term.Check{})
 	}
+	if notice.Chassis {
+		a.placer.Nudge(placer.HostsAltered{})
+		a.wakeAll()
+	}
+	if notice.Everything || notice.Agents {
+		a.keeper.Nudge(maintenanceChanged{})
+	}
 	if notice.Agents {
 		for _, host := range a.links.Keys() {
 			a.links.Nudge(host, link.TermChanged{})
@@ -170,14 +202,19 @@ func (a *Agents) Notify(notice ovn.Notice) {
 // hostsChanged leaves it to the link to tell the load balancers that have work on its host.
 func (a *Agents) hostsChanged() {
 	a.placer.Nudge(placer.HostsChanged{})
-	if !a.roster.HasSpareHosts(a.drained()) {
+	need, general := int(a.largestNeed.Load()), 0
+	a.ovn.Read(func(view ovn.View) {
+		general = a.roster.Count(need+1, func(agent roster.Agent) bool { return mayTake(agent, placement.Need{}, view) })
+	})
+	if need > 0 && general <= need { // With more, the coming or going of one host changes nobody's count.
 		a.wakeAll()
 	}
 }
 
-func (a *Agents) drained() (hosts []string) {
-	a.ovn.Read(func(view ovn.View) { hosts = view.DrainedHosts() })
-	return hosts
+// mayTake reports whether a host may take such a proxy now, or is expected to in a moment.
+func mayTake(agent roster.Agent, need placement.Need, view ovn.View) bool {
+	_, drained := view.Maintenance().Drained[agent.Host]
+	return !drained && (agent.Awaited || agent.RunsProxies() && agent.Describe(view).Unfit(need) == "")
 }
 
 // Order sends a load balancer's orders to the link of a host.
@@ -191,9 +228,22 @@ func (a *Agents) PlaceProxies(loadBalancerID string) {
 // PlaceProbers has it look at the ports from which agents probe.
 func (a *Agents) PlaceProbers() { a.placer.Nudge(placer.ProbersChanged{}) }
 
-// CountHosts counts, up to a limit, the hosts that may take a proxy.
-func (a *Agents) CountHosts(drained []string, limit int) int {
-	return a.roster.CountHosts(drained, limit)
+// CountHosts counts the hosts that may take a load balancer's proxies, up to as many as it needs.
+func (a *Agents) CountHosts(loadBalancerID string, demand proxies.ProxyDemand) (count int) {
+	need, asked := placement.Need{Size: demand.Size, Zones: demand.Zones}, int64(demand.Count)
+	if demand.Size.Hosts != "" || len(demand.Zones) > 0 {
+		asked = math.MaxInt32
+	}
+	for known := a.largestNeed.Load(); known < asked && !a.largestNeed.CompareAndSwap(known, asked); {
+		known = a.largestNeed.Load()
+	}
+	a.ovn.Read(func(view ovn.View) {
+		count = a.roster.Count(demand.Count, func(agent roster.Agent) bool { return mayTake(agent, need, view) })
+		if shortage := view.Shortage(loadBalancerID); shortage.Reason != "" && time.Since(a.started) > link.StartGrace {
+			count = min(count, max(shortage.Possible, 1))
+		}
+	})
+	return count
 }
 
 // Offer takes the secrets that came with a call.
@@ -203,9 +253,6 @@ func (a *Agents) Offer(offered []messages.Secret) { a.secrets.Send(secrets.Offer
 func (a *Agents) AnyLive(ctx context.Context) bool {
 	return a.any(ctx, func(agent Agent) bool { return agent.Presence == messages.AgentLive })
 }
-
-// AnyForProxies is like AnyLive, for an agent that may take a proxy.
-func (a *Agents) AnyForProxies(ctx context.Context) bool { return a.any(ctx, Agent.TakesProxies) }
 
 func (a *Agents) any(ctx context.Context, test func(Agent) bool) bool {
 	for {
@@ -217,12 +264,4 @@ func (a *Agents) any(ctx context.Context, test func(Agent) bool) bool {
 		}
 		time.Sleep(link.StartGrace / 100)
 	}
-}
-
-// Drain has every daemon move the proxies off a host, or allows them there again.
-func (a *Agents) Drain(host string, drained bool) error {
-	if !slices.ContainsFunc(a.hosts(), func(agent Agent) bool { return agent.Host == host }) {
-		return fmt.Errorf("host agent %.80q %w: `ovnlb agents` lists them", host, messages.ErrNotFound)
-	}
-	return a.ovn.SetDrained(host, drained)
 }

@@ -38,9 +38,14 @@ type State struct {
 type Agent struct {
 	roster.Agent
 	// A drained host takes no proxy.
-	Drained bool    `json:"drained,omitzero"`
-	Ports   []Port  `json:"ports"`
-	Proxies []Proxy `json:"proxies"`
+	Drained bool `json:"drained,omitzero"`
+	// Revoked means that it is also shut out.
+	Revoked bool     `json:"revoked,omitzero"`
+	Zones   []string `json:"zones,omitempty"`
+	// Reserved is what its proxies take of its offer.
+	Reserved messages.Resources `json:"reserved"`
+	Ports    []Port             `json:"ports"`
+	Proxies  []Proxy            `json:"proxies"`
 }
 
 // TakesProxies reports whether a new proxy may be placed on the agent's host.
@@ -50,10 +55,15 @@ func (a Agent) TakesProxies() bool { return a.RunsProxies() && !a.Drained }
 type Proxy struct {
 	ID             string            `json:"id"`
 	LoadBalancerID string            `json:"load_balancer_id"`
+	Name           string            `json:"load_balancer_name"`
+	ProjectID      string            `json:"project_id"`
 	Addresses      []netip.Addr      `json:"addresses"`
 	Condition      proxies.Condition `json:"condition"`
 	// Problem is the agent's account of why it is not up, or lacks something.
 	Problem string `json:"problem,omitzero"`
+	// Waiting says what one that is to move is waiting for. Stuck means that an operator has to do something about that.
+	Waiting string `json:"waiting,omitzero"`
+	Stuck   bool   `json:"stuck,omitzero"`
 }
 
 // Port is where an agent probes from.
@@ -66,14 +76,16 @@ type Port struct {
 
 // hosts lists the agents without their work.
 func (a *Agents) hosts() (agents []Agent) {
-	drained := a.drained()
 	for _, agent := range a.roster.Agents() {
-		agents = append(agents, Agent{Agent: agent, Drained: slices.Contains(drained, agent.Host)})
+		agents = append(agents, Agent{Agent: agent})
 	}
-	for _, host := range drained {
-		if i, known := findHost(agents, host); !known {
-			agents = slices.Insert(agents, i, Agent{Agent: roster.Agent{Host: host, Presence: messages.AgentLost}, Drained: true})
+	maintenance := a.maintenance()
+	for _, host := range maintenance.DrainedHosts() {
+		i, known := findHost(agents, host)
+		if !known {
+			agents = slices.Insert(agents, i, Agent{Agent: roster.Agent{Host: host, Presence: messages.AgentLost}})
 		}
+		agents[i].Drained, agents[i].Revoked = true, maintenance.ShutOut[host]
 	}
 	return agents
 }
@@ -122,7 +134,7 @@ func (s *State) count(work ovn.AgentWork, decoded stored.Stored) {
 	}
 	serving := 0
 	for _, p := range decoded.Intent.Registered {
-		if proxies.ConditionOf(p, decoded.Health) == proxies.Serving {
+		if condition := proxies.ConditionOf(p, decoded.Health); condition == proxies.Serving || condition == proxies.AtLimit {
 			serving++
 		}
 	}
@@ -146,11 +158,15 @@ func (a *Agents) State() State {
 		return &Agent{}
 	}
 	a.ovn.Read(func(view ovn.View) {
+		for i := range state.Agents {
+			state.Agents[i].Zones = state.Agents[i].Describe(view).Zones
+		}
 		probed := map[string]int{}
 		for id, work := range view.AllAgentWork() {
 			for _, placed := range work.Proxies {
 				agent := on(placed.Host)
 				agent.Proxies = append(agent.Proxies, describeProxy(view, id, placed))
+				agent.Reserved = agent.Reserved.Plus(1, view.Stored(id).Intent.Size.Reserved())
 			}
 			for subnetID, members := range work.Probed {
 				probed[subnetID] += members
@@ -171,6 +187,7 @@ func (a *Agents) State() State {
 
 func describeProxy(view ovn.View, loadBalancerID string, placed observed.Placed) Proxy {
 	shown := Proxy{ID: placed.ID(), LoadBalancerID: loadBalancerID, Condition: proxies.Starting}
+	shown.Name, shown.ProjectID = view.Stored(loadBalancerID).Intent.Name, view.AgentWork(loadBalancerID).ProjectID
 	for _, registered := range view.Stored(loadBalancerID).Intent.Registered {
 		if registered.ID == shown.ID {
 			shown.Condition = proxies.ConditionOf(registered, view.Stored(loadBalancerID).Health)
@@ -187,6 +204,40 @@ func describeProxy(view ovn.View, loadBalancerID string, placed observed.Placed)
 		for _, rejection := range state.Rejected {
 			shown.Problem = cmp.Or(shown.Problem, rejection.Object.ID+": "+rejection.Reason)
 		}
+		for _, limit := range state.AtLimit {
+			shown.Problem = cmp.Or(shown.Problem, fmt.Sprintf("it uses all the %s that it may", limit))
+		}
+	}
+	if shortage := view.Shortage(loadBalancerID); placed.Leaving || shown.Condition == proxies.Retiring {
+		shown.Waiting, shown.Stuck = awaited(placed, shown.Condition, view.AgentWork(loadBalancerID), shortage)
+	} else if shortage.Reason != "" {
+		shown.Problem = cmp.Or(shown.Problem, "no host can take another of its proxies: "+shortage.Reason)
 	}
 	return shown
+}
+
+// awaited says what keeps a proxy on the host that it is to leave.
+func awaited(leaving observed.Placed, condition proxies.Condition, work ovn.AgentWork, shortage ovn.Shortage) (_ string, stuck bool) {
+	switch {
+	case condition == proxies.Retiring && leaving.State != nil && leaving.State.Open > 0:
+		return fmt.Sprintf("%d connections to end", leaving.State.Open), false
+	case condition == proxies.Retiring:
+		return "its ports to be deleted", false
+	case shortage.Reason != "" && shortage.Possible == 0:
+		return "a host for its replacement: " + shortage.Reason, true
+	case work.Hosts == 0:
+		return "a host for its replacement: no other can take proxies", true
+	}
+	for _, other := range work.Proxies {
+		switch state := other.State; {
+		case other.Leaving:
+		case state == nil:
+			return "the agent on " + other.Host + " to report on its proxy", false
+		case len(state.Wanted) > 0:
+			return "a certificate, which the proxy on " + other.Host + " lacks", false
+		case state.Problem != "":
+			return "the proxy on " + other.Host + ": " + state.Problem, false
+		}
+	}
+	return "its replacement to serve", false
 }

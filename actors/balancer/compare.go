@@ -118,8 +118,7 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	if octavia.incomplete {
 		return errSecretMissing
 	}
-	// New proxies could not get a deleted secret.
-	failover := !c.failover.IsZero() && !octavia.withheld && octavia.Status().Provisioning.Pending()
+	failover := !c.failover.IsZero() && octavia.Status().Provisioning.Pending()
 	if failover && d.intent.NeedsProxies() {
 		d.intent.Rebuild = max(d.intent.Rebuild, c.failover.UnixMilli())
 	}

@@ -11,6 +11,7 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/permissions"
 	"ovnlb/ovn/lb/proxies"
 )
 
@@ -87,10 +88,12 @@ func (b *balancer) deploymentFacts() (facts deployment.Facts, concerned bool) {
 			return
 		}
 		facts = deployment.Facts{
-			Term: view.Term(), Demand: proxies.DemandOf(decoded, view), ProxyPorts: view.ProxyPorts(projectID, b.id), Drained: view.DrainedHosts(),
+			Term: view.Term(), Demand: proxies.DemandOf(decoded, view), ProxyPorts: view.ProxyPorts(projectID, b.id),
+			Maintenance: view.Maintenance(), Shortage: view.Shortage(b.id),
 		}
 		if ours {
 			facts.Probes = health.AgentProbes(decoded.Intent, view)
+			facts.Cost, facts.ProjectID = proxies.CostOf(decoded.Intent.LoadBalancer), permissions.VIPProject(decoded.Intent, view)
 		}
 		for subnetID := range facts.Probes {
 			facts.ProberPorts = with(facts.ProberPorts, subnetID, view.ProberPorts(projectID, subnetID))
@@ -101,7 +104,7 @@ func (b *balancer) deploymentFacts() (facts deployment.Facts, concerned bool) {
 		return facts, false
 	}
 	if len(facts.Demand.Subnets) > 0 {
-		facts.Hosts = b.env.HostAgents.CountHosts(facts.Drained, facts.Demand.Count)
+		facts.Hosts = b.env.HostAgents.CountHosts(b.id, facts.Demand)
 	}
 	return facts, concerned
 }

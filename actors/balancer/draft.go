@@ -121,7 +121,7 @@ func (t *task) learnRoutes(ctx context.Context, d *draft) error {
 }
 
 // learnPath is for Octavia's copy of a load balancer whose rows are lost. Octavia does not know whether it is
-// older than the default of proxying everything, but its VIP's port does.
+// older than the default of proxying everything, but its VIP's port does. The copy also only names its zone.
 func (t *task) learnPath(ctx context.Context, decoded stored.Stored, copy messages.LoadBalancer, provider messages.Provider) (messages.LoadBalancer, error) {
 	if provider != messages.ProviderOVNLB || decoded.Origin == stored.Stamped || len(copy.VIPs) == 0 || copy.VIPs[0].PortID == "" {
 		return copy, nil
@@ -133,6 +133,9 @@ func (t *task) learnPath(ctx context.Context, decoded stored.Stored, copy messag
 	}
 	if errors.Is(err, messages.ErrNotFound) {
 		err = nil
+	}
+	if err == nil && copy.ZoneName != "" {
+		copy.Zones, err = t.env.API.Zones(ctx, copy.ZoneName)
 	}
 	return copy, err
 }

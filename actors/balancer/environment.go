@@ -17,6 +17,7 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
+	"ovnlb/ovn/lb/proxies"
 )
 
 // Environment is what all balancers use. None changes it.
@@ -63,7 +64,7 @@ type HostAgents interface {
 	Order(host string, orders messages.HostOrders)
 	PlaceProxies(loadBalancerID string)
 	PlaceProbers()
-	CountHosts(drained []string, limit int) int
+	CountHosts(loadBalancerID string, demand proxies.ProxyDemand) int
 }
 
 type Neutron interface {
@@ -82,6 +83,7 @@ type Agent interface {
 // API is Octavia's REST API.
 type API interface {
 	StatusSnapshot(ctx context.Context, id string) (messages.StatusSnapshot, error)
+	Zones(ctx context.Context, name string) ([]string, error)
 	CheckSameOctavia(ctx context.Context, id string) error
 }
 

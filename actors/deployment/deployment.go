@@ -23,7 +23,11 @@ type Facts struct {
 	Probes      map[string]health.SubnetProbes
 	ProberPorts map[string][]ovn.AgentPort
 	ProxyPorts  []ovn.AgentPort
-	Drained     []string
+	Maintenance ovn.Maintenance
+	Shortage    ovn.Shortage
+	// Cost counts against the budget of ProjectID.
+	Cost      proxies.Cost
+	ProjectID string
 	// Hosts counts those that may take a proxy, up to the number of proxies that are needed.
 	Hosts int
 }
@@ -99,6 +103,9 @@ func (m *Machine) Step(now time.Time, facts Facts) Plan {
 	s.orderProxies(proxies)
 	s.describeProxies(proxies)
 	s.orderProbes()
+	if !s.work.Empty() {
+		s.work.Cost, s.work.ProjectID = facts.Cost, facts.ProjectID
+	}
 	s.planChanges()
 	maps.DeleteFunc(m.reports, func(host string, report messages.HostReport) bool {
 		return !s.orders[host].HasPorts && len(report.Holdings) == 0
@@ -175,7 +182,7 @@ type placementFacts struct {
 	proxies                []proxyStanding
 }
 
-type proxyStanding struct{ inRows, retiring, lost, ended, drained bool }
+type proxyStanding struct{ inRows, retiring, lost, ended, leaving, shutOut bool }
 
 func (s *step) placementFacts() placementFacts {
 	demand := s.facts.Demand
@@ -188,7 +195,9 @@ func (s *step) placementFacts() placementFacts {
 	for _, placed := range s.work.Proxies {
 		id := placed.ID()
 		registered, inRows := demand.Find(id)
-		facts.proxies = append(facts.proxies, proxyStanding{inRows, registered.Retiring, placed.Lost, s.work.Ended[id], placed.Drained})
+		facts.proxies = append(facts.proxies, proxyStanding{
+			inRows, registered.Retiring, placed.Lost, s.work.Ended[id], placed.Leaving, s.facts.Maintenance.ShutOut[placed.Host],
+		})
 	}
 	return facts
 }

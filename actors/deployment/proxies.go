@@ -13,8 +13,8 @@ import (
 const (
 	// withdrawalTime lets every chassis stop sending a proxy new connections before it is told to retire.
 	withdrawalTime = 3 * time.Second
-	// retirementTime bounds how long a proxy may keep its ports while it finishes its connections.
-	retirementTime = 10 * time.Minute
+	// retirementMargin bounds how long a proxy may keep its ports after the time that its connections have.
+	retirementMargin = 9 * time.Minute
 	// longestPatience bounds how long a new proxy gets to start, in units of agent_lost_after.
 	longestPatience = 30
 )
@@ -28,6 +28,8 @@ type proxy struct {
 	// These are zero unless it is in trouble, or the rows have retired it.
 	troubledSince, retiredSince time.Time
 	lost, ended                 bool
+	// grace is the time that the operator has given its connections, which outlasts an undrain.
+	grace time.Duration
 }
 
 func (p *proxy) workID() messages.WorkID { return messages.WorkID{Kind: messages.WorkProxy, ID: p.id} }
@@ -65,7 +67,8 @@ func (s *step) reviewProxies(proxies []*proxy) {
 	for _, p := range proxies {
 		registered, inRows := s.facts.Demand.Find(p.id)
 		state := s.state(p)
-		troubled := state == nil || !state.Up || registered.Unreachable
+		// One that is at its limit answers its peers late, and a replacement would be just as busy.
+		troubled := state == nil || !state.Up || registered.Unreachable && len(state.AtLimit) == 0
 		// While all agents are away, as in an upgrade, silence does not count. Otherwise the first to return would
 		// be given the proxies of all the others.
 		if state == nil && s.facts.Hosts == 0 && !registered.Retiring {
@@ -81,9 +84,13 @@ func (s *step) reviewProxies(proxies []*proxy) {
 		}
 		p.lost = s.lasted(p.troubledSince, limit)
 		withdrawn := s.lasted(p.retiredSince, withdrawalTime)
-		p.ended = withdrawn && (p.lost && state == nil || state != nil && state.Finished) || s.lasted(p.retiredSince, retirementTime)
-		if p.spec != nil {
-			p.spec.Retiring = withdrawn
+		if grace, leaving := s.facts.Maintenance.Leaving(p.Host, p.id); leaving {
+			p.grace = grace
+		}
+		p.ended = withdrawn && (p.lost && state == nil || state != nil && state.Finished) ||
+			s.lasted(p.retiredSince, cmp.Or(p.grace, messages.RetireGrace)+retirementMargin)
+		if p.spec != nil && withdrawn {
+			p.spec.Retiring, p.spec.GraceSeconds = true, int(p.grace.Seconds())
 		}
 	}
 	// Between a lost proxy and its replacement there may be none at all, which is no recovery.
@@ -130,9 +137,10 @@ func (s *step) describeProxies(proxies []*proxy) {
 		s.work.Needed, s.work.Hosts = demand.Count, s.facts.Hosts
 	}
 	for _, p := range proxies {
+		_, leaving := s.facts.Maintenance.Leaving(p.Host, p.id)
 		s.work.Proxies = append(s.work.Proxies, observed.Placed{
 			ProxySite: p.ProxySite, Ports: p.Fronts(demand), State: s.state(p),
-			Drained: slices.Contains(s.facts.Drained, p.Host), Lost: p.lost,
+			Leaving: leaving || slices.Contains(s.facts.Shortage.Misplaced, p.id), Lost: p.lost,
 		})
 		if p.ended {
 			s.work.Ended = with(s.work.Ended, p.id, true)

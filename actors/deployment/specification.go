@@ -17,6 +17,7 @@ func specify(p ovn.ProxyPorts, siblings []ovn.ProxyPorts, demand proxies.ProxyDe
 		return nil
 	}
 	spec := &messages.Proxy{ID: p.ID(), LoadBalancerID: p.LoadBalancerID}
+	spec.Size = messages.Size{CPUs: demand.Size.CPUs, MemoryMiB: demand.Size.MemoryMiB, Connections: demand.Size.Connections}
 	var unplugged []string
 	for _, subnet := range demand.Subnets {
 		port, has := p.PortIn(subnet, demand)

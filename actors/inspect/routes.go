@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -37,7 +38,10 @@ type OVN interface {
 // Agents is the daemon's side of the host agents.
 type Agents interface {
 	State() agents.State
-	Drain(host string, drained bool) error
+	Drain(host string, grace time.Duration) error
+	Undrain(host string) error
+	Revoke(host string) (wasKnown bool, err error)
+	Rebalance(ctx context.Context, grace time.Duration) (agents.Rebalancing, error)
 }
 
 // Routes answers every request but Octavia's driver calls.
@@ -77,22 +81,11 @@ func (r Routes) Private(driver http.Handler) *http.ServeMux {
 	mux := r.Public()
 	mux.Handle("POST /v1/driver/{method}", driver)
 	mux.HandleFunc("POST /v1/sync", r.sync)
-	mux.HandleFunc("POST /v1/agents/{host}/drain", r.drain(true))
-	mux.HandleFunc("POST /v1/agents/{host}/undrain", r.drain(false))
+	r.addMaintenance(mux)
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	return mux
-}
-
-func (r Routes) drain(drained bool) http.HandlerFunc {
-	return func(w http.ResponseWriter, request *http.Request) {
-		if err := r.Agents.Drain(request.PathValue("host"), drained); err != nil {
-			httpjson.WriteError(w, err)
-			return
-		}
-		httpjson.Write(w, http.StatusOK, map[string]bool{"drained": drained})
-	}
 }
 
 func (r Routes) ready(w http.ResponseWriter, _ *http.Request) {

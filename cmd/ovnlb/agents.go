@@ -30,7 +30,7 @@ func newAgents(s *settings) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.AddCommand(newDrain(s), newUndrain(s))
+	cmd.AddCommand(newDrain(s), newUndrain(s), newRebalance(s), newRevoke(s))
 	return s.offerSocket(cmd)
 }
 
@@ -47,6 +47,7 @@ func printAgents(out io.Writer, state agents.State) {
 		}
 	}
 	table.Flush()
+	printRoom(out, state)
 	printProxies(out, state)
 	if state.Listen == "" {
 		fmt.Fprintln(out, "No host agent can connect, because [ovnlb] agent_listen is not set.")
@@ -68,27 +69,47 @@ func printAgents(out io.Writer, state agents.State) {
 	}
 }
 
+func printRoom(out io.Writer, state agents.State) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	heading := "\nHOST\tZONES\tLABEL\tPROXIES\tRESERVED-MIB\tRESERVED-CPUS\n"
+	for _, agent := range state.Agents {
+		if agent.HAProxy != "" {
+			fmt.Fprintf(table, "%s%s\t%s\t%s\t%d\t%d of %d\t%.4g of %.4g\n", heading, agent.Host,
+				cmp.Or(printable(strings.Join(agent.Zones, ",")), "-"), cmp.Or(printable(agent.Offer.Label), "-"), len(agent.Proxies),
+				agent.Reserved.MemoryMiB, agent.Offer.MemoryMiB, agent.Reserved.CPUs, agent.Offer.CPUs)
+			heading = ""
+		}
+	}
+	table.Flush()
+}
+
 func printProxies(out io.Writer, state agents.State) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if state.Proxied > 0 {
-		fmt.Fprintln(table, "\nHOST\tPROXY-OF\tCONDITION\tADDRESSES\tPROBLEM")
+		fmt.Fprintln(table, "\nHOST\tPROXY-OF\tCONDITION\tADDRESSES\tNAME\tPROJECT\tPROBLEM")
 	}
 	for _, agent := range state.Agents {
 		for _, proxy := range agent.Proxies {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", agent.Host, proxy.LoadBalancerID, proxy.Condition,
-				strings.Trim(fmt.Sprint(proxy.Addresses), "[]"), cmp.Or(printable(proxy.Problem), "-"))
+			if proxy.Waiting != "" {
+				proxy.Problem = "it is leaving, and waits for " + proxy.Waiting
+			}
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", agent.Host, proxy.LoadBalancerID, proxy.Condition,
+				strings.Trim(fmt.Sprint(proxy.Addresses), "[]"), cmp.Or(printable(proxy.Name), "-"),
+				cmp.Or(printable(proxy.ProjectID), "-"), cmp.Or(printable(proxy.Problem), "-"))
 		}
 	}
 	table.Flush()
 	for _, agent := range state.Agents {
-		if agent.Drained {
+		if agent.Revoked {
+			fmt.Fprintf(out, "%s is revoked. It needs a new certificate, and `ovnlb agents undrain`.\n", agent.Host)
+		} else if agent.Drained {
 			fmt.Fprintf(out, "%s is drained, and takes no proxy.\n", agent.Host)
 		} else if agent.Presence == messages.AgentLive && agent.HAProxy == "" {
 			fmt.Fprintf(out, "%s has no HAProxy, and takes no proxy.\n", agent.Host)
 		}
 	}
 	if state.Short > 0 {
-		fmt.Fprintf(out, "Of %d load balancers that need proxies, %d have fewer than two that serve, and %d have none.\n",
+		fmt.Fprintf(out, "Of %d load balancers that need proxies, %d have too few that serve, and %d have none.\n",
 			state.Proxied, state.Short, state.Unserved)
 	}
 }

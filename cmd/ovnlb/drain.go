@@ -2,30 +2,47 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/spf13/cobra"
 
 	"ovnlb/actors/agents"
 	"ovnlb/actors/inspect"
+	"ovnlb/messages"
 )
 
-const drainPoll = 500 * time.Millisecond
+const (
+	drainPoll = 500 * time.Millisecond
+	// stuckPatience allows for a host that is just restarting its agent.
+	stuckPatience = 5 * time.Second
+	// shownWaits bounds the proxies that each report of progress names.
+	shownWaits = 10
+	graceHelp  = "how long a moved proxy's connections get to end by themselves"
+)
 
 func newDrain(s *settings) *cobra.Command {
 	var wait bool
+	var grace time.Duration
 	cmd := &cobra.Command{
 		Use:   "drain HOST",
 		Short: "Move every proxy off a host, and place no more there",
 		Long: "Move every proxy off a host, and place no more there until `ovnlb agents undrain`.\n" +
-			"A proxy goes only when others serve its load balancer, and first finishes its connections.",
-		Args: cobra.ExactArgs(1),
+			"A proxy goes only when others serve its load balancer, and first finishes its connections.\n" +
+			"Run it again with another --grace to wait longer, or to stop waiting.",
+		Example: "  ovnlb agents drain --wait --grace 2h network1",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			daemon, err := tellAbout(cmd.Context(), s, args[0], "drain")
+			daemon, err := s.connect()
+			if err == nil {
+				err = maintain(cmd.Context(), daemon, url.PathEscape(args[0])+"/drain", grace, &struct{}{})
+			}
 			if err != nil {
 				return err
 			}
@@ -36,7 +53,8 @@ func newDrain(s *settings) *cobra.Command {
 			return awaitEmpty(cmd.Context(), daemon, args[0], cmd.OutOrStdout())
 		},
 	}
-	cmd.Flags().BoolVar(&wait, "wait", false, "return only when the host has no proxy left")
+	cmd.Flags().BoolVar(&wait, "wait", false, "show progress, and return only when the host has no proxy left")
+	cmd.Flags().DurationVar(&grace, "grace", messages.RetireGrace, graceHelp)
 	return s.offerSocket(cmd)
 }
 
@@ -46,7 +64,10 @@ func newUndrain(s *settings) *cobra.Command {
 		Short: "Let a drained host take proxies again",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			_, err := tellAbout(cmd.Context(), s, args[0], "undrain")
+			daemon, err := s.connect()
+			if err == nil {
+				err = maintain(cmd.Context(), daemon, url.PathEscape(args[0])+"/undrain", messages.RetireGrace, &struct{}{})
+			}
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s takes proxies again.\n", args[0])
 			}
@@ -55,41 +76,67 @@ func newUndrain(s *settings) *cobra.Command {
 	})
 }
 
-func tellAbout(ctx context.Context, s *settings, host, action string) (*inspect.Client, error) {
-	daemon, err := s.connect()
-	if err != nil {
-		return nil, err
+func maintain(ctx context.Context, daemon *inspect.Client, action string, grace time.Duration, answer any) error {
+	if grace < time.Second || grace > inspect.MaxGrace {
+		return errors.New("--grace must be between 1s and 720h")
 	}
-	body, err := daemon.Call(ctx, "/v1/agents/"+url.PathEscape(host)+"/"+action, struct{}{})
+	body, err := daemon.Call(ctx, fmt.Sprintf("/v1/agents/%s?grace=%.0f", action, grace.Seconds()), struct{}{})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return daemon, body.Close()
+	defer body.Close()
+	return json.UnmarshalRead(body, answer)
+}
+
+func pause(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
 }
 
 func awaitEmpty(ctx context.Context, daemon *inspect.Client, host string, out io.Writer) error {
-	for shown := -1; ; {
+	for shown, movingAt := "", time.Now(); ; {
 		var state agents.State
 		if err := daemon.Get(ctx, "/v1/agents", &state); err != nil {
 			return err
 		}
-		left := 0
+		var left []agents.Proxy
 		if i := slices.IndexFunc(state.Agents, func(a agents.Agent) bool { return a.Host == host }); i >= 0 {
-			left = len(state.Agents[i].Proxies)
+			left = state.Agents[i].Proxies
+			if !state.Agents[i].Drained {
+				return fmt.Errorf("%s has been undrained", host)
+			}
 		}
-		if left != shown {
-			fmt.Fprintf(out, "Proxies left on %s: %d\n", host, left)
+		if progress := describeDrain(host, left, state.Problems); progress != shown {
+			shown = progress
+			fmt.Fprint(out, progress)
 		}
-		if shown = left; left == 0 {
+		if len(left) == 0 {
 			return nil
 		}
-		if !slices.ContainsFunc(state.Agents, func(a agents.Agent) bool { return a.Host != host && a.TakesProxies() }) {
-			return fmt.Errorf("no other host can take proxies, so those on %s stay until one can", host)
+		if slices.ContainsFunc(left, func(p agents.Proxy) bool { return !p.Stuck }) {
+			movingAt = time.Now()
+		} else if time.Since(movingAt) > stuckPatience {
+			return fmt.Errorf("no other host can take proxies of these load balancers, so those on %s stay until one can", host)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(drainPoll):
+		if err := pause(ctx, drainPoll); err != nil {
+			return err
 		}
 	}
+}
+
+func describeDrain(host string, left []agents.Proxy, problems []string) string {
+	text := fmt.Sprintf("Proxies left on %s: %d\n", host, len(left))
+	for _, p := range left[:min(len(left), shownWaits)] {
+		if p.Waiting != "" {
+			text += fmt.Sprintf("  %s (%s) waits for %s\n", p.LoadBalancerID, printable(p.Name), printable(p.Waiting))
+		}
+	}
+	for _, problem := range problems {
+		text += "  Problem: " + printable(problem) + "\n"
+	}
+	return text
 }

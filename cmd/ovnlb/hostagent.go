@@ -17,6 +17,7 @@ import (
 	"ovnlb/channel"
 	"ovnlb/host"
 	"ovnlb/host/proxy"
+	"ovnlb/messages"
 )
 
 func newHostAgent() *cobra.Command {
@@ -63,9 +64,12 @@ func newHostAgent() *cobra.Command {
 	flags.StringVar(&proxies.Program, "haproxy", "haproxy", "HAProxy's `program`, or \"\" to take no proxies")
 	flags.StringVar(&proxies.Directory, "state-directory", "/run/ovnlb-proxies",
 		"the `directory` for the proxies' files and keys, where a tmpfs is mounted if it is not on one")
-	flags.IntVar(&proxies.Connections, "proxy-connections", 20_000, "the most connections that one proxy takes")
-	flags.IntVar(&proxies.MemoryMiB, "proxy-memory", 1024, "the most `MiB` that one process of a proxy may allocate")
-	flags.IntVar(&proxies.Threads, "proxy-threads", 1, "the threads of each proxy")
+	flags.IntVar(&proxies.Connections, "proxy-connections", 20_000, "the connections that a proxy takes, unless its flavor or its limits ask for more")
+	flags.IntVar(&proxies.MemoryMiB, "proxy-memory", 1024, "the most `MiB` that a proxy may use, unless its flavor says otherwise")
+	flags.IntVar(&proxies.Threads, "proxy-threads", 1, "the threads and processors of a proxy, unless its flavor says otherwise")
+	flags.IntVar(&proxies.Room.MemoryMiB, "memory", 0, "the `MiB` that all proxies may use together (default half of the host's)")
+	flags.Float64Var(&proxies.Room.CPUs, "cpus", 0, "the processors that all proxies may use together (default all)")
+	flags.StringVar(&proxies.Label, "label", "", "keep this host for the flavors whose key hosts has this `label`")
 	cmd.AddCommand(newHostAgentRemove(&config))
 	return cmd
 }
@@ -108,6 +112,12 @@ func checkProxyLimits(config proxy.Config) error {
 		return errors.New("--proxy-memory must be between 64 and 1048576")
 	case config.Threads < 1 || config.Threads > 64:
 		return errors.New("--proxy-threads must be between 1 and 64")
+	case config.Room.MemoryMiB != 0 && config.Room.MemoryMiB < 128:
+		return errors.New("--memory must be at least 128")
+	case config.Room.CPUs != 0 && !(config.Room.CPUs >= 0.1 && config.Room.CPUs <= 4096):
+		return errors.New("--cpus must be between 0.1 and 4096")
+	case config.Label != "" && !messages.ValidID(config.Label):
+		return errors.New("--label must be 1 to 64 letters, digits and hyphens")
 	case !filepath.IsAbs(config.Directory):
 		return errors.New("--state-directory must be an absolute path")
 	}

@@ -6,6 +6,7 @@
 package haproxy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"math"
@@ -47,7 +48,26 @@ func SecretFile(id messages.SecretID) string { return string(id) + ".pem" }
 type Limits struct {
 	// Connections is how many it takes, unless its listeners' limits ask for more. They can raise it to MostConnections.
 	Connections, MostConnections int
-	Threads                      int
+	Threads, MemoryMiB           int
+	CPUs                         float64
+}
+
+// connectionsPerMiB is how many idle connections fit, with their sockets.
+const connectionsPerMiB = 64
+
+// For returns the limits of a proxy of some size, given the host's for one that has none.
+func (l Limits) For(size messages.Size) Limits {
+	if l.CPUs = cmp.Or(size.CPUs, l.CPUs); size.CPUs > 0 {
+		l.Threads = int(math.Ceil(size.CPUs))
+	}
+	if l.MemoryMiB = cmp.Or(size.MemoryMiB, l.MemoryMiB); size.MemoryMiB > 0 {
+		l.Connections = min(l.Connections, size.MemoryMiB*connectionsPerMiB)
+	}
+	l.MostConnections = min(l.MostConnections, cmp.Or(size.Connections, l.MemoryMiB*connectionsPerMiB))
+	if size.Connections > 0 {
+		l.Connections = l.MostConnections
+	}
+	return l
 }
 
 // Config is a configuration, and what is needed to run it.
@@ -99,7 +119,7 @@ type renderer struct {
 
 // Render writes the configuration. Its error is a *Fault if one object is to blame.
 func Render(proxy messages.Proxy, limits Limits) (Config, error) {
-	r := &renderer{proxy: proxy, limits: limits}
+	r := &renderer{proxy: proxy, limits: limits.For(proxy.Size)}
 	r.Files, r.Monitored = map[string]messages.Secret{}, map[string]Monitored{}
 	r.Shares, r.servers = map[string]int{}, map[ServerKey]serverLine{}
 	r.certificates, r.pinned = map[string][]messages.SecretID{}, map[messages.SecretID]bool{}

@@ -33,7 +33,7 @@ import (
 
 const patience = time.Minute
 
-var limits = haproxy.Limits{Connections: 100, MostConnections: 2000, Threads: 1}
+var limits = haproxy.Limits{Connections: 100, MostConnections: 2000, MemoryMiB: 1024, Threads: 1}
 
 func TestMain(m *testing.M) {
 	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "15")); err != nil {

@@ -42,6 +42,15 @@ func (p *Process) Memory() (bytes int) {
 	return bytes
 }
 
+// MoveTo calls move for the jail's first process, and then for the children that it has had by then.
+func (p *Process) MoveTo(move func(pid int) error) error {
+	err := move(p.pid)
+	for _, process := range p.family() {
+		err = errors.Join(err, move(process.PID))
+	}
+	return err
+}
+
 // family avoids a search through all processes where it can. That would be slowest just when it is needed most: on
 // an overloaded host with hundreds of late HAProxies.
 func (p *Process) family() (found []jailed) {

@@ -72,7 +72,7 @@ func (h *Host) Producer(id string, forgotten func()) supervisor.Producer {
 		last = &actor{
 			host: h, self: self, id: id, forgotten: forgotten,
 			machine: life.New(life.Config{
-				ProxyID: id, Host: h.name, Limits: h.config.Limits, Memory: h.config.MemoryMiB << 20, Problem: h.problem,
+				ProxyID: id, Host: h.name, Limits: h.config.Limits, Problem: h.problem,
 			}),
 			held: map[int]*master.Session{}, tasks: map[*task]context.CancelFunc{},
 		}
@@ -137,6 +137,8 @@ func (a *actor) carryOut(effect life.Effect) life.Event {
 		a.logError(a.directory.save(membersFile, e.Members))
 	case life.SaveTraffic:
 		return a.saveTraffic(e)
+	case life.Measure:
+		return life.Measured{Usage: a.host.usage(a.id)}
 	case life.MakePlan:
 		a.makePlan(e)
 	case life.CancelPlan:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ovnlb/host/haproxy"
+	"ovnlb/host/jail"
 	"ovnlb/host/proxy/life"
 	"ovnlb/messages"
 )
@@ -33,7 +34,7 @@ func (a *actor) makePlan(e life.MakePlan) {
 				if config.Checked == e.Running {
 					return nil
 				}
-				return host.check(ctx, d, config, slices.Collect(maps.Keys(present)))
+				return host.check(ctx, d, e.Wanted.Size, config, slices.Collect(maps.Keys(present)))
 			},
 		})
 		return life.Planned{Plan: plan, Err: err}
@@ -49,7 +50,7 @@ func (h *Host) programIdentity() string {
 	return fmt.Sprint(h.version, " ", status.Size(), " ", status.ModTime().UnixNano())
 }
 
-func (h *Host) check(ctx context.Context, d *directory, config haproxy.Config, secrets []messages.SecretID) error {
+func (h *Host) check(ctx context.Context, d *directory, size messages.Size, config haproxy.Config, secrets []messages.SecretID) error {
 	if err := h.checks.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -57,7 +58,7 @@ func (h *Host) check(ctx context.Context, d *directory, config haproxy.Config, s
 	if err := d.install(candidateFile, config); err != nil {
 		return err
 	}
-	output, passed, err := h.run(ctx, d.uid, d.path, "-c", "-f", candidateFile)
+	output, passed, err := h.run(ctx, h.jail(d.uid, d.path, size), "-c", "-f", candidateFile)
 	if err != nil || passed {
 		return err
 	}
@@ -70,8 +71,8 @@ func (h *Host) check(ctx context.Context, d *directory, config haproxy.Config, s
 
 // run waits for an HAProxy that has no network, and returns what it printed and whether it succeeded.
 // One that stalls or is killed, as for lack of memory, gives an error, because it has refused nothing.
-func (h *Host) run(ctx context.Context, uid uint32, directory string, arguments ...string) (string, bool, error) {
-	process, err := h.jail(uid, directory).Start(h.config.Program, arguments...)
+func (h *Host) run(ctx context.Context, cell jail.Jail, arguments ...string) (string, bool, error) {
+	process, err := cell.Start(h.config.Program, arguments...)
 	if err != nil {
 		return "", false, err
 	}

@@ -32,6 +32,9 @@ func (a *actor) open(e life.Open) {
 				found = a.readDirectory(d)
 				process, err = findMaster(d.uid)
 			}
+			if wanted := found.Record.Wanted; process != nil && wanted != nil {
+				a.logError(a.host.confine(a.id, wanted.Size, process))
+			}
 			return err
 		})
 		return func() life.Event {
@@ -94,6 +97,16 @@ func (d *directory) sync(e life.SyncFiles) (result life.FilesSynced, err error) 
 		err = d.prune(e.Keep)
 	}
 	return result, err
+}
+
+// Secret returns one that a proxy has, or the empty one.
+func (h *Host) Secret(proxyID string, id messages.SecretID) messages.Secret {
+	d := &directory{path: h.directoryPath(proxyID)}
+	if !messages.ValidID(proxyID) || !d.hasSecret(id) {
+		return ""
+	}
+	text, _ := d.read(haproxy.SecretFile(id)) // It may just have been deleted.
+	return messages.Secret(text)
 }
 
 func (d *directory) hasSecret(id messages.SecretID) bool {

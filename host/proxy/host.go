@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovnlb/actors/supervisor"
+	"ovnlb/host/cgroup"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/jail"
 	"ovnlb/host/namespace"
@@ -28,11 +29,7 @@ import (
 	"ovnlb/messages"
 )
 
-const (
-	maxDescriptors = 1 << 20
-	// connectionsPerMiB is how many idle connections fit, with their sockets.
-	connectionsPerMiB = 64
-)
+const maxDescriptors = 1 << 20
 
 // Config is the operator's.
 type Config struct {
@@ -40,8 +37,11 @@ type Config struct {
 	Program string
 	// Directory holds one for each proxy. Agents of different hosts may share it.
 	Directory string
+	// Limits are for a proxy whose flavor names none.
 	haproxy.Limits
-	MemoryMiB int
+	// Room is for all proxies together. Its zeros stand for half of the host's memory, and all its processors.
+	Room  messages.Resources
+	Label string
 }
 
 // Reports is where a proxy's actor leaves what the daemons are to hear. It passes on only changes.
@@ -62,8 +62,11 @@ type Host struct {
 	metrics *Metrics
 
 	prlimit, version string
-	descriptors      int
-	problem          error
+	// cgroup holds all proxies, unless unbounded says why there is none.
+	cgroup      cgroup.Group
+	unbounded   error
+	descriptors int
+	problem     error
 	// checks and loads bound how many HAProxies read a configuration at once, which takes a processor each.
 	// They are separate, so that the replacement of a dead HAProxy never waits for the checks of others.
 	checks *semaphore.Weighted
@@ -106,8 +109,8 @@ func (h *Host) prepare() (err error) {
 	if possible < 1 {
 		return fmt.Errorf("a limit of %d open files is too low", files.Max)
 	}
-	h.config.Connections = min(h.config.Connections, possible)
-	h.config.MostConnections = min(h.config.MemoryMiB*connectionsPerMiB, possible)
+	h.config.Connections, h.config.MostConnections = min(h.config.Connections, possible), possible
+	h.prepareLimits()
 	if err := keepInMemory(h.config.Directory); err != nil {
 		return err
 	}
@@ -138,7 +141,7 @@ func (h *Host) askVersion() (string, error) {
 	if err := cmp.Or(os.MkdirAll(empty, 0o700), os.Chmod(empty, 0o711)); err != nil {
 		return "", err
 	}
-	output, _, err := h.run(context.Background(), firstUID-1, empty, "-v")
+	output, _, err := h.run(context.Background(), h.jail(firstUID-1, empty, messages.Size{}), "-v")
 	if err != nil {
 		return "", err
 	}
@@ -152,13 +155,6 @@ func (h *Host) askVersion() (string, error) {
 		return "", fmt.Errorf("HAProxy %s is older than 2.6", found[1])
 	}
 	return found[1], nil
-}
-
-func (h *Host) jail(uid uint32, directory string) jail.Jail {
-	return jail.Jail{
-		UID: uid, Directory: directory, Prlimit: h.prlimit, Memory: h.config.MemoryMiB << 20,
-		Descriptors: h.descriptors, Tasks: (haproxy.MaxOldWorkers + 8) * h.config.Threads,
-	}
 }
 
 // limitSetup runs work that holds a thread for most of its time. When an agent starts, all its proxies have such work.

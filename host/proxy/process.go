@@ -57,13 +57,18 @@ func (a *actor) releaseWorker(worker int) {
 }
 
 func (a *actor) start(e life.Start) {
-	d, cell := a.directory, a.host.jail(a.directory.uid, a.directory.path)
+	d, cell := a.directory, a.host.jail(a.directory.uid, a.directory.path, e.Size)
 	cell.Network = a.space
 	a.beginThen(func(context.Context) func() life.Event {
 		var process *jail.Process
 		err := a.prepare(d, e.Files)
 		if err == nil {
 			process, err = cell.Start(a.host.config.Program, haproxy.Arguments()...)
+		}
+		if err == nil {
+			if err = a.host.confine(a.id, e.Size, process); err != nil {
+				process, err = nil, errors.Join(fmt.Errorf("setting its limits: %w", err), kill(process))
+			}
 		}
 		return func() life.Event {
 			a.watch(process)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"ovnlb/host/cgroup"
 	"ovnlb/host/proxy/life"
 )
 
@@ -36,7 +37,7 @@ func (a *actor) shutDown() {
 func (a *actor) remove() {
 	w, path := a.newWiring(), a.host.directoryPath(a.id)
 	a.begin(func(ctx context.Context) life.Event {
-		err := a.host.limitSetup(ctx, w.unwire)
+		err := errors.Join(a.host.limitSetup(ctx, w.unwire), a.host.cgroup.Child(a.id).Remove())
 		if _, statErr := os.Lstat(path); err == nil && statErr == nil {
 			if err = os.RemoveAll(path); err == nil {
 				w.trace.Did("removed the proxy")
@@ -58,6 +59,7 @@ func RemoveAll(config Config, name string) error {
 			err = errors.Join(err, removeDirectory(filepath.Join(config.Directory, entry.Name())))
 		}
 	}
+	cgroup.RemoveHost(name)
 	return err
 }
 

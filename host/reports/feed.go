@@ -10,7 +10,7 @@ import (
 
 const (
 	// reportGap gathers the changes of a burst into one report.
-	reportGap = 20 * time.Millisecond
+	reportGap = 10 * time.Millisecond
 	// These keep a report well below the longest line that a daemon reads. A proxy's state can be large.
 	proxiesPerReport = 100
 	entriesPerReport = 5000
@@ -22,6 +22,7 @@ type feed struct {
 	results  map[messages.ResultKey]messages.ProbeResult
 	proxies  map[string]messages.ProxyState
 	traffic  map[messages.TrafficKey]messages.Traffic
+	recalled []messages.Secret
 	changed  chan struct{}
 }
 
@@ -87,6 +88,7 @@ func (r *Reports) take(f *feed) messages.AgentReport {
 		Holdings: drain(&f.holdings, entriesPerReport), Results: drain(&f.results, entriesPerReport),
 		Traffic: drain(&f.traffic, entriesPerReport),
 	}
+	report.Recalled, f.recalled = f.recalled, nil
 	// A proxy's removal ends its traffic, so it must not overtake the last totals.
 	if len(f.traffic) == 0 {
 		report.Proxies = drain(&f.proxies, proxiesPerReport)

@@ -66,6 +66,18 @@ func (r *Reports) SetHolding(holding messages.Holding) {
 	}
 }
 
+// Recall sends a secret once to each daemon that is connected, unless it is empty. Nothing keeps it afterwards.
+func (r *Reports) Recall(secret messages.Secret) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for f := range r.feeds {
+		if secret != "" && !slices.Contains(f.recalled, secret) {
+			f.recalled = append(f.recalled, secret)
+			f.wake()
+		}
+	}
+}
+
 // SetMember with a stopped probe withdraws the result.
 func (r *Reports) SetMember(result messages.ProbeResult) {
 	r.mu.Lock()

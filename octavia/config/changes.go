@@ -42,6 +42,8 @@ func (c *Config) OtherChanges(earlier *Config) []string {
 			"[ovnlb] agent_listen":                        c.HostAgents.Listen,
 			"[ovnlb] agent_tls_file":                      c.HostAgents.TLSFile,
 			"[ovnlb] agent_lost_after":                    c.HostAgents.LostAfter,
+			"[ovnlb] project_proxies":                     c.HostAgents.ProjectProxies,
+			"[ovnlb] project_ports":                       c.HostAgents.ProjectPorts,
 		}
 	})
 }

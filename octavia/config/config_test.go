@@ -228,7 +228,7 @@ func TestMissingSourceIsNamed(t *testing.T) {
 func TestShimDeclaresTheSameOptions(t *testing.T) {
 	python := exec.CommandContext(t.Context(), "/usr/bin/python3", "-B", "-c", `
 import json, ovnlb_driver.options
-text = lambda default: default[0] if isinstance(default, list) else str(default or "").lower()
+text = lambda default: default[0] if isinstance(default, list) else str(default).lower().replace("none", "")
 groups = ovnlb_driver.options.list_opts()
 print(json.dumps({name: {o.name: text(o.default) for o in options} for name, options in groups}))`)
 	python.Dir = "../shim"

@@ -14,10 +14,15 @@ import (
 type HostAgents struct {
 	Listen, TLSFile string
 	LostAfter       time.Duration
+	// These two are each project's budget. Zero lets a project have as many as are still free.
+	ProjectProxies, ProjectPorts int
 }
 
 func readHostAgents(own oslo.Section) HostAgents {
-	agents := HostAgents{own.Text("agent_listen"), own.Text("agent_tls_file"), readSeconds(own, "agent_lost_after")}
+	agents := HostAgents{
+		Listen: own.Text("agent_listen"), TLSFile: own.Text("agent_tls_file"), LostAfter: readSeconds(own, "agent_lost_after"),
+		ProjectProxies: own.Int("project_proxies", 0), ProjectPorts: own.Int("project_ports", 0),
+	}
 	if agents.Listen == "" {
 		return agents
 	}

@@ -54,6 +54,8 @@ var ownOptions = []oslo.Option{
 	{Name: "agent_listen"},
 	{Name: "agent_tls_file"},
 	{Name: "agent_lost_after", Default: "60"},
+	{Name: "project_proxies", Default: "0"},
+	{Name: "project_ports", Default: "0"},
 	{Name: "web_listen"},
 	{Name: "web_cert_file"},
 	{Name: "web_key_file"},

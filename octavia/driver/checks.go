@@ -11,8 +11,8 @@ import (
 // Agents stands for the host agents.
 type Agents interface {
 	AnyLive(context.Context) bool
-	// AnyForProxies reports whether some agent is connected that can take a proxy.
-	AnyForProxies(context.Context) bool
+	// Admit refuses a change for which the hosts, the port quota or the project's budget have no room.
+	Admit(ctx context.Context, before, after messages.LoadBalancer) error
 	// Offer holds secrets in memory for a short while, for the agents that will ask for them.
 	Offer([]messages.Secret)
 }

@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -101,10 +100,12 @@ func (d Driver) admitResult(ctx context.Context, operation messages.Operation) (
 	if err := admitSize(before, after); err != nil {
 		return err
 	}
-	if !after.NeedsProxies() || before.NeedsProxies() {
-		return nil
+	if after.NeedsProxies() && !before.NeedsProxies() {
+		if err := d.requireRouter(ctx, after); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(d.requireRouter(ctx, after), d.requireProxyHost(ctx))
+	return d.Agents.Admit(ctx, before, after)
 }
 
 // objections lists the settings that nothing would carry out.
@@ -114,6 +115,7 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 			all = append(all, fmt.Sprintf(format, arguments...))
 		}
 	}
+	own, count := d.Cache.AddressesOf(balancer), intent.Intent{LoadBalancer: balancer}.ProxyCount()
 	for _, listener := range balancer.Listeners {
 		s, pool := listener.Settings, balancer.Pool(listener.PoolID)
 		// Clients make a listener before its pool, and a TCP listener that has none may yet get a proxied one.
@@ -132,6 +134,11 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 			"nothing could enforce L7 policies on port %d: they need a listener of protocol HTTP or TERMINATED_HTTPS, "+
 				"or one of protocol TCP whose pools are all of protocol HTTP", listener.Port)
 		object(proxied && slices.Contains(s.TLS.Versions, "SSLv3"), "HAProxy no longer speaks SSLv3, which port %d asks for", listener.Port)
+		object(proxied && balancer.Size.Connections > 0 && s.ConnectionLimit > balancer.Size.Connections*count,
+			"connection_limit on port %d is more than the %d connections that the flavor gives the proxies",
+			listener.Port, balancer.Size.Connections*count)
+		object(balancer.Proxies(listener) && loopsBack(balancer, listener, own),
+			"a member would send the connections of port %d back to that listener", listener.Port)
 		object(len(listener.Policies) > models.MaxPolicies,
 			"the listener on port %d can have at most %d L7 policies", listener.Port, models.MaxPolicies)
 		if pool != nil {
@@ -166,14 +173,6 @@ func shorter(asked, defaults messages.Timeouts) bool {
 	less := func(asked, usual int) bool { return asked > 0 && asked < usual }
 	return less(asked.ClientData, defaults.ClientData) || less(asked.MemberData, defaults.MemberData) ||
 		less(asked.MemberConnect, defaults.MemberConnect)
-}
-
-func (d Driver) requireProxyHost(ctx context.Context) error {
-	if d.Agents.AnyForProxies(ctx) {
-		return nil
-	}
-	return messages.Unsupported("this listener needs a proxy, and no host agent that can run one is connected: " +
-		`use the provider "ovn", or ask your cloud's operator` + " to run `ovnlb host-agent` on hosts that have HAProxy")
 }
 
 func (d Driver) requireRouter(ctx context.Context, balancer messages.LoadBalancer) error {

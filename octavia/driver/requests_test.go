@@ -24,6 +24,8 @@ func (c oneLoadBalancer) LoadBalancer(id string) (messages.LoadBalancer, bool) {
 	return c.LoadBalancerOf(id)
 }
 
+func (oneLoadBalancer) AddressesOf(messages.LoadBalancer) []netip.Addr { return nil }
+
 func (oneLoadBalancer) HasRouter(messages.LoadBalancer, map[string]messages.Subnet) bool { return true }
 
 func (c oneLoadBalancer) Filterable(string) bool               { return !c.unfilterable }

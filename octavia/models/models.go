@@ -41,11 +41,7 @@ type LoadBalancer struct {
 	Pools          []Pool     `json:"pools"`
 	QoSPolicyID    string     `json:"vip_qos_policy_id"`
 	Flavor         Flavor     `json:"flavor"`
-}
-
-// Flavor is a flavor profile's data, which the shim has validated.
-type Flavor struct {
-	ProxyTCP *bool `json:"proxy_tcp"`
+	Zone           Zone       `json:"availability_zone"`
 }
 
 type VIP struct {
@@ -126,9 +122,7 @@ type Monitor struct {
 
 func (m LoadBalancer) Convert() (messages.LoadBalancer, error) {
 	lb := messages.LoadBalancer{ID: m.ID, Name: Clip(m.Name), Disabled: disabled(m.AdminStateUp)}
-	if lb.ProjectID = m.ProjectID; m.Flavor.ProxyTCP != nil {
-		lb.ProxyTCP, lb.DirectTCP = *m.Flavor.ProxyTCP, !*m.Flavor.ProxyTCP
-	}
+	lb.ProjectID, lb.Zones, lb.ZoneName = m.ProjectID, m.Zone.Zones, m.Zone.Name
 	if err := cmp.Or(CheckID("loadbalancer_id", m.ID), AtMost("additional_vips", len(m.AdditionalVIPs), messages.MaxAdditionalVIPs)); err != nil {
 		return lb, err
 	}
@@ -137,7 +131,7 @@ func (m LoadBalancer) Convert() (messages.LoadBalancer, error) {
 	lb.VIPs, vipErr = convertAll(append([]VIP{main}, m.AdditionalVIPs...), VIP.Convert)
 	lb.Listeners, listenerErr = convertAll(m.Listeners, Listener.Convert)
 	lb.Pools, poolErr = convertAll(m.AllPools(), Pool.Convert)
-	return lb, cmp.Or(vipErr, listenerErr, poolErr)
+	return lb, cmp.Or(m.Flavor.apply(&lb), AtMost("zones", len(lb.Zones), maxChoices), vipErr, listenerErr, poolErr)
 }
 
 // AllPools adds any pool that appears only under its listener.

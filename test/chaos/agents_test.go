@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"ovnlb/actors/agents/placer"
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/proxies"
 	"ovnlb/test/chaos/steps"
 	"ovnlb/test/cloud"
 	"ovnlb/test/ovsdbtest"
@@ -58,7 +58,7 @@ func TestSurvivesFaultsOfHostAgents(t *testing.T) {
 	}
 	r.awaitAgreement(messages.ProbePassing)
 	r.awaitAgreement(messages.ProbeFailing)
-	r.eventually(func(t *assert.CollectT) { assert.Len(t, r.proberPorts(), placer.ProbersPerSubnet*len(r.balancers)) })
+	r.eventually(func(t *assert.CollectT) { assert.Len(t, r.proberPorts(), proxies.ProbersPerSubnet*len(r.balancers)) })
 	for _, lb := range r.balancers {
 		require.NoError(t, r.hosts[0].Delete(lb.ID))
 	}

@@ -22,6 +22,8 @@ import (
 // it reports what the test tells it to.
 type HostAgent struct {
 	Host string
+	// Offer counts from the next restart.
+	Offer messages.Offer
 
 	fleet    *Fleet
 	identity *channel.Identity
@@ -58,6 +60,7 @@ func (f *Fleet) Add(host string) *HostAgent {
 	identity, err := channel.Load(tlsFile)
 	require.NoError(f.cloud.t, err)
 	a := &HostAgent{Host: host, fleet: f, identity: identity, kill: func() {}, proxies: map[string]*modelProxy{}}
+	a.Offer = messages.Offer{Resources: messages.Resources{MemoryMiB: 1 << 20, CPUs: 64}, Connections: 100_000}
 	a.opinion = func(string) messages.ProbeState { return messages.ProbePassing }
 	a.Restart()
 	return a
@@ -129,7 +132,7 @@ func (a *HostAgent) Restart() {
 	a.kill, a.stalled, a.reports = kill, false, reports.New()
 	a.book = orders.NewBook(term, a.reports)
 	a.pickUpProxies()
-	hello := messages.Hello{Version: "model", HAProxy: "model", Fields: slices.DeleteFunc(slices.Clone(channel.Fields()), func(field string) bool {
+	hello := messages.Hello{Version: "model", HAProxy: "model", Offer: a.Offer, Fields: slices.DeleteFunc(slices.Clone(channel.Fields()), func(field string) bool {
 		return a.lacking != "" && strings.HasPrefix(field+".", a.lacking+".")
 	})}
 	for _, address := range a.fleet.daemons {
@@ -233,6 +236,9 @@ func (a *HostAgent) take(order messages.AgentOrder) {
 	}
 	if order.Secrets != nil {
 		a.takeSecrets(*order.Secrets)
+	}
+	if asked := order.Recall; asked != nil && a.proxies[asked.ProxyID] != nil {
+		a.reports.Recall(a.proxies[asked.ProxyID].secrets[asked.SecretID])
 	}
 	a.takeReceipts(order.Receipts)
 }

@@ -144,16 +144,16 @@ func (n *Neutron) LimitPorts(quota int) {
 }
 
 func (n *Neutron) overQuota(projectID string) bool {
-	if n.portQuota == 0 {
-		return false
-	}
-	used := 0
+	return n.portQuota > 0 && n.portsOf(projectID) >= n.portQuota
+}
+
+func (n *Neutron) portsOf(projectID string) (count int) {
 	for _, port := range n.ports {
 		if port.ProjectID == projectID {
-			used++
+			count++
 		}
 	}
-	return used >= n.portQuota
+	return count
 }
 
 // AddNetwork makes a tenant network, and returns its one subnet.

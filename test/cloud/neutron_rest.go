@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"net/http"
@@ -24,19 +25,20 @@ func (n *Neutron) routes(pageSize int) routes {
 		}
 	}
 	return routes{
-		"GET /{$}":                        versions,
-		"GET /v2.0/ports":                 locked(func(r request) (reply, error) { return n.listPorts(r, r.limit(pageSize)) }),
-		"POST /v2.0/ports":                locked(n.postPort),
-		"GET /v2.0/ports/{id}":            locked(n.withPort(showPort)),
-		"PUT /v2.0/ports/{id}":            locked(n.withPort(n.putPort)),
-		"DELETE /v2.0/ports/{id}":         locked(n.withPort(n.removePort)),
-		"PUT /v2.0/ports/{id}/tags/{tag}": locked(n.withPort(tagPort)),
-		"GET /v2.0/subnets":               locked(n.listSubnets),
-		"GET /v2.0/subnets/{id}":          locked(n.showSubnet),
-		"GET /v2.0/networks/{id}":         locked(n.showNetwork),
-		"GET /v2.0/rbac-policies":         locked(n.listPolicies),
-		"GET /v2.0/floatingips/{id}":      locked(n.floatingIPResource),
-		"PUT /v2.0/floatingips/{id}":      locked(n.floatingIPResource),
+		"GET /{$}":                           versions,
+		"GET /v2.0/ports":                    locked(func(r request) (reply, error) { return n.listPorts(r, r.limit(pageSize)) }),
+		"POST /v2.0/ports":                   locked(n.postPort),
+		"GET /v2.0/ports/{id}":               locked(n.withPort(showPort)),
+		"PUT /v2.0/ports/{id}":               locked(n.withPort(n.putPort)),
+		"DELETE /v2.0/ports/{id}":            locked(n.withPort(n.removePort)),
+		"PUT /v2.0/ports/{id}/tags/{tag}":    locked(n.withPort(tagPort)),
+		"GET /v2.0/subnets":                  locked(n.listSubnets),
+		"GET /v2.0/subnets/{id}":             locked(n.showSubnet),
+		"GET /v2.0/networks/{id}":            locked(n.showNetwork),
+		"GET /v2.0/quotas/{id}/details.json": locked(n.showQuota),
+		"GET /v2.0/rbac-policies":            locked(n.listPolicies),
+		"GET /v2.0/floatingips/{id}":         locked(n.floatingIPResource),
+		"PUT /v2.0/floatingips/{id}":         locked(n.floatingIPResource),
 
 		"GET /v2.0/security-groups":         locked(n.listGroups),
 		"POST /v2.0/security-groups":        locked(n.postGroup),
@@ -137,6 +139,10 @@ func (n *Neutron) putPort(r request, port *Port) (reply, error) {
 func (n *Neutron) removePort(_ request, port *Port) (reply, error) {
 	n.deletePort(port)
 	return reply{status: http.StatusNoContent}, nil
+}
+
+func (n *Neutron) showQuota(r request) (reply, error) {
+	return reply{http.StatusOK, Fields{"quota": Fields{"port": Fields{"limit": cmp.Or(n.portQuota, -1), "used": n.portsOf(r.PathValue("id")), "reserved": 0}}}}, nil
 }
 
 func tagPort(r request, port *Port) (reply, error) {

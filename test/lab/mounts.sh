@@ -11,6 +11,7 @@ init() { # PATH RESOLVED...
     mount -t overlay -o "lowerdir=$ROOT,upperdir=$D/root/upper,workdir=$D/root/work" overlay "$new"
     mount -t proc proc "$new/proc"
     mount -t sysfs sysfs "$new/sys"
+    mount --rbind /sys/fs/cgroup "$new/sys/fs/cgroup"
     mount --rbind /dev "$new/dev"
     mount --bind "$D/run" "$new/run"
     mkdir "$new/host"

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -77,9 +78,10 @@ func TestADeletedSecretLeavesNothingPendingAndStopsNothing(t *testing.T) {
 	assert.Equal(t, messages.Failed, s.provisioning(member.ID), "nobody can tell what was asked for")
 	s.finish(lb, s.Unattended().Delete(member.ID))
 	assert.Zero(t, s.Octavia.Status(member.ID))
+	assert.Equal(t, before, s.listed(lb))
 	s.finish(lb, s.Failover(lb.ID))
 
-	assert.Equal(t, before, s.listed(lb))
+	s.until(func() bool { return len(s.listed(lb)) == 2 && !slices.Contains(s.listed(lb), before[0]) }, "the old proxies do not hand the key on")
 	assert.Equal(t, messages.Status{Provisioning: messages.Active, Operating: messages.Online}, s.Octavia.Status(lb.ID))
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ovnlb/actors/agents/roster"
+	"ovnlb/actors/agents/secrets"
 	"ovnlb/actors/agents/statistics"
 	"ovnlb/actors/supervisor"
 	"ovnlb/channel"
@@ -32,6 +33,8 @@ type Environment struct {
 	Roster                    *roster.Roster
 	Links, Balancers          *supervisor.Directory
 	Secrets, Statistics, Term *supervisor.Ref
+	// RevokedUpTo returns the time up to which the certificates that were made for a host are refused.
+	RevokedUpTo func(host string) time.Time
 	// HostsChanged is called when the roster has changed in a way that matters for placement.
 	HostsChanged func()
 }
@@ -43,7 +46,7 @@ type (
 		Conn *channel.Conn
 		Seed [sha256.Size]byte
 	}
-	// TermChanged says that this daemon's may have.
+	// TermChanged says that this daemon's may have, or that a host may have been revoked.
 	TermChanged struct{}
 )
 
@@ -102,8 +105,12 @@ func (l *link) Receive(message any) {
 		l.outbox.add(messages.AgentOrder{Receipts: message})
 	case messages.Announcement:
 		l.outbox.add(messages.AgentOrder{Announce: &message})
+	case secrets.Recall:
+		l.recall(message)
 	case TermChanged:
-		l.readTerm()
+		if l.readTerm(); l.session != nil && l.refuses(l.session) {
+			l.setSession(nil)
+		}
 	case written, supervisor.Tick:
 	}
 	now := time.Now()
@@ -126,6 +133,16 @@ func (l *link) closed(ended *reading) {
 	}
 	l.setSession(nil)
 	l.self.Failed(fmt.Errorf("lost the connection of the host agent on %s: %w", l.agent.Host, ended.err))
+}
+
+// refuses closes a connection whose certificate has been revoked.
+func (l *link) refuses(s *session) bool {
+	if s.issued.After(l.env.RevokedUpTo(l.agent.Host)) {
+		return false
+	}
+	s.close()
+	l.self.Failed(fmt.Errorf("refused the host agent on %s, whose certificate has been revoked", l.agent.Host))
+	return true
 }
 
 // setSession forgets all that the earlier connection has said, and all that was sent through it.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"ovnlb/actors/agents/secrets"
 	"ovnlb/actors/agents/statistics"
 	"ovnlb/channel"
 	"ovnlb/messages"
@@ -13,7 +14,9 @@ import (
 // hear stores all of a report, because this daemon's cache may not show the work yet. Each load balancer
 // decides what to believe.
 func (l *link) hear(from *session, report messages.AgentReport) {
-	if report.Hello != nil {
+	if l.refuses(from) {
+		return
+	} else if report.Hello != nil {
 		l.adopt(from, *report.Hello, report.Traffic)
 	} else if from != l.session {
 		return
@@ -24,6 +27,9 @@ func (l *link) hear(from *session, report messages.AgentReport) {
 	}
 	for _, result := range report.Results {
 		l.hearResult(result)
+	}
+	if len(report.Recalled) > 0 {
+		l.env.Secrets.Send(secrets.Recalled(report.Recalled))
 	}
 	l.hearTraffic(report.Traffic) // It comes first, because a proxy's removal ends its traffic.
 	for _, state := range report.Proxies {
@@ -42,6 +48,8 @@ func (l *link) adopt(fresh *session, hello messages.Hello, traffic []messages.Tr
 		fresh.fields[clip(field)] = true
 	}
 	l.agent.Address, l.agent.Version, l.agent.HAProxy = fresh.address, clip(hello.Version), clip(hello.HAProxy)
+	hello.Offer.Label, hello.Offer.Unbounded = clip(hello.Offer.Label), clip(hello.Offer.Unbounded)
+	l.agent.Offer = hello.Offer
 	l.agent.Outdated = slices.ContainsFunc(channel.Fields(), func(field string) bool { return !fresh.fields[field] })
 	remaining := map[messages.TrafficKey]bool{}
 	for _, own := range traffic {

@@ -42,3 +42,14 @@ func (l *link) passOnSecrets(found messages.ProxySecrets) {
 		l.outbox.add(messages.AgentOrder{Secrets: &found})
 	}
 }
+
+// recall asks this host's proxies of a load balancer for a secret, unless they lack it themselves.
+func (l *link) recall(asked secrets.Recall) {
+	if own := l.shares.byID[asked.LoadBalancerID]; own != nil {
+		for id, state := range own.proxies {
+			if !slices.Contains(state.Wanted, asked.SecretID) {
+				l.outbox.add(messages.AgentOrder{Recall: &messages.Recall{ProxyID: id, SecretID: asked.SecretID}})
+			}
+		}
+	}
+}

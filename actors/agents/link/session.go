@@ -20,6 +20,7 @@ const queueLength = 64
 // session is one connection of the agent.
 type session struct {
 	address string
+	issued  time.Time
 	seed    [sha256.Size]byte
 	queue   chan messages.AgentOrder
 	close   func()
@@ -53,7 +54,7 @@ type (
 func startSession(link *supervisor.Ref, connected Connected) {
 	conn, ended := connected.Conn, make(chan struct{})
 	s := &session{
-		address: conn.RemoteAddr(), seed: connected.Seed, queue: make(chan messages.AgentOrder, queueLength),
+		address: conn.RemoteAddr(), issued: conn.Issued, seed: connected.Seed, queue: make(chan messages.AgentOrder, queueLength),
 		close: sync.OnceFunc(func() {
 			conn.Close()
 			close(ended)

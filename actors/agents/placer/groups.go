@@ -23,9 +23,13 @@ func newGroups() map[string]*group {
 
 // tendGroups puts right a group that an earlier release has made or an operator has changed, and
 // deletes one that no port needs any longer.
-func (p *placer) tendGroups(ctx context.Context, projectID string) {
+func (p *placer) tendGroups(ctx context.Context) {
 	p.env.OVN.Read(func(view ovn.View) {
-		p.groups[messages.ProxyOwner].needed = view.AnyProxied() || len(view.ProxyLoad(projectID)) > 0
+		p.groups[messages.ProxyOwner].needed = view.AnyProxied()
+		for range view.ProxySites {
+			p.groups[messages.ProxyOwner].needed = true
+			break
+		}
 	})
 	for owner, g := range p.groups {
 		g.mayExist = g.mayExist || g.needed

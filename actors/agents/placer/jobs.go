@@ -49,7 +49,9 @@ func (p *placer) carryOut(ctx context.Context, jobs []job) {
 	}
 	outcomes := map[subject]error{}
 	for i, j := range jobs {
-		outcomes[j.subject] = cmp.Or(outcomes[j.subject], problems[i])
+		if outcomes[j.subject] = cmp.Or(outcomes[j.subject], problems[i]); errors.Is(problems[i], messages.ErrHostUnfit) {
+			p.refusals.add(j.subject, j.create.Host)
+		}
 	}
 	for about, err := range outcomes {
 		if err != nil {

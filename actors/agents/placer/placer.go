@@ -27,10 +27,13 @@ type OVN interface {
 	Read(func(ovn.View))
 	Refresh() error
 	SetAgentProject(projectID string)
+	SetShortage(loadBalancerID string, shortage ovn.Shortage)
+	EndMoves(proxyIDs []string) error
 }
 
 type Neutron interface {
 	Project(ctx context.Context) (string, error)
+	PhysicalNetworks(ctx context.Context, subnetID string) ([]string, error)
 	EnsureGroup(ctx context.Context, owner string) (id string, err error)
 	CreateAgentPort(context.Context, messages.AgentPortRequest) error
 	DeletePort(ctx context.Context, id string) error
@@ -70,6 +73,8 @@ type (
 	ProbersChanged struct{}
 	// HostsChanged says that agents have come or gone, or that hosts were drained.
 	HostsChanged struct{}
+	// HostsAltered says that the zones, networks or labels of hosts may have changed, which can concern any proxy.
+	HostsAltered struct{}
 	// nextRound comes after the messages that have gathered meanwhile.
 	nextRound struct{}
 )
@@ -98,7 +103,10 @@ type placer struct {
 	probersDue bool
 	// awaitingHost has the load balancers that lack a host for a proxy.
 	awaitingHost map[string]bool
-	later        map[subject]retry
+	// roomFreed means that a proxy has gone since those were last considered.
+	roomFreed bool
+	refusals  refusals
+	later     map[subject]retry
 	// outage is set while rounds fail before they come to any subject.
 	outage retry
 	// spareSince is by load balancer and port.
@@ -109,13 +117,13 @@ type placer struct {
 func (e Environment) Produce(self *supervisor.Ref) supervisor.Actor {
 	return &placer{
 		env: e, self: self, awaitingHost: map[string]bool{}, later: map[subject]retry{},
-		spareSince: map[string]map[string]time.Time{}, groups: newGroups(),
+		spareSince: map[string]map[string]time.Time{}, groups: newGroups(), refusals: refusals{},
 	}
 }
 
 func (p *placer) Receive(message any) {
 	switch message := message.(type) {
-	case supervisor.Started, messages.RoleChanged:
+	case supervisor.Started, messages.RoleChanged, HostsAltered:
 		p.considerAll()
 	case ProxiesChanged:
 		p.consider(message.LoadBalancerID)
@@ -209,6 +217,9 @@ func (p *placer) round(ctx context.Context) error {
 	}
 	if !p.env.OVN.Status().HoldsNorthLock() { // Gaining the lock makes everything due.
 		p.queue, p.probersDue, p.groups = queue{}, false, newGroups()
+		for id := range p.awaitingHost {
+			p.env.OVN.SetShortage(id, ovn.Shortage{})
+		}
 		clear(p.awaitingHost)
 		clear(p.later)
 		clear(p.spareSince)
@@ -224,9 +235,13 @@ func (p *placer) round(ctx context.Context) error {
 	if err := p.env.OVN.Refresh(); err != nil {
 		return err
 	}
-	p.carryOut(ctx, slices.Concat(p.planProbers(projectID), p.planProxies(projectID)))
-	p.tendGroups(ctx, projectID)
-	return nil
+	if p.refusals.expire(); p.roomFreed {
+		p.roomFreed = false
+		p.consider(slices.Sorted(maps.Keys(p.awaitingHost))...)
+	}
+	p.carryOut(ctx, slices.Concat(p.planProbers(ctx, projectID), p.planProxies(ctx, projectID)))
+	p.tendGroups(ctx)
+	return p.endMoves()
 }
 
 func (p *placer) considerRetries() {

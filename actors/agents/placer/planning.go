@@ -2,10 +2,13 @@ package placer
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"time"
 
+	"ovnlb/actors/agents/placement"
+	"ovnlb/actors/agents/roster"
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb/proxies"
@@ -22,9 +25,8 @@ const (
 )
 
 // planProxies takes load balancers from the queue until they give enough to do.
-func (p *placer) planProxies(projectID string) (jobs []job) {
-	h := hosts{agents: p.env.Roster.Agents()}
-	p.env.OVN.Read(func(view ovn.View) { h.drained, h.load = view.DrainedHosts(), view.ProxyLoad(projectID) })
+func (p *placer) planProxies(ctx context.Context, projectID string) (jobs []job) {
+	s := p.survey()
 	for p.queue.length() > 0 && len(jobs) < jobsPerRound {
 		id := p.queue.take()
 		var demand proxies.ProxyDemand
@@ -33,7 +35,12 @@ func (p *placer) planProxies(projectID string) (jobs []job) {
 		p.env.OVN.Read(func(view ovn.View) {
 			demand, ports, work = proxies.DemandOf(view.Stored(id), view), view.ProxyPorts(projectID, id), view.AgentWork(id)
 		})
-		own := p.proxyJobs(id, placeProxies(id, demand, ports, work, h))
+		s.refused = p.refusals.of(subject{loadBalancerID: id})
+		for _, subnet := range demand.Subnets {
+			p.learnNetworks(ctx, s, subnet.ID)
+		}
+		own := p.proxyJobs(id, placeProxies(id, demand, ports, work, s))
+		p.roomFreed = p.roomFreed || len(demand.Subnets) == 0
 		if demand.Rowless && len(ports) > 0 {
 			own = append(own, job{subject: subject{loadBalancerID: id}, remove: ports, ifUnknown: true})
 		}
@@ -45,9 +52,51 @@ func (p *placer) planProxies(projectID string) (jobs []job) {
 	return jobs
 }
 
+func (p *placer) survey() survey {
+	s, agents := survey{networks: map[string][]string{}}, p.env.Roster.Agents()
+	p.env.OVN.Read(func(view ovn.View) { s.hosts, s.maintenance = roster.Hosts(agents, view), view.Maintenance() })
+	return s
+}
+
+// learnNetworks goes on without an answer, since Neutron would then also refuse a port that a host cannot have.
+func (p *placer) learnNetworks(ctx context.Context, s survey, subnetID string) {
+	known := func(h placement.Host) bool { return h.Reaches != nil }
+	if _, asked := s.networks[subnetID]; asked || !slices.ContainsFunc(s.hosts, known) {
+		return
+	}
+	var err error
+	if s.networks[subnetID], err = p.env.Neutron.PhysicalNetworks(ctx, subnetID); err != nil {
+		p.self.Failed(err)
+	}
+}
+
+// endMoves forgets the moves that are done, or a later proxy with the same id would leave at once. It also gives up
+// those for which no host is left, since nobody has asked for fewer proxies.
+func (p *placer) endMoves() error {
+	var done []string
+	p.env.OVN.Read(func(view ovn.View) {
+		for id := range view.Maintenance().Moving {
+			owner := messages.LoadBalancerOfProxy(id)
+			ports := view.ProxyPorts(view.AgentProject(), owner)
+			if view.Shortage(owner).Reason != "" || !slices.ContainsFunc(ports, func(port ovn.AgentPort) bool { return port.Proxy.ID() == id }) {
+				done = append(done, id)
+			}
+		}
+	})
+	if len(done) == 0 {
+		return nil
+	}
+	return p.env.OVN.EndMoves(done)
+}
+
 func (p *placer) proxyJobs(id string, plan proxyPlan) (jobs []job) {
 	about := subject{loadBalancerID: id}
-	if delete(p.awaitingHost, id); plan.awaitsHost {
+	p.env.OVN.SetShortage(id, plan.shortage)
+	for _, host := range plan.failed {
+		p.refusals.add(about, host)
+	}
+	p.roomFreed = p.roomFreed || len(plan.remove) > 0
+	if delete(p.awaitingHost, id); plan.awaitsHost || len(plan.shortage.Misplaced) > 0 {
 		p.awaitingHost[id] = true
 	}
 	earlier, waiting := p.spareSince[id], map[string]time.Time{}
@@ -72,7 +121,7 @@ func (p *placer) proxyJobs(id string, plan proxyPlan) (jobs []job) {
 }
 
 // planProbers looks at all subnets, since load balancers share the probers' ports.
-func (p *placer) planProbers(projectID string) (jobs []job) {
+func (p *placer) planProbers(ctx context.Context, projectID string) (jobs []job) {
 	if !p.probersDue {
 		return nil
 	}
@@ -90,7 +139,15 @@ func (p *placer) planProbers(projectID string) (jobs []job) {
 		presence[agent.Host] = agent.Presence
 	}
 	p.groups[messages.ProberOwner].needed = len(demand.Subnets)+len(ports) > 0
-	plan := placeProbers(demand, ports, presence)
+	s := p.survey()
+	for subnetID := range demand.Subnets {
+		p.learnNetworks(ctx, s, subnetID)
+	}
+	plan := placeProbers(demand, ports, presence, func(at site) bool {
+		host := s.hosts.Find(at.host)
+		return !s.maintenance.ShutOut[at.host] && (host == nil || host.Connects(s.networks[at.subnetID])) &&
+			!slices.Contains(p.refusals.of(subject{subnetID: at.subnetID}), at.host)
+	})
 	for _, at := range plan.create {
 		due := demand.Subnets[at.subnetID]
 		jobs = append(jobs, job{subject: subject{subnetID: at.subnetID}, users: due.LoadBalancerIDs, create: &messages.AgentPortRequest{

@@ -7,10 +7,8 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb/proxies"
 )
-
-// ProbersPerSubnet is how many agents probe each subnet.
-const ProbersPerSubnet = 2
 
 // site is a subnet and a host.
 type site struct{ subnetID, host string }
@@ -24,7 +22,10 @@ type proberPlan struct {
 // placeProbers gives each subnet its ports on different hosts, choosing the live hosts with the fewest. It
 // moves nothing merely to even the load, and takes a port from a subnet that is still probed only when
 // enough live agents have theirs. The ports are by subnet. A host that presence does not name counts as silent.
-func placeProbers(demand ovn.ProbeDemand, ports map[string][]ovn.AgentPort, presence map[string]messages.Presence) (p proberPlan) {
+// A host that is not fit for a subnet loses its port there at once, since it would call healthy members dead.
+func placeProbers(
+	demand ovn.ProbeDemand, ports map[string][]ovn.AgentPort, presence map[string]messages.Presence, fit func(site) bool,
+) (p proberPlan) {
 	usable, load := map[string][]ovn.AgentPort{}, map[string]int{}
 	for _, subnetID := range slices.Sorted(maps.Keys(ports)) {
 		subnet, needed := demand.Subnets[subnetID]
@@ -40,9 +41,13 @@ func placeProbers(demand ovn.ProbeDemand, ports map[string][]ovn.AgentPort, pres
 	live = slices.DeleteFunc(live, func(host string) bool { return presence[host] != messages.AgentLive })
 	for _, subnetID := range slices.Sorted(maps.Keys(demand.Subnets)) {
 		var working, others []ovn.AgentPort
-		missing := ProbersPerSubnet
+		missing := proxies.ProbersPerSubnet
 		for _, port := range usable[subnetID] {
-			if presence[port.Host] == messages.AgentLive && len(working) < ProbersPerSubnet {
+			if !fit(site{subnetID, port.Host}) {
+				p.remove = append(p.remove, port)
+				continue
+			}
+			if presence[port.Host] == messages.AgentLive && len(working) < proxies.ProbersPerSubnet {
 				working = append(working, port)
 			} else {
 				others = append(others, port)
@@ -51,14 +56,14 @@ func placeProbers(demand ovn.ProbeDemand, ports map[string][]ovn.AgentPort, pres
 				missing--
 			}
 		}
-		if len(working) == ProbersPerSubnet {
+		if len(working) == proxies.ProbersPerSubnet {
 			p.remove = append(p.remove, others...)
 			continue
 		}
 		slices.SortFunc(live, func(a, b string) int { return cmp.Or(load[a]-load[b], cmp.Compare(a, b)) })
 		for _, host := range live {
 			there := slices.ContainsFunc(working, func(port ovn.AgentPort) bool { return port.Host == host })
-			if missing > 0 && !there {
+			if missing > 0 && !there && fit(site{subnetID, host}) {
 				p.create = append(p.create, site{subnetID, host})
 				load[host]++
 				missing--

@@ -12,6 +12,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb/proxies"
 )
 
 var subnet = messages.Subnet{NetworkID: "net", Prefix: netip.MustParsePrefix("10.0.0.0/24")}
@@ -36,7 +37,7 @@ func place(demand ovn.ProbeDemand, ports []ovn.AgentPort, presence map[string]me
 	for _, port := range ports {
 		bySubnet[port.SubnetID] = append(bySubnet[port.SubnetID], port)
 	}
-	return placeProbers(demand, bySubnet, presence)
+	return placeProbers(demand, bySubnet, presence, func(at site) bool { return at.host != "unfit" })
 }
 
 func TestNewSubnetsGoToTheLeastLoadedLiveAgents(t *testing.T) {
@@ -53,6 +54,12 @@ func TestAnAgentIsReplacedOnlyOnceLostAndLosesItsPortOnlyOnceReplaced(t *testing
 	assert.Equal(t, proberPlan{create: []site{{"1", "c"}}}, place(demandIn("1"), ports, presence))
 	assert.Equal(t, proberPlan{remove: ports[1:]}, place(demandIn("1"), append(ports, portAt("1", "c")), presence))
 	assert.Zero(t, place(demandIn("1"), ports, map[string]messages.Presence{"a": messages.AgentLost, "b": messages.AgentLost}))
+}
+
+func TestAHostThatDoesNotReachASubnetGetsNoProberThereAndLosesItsOwn(t *testing.T) {
+	presence := map[string]messages.Presence{"a": messages.AgentLive, "unfit": messages.AgentLive}
+	ports := []ovn.AgentPort{portAt("1", "unfit")}
+	assert.Equal(t, proberPlan{create: []site{{"1", "a"}}, remove: ports}, place(demandIn("1"), ports, presence))
 }
 
 func TestUnreadableRowsKeepEveryPort(t *testing.T) {
@@ -96,6 +103,6 @@ func TestPlacementComesToRestFromAnyStart(t *testing.T) {
 		}
 		require.Zero(t, place(demand, ports, presence), "seed %d", seed)
 		working := slices.DeleteFunc(ports, func(port ovn.AgentPort) bool { return presence[port.Host] != messages.AgentLive })
-		require.Len(t, working, 3*min(live, ProbersPerSubnet), "seed %d", seed)
+		require.Len(t, working, 3*min(live, proxies.ProbersPerSubnet), "seed %d", seed)
 	}
 }

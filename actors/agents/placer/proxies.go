@@ -1,42 +1,30 @@
 package placer
 
 import (
-	"cmp"
 	"slices"
 
-	"ovnlb/actors/agents/roster"
+	"ovnlb/actors/agents/placement"
 	"ovnlb/messages"
 	"ovnlb/ovn"
-	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/proxies"
 )
 
-// hosts is what the placement of all load balancers' proxies shares.
-type hosts struct {
-	agents  []roster.Agent
-	drained []string
-	// load counts the proxies on each host. Each plan adds those that it places.
-	load map[string]int
+// survey is what the placement of one load balancer's proxies goes by, besides its own rows and ports.
+type survey struct {
+	// hosts is shared by the plans of a round, and each reserves the room that it takes.
+	hosts       placement.Hosts
+	maintenance ovn.Maintenance
+	// networks is by subnet, and refused has the hosts that have lately failed this load balancer.
+	networks map[string][]string
+	refused  []string
 }
 
-// candidates lists the hosts that may take a proxy, best first.
-func (h hosts) candidates() (names []string) {
-	agents := slices.DeleteFunc(slices.Clone(h.agents), func(agent roster.Agent) bool {
-		return !agent.RunsProxies() || slices.Contains(h.drained, agent.Host)
-	})
-	slices.SortStableFunc(agents, func(a, b roster.Agent) int { return cmp.Compare(h.load[a.Host], h.load[b.Host]) })
-	for _, outdated := range []bool{false, true} {
-		for _, agent := range agents {
-			if agent.Outdated == outdated {
-				names = append(names, agent.Host)
-			}
-		}
+func (s survey) need(due proxies.ProxyDemand) placement.Need {
+	need := placement.Need{Count: due.Count, Size: due.Size, Zones: due.Zones}
+	for _, subnet := range due.Subnets {
+		need.Networks = append(need.Networks, s.networks[subnet.ID])
 	}
-	return names
-}
-
-func (h hosts) live(host string) bool {
-	return slices.ContainsFunc(h.agents, func(a roster.Agent) bool { return a.Host == host && a.Presence == messages.AgentLive })
+	return need
 }
 
 // proxyPlan is what to do about the ports of one load balancer's proxies.
@@ -47,52 +35,72 @@ type proxyPlan struct {
 	spare []ovn.AgentPort
 	// awaitsHost means that the plan would be another if another host took proxies.
 	awaitsHost bool
+	shortage   ovn.Shortage
+	// failed has the hosts on which a proxy has never started.
+	failed []string
 }
 
-// placeProxies gives a load balancer its proxies on different hosts, choosing those that have the fewest. It
-// moves none merely to even the load, and removes one that is in service only after the rows have retired it.
-func placeProxies(id string, due proxies.ProxyDemand, ports []ovn.AgentPort, work ovn.AgentWork, h hosts) (plan proxyPlan) {
+// placeProxies gives a load balancer its proxies on different hosts. It moves none merely to even the load, and
+// removes one that is in service only after the rows have retired it, or when its host has been shut out.
+func placeProxies(id string, due proxies.ProxyDemand, ports []ovn.AgentPort, work ovn.AgentWork, s survey) (plan proxyPlan) {
+	shutOut := func(port ovn.AgentPort) bool { return s.maintenance.ShutOut[port.Host] }
+	plan.remove = slices.DeleteFunc(slices.Clone(ports), func(port ovn.AgentPort) bool { return !shutOut(port) })
 	if !due.Known || work.Frozen {
 		return plan
 	}
 	if len(due.Subnets) == 0 {
 		return proxyPlan{remove: ports}
 	}
-	existing, missing := ovn.GroupByProxy(ports), due.Count
-	free := func() []string {
-		return slices.DeleteFunc(h.candidates(), func(host string) bool {
-			return slices.ContainsFunc(existing, func(p ovn.ProxyPorts) bool { return p.Host == host && p.Rebuild >= due.Rebuild })
-		})
+	existing, need, standing := ovn.GroupByProxy(slices.DeleteFunc(slices.Clone(ports), shutOut)), s.need(due), placement.Standing{Refused: s.refused}
+	for _, p := range existing {
+		if p.Rebuild >= due.Rebuild {
+			standing.Taken = append(standing.Taken, p.Host)
+		} else {
+			standing.Vacated = append(standing.Vacated, p.Host)
+		}
 	}
 	for _, p := range existing {
-		registered, inRows := due.Find(p.ID())
-		lost := slices.ContainsFunc(work.Proxies, func(placed observed.Placed) bool { return placed.ProxySite == p.ProxySite && placed.Lost })
-		// Starting afresh on the same host would only undo the progress of one that is slow to start.
-		if lost && !inRows && h.live(p.Host) && len(free()) == 0 {
-			lost, plan.awaitsHost = false, true
-		}
-		wanted := !registered.Retiring && !lost && !slices.Contains(h.drained, p.Host) && p.Rebuild >= due.Rebuild
-		if registered.Retiring && work.Ended[p.ID()] || !inRows && !wanted {
-			plan.remove = append(plan.remove, p.Ports...)
-			continue
-		}
-		if wanted {
-			missing--
-		}
-		if !registered.Retiring {
-			plan.complete(p, due)
+		if plan.review(p, due, work, s, standing) {
+			standing.Staying = append(standing.Staying, p.Host)
 		}
 	}
-	if missing <= 0 {
-		return plan
+	chosen, reason := s.hosts.Choose(due.Count-len(standing.Staying), need, standing)
+	if reason != "" {
+		plan.awaitsHost, plan.shortage.Reason, plan.shortage.Possible = true, reason, len(standing.Staying)+len(chosen)
 	}
-	chosen := free()
-	plan.awaitsHost = plan.awaitsHost || len(chosen) < missing
-	for _, host := range chosen[:min(missing, len(chosen))] {
+	for _, host := range chosen {
 		plan.complete(ovn.ProxyPorts{ProxySite: messages.ProxySite{LoadBalancerID: id, Rebuild: due.Rebuild, Host: host}}, due)
-		h.load[host]++
 	}
 	return plan
+}
+
+// review plans the ports of a proxy that exists, and reports whether it is to stay.
+func (plan *proxyPlan) review(p ovn.ProxyPorts, due proxies.ProxyDemand, work ovn.AgentWork, s survey, standing placement.Standing) bool {
+	registered, inRows := due.Find(p.ID())
+	host, need, lost := s.hosts.Find(p.Host), s.need(due), work.Find(p.ID()).Lost
+	open := host != nil && host.Open
+	// Starting afresh on the same host would only undo the progress of one that is slow to start.
+	if lost && !inRows && open {
+		if other, _ := slices.Clone(s.hosts).Choose(1, need, standing); len(other) == 0 {
+			lost, plan.awaitsHost = false, true
+		} else {
+			plan.failed = append(plan.failed, p.Host)
+		}
+	}
+	// One that Neutron has refused a port would otherwise keep its place, and never start.
+	misplaced := open && (host.Unfit(need) != "" || !inRows && len(p.Ports) < len(due.Subnets) && slices.Contains(s.refused, p.Host))
+	if misplaced {
+		plan.shortage.Misplaced = append(plan.shortage.Misplaced, p.ID())
+	}
+	_, leaving := s.maintenance.Leaving(p.Host, p.ID())
+	stays := !registered.Retiring && !lost && !leaving && !misplaced && p.Rebuild >= due.Rebuild
+	switch {
+	case registered.Retiring && work.Ended[p.ID()] || !inRows && !stays:
+		plan.remove = append(plan.remove, p.Ports...)
+	case !registered.Retiring && !misplaced:
+		plan.complete(p, due)
+	}
+	return stays
 }
 
 // complete gives a proxy one port in each of its subnets.

@@ -3,11 +3,12 @@ package placer
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
-	"ovnlb/actors/agents/roster"
+	"ovnlb/actors/agents/placement"
 	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb/intent"
@@ -34,11 +35,11 @@ func proxyPortsOn(hosts ...string) (ports []ovn.AgentPort) {
 	return ports
 }
 
-func liveAgents(hosts ...string) (agents []roster.Agent) {
-	for _, host := range hosts {
-		agents = append(agents, roster.Agent{Host: host, Presence: messages.AgentLive, HAProxy: "3"})
+func openHosts(names ...string) (hosts placement.Hosts) {
+	for _, name := range names {
+		hosts = append(hosts, placement.Host{Name: name, Open: true, Offer: messages.Offer{Resources: messages.Resources{MemoryMiB: 1000, CPUs: 1}}})
 	}
-	return agents
+	return hosts
 }
 
 func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
@@ -51,36 +52,40 @@ func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
 	rebuilt.Rebuild = 1
 	three := needing(a, b)
 	three.Count = 3
-	all, oneOutdated := liveAgents("a", "b", "c"), liveAgents("a", "b", "c")
-	oneOutdated[0].Outdated = true
+	all, oneOutdated := openHosts("a", "b", "c"), openHosts("a", "b", "c")
+	oneOutdated[0].Doubtful = true
+	oneCutOff := openHosts("a", "b", "c")
+	oneCutOff[0].Reaches = map[string]bool{}
 	fine, ended, frozen := ovn.AgentWork{}, ovn.AgentWork{Ended: map[string]bool{a.ID: true}}, ovn.AgentWork{Frozen: true}
 	lost := ovn.AgentWork{Deployment: observed.Deployment{Proxies: []observed.Placed{{ProxySite: siteOn("a"), Lost: true}}}}
 	for name, c := range map[string]struct {
 		demand                proxies.ProxyDemand
 		ports                 []ovn.AgentPort
-		agents                []roster.Agent
+		hosts                 placement.Hosts
 		work                  ovn.AgentWork
 		create, remove, spare []string
 	}{
-		"new":                               {demand: needing(), agents: all, create: []string{"a", "b"}},
+		"new":                               {demand: needing(), hosts: all, create: []string{"a", "b"}},
+		"a host without the network":        {demand: needing(), hosts: oneCutOff, create: []string{"b", "c"}},
+		"its host has lost the network":     {needing(a, b), proxyPortsOn("a", "b"), oneCutOff, fine, []string{"c"}, nil, nil},
 		"three needed":                      {three, proxyPortsOn("a", "b"), all, fine, []string{"c"}, nil, nil},
-		"an outdated agent":                 {demand: needing(), agents: oneOutdated, create: []string{"b", "c"}},
+		"an outdated agent":                 {demand: needing(), hosts: oneOutdated, create: []string{"b", "c"}},
 		"OVN and Neutron disagree":          {needing(), proxyPortsOn("a", "a"), all, frozen, nil, nil, nil},
-		"one host":                          {demand: needing(), agents: liveAgents("a"), create: []string{"a"}},
-		"no HAProxy":                        {demand: needing(), agents: []roster.Agent{{Host: "a", Presence: messages.AgentLive}}},
-		"silent hosts":                      {demand: needing(a, b), ports: proxyPortsOn("a", "b"), agents: liveAgents("c")},
+		"one host":                          {demand: needing(), hosts: openHosts("a"), create: []string{"a"}},
+		"no HAProxy":                        {demand: needing(), hosts: placement.Hosts{{Name: "a"}}},
+		"silent hosts":                      {demand: needing(a, b), ports: proxyPortsOn("a", "b"), hosts: openHosts("c")},
 		"lost, in service":                  {needing(a, b), proxyPortsOn("a", "b"), all, lost, []string{"c"}, nil, nil},
 		"lost, never in service":            {needing(b), proxyPortsOn("a", "b"), all, lost, []string{"c"}, []string{"a0"}, nil},
-		"slow to start, with no other host": {needing(b), proxyPortsOn("a", "b"), liveAgents("a", "b"), lost, nil, nil, nil},
+		"slow to start, with no other host": {needing(b), proxyPortsOn("a", "b"), openHosts("a", "b"), lost, nil, nil, nil},
 		"retiring":                          {needing(retired, b), proxyPortsOn("a", "b", "c"), all, fine, nil, nil, nil},
 		"retired":                           {needing(retired, b), proxyPortsOn("a", "b", "c"), all, ended, nil, []string{"a0"}, nil},
-		"failover":                          {rebuilt, proxyPortsOn("a", "b"), liveAgents("a", "b"), fine, []string{"a", "b"}, nil, nil},
+		"failover":                          {rebuilt, proxyPortsOn("a", "b"), openHosts("a", "b"), fine, []string{"a", "b"}, nil, nil},
 		"made twice":                        {needing(a, b), proxyPortsOn("a", "a", "b"), all, fine, nil, nil, []string{"a1"}},
 		"no longer needed":                  {proxies.ProxyDemand{Known: true}, proxyPortsOn("a"), all, fine, nil, []string{"a0"}, nil},
-		"damaged rows":                      {ports: proxyPortsOn("a"), agents: all},
-		"no rows":                           {demand: proxies.ProxyDemand{Rowless: true}, ports: proxyPortsOn("a"), agents: all},
+		"damaged rows":                      {ports: proxyPortsOn("a"), hosts: all},
+		"no rows":                           {demand: proxies.ProxyDemand{Rowless: true}, ports: proxyPortsOn("a"), hosts: all},
 	} {
-		plan := placeProxies("lb", c.demand, c.ports, c.work, hosts{agents: c.agents, load: map[string]int{}})
+		plan := placeProxies("lb", c.demand, c.ports, c.work, survey{hosts: slices.Clone(c.hosts), networks: map[string][]string{"s": {"physnet"}}})
 		var created []string
 		for _, port := range plan.create {
 			created = append(created, port.Host)
@@ -95,15 +100,14 @@ func TestProxiesArePlacedAndRemovedOnlyForAReason(t *testing.T) {
 	}
 }
 
-func TestProxiesAreSpreadOverTheHosts(t *testing.T) {
-	demand, made := proxies.ProxyDemand{Known: true, Count: 2, Subnets: []proxies.ProxySubnet{frontSubnet}}, map[string]int{}
-	h := hosts{agents: liveAgents("a", "b", "c", "d"), drained: []string{"d"}, load: map[string]int{}}
-	for i := range 30 {
-		for _, port := range placeProxies(fmt.Sprint(i), demand, nil, ovn.AgentWork{}, h).create {
-			made[port.Host]++
-		}
-	}
-	assert.Equal(t, map[string]int{"a": 20, "b": 20, "c": 20}, made)
+func TestAProxyWhosePortWasRefusedGoesElsewhere(t *testing.T) {
+	back := proxies.ProxySubnet{ID: "back", Subnet: messages.Subnet{NetworkID: "m", Prefix: netip.MustParsePrefix("10.0.1.0/24")}}
+	demand, ports := proxies.ProxyDemand{Known: true, Count: 1, Subnets: []proxies.ProxySubnet{frontSubnet, back}}, proxyPortsOn("a")
+
+	plan := placeProxies("lb", demand, ports, ovn.AgentWork{}, survey{hosts: openHosts("a", "b"), refused: []string{"a"}})
+
+	assert.Equal(t, ports, plan.remove)
+	assert.Equal(t, []string{"b", "b"}, []string{plan.create[0].Host, plan.create[1].Host})
 }
 
 func TestUrgentLoadBalancersOvertakeTheRest(t *testing.T) {

@@ -22,7 +22,8 @@ type Agent struct {
 	// Problem is the agent's own account of what keeps it from doing all its work.
 	Problem string `json:"problem,omitzero"`
 	// HAProxy is its version on the agent's host. Without one the host takes no proxy.
-	HAProxy string `json:"haproxy,omitzero"`
+	HAProxy string         `json:"haproxy,omitzero"`
+	Offer   messages.Offer `json:"offer,omitzero"`
 	// Outdated means that the agent lacks a field that this daemon knows, so it cannot take all work.
 	Outdated bool `json:"outdated,omitzero"`
 	// Awaited means that the daemon has only just started, and the agent has yet to dial it.
@@ -36,8 +37,6 @@ func (a Agent) RunsProxies() bool { return a.Presence == messages.AgentLive && a
 type Roster struct {
 	mu     sync.RWMutex
 	agents map[string]Agent
-	// largestLimit is the largest that CountHosts has been given.
-	largestLimit int
 }
 
 // Set reports whether the change matters for placement.
@@ -49,7 +48,7 @@ func (r *Roster) Set(agent Agent) bool {
 	}
 	old := r.agents[agent.Host]
 	r.agents[agent.Host] = agent
-	return old.Presence != agent.Presence || old.Awaited != agent.Awaited || old.HAProxy != agent.HAProxy
+	return old.Presence != agent.Presence || old.Awaited != agent.Awaited || old.HAProxy != agent.HAProxy || old.Offer != agent.Offer
 }
 
 func (r *Roster) Delete(host string) {
@@ -65,28 +64,12 @@ func (r *Roster) Agents() []Agent {
 	return slices.SortedFunc(maps.Values(r.agents), func(a, b Agent) int { return cmp.Compare(a.Host, b.Host) })
 }
 
-// CountHosts counts, up to a limit, the hosts that may take a proxy now or are expected to in a moment.
-func (r *Roster) CountHosts(drained []string, limit int) int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.largestLimit = max(r.largestLimit, limit)
-	return r.count(drained, limit)
-}
-
-// HasSpareHosts reports whether there are more such hosts than any load balancer has asked for. The coming or
-// going of one host then changes nobody's count.
-func (r *Roster) HasSpareHosts(drained []string) bool {
+// Count counts, up to a limit, the agents that pass a test.
+func (r *Roster) Count(limit int, test func(Agent) bool) (count int) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.largestLimit == 0 || r.count(drained, r.largestLimit+1) > r.largestLimit
-}
-
-func (r *Roster) count(drained []string, limit int) (count int) {
-	for host, agent := range r.agents {
-		if count == limit {
-			break
-		}
-		if _, isDrained := slices.BinarySearch(drained, host); !isDrained && (agent.RunsProxies() || agent.Awaited) {
+	for _, agent := range r.agents {
+		if count < limit && test(agent) {
 			count++
 		}
 	}

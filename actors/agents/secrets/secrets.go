@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"ovnlb/actors/supervisor"
@@ -40,10 +41,18 @@ type (
 		Users   map[messages.SecretID]messages.Object
 		ReplyTo *supervisor.Ref
 	}
+	// Recall goes to the links when Octavia does not hand a secret over, since a proxy may still have it.
+	Recall struct {
+		LoadBalancerID string
+		SecretID       messages.SecretID
+	}
+	// Recalled is an agent's answer. A secret's id is its digest, so an agent cannot slip in another.
+	Recalled []messages.Secret
 )
 
 type keeper struct {
 	octavia Octavia
+	recall  func(Recall)
 	self    *supervisor.Ref
 	held    map[messages.SecretID]heldSecret
 	wanted  map[messages.SecretID]*want
@@ -82,8 +91,8 @@ type fetch struct {
 type review struct{}
 
 // Producer keeps the state across a crash, since fetches are still under way.
-func Producer(octavia Octavia) supervisor.Producer {
-	k := &keeper{octavia: octavia, held: map[messages.SecretID]heldSecret{}, wanted: map[messages.SecretID]*want{}}
+func Producer(octavia Octavia, recall func(Recall)) supervisor.Producer {
+	k := &keeper{octavia: octavia, recall: recall, held: map[messages.SecretID]heldSecret{}, wanted: map[messages.SecretID]*want{}}
 	return func(self *supervisor.Ref) supervisor.Actor {
 		k.self = self
 		return k
@@ -94,6 +103,8 @@ func (k *keeper) Receive(message any) {
 	switch message := message.(type) {
 	case Offer:
 		k.hold(message)
+	case Recalled:
+		k.hold(slices.DeleteFunc(message, func(secret messages.Secret) bool { return k.wanted[secret.ID()] == nil }))
 	case Want:
 		k.ask(message)
 	case supervisor.TaskEnded[*fetch]:
@@ -190,4 +201,7 @@ func (k *keeper) fetched(f *fetch) {
 	w.err = fmt.Errorf("a proxy lacks a certificate of %s, which may have been deleted: %w", f.user.ID, f.err)
 	w.fetching, w.delay = false, backoff.Next(w.delay, firstRetry, longestRetry)
 	w.next = time.Now().Add(w.delay)
+	for asker := range w.askers {
+		k.recall(Recall{messages.LoadBalancerOfProxy(asker.proxyID), f.id})
+	}
 }

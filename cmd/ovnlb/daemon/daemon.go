@@ -23,6 +23,7 @@ import (
 	"ovnlb/octavia/config"
 	"ovnlb/octavia/driver"
 	"ovnlb/ovn"
+	"ovnlb/ovn/lb/proxies"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -82,6 +83,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 		SettleTime: cfg.SettleTime, MaxPendingRequests: cfg.MaxPendingRequests,
 		AnyNetwork: cfg.AnyNetwork, Agents: agents.Config{
 			Listen: cfg.HostAgents.Listen, TLSFile: cfg.HostAgents.TLSFile, LostAfter: cfg.HostAgents.LostAfter, Timeouts: cfg.Timeouts,
+			Budget: proxies.Cost{Proxies: cfg.HostAgents.ProjectProxies, Ports: cfg.HostAgents.ProjectPorts}, StateDir: stateDir,
 		},
 	}, services, backlog, log, registry)
 

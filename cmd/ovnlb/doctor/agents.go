@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"ovnlb/actors/agents"
-	"ovnlb/actors/agents/placer"
 	"ovnlb/actors/inspect"
 	"ovnlb/channel"
 	"ovnlb/messages"
 	"ovnlb/octavia/config"
+	"ovnlb/ovn/lb/proxies"
 )
 
 const agentsSubject = "host agents"
@@ -52,6 +52,9 @@ func judgeAgents(state agents.State) (findings []Finding) {
 	}
 	var live []string
 	for _, agent := range state.Agents {
+		if agent.Revoked {
+			continue
+		}
 		if agent.Presence != messages.AgentLive {
 			remedy := "start ovnlb-host-agent there, with this daemon in --daemon"
 			if state.LastRefusal != "" {
@@ -61,6 +64,10 @@ func judgeAgents(state agents.State) (findings []Finding) {
 			continue
 		}
 		live = append(live, agent.Host)
+		if agent.HAProxy != "" && agent.Offer.Unbounded != "" {
+			findings = append(findings, broken(agentsSubject, fmt.Errorf("nothing bounds the proxies on %s: %s", agent.Host, agent.Offer.Unbounded),
+				"let the agent write to /sys/fs/cgroup, with the controllers cpu, memory and pids, and restart it"))
+		}
 		if agent.Outdated {
 			warn("upgrade it", "the agent on %s is older than this daemon, and cannot take all work", agent.Host)
 		}
@@ -71,7 +78,7 @@ func judgeAgents(state agents.State) (findings []Finding) {
 	for _, problem := range state.Problems {
 		warn("remove that cause, and the daemon tries again", "%s", problem)
 	}
-	if len(live) < placer.ProbersPerSubnet {
+	if len(live) < proxies.ProbersPerSubnet {
 		warn("run `ovnlb host-agent` on two or more hosts; `ovnlb agents` shows the last connection that was refused",
 			"only %d connected, so HTTP monitors may go unchecked", len(live))
 	}
@@ -80,7 +87,7 @@ func judgeAgents(state agents.State) (findings []Finding) {
 			state.Unprobed, state.Members)
 	}
 	if state.Short > 0 {
-		warn("see `ovnlb agents`", "%d load balancers have fewer than two proxies that serve, and %d of them have none",
+		warn("see `ovnlb agents`", "%d load balancers have too few proxies that serve, and %d of them have none",
 			state.Short, state.Unserved)
 	}
 	if len(findings) > 0 {

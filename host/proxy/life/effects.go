@@ -57,7 +57,10 @@ type (
 		Commands []haproxy.Command
 	}
 	// Start installs a configuration and runs HAProxy. It does not wait for a worker.
-	Start struct{ Files Files }
+	Start struct {
+		Files Files
+		Size  messages.Size
+	}
 	// Reload installs a configuration and signals the master. Its result is Signalled.
 	Reload struct {
 		Files Files
@@ -123,6 +126,8 @@ type (
 		Target  Target
 		Timeout time.Duration
 	}
+	// Measure reads what the proxy's cgroup has used.
+	Measure struct{}
 	// AcquireSlot joins the line of the host's proxies that want to start or reload, which takes a processor each.
 	AcquireSlot struct{}
 	// SetTimer replaces the timer.
@@ -204,6 +209,7 @@ func (Remove) isEffect()            {}
 func (Wire) isEffect()              {}
 func (MakePlan) isEffect()          {}
 func (SaveTraffic) isEffect()       {}
+func (Measure) isEffect()           {}
 func (Ping) isEffect()              {}
 func (ProbeReachability) isEffect() {}
 func (MeasureLatency) isEffect()    {}

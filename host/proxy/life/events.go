@@ -3,6 +3,7 @@ package life
 import (
 	"time"
 
+	"ovnlb/host/cgroup"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 	"ovnlb/host/jail"
@@ -53,6 +54,8 @@ type (
 	}
 	// TrafficSaved answers SaveTraffic.
 	TrafficSaved struct{ Err error }
+	// Measured answers Measure.
+	Measured struct{ Usage cgroup.Usage }
 	// Pinged answers Ping.
 	Pinged struct {
 		Probe    int
@@ -129,6 +132,7 @@ func (Finished) isEvent()           {}
 func (Wired) isEvent()              {}
 func (Planned) isEvent()            {}
 func (TrafficSaved) isEvent()       {}
+func (Measured) isEvent()           {}
 func (Pinged) isEvent()             {}
 func (ReachabilityProbed) isEvent() {}
 func (LatencyMeasured) isEvent()    {}

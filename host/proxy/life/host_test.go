@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"ovnlb/host/cgroup"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 	"ovnlb/host/jail"
@@ -40,6 +41,9 @@ type host struct {
 	loads   outcome
 	forgets bool
 	memory  int
+	// busy is the share of a processor that HAProxy has used all along.
+	busy    float64
+	usage   cgroup.Usage
 	servers map[haproxy.ServerKey]master.Server
 }
 
@@ -137,6 +141,8 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 			Check: func(haproxy.Config) error { return nil },
 		})
 		return Planned{Plan: plan, Err: err}, took
+	case Measure:
+		return Measured{h.usage}, took
 	case AcquireSlot:
 		return Granted{}, took
 	case Wire:

@@ -103,7 +103,7 @@ func (m *Machine) beginLoad() {
 	files := m.filesOf(plan, config)
 	if p := m.process; p == nil {
 		l.startedAt = m.now
-		m.await(Start{Files: files})
+		m.await(Start{Files: files, Size: plan.Proxy.Size})
 	} else {
 		m.await(Reload{
 			Files: files, Hold: !p.draining && !p.held[p.workers.Current], NewAddresses: m.newAddresses(plan),
@@ -240,6 +240,8 @@ func (m *Machine) loadPolled(result LoadPolled, err error) {
 			m.log("started HAProxy")
 		}
 	case l.watch.Stalled():
+		// A master that has not even begun has lost its program, as when its container's image has been deleted.
+		p.doomed = p.doomed || err == nil && result.Workers.Reloads == l.before.Reloads && len(m.atLimit()) == 0
 		m.loadFailed(errors.New("no new worker has answered"))
 	}
 }

@@ -29,8 +29,6 @@ const (
 type Config struct {
 	ProxyID, Host string
 	Limits        haproxy.Limits
-	// Memory is the bytes that a proxy's processes may have together.
-	Memory int
 	// Problem says why the host cannot run proxies, or is nil.
 	Problem error
 }
@@ -80,6 +78,7 @@ type proxy struct {
 	reachability reachability
 	traffic      traffic
 	reporting    reporting
+	strain       strain
 	// crowded is by listener.
 	crowded map[string]crowding
 	removal removal
@@ -119,6 +118,8 @@ func (m *Machine) take(event Event) {
 		m.planned(e)
 	case TrafficSaved:
 		m.trafficSaved(e)
+	case Measured:
+		m.measured(e.Usage)
 	case Pinged:
 		m.pinged(e)
 	case ReachabilityProbed:
@@ -183,6 +184,7 @@ func (m *Machine) advance() {
 	default:
 		m.inTurn(m.advanceKill, m.advanceVerification, m.advanceFiles, m.advanceLoad, m.advanceMembers,
 			m.advanceTuning, m.continuePoll, m.advanceWiring, m.advanceRetirement, m.advanceChange, m.releaseUnusedSlot, m.beginPoll)
+		m.advanceMeasuring()
 		m.advancePings()
 		m.advanceReachability()
 		m.advanceTraffic()

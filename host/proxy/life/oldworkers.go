@@ -30,12 +30,10 @@ func (m *Machine) boundOldWorkers(memory int) {
 	switch old := m.process.workers.Old; {
 	case len(old) > haproxy.MaxOldWorkers:
 		m.endOldestWorker("HAProxy can keep no more of them")
-	case len(old) > 0 && memory > m.memory()/8*7:
+	case len(old) > 0 && memory > m.limits().MemoryMiB<<20/8*7:
 		m.endOldestWorker("the proxy is running out of memory")
 	}
 }
-
-func (m *Machine) memory() int { return m.config.Memory }
 
 func (m *Machine) endOldestWorker(reason string) {
 	old := m.process.workers.Old

@@ -7,7 +7,6 @@ import (
 
 	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
-	"ovnlb/messages"
 )
 
 // process is what is known about a running HAProxy.
@@ -96,7 +95,7 @@ func (m *Machine) killed(err error) {
 func (m *Machine) advanceRetirement() {
 	switch p := m.process; {
 	case !m.record.Wanted.Retiring || p == nil || p.doomed || m.loading.current != nil:
-	case m.due(m.record.RetiringSince.Add(messages.RetireGrace)):
+	case m.due(m.record.RetiringSince.Add(m.record.Wanted.Grace())):
 		m.log("cut off the connections that outlasted the grace period")
 		p.doomed = true
 		m.advanceKill()

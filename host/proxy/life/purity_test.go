@@ -21,6 +21,7 @@ var allowed = map[string]string{
 	"reflect":                   "DeepEqual",
 	"time":                      "Time|Duration|Nanosecond|Millisecond|Second|Minute|Hour",
 	"ovnlb/host/haproxy/master": "ErrBusy|Info|Listener|Number|Patience|Processes|Server|Stats",
+	"ovnlb/host/cgroup":         "Usage",
 	"ovnlb/host/jail":           "Activity",
 	"ovnlb/host/namespace":      "AnnouncementDue|WarmUp",
 	"ovnlb/host/probe":          "Outcome|Tally",

@@ -35,7 +35,12 @@ func (m *Machine) report() {
 	state := messages.ProxyState{
 		ID: m.config.ProxyID, Up: obstacle == "", Settled: m.settled(), Finished: m.retired(),
 		Wanted: m.planning.lacking, Peers: m.answeringPeers(), Problem: obstacle,
-		Witnesses: m.reachability.answered, Full: m.fullListeners(),
+		Witnesses: m.reachability.answered, Full: m.fullListeners(), AtLimit: m.atLimit(),
+	}
+	if m.record.Wanted.Retiring {
+		for worker := range m.traffic.ledger.Seen {
+			state.Open += m.traffic.ledger.active(worker)
+		}
 	}
 	if serving := m.record.Serving; serving != nil {
 		state.Revision, state.Rejected = serving.Proxy.Revision, serving.Rejected
@@ -114,7 +119,7 @@ func (m *Machine) obstacle() string {
 		return "HAProxy is not running"
 	case p.draining:
 		return "HAProxy is finishing its connections"
-	case !p.answering:
+	case !p.answering && (len(m.atLimit()) == 0 || p.silence.seen.Stopped):
 		return "HAProxy does not answer"
 	case gateways == messages.ProbePending:
 		return "the front subnet's gateway has not answered yet"

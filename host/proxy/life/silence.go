@@ -14,8 +14,6 @@ const (
 	frozenLimit = 5 * time.Second
 	// blockedLimit takes the place of frozenLimit while it waits in the kernel, as for a slow disk.
 	blockedLimit = time.Minute
-	// loopLimit is how much processor time it may use without answering. It is then in an endless loop.
-	loopLimit = 2 * time.Minute
 	// A process that runs for less than one part in idleShare of the time is only serving its timers.
 	idleShare = 100
 
@@ -31,10 +29,9 @@ type silence struct {
 	process, polls int
 	// idleSince is when it was last seen to work, or else when it fell silent.
 	idleSince time.Time
-	// seen is how it was at seenAt, and spent is the processor time that it has used in this silence.
+	// seen is how it was at seenAt.
 	seen   jail.Activity
 	seenAt time.Time
-	spent  time.Duration
 }
 
 // add takes in one more question that has had no answer, and how the process is now.
@@ -47,7 +44,7 @@ func (s silence) add(asked, now time.Time, activity jail.Activity) silence {
 	if activity.Runnable && !activity.Stopped || ran > now.Sub(s.seenAt)/idleShare {
 		idleSince = now
 	}
-	return silence{s.process, s.polls + 1, idleSince, activity, now, s.spent + ran}
+	return silence{s.process, s.polls + 1, idleSince, activity, now}
 }
 
 func (s silence) idleFor(limit time.Duration) bool {
@@ -57,7 +54,8 @@ func (s silence) idleFor(limit time.Duration) bool {
 	return s.polls >= frozenPolls && s.seenAt.Sub(s.idleSince) >= limit
 }
 
-func (s silence) frozen() bool { return s.idleFor(frozenLimit) || s.spent >= loopLimit }
+// frozen leaves a worker in an endless loop to HAProxy's own watchdog, which can tell it from one that is busy.
+func (s silence) frozen() bool { return s.idleFor(frozenLimit) }
 
 // LoadWatch follows an HAProxy that reads a configuration, whether to check it or to serve it.
 type LoadWatch struct {

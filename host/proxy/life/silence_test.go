@@ -37,7 +37,7 @@ func TestOnlyAProcessThatWillNotGoOnIsGivenUp(t *testing.T) {
 		"stuck in the kernel":       {jail.Activity{Blocked: true}, minute, minute},
 		"never given a processor":   {jail.Activity{Runnable: true}, never, 10 * minute},
 		"working between the polls": {jail.Activity{Ran: 50 * time.Millisecond}, never, 10 * minute},
-		"in an endless loop":        {jail.Activity{Runnable: true, Ran: 2 * second}, 122 * second, 10 * minute},
+		"busy":                      {jail.Activity{Runnable: true, Ran: 2 * second}, never, 10 * minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, c.serving, givenUpAfter(c.activity, func(s silence, _ time.Time) bool { return s.frozen() }))

@@ -49,9 +49,11 @@ type arrival struct {
 	event Event
 }
 
+var limits = haproxy.Limits{Connections: 100, MostConnections: 100, MemoryMiB: 800, CPUs: 1}
+
 // transcribe compares the story with the file in testdata that has the test's name.
 func transcribe(t *testing.T) *story {
-	s := &story{t: t, host: newHost(), config: Config{ProxyID: "proxy", Host: "host", Limits: haproxy.Limits{Connections: 100}, Memory: 800}, now: epoch, ordered: basicProxy()}
+	s := &story{t: t, host: newHost(), config: Config{ProxyID: "proxy", Host: "host", Limits: limits}, now: epoch, ordered: basicProxy()}
 	s.m = New(s.config)
 	t.Cleanup(func() {
 		file := filepath.Join("testdata", strings.TrimPrefix(t.Name(), "Test")+".txt")
@@ -200,6 +202,8 @@ func (s *story) carryOut(effect Effect) {
 		s.slots--
 	case Start, Reload:
 		require.Equal(s.t, 1, s.slots, "a load needs a slot")
+	case Measure:
+		s.usage.CPU = time.Duration(s.busy * float64(s.now.Sub(epoch)))
 	default:
 	}
 	if event, took := s.answer(reflect.TypeOf(effect).Name(), effect); event != nil {
@@ -215,7 +219,7 @@ func (s *story) schedule(event Event, after time.Duration) {
 func routine(effect Effect) bool {
 	switch effect.(type) {
 	case SetTimer, ListWorkers, ReadWorker, PollWorker, PollLoad, Tune, ProbeReachability, MeasureLatency, Ping, Announce, Enter,
-		AcquireSlot, ReleaseSlot, SyncFiles, VerifyFiles, Wire, SaveMembers:
+		AcquireSlot, ReleaseSlot, SyncFiles, VerifyFiles, Wire, SaveMembers, Measure:
 		return true
 	default:
 		return false

@@ -87,7 +87,7 @@ func TestOldWorkers(t *testing.T) {
 	assert.Equal(t, []KillWorker{{oldest}}, emitted[KillWorker](s))
 
 	s.say("So it is when memory runs out.")
-	s.memory = s.config.Memory - 1
+	s.memory = limits.MemoryMiB<<20 - 1
 	s.wait(time.Second)
 	s.memory = 0
 	s.wait(5 * time.Second)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from octavia_lib.api.drivers import exceptions, provider_base
+from octavia_lib.api.drivers import provider_base
 from octavia_lib.api.drivers.data_models import (
     HealthMonitor,
     L7Policy,
@@ -16,7 +16,7 @@ from octavia_lib.api.drivers.data_models import (
 )
 from oslo_config import cfg
 
-from . import client, settings, sync, transaction
+from . import client, profiles, settings, sync, transaction
 
 
 class OvnProviderDriver(provider_base.ProviderDriver):
@@ -135,15 +135,13 @@ class OvnlbProviderDriver(OvnProviderDriver):
         self._call("l7rule_delete", l7rule)
 
     def get_supported_flavor_metadata(self) -> dict[str, str]:
-        return {"proxy_tcp": "If false, OVN serves TCP and HTTPS, and members see the clients."}
+        return profiles.describe(profiles.FLAVOR)
 
     def validate_flavor(self, flavor_metadata: dict[str, Any]) -> None:
-        for key, value in flavor_metadata.items():
-            if key != "proxy_tcp" or not isinstance(value, bool):
-                message = (
-                    f"The provider ovnlb does not support {key!r:.80} = {value!r:.80} in a flavor. "
-                    "Its only key is proxy_tcp, which is true or false."
-                )
-                raise exceptions.UnsupportedOptionError(
-                    user_fault_string=message, operator_fault_string=message
-                )
+        profiles.validate("flavor", profiles.FLAVOR, flavor_metadata)
+
+    def get_supported_availability_zone_metadata(self) -> dict[str, str]:
+        return profiles.describe(profiles.ZONE)
+
+    def validate_availability_zone(self, availability_zone_metadata: dict[str, Any]) -> None:
+        profiles.validate("availability zone", profiles.ZONE, availability_zone_metadata)

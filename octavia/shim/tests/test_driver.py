@@ -146,3 +146,29 @@ def test_a_call_waits_for_a_daemon_that_is_starting(conf, start_daemon, monkeypa
     OvnProviderDriver().pool_create(models.Pool())
     with started[0] as daemon:
         assert len(daemon.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "data, complaint",
+    [
+        ({"proxies": 3, "cpus": 0.5, "memory_mib": 64, "connections": 9, "hosts": "gold"}, None),
+        ({"cpus": 2, "proxy_tcp": False}, None),
+        ({"proxies": 2.0}, "proxies must be a whole number from 1 to 16"),
+        ({"proxies": True}, "proxies must be"),
+        ({"cpus": float("nan")}, "cpus must be"),
+        ({"hosts": "a b"}, "hosts must be"),
+        ({"compute_flavor": "1"}, "no flavor key 'compute_flavor'"),
+        ({"zones": ["a", "b"]}, None),
+        ({"zones": "a"}, "zones must be a list"),
+        ({"zones": ["a:b"]}, "zones must be a list"),
+    ],
+)
+def test_profiles_are_validated(daemon, data, complaint):
+    driver = OvnlbProviderDriver()
+    validate = driver.validate_availability_zone if "zones" in data else driver.validate_flavor
+    if complaint is None:
+        assert validate(data) is None
+        return
+    with pytest.raises(exceptions.UnsupportedOptionError) as refusal:
+        validate(data)
+    assert complaint in refusal.value.user_fault_string

@@ -41,6 +41,7 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 		e.note(p.Unreachable, "the proxy on %s is cut off from the others: look at that host's tunnels", p.Host)
 		e.note(p.Missed && !p.Outdated, "the proxy on %s still serves an earlier configuration, because its agent is silent", p.Host)
 		e.note(len(p.Full) > 0, "the proxy on %s is at a listener's connection_limit, so new clients wait", p.Host)
+		e.note(len(p.AtLimit) > 0, "the proxy on %s is at its limit of %v, so clients wait: a larger flavor has more", p.Host, p.AtLimit)
 		e.note(p.Blocked, "the proxy on %s has missed a change to the policies or the filters, so it is blocked "+
 			"until its agent has made that change", p.Host)
 		e.note(p.Outdated && !p.Blocked, "the proxy on %s has missed a change, so it gets connections only while "+

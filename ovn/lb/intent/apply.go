@@ -146,6 +146,9 @@ func Merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Obj
 	stored := intent.LoadBalancer
 	intent.LoadBalancer = octavia
 	intent.Provider, intent.ProxyTCP = stored.Provider, stored.ProxyTCP || octavia.ProxyTCP // Octavia knows only the flavor.
+	if len(octavia.Zones) == 0 {
+		intent.Zones = stored.Zones
+	}
 	intent.LearnProvider(octavia.Provider)
 	intent.VIPs, intent.Listeners, intent.Pools = slices.Clone(octavia.VIPs), nil, nil
 	for i, vip := range intent.VIPs {

@@ -21,8 +21,6 @@ type Intent struct {
 	// Created is when ovnlb made the first row, in Unix seconds. It is zero for adopted rows.
 	Created int64
 
-	// Replicas overrides DefaultProxyCount unless it is zero. No request sets it, and the rows do not store it.
-	Replicas int
 	// Rebuild is when the user last asked for new proxies, in Unix milliseconds.
 	Rebuild int64
 	// Forbidden has the ids of the objects that go beyond the rights of the load balancer's project.

@@ -9,11 +9,11 @@ import (
 	"ovnlb/ovn/lb/observed"
 )
 
-// DefaultProxyCount is how many proxies a load balancer has unless its intent says otherwise.
+// DefaultProxyCount is how many proxies a load balancer has unless its flavor says otherwise.
 const DefaultProxyCount = 2
 
 // ProxyCount is how many proxies the load balancer should have, each on a host of its own.
-func (intent Intent) ProxyCount() int { return cmp.Or(intent.Replicas, DefaultProxyCount) }
+func (intent Intent) ProxyCount() int { return cmp.Or(intent.Size.Proxies, DefaultProxyCount) }
 
 // Front is a subnet in which the proxies take the clients of one address family.
 type Front struct {
@@ -36,6 +36,8 @@ type Proxy struct {
 	Awaiting []string `json:"awaiting,omitempty"`
 	// Full lists the listeners that are at their connection limit.
 	Full []string `json:"full,omitempty"`
+	// AtLimit lists what it has all of that it may.
+	AtLimit []messages.Limit `json:"at_limit,omitempty"`
 	// Protection is that of the last revision in which it was up to date.
 	Protection Protection `json:"protection,omitzero"`
 

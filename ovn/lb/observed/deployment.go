@@ -20,8 +20,8 @@ type Placed struct {
 	Ports []FrontPort
 	// State is nil while its agent is silent, or has nothing to say yet.
 	State *messages.ProxyState
-	// Drained means that the operator wants its host empty.
-	Drained bool
+	// Leaving means that it is to move: the operator has said so, or its host cannot serve the load balancer.
+	Leaving bool
 	// Lost means that it has been in trouble for so long that another is to take its place.
 	Lost bool
 }

@@ -19,6 +19,8 @@ type ProxyDemand struct {
 	Rowless bool
 	// Count is how many proxies the load balancer should have while it needs any.
 	Count int
+	Size  messages.Size
+	Zones []string
 
 	// The rest is empty unless the demand is known, and some listener is proxied.
 	Digest  string
@@ -48,7 +50,7 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 	intent := decoded.Intent
 	demand := ProxyDemand{
 		Known: decoded.Origin == stored.Stamped && !decoded.HasUnknownSettings(), Rowless: decoded.Origin == stored.Absent,
-		Count: intent.ProxyCount(),
+		Count: intent.ProxyCount(), Size: intent.Size, Zones: intent.Zones,
 	}
 	if !demand.Known || !intent.NeedsProxies() {
 		return demand

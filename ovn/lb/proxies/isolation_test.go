@@ -81,7 +81,7 @@ func TestAnIsolatedProxyStaysOutThroughSilenceAndServesWhenItIsTheLast(t *testin
 func TestASuccessorGetsNoClientsUntilItReachesTheMembers(t *testing.T) {
 	r := monitoredOverHTTP()
 	proxiesSay(r, "m1", reaches, reaches)
-	r.Deployed.Proxies[0].Drained = true
+	r.Deployed.Proxies[0].Leaving = true
 	r.Place("z", 12)
 
 	for _, state := range []messages.ProbeState{"", checking, misses} {
@@ -95,7 +95,7 @@ func TestASuccessorGetsNoClientsUntilItReachesTheMembers(t *testing.T) {
 func TestAPoolThatNoProxyReachesHoldsUpNoSuccessor(t *testing.T) {
 	r := monitoredOverHTTP()
 	proxiesSay(r, "m1", misses, misses)
-	r.Deployed.Proxies[0].Drained = true
+	r.Deployed.Proxies[0].Leaving = true
 	r.Place("z", 12)
 	r.Wake()
 	assert.True(t, r.Stored().Intent.Registered[0].Retiring)

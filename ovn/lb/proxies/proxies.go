@@ -26,6 +26,7 @@ const (
 	Outdated    Condition = "outdated"
 	Isolated    Condition = "isolated"
 	Incomplete  Condition = "incomplete"
+	AtLimit     Condition = "at limit"
 	Retiring    Condition = "retiring"
 )
 
@@ -40,6 +41,8 @@ func ConditionOf(p intent.Proxy, health map[string]messages.Operating) Condition
 	switch {
 	case p.Retiring:
 		return Retiring
+	case len(p.AtLimit) > 0 && !p.Down:
+		return AtLimit
 	case p.Down, seen[messages.Down] && !seen[messages.Online]:
 		return Stopped
 	case p.Unreachable:
@@ -120,6 +123,7 @@ func hear(p *intent.Proxy, placed observed.Placed) {
 	if state == nil || p.Retiring {
 		return
 	}
+	p.AtLimit = state.AtLimit
 	if p.Down, p.Missed, p.Outdated, p.Full = !state.Up, false, false, sets.Sorted(state.Full); p.Down {
 		return
 	}
@@ -193,7 +197,7 @@ func reachesOtherHosts(p intent.Proxy, state *messages.ProxyState, wanted intent
 
 // retire takes a proxy out of service only when enough others are known to serve all that it does.
 func retire(proxies []intent.Proxy, wanted intent.Intent, deployment observed.Deployment, facts observed.Facts) {
-	leaving := func(p intent.Proxy) bool { return p.Rebuild < wanted.Rebuild || deployment.Find(p.ID).Drained }
+	leaving := func(p intent.Proxy) bool { return p.Rebuild < wanted.Rebuild || deployment.Find(p.ID).Leaving }
 	for i := len(proxies) - 1; i >= 0; i-- { // Of a surplus, the newest goes.
 		old, successors := proxies[i], 0
 		for _, p := range proxies {

@@ -79,7 +79,7 @@ func TestAProxyRetiresOnlyForSuccessorsThatServeAllThatItDoes(t *testing.T) {
 		"fit":                 func(*Rig, *observed.Placed) {},
 	} {
 		r := OverHTTP()
-		r.Deployed.Proxies[0].Drained = true
+		r.Deployed.Proxies[0].Leaving = true
 		spoil(r, r.Place("z", 12))
 		r.Wake()
 		assert.Equal(t, name == "fit", r.Stored().Intent.Registered[0].Retiring, name)
@@ -89,9 +89,9 @@ func TestAProxyRetiresOnlyForSuccessorsThatServeAllThatItDoes(t *testing.T) {
 
 func TestARetiredProxyKeepsItsConnectionsAndNeverReturns(t *testing.T) {
 	r := OverHTTP()
-	r.Deployed.Hosts, r.Deployed.Proxies[0].Drained = 1, true
+	r.Deployed.Hosts, r.Deployed.Proxies[0].Leaving = 1, true
 	r.Wake()
-	r.Deployed.Hosts, r.Deployed.Proxies[0].Drained = 2, false
+	r.Deployed.Hosts, r.Deployed.Proxies[0].Leaving = 2, false
 	r.Wake()
 
 	assert.Equal(t, viaY, proxyBackends(r))
@@ -123,10 +123,10 @@ func TestTheCountAndTheHostsDecideHowManyProxiesStay(t *testing.T) {
 		"a drain cannot wait for more hosts":   {count: 3, hosts: 2, drained: true, want: viaY + "," + viaZ},
 	} {
 		r := OverHTTP()
-		r.Deployed.Hosts, r.Deployed.Proxies[0].Drained = c.hosts, c.drained
+		r.Deployed.Hosts, r.Deployed.Proxies[0].Leaving = c.hosts, c.drained
 		r.Place("z", 12)
 		wanted := r.Stored().Intent
-		wanted.Replicas = c.count
+		wanted.Size.Proxies = c.count
 		r.Converge(wanted)
 		assert.Equal(t, c.want, proxyBackends(r), name)
 	}
@@ -140,7 +140,7 @@ func TestAChangeWaitsForAsManyProxiesAsThereShouldBe(t *testing.T) {
 		r := OverHTTP()
 		r.Deployed.Hosts = c.hosts
 		decoded := r.Stored()
-		decoded.Intent.Replicas = c.count
+		decoded.Intent.Size.Proxies = c.count
 		rollout := proxies.Rollout{Stored: decoded, Deployment: r.Deployed, Patience: time.Minute}
 		done, _ := rollout.Conclude(intent.Outcome{{Kind: messages.KindListener, ID: "l"}: messages.Active})
 		assert.Equal(t, c.done, done, c)

@@ -120,7 +120,7 @@ func failsSomeClients(all []intent.Proxy, listener messages.Listener, health map
 		inUse = slices.DeleteFunc(inUse, suspect)
 	}
 	return slices.ContainsFunc(inUse, func(p intent.Proxy) bool {
-		return p.Unreachable || p.Outdated || p.Missed || slices.Contains(p.Full, listener.ID)
+		return p.Unreachable || p.Outdated || p.Missed || len(p.AtLimit) > 0 || slices.Contains(p.Full, listener.ID)
 	})
 }
 

@@ -13,6 +13,8 @@ const keySettings = "ovnlb:settings"
 type storedSettings struct {
 	ProxyTCP  bool                             `json:"proxy_tcp,omitzero"`
 	Rebuild   int64                            `json:"rebuild,omitzero"`
+	Size      messages.Size                    `json:"size,omitzero"`
+	Zones     []string                         `json:"zones,omitempty"`
 	Listeners map[string]storedListener        `json:"listeners,omitempty"`
 	Pools     map[string]messages.PoolSettings `json:"pools,omitempty"`
 }
@@ -30,7 +32,7 @@ func (e encoder) storeSettings(keys map[string]string) {
 	if intent.Provider != messages.ProviderOVNLB {
 		return
 	}
-	own := storedSettings{intent.ProxyTCP, intent.Rebuild, map[string]storedListener{}, map[string]messages.PoolSettings{}}
+	own := storedSettings{intent.ProxyTCP, intent.Rebuild, intent.Size, intent.Zones, map[string]storedListener{}, map[string]messages.PoolSettings{}}
 	for _, listener := range listeners {
 		own.Listeners[listener.ID] = storedListener{listener.Settings, listener.Policies}
 	}
@@ -51,7 +53,7 @@ func (d *decoder) readSettings(text string, listeners []messages.Listener, pools
 	if err != nil {
 		d.complain(keySettings, fmt.Errorf("not a JSON object of settings: %w", err))
 	}
-	d.Intent.ProxyTCP, d.Intent.Rebuild = own.ProxyTCP, own.Rebuild
+	d.Intent.ProxyTCP, d.Intent.Rebuild, d.Intent.Size, d.Intent.Zones = own.ProxyTCP, own.Rebuild, own.Size, own.Zones
 	for i, listener := range listeners {
 		stored, has := own.Listeners[listener.ID]
 		if listeners[i].Settings, listeners[i].Policies = stored.ListenerSettings, stored.Policies; !has {

@@ -69,3 +69,13 @@ def flavor(**data):
 def direct():
     """The fields of a load balancer of the provider ovnlb whose members see the clients."""
     return {"provider": "ovnlb", "flavor_id": flavor(proxy_tcp=False)}
+
+
+def zone(*zones):
+    """Make one of Octavia's availability zones out of those of the chassis, and return its name."""
+    name, text = uuid.uuid4().hex, json.dumps({"zones": zones})
+    fields = {"name": name, "provider_name": "ovnlb", "availability_zone_data": text}
+    body = {"availability_zone_profile": fields}
+    profile = octavia.request("POST", "availabilityzoneprofiles", body)
+    fields = {"name": name, "availability_zone_profile_id": profile["id"]}
+    return octavia.request("POST", "availabilityzones", {"availability_zone": fields})["name"]

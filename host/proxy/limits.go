@@ -1,0 +1,71 @@
+package proxy
+
+import (
+	"cmp"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ovnlb/host/cgroup"
+	"ovnlb/host/haproxy"
+	"ovnlb/host/jail"
+	"ovnlb/messages"
+)
+
+// stackMiB is what each thread maps, and hardly uses.
+const stackMiB = 16
+
+func (h *Host) prepareLimits() {
+	var machine unix.Sysinfo_t
+	_ = unix.Sysinfo(&machine) // It fails only for a bad pointer.
+	room, usual := &h.config.Room, &h.config.Limits
+	room.MemoryMiB = cmp.Or(room.MemoryMiB, int(machine.Totalram*uint64(machine.Unit)>>21))
+	room.CPUs = cmp.Or(room.CPUs, float64(runtime.NumCPU()))
+	// On a small host, one proxy of the usual size could otherwise leave nothing for the rest.
+	usual.MemoryMiB, usual.CPUs = min(usual.MemoryMiB, room.MemoryMiB/2), min(float64(usual.Threads), room.CPUs)
+	if h.cgroup, h.unbounded = cgroup.ForHost(h.name, cgroup.Limits{CPUs: room.CPUs, MemoryMiB: room.MemoryMiB}); h.unbounded == nil {
+		h.cgroup.RemoveEmptyChildren(time.Minute)
+	}
+}
+
+// Offer is what the host has for proxies.
+func (h *Host) Offer() messages.Offer {
+	offer := messages.Offer{Resources: h.config.Room, Connections: h.config.MostConnections, Label: h.config.Label}
+	if h.unbounded != nil {
+		offer.Unbounded = h.unbounded.Error()
+	}
+	return offer
+}
+
+func tasksOf(limits haproxy.Limits) int { return (haproxy.MaxOldWorkers + 8) * limits.Threads }
+
+// jail stops each process short of the cgroup's memory. HAProxy copes with an allocation that fails, but the kernel
+// would kill it.
+func (h *Host) jail(uid uint32, directory string, size messages.Size) jail.Jail {
+	limits := h.config.For(size)
+	return jail.Jail{
+		UID: uid, Directory: directory, Prlimit: h.prlimit, Memory: (limits.MemoryMiB*3/4 + stackMiB*(limits.Threads-1)) << 20,
+		Descriptors: h.descriptors, Tasks: tasksOf(limits),
+	}
+}
+
+// confine puts a proxy's HAProxy into its cgroup, whether it has just been started or was picked up.
+func (h *Host) confine(id string, size messages.Size, process *jail.Process) error {
+	if h.unbounded != nil {
+		return nil
+	}
+	limits, group := h.config.For(size), h.cgroup.Child(id)
+	if err := group.Set(cgroup.Limits{CPUs: limits.CPUs, MemoryMiB: limits.MemoryMiB, Tasks: tasksOf(limits)}); err != nil {
+		return err
+	}
+	return process.MoveTo(group.Add)
+}
+
+// usage is zero on a host that bounds nothing.
+func (h *Host) usage(id string) (usage cgroup.Usage) {
+	if h.unbounded == nil {
+		usage = h.cgroup.Child(id).Usage()
+	}
+	return usage
+}
