@@ -45,6 +45,12 @@ func (s *System) HasRouter(balancer messages.LoadBalancer, subnets map[string]me
 	return has
 }
 
+// Held reports whether a load balancer's proxies hold its VIPs.
+func (s *System) Held(id string) (held bool) {
+	s.services.OVN.Read(func(view ovn.View) { held = view.Stored(id).Intent.Held() })
+	return held
+}
+
 // AddressesOf lists those at which a load balancer's listeners can be reached.
 func (s *System) AddressesOf(balancer messages.LoadBalancer) (addresses []netip.Addr) {
 	s.services.OVN.Read(func(view ovn.View) {

@@ -15,6 +15,7 @@ type MonitorType string
 const (
 	MonitorTCP      MonitorType = "TCP"
 	MonitorUDP      MonitorType = "UDP-CONNECT"
+	MonitorSCTP     MonitorType = "SCTP"
 	MonitorHTTP     MonitorType = "HTTP"
 	MonitorHTTPS    MonitorType = "HTTPS"
 	MonitorTLSHello MonitorType = "TLS-HELLO"
@@ -22,7 +23,7 @@ const (
 )
 
 // MonitorTypes lists those that a host agent can carry out.
-var MonitorTypes = []MonitorType{MonitorTCP, MonitorUDP, MonitorHTTP, MonitorHTTPS, MonitorTLSHello, MonitorPing}
+var MonitorTypes = []MonitorType{MonitorTCP, MonitorUDP, MonitorSCTP, MonitorHTTP, MonitorHTTPS, MonitorTLSHello, MonitorPing}
 
 // Check is what a monitor asks of each member. The zero value is OVN's own probe, which uses the
 // pool's protocol. The text fields hold what the user typed, and are empty for Octavia's defaults.

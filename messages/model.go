@@ -41,11 +41,14 @@ type LoadBalancer struct {
 	Disabled bool     `json:"disabled,omitzero"`
 	// ProjectID is known only for one that has come from Octavia, and not from the rows.
 	ProjectID string `json:"project_id,omitzero"`
-	// ProxyTCP means that proxies serve plain TCP too.
+	// ProxyTCP means that proxies serve plain TCP too, and ProxyUDP that they serve UDP and SCTP.
 	ProxyTCP bool `json:"proxy_tcp,omitzero"`
-	// DirectTCP means that the flavor forbids that. It is known only for one that has come from Octavia.
-	DirectTCP bool `json:"-"`
-	Size      Size `json:"size,omitzero"`
+	ProxyUDP bool `json:"proxy_udp,omitzero"`
+	// These mean that the flavor forbids that. They are known only for one that has come from Octavia.
+	DirectTCP   bool        `json:"-"`
+	DirectUDP   bool        `json:"-"`
+	VIPSettings VIPSettings `json:"vip_settings,omitzero"`
+	Size        Size        `json:"size,omitzero"`
 	// Zones are the chassis' availability zones that its proxies must be in, unless there are none. Octavia's copy
 	// has only ZoneName, which is that of Octavia's own zone.
 	Zones     []string   `json:"zones,omitempty"`
@@ -53,6 +56,14 @@ type LoadBalancer struct {
 	VIPs      []VIP      `json:"vips,omitempty"` // the main one first
 	Listeners []Listener `json:"listeners,omitempty"`
 	Pools     []Pool     `json:"pools,omitempty"`
+}
+
+// VIPSettings are what the tenant has asked of the VIP's port. No packet passes that, so the proxies' front ports get them.
+type VIPSettings struct {
+	GroupIDs    []string `json:"groups,omitempty"`
+	QoSPolicyID string   `json:"qos_policy,omitzero"`
+	// Unread means that an update may have changed the groups, which Octavia does not tell a driver.
+	Unread bool `json:"unread,omitzero"`
 }
 
 type VIP struct {

@@ -1,7 +1,9 @@
 package messages
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -18,6 +20,8 @@ type Subnet struct {
 type Route struct {
 	Destination netip.Prefix `json:"destination"`
 	NextHop     netip.Addr   `json:"next_hop,omitzero"`
+	// Gateway marks the route that stands for the subnet's gateway_ip.
+	Gateway bool `json:"gateway,omitzero"`
 }
 
 // Port is a Neutron port.
@@ -110,11 +114,66 @@ func VIPPortNames(loadBalancerID string, count int) (names []string) {
 	return names
 }
 
-// AgentPortRequest describes a port to be made for a host agent.
+// AgentPortRequest describes a port for a host agent. With an id it is one to be changed, and otherwise one to be made.
 type AgentPortRequest struct {
-	Name, Owner, Host            string
-	NetworkID, SubnetID, GroupID string
+	ID, Name, Owner, Host string
+	NetworkID, SubnetID   string
+	// GroupID is that of our own security group, which the port has besides the tenant's.
+	GroupID  string
+	Settings FrontSettings
 }
+
+// FrontSettings are what a proxy's front port has beyond its others.
+type FrontSettings struct {
+	VIPSettings
+	// Held has the VIPs that the port may use as its own.
+	Held []netip.Addr
+	// Closed means that the tenant's groups cannot be used, so that nobody is admitted.
+	Closed bool
+}
+
+const (
+	// MarkPrefix begins the device id of a port with such settings. The Northbound database shows the device id,
+	// and changes it together with the settings.
+	MarkPrefix = "ovnlb:"
+	ClosedMark = MarkPrefix + "closed"
+)
+
+// Mark is empty for no settings.
+func (s FrontSettings) Mark() string {
+	switch {
+	case s.Closed:
+		return ClosedMark
+	case len(s.GroupIDs)+len(s.QoSPolicyID)+len(s.Held) == 0:
+		return ""
+	}
+	return fmt.Sprintf("%s%.8x", MarkPrefix, sha256.Sum256(fmt.Append(nil, s.GroupIDs, s.QoSPolicyID, s.Held)))
+}
+
+// Group is one of the security groups that the agents' ports share, by its name. One for each load balancer would
+// soon reach the project's quota.
+type Group string
+
+const (
+	ProbersGroup Group = "ovnlb-probers"
+	ProxiesGroup Group = "ovnlb-proxies"
+	// FilteredGroup admits no clients. It takes the place of ProxiesGroup beside the tenant's own groups.
+	FilteredGroup Group = "ovnlb-filtered-proxies"
+)
+
+// Group returns the one that the port needs.
+func (r AgentPortRequest) Group() Group {
+	switch {
+	case r.Owner == ProberOwner:
+		return ProbersGroup
+	case len(r.Settings.GroupIDs) > 0 || r.Settings.Closed:
+		return FilteredGroup
+	}
+	return ProxiesGroup
+}
+
+// The proxies talk to each other on these two TCP ports, or on the next lower ones that no listener has.
+const HealthPort, PeerPort = 65534, 65533
 
 // ProbePortRequest asks for the port from which OVN probes a subnet.
 type ProbePortRequest struct {

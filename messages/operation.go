@@ -39,6 +39,7 @@ type Field string
 const (
 	FieldName         Field = "name"
 	FieldAdminState   Field = "admin_state_up"
+	FieldQoSPolicy    Field = "vip_qos_policy_id"
 	FieldDefaultPool  Field = "default_pool_id"
 	FieldAllowedCIDRs Field = "allowed_cidrs"
 	FieldAlgorithm    Field = "lb_algorithm"
@@ -94,7 +95,7 @@ const (
 
 // Fields lists them all.
 var Fields = []Field{
-	FieldName, FieldAdminState, FieldDefaultPool, FieldAllowedCIDRs, FieldAlgorithm, FieldPersistence,
+	FieldName, FieldAdminState, FieldQoSPolicy, FieldDefaultPool, FieldAllowedCIDRs, FieldAlgorithm, FieldPersistence,
 	FieldWeight, FieldBackup, FieldInterval, FieldTimeout, FieldRise, FieldFall,
 	FieldMonitorAddress, FieldMonitorPort, FieldMethod, FieldPath, FieldVersion, FieldDomain, FieldCodes,
 	FieldConnectionLimit, FieldClientData, FieldMemberConnect, FieldMemberData, FieldTCPInspect, FieldHeaders,

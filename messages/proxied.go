@@ -2,6 +2,7 @@ package messages
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 )
 
@@ -15,6 +16,9 @@ const (
 	ProxyV2         Application = "PROXYV2"
 	// ProxiedTCP stands for TCP and HTTPS in a load balancer that does not keep them in OVN.
 	ProxiedTCP Application = "TCP"
+	// ProxiedUDP stands for UDP and SCTP likewise. The kernel forwards those, and not HAProxy.
+	ProxiedUDP Application = "UDP"
+	Prometheus Application = "PROMETHEUS"
 )
 
 // ListenerSettings are those of a listener that only a proxy can carry out.
@@ -109,6 +113,8 @@ type PoolSettings struct {
 	Persistence Persistence `json:"persistence,omitzero"`
 	// Cookie is the name of the application's cookie.
 	Cookie string `json:"cookie,omitzero"`
+	// Granularity is a netmask. The clients of its family that agree under it count as one for persistence.
+	Granularity netip.Addr `json:"granularity,omitzero"`
 
 	// Encrypted means that the proxy speaks TLS to the members. It verifies them if there is a CA.
 	Encrypted   bool     `json:"encrypted,omitzero"`
@@ -181,13 +187,35 @@ func (p Pool) Proxied() bool { return p.Settings.Application != "" }
 
 // ProxiedByDefault returns the load balancer with all that its flavor leaves open given to the proxies.
 func (lb LoadBalancer) ProxiedByDefault() LoadBalancer {
-	lb.ProxyTCP = !lb.DirectTCP
+	lb.ProxyTCP, lb.ProxyUDP = !lb.DirectTCP, !lb.DirectUDP
 	return lb
 }
 
 // WouldProxy reports whether a pool would be proxied under this load balancer's flavor.
 func (lb LoadBalancer) WouldProxy(pool Pool) bool {
-	return pool.Proxied() || lb.ProxyTCP && pool.Protocol == TCP
+	return pool.Proxied() || lb.PlainApplication(pool.Protocol) != ""
+}
+
+// PlainApplication is what the flavor makes of a listener or a pool of that protocol. It is empty if OVN serves it.
+func (lb LoadBalancer) PlainApplication(protocol Protocol) Application {
+	switch {
+	case protocol == TCP && lb.ProxyTCP:
+		return ProxiedTCP
+	case protocol != TCP && lb.ProxyUDP:
+		return ProxiedUDP
+	}
+	return ""
+}
+
+// Forwarded reports whether a proxy's kernel serves the listener.
+func (l Listener) Forwarded() bool { return l.Settings.Application == ProxiedUDP }
+
+// Forwarded is the same for a pool.
+func (p Pool) Forwarded() bool { return p.Settings.Application == ProxiedUDP }
+
+// DirectListeners returns those whose traffic OVN sends straight to the members.
+func (lb LoadBalancer) DirectListeners() []Listener {
+	return slices.DeleteFunc(slices.Clone(lb.Listeners), func(l Listener) bool { return l.PoolID == "" || lb.Proxies(l) })
 }
 
 // Proxies reports whether one of the load balancer's listeners is served by its proxies.

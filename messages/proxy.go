@@ -3,13 +3,14 @@ package messages
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"time"
 )
 
 // RetireGrace is how long a retiring proxy's connections have in which to end, unless the operator gives them longer.
 const RetireGrace = time.Minute
 
-// Proxy is all that a host agent needs to run one HAProxy for one load balancer.
+// Proxy is all that a host agent needs to run one proxy for one load balancer.
 type Proxy struct {
 	// ID is a valid id that no other proxy has, on any host.
 	ID             string `json:"id"`
@@ -30,6 +31,8 @@ type Proxy struct {
 	DefaultTimeouts Timeouts `json:"default_timeouts,omitzero"`
 	// InService counts the load balancer's proxies that get new connections, and so may share its listeners' limits.
 	InService int `json:"in_service,omitzero"`
+	// Preferred means that it is to take the VIPs from a holder that is less fit.
+	Preferred bool `json:"preferred,omitzero"`
 	// StandIns are the forms that proxies have served in place of the policies which HAProxy refuses.
 	StandIns []Policy `json:"stand_ins,omitempty"`
 	// Secrets is filled in by the agent, with those that a daemon has last sent for the proxy.
@@ -49,6 +52,32 @@ type Proxy struct {
 func (p Proxy) Grace() time.Duration {
 	return cmp.Or(time.Duration(p.GraceSeconds)*time.Second, RetireGrace)
 }
+
+// Forwards reports whether the kernel has work in the proxy.
+func (p Proxy) Forwards() bool {
+	return slices.ContainsFunc(p.Listeners, Listener.Forwarded) || slices.ContainsFunc(p.Pools, Pool.Forwarded)
+}
+
+// WithoutForwarded returns the part that is HAProxy's.
+func (p Proxy) WithoutForwarded() Proxy {
+	p.Listeners = slices.DeleteFunc(slices.Clone(p.Listeners), Listener.Forwarded)
+	p.Pools = slices.DeleteFunc(slices.Clone(p.Pools), Pool.Forwarded)
+	return p
+}
+
+// NeedsHAProxy is false if the kernel does all the work.
+func (p Proxy) NeedsHAProxy() bool {
+	return !p.Forwards() || slices.ContainsFunc(p.Listeners, func(l Listener) bool { return !l.Forwarded() }) ||
+		slices.ContainsFunc(p.Pools, func(pool Pool) bool { return !pool.Forwarded() })
+}
+
+// Fronts returns the ports at which clients arrive.
+func (p Proxy) Fronts() []ProxyPort {
+	return slices.DeleteFunc(slices.Clone(p.Ports), func(port ProxyPort) bool { return !port.VIP.IsValid() })
+}
+
+// MayHold reports whether the proxies hold the VIPs themselves, one of them at a time.
+func (p Proxy) MayHold() bool { return len(p.Ports) > 0 && len(p.Ports[0].Held) > 0 }
 
 // Revision identifies what a proxy is asked to serve. The agent only hands it back.
 type Revision struct {
@@ -70,6 +99,19 @@ type ProxyPort struct {
 	VIP netip.Addr `json:"vip,omitzero"`
 	// Routes are the subnet's host_routes.
 	Routes []Route `json:"routes,omitempty"`
+	// Held has the VIPs of a front's family, each with the length of its subnet's prefix, if no router answers for them.
+	Held []netip.Prefix `json:"held,omitempty"`
+	// MTU is the network's. It is set only for a proxy that forwards, since a datagram cannot be sent in smaller segments.
+	MTU int `json:"mtu,omitzero"`
+}
+
+// Destinations lists the addresses that clients' packets have when they arrive at a front port.
+func (p ProxyPort) Destinations() []netip.Addr {
+	addresses := []netip.Addr{p.Address.Addr()}
+	for _, vip := range p.Held {
+		addresses = append(addresses, vip.Addr())
+	}
+	return addresses
 }
 
 // Peer is another proxy, with the address of its first front port.
@@ -106,6 +148,8 @@ type ProxyState struct {
 	Full []string `json:"full,omitempty"`
 	// AtLimit lists what it has all of that it may.
 	AtLimit []Limit `json:"at_limit,omitempty"`
+	// Holds means that it has the VIPs now.
+	Holds bool `json:"holds,omitzero"`
 	// Open counts the connections that a retiring proxy has yet to finish.
 	Open uint64 `json:"open,omitzero"`
 	// Problem says why the proxy is not up, or cannot take its revision.

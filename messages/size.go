@@ -45,6 +45,8 @@ type Offer struct {
 	Connections int `json:"connections"`
 	// Label, unless it is empty, keeps the host for the flavors that name it.
 	Label string `json:"label,omitzero"`
+	// Keepalived means that proxies there can hold a VIP.
+	Keepalived bool `json:"keepalived,omitzero"`
 	// Unbounded says why proxies there cannot be given limits, if that is so.
 	Unbounded string `json:"unbounded,omitzero"`
 }
@@ -55,4 +57,9 @@ type Limit string
 const (
 	LimitCPU    Limit = "cpu"
 	LimitMemory Limit = "memory"
+	// LimitPackets is the rate of those that the kernel forwards.
+	LimitPackets Limit = "packets"
 )
+
+// Limits lists them all.
+var Limits = []Limit{LimitCPU, LimitMemory, LimitPackets}

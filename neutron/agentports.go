@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/quotas"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/portsbinding"
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/portsecurity"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"ovnlb/messages"
@@ -31,19 +30,55 @@ func (c *Client) Project(ctx context.Context) (id string, err error) {
 	return id, err
 }
 
+// portFields is the body of a request. The library's own types cannot take a QoS policy away, or leave that field out.
+type portFields map[string]any
+
+func (f portFields) ToPortCreateMap() (map[string]any, error) { return map[string]any{"port": f}, nil }
+func (f portFields) ToPortUpdateMap() (map[string]any, error) { return f.ToPortCreateMap() }
+
+func settingsOf(port messages.AgentPortRequest) portFields {
+	s := port.Settings
+	fields := portFields{"device_id": cmp.Or(s.Mark(), port.Host), "security_groups": append([]string{port.GroupID}, s.GroupIDs...)}
+	pairs := []ports.AddressPair{}
+	for _, vip := range s.Held {
+		pairs = append(pairs, ports.AddressPair{IPAddress: vip.String()})
+	}
+	if fields["allowed_address_pairs"] = pairs; s.QoSPolicyID != "" {
+		fields["qos_policy_id"] = s.QoSPolicyID
+	}
+	return fields
+}
+
+// UpdateAgentPort gives a port other settings.
+func (c *Client) UpdateAgentPort(ctx context.Context, port messages.AgentPortRequest) error {
+	return unlessGone(c.call(ctx, "updating port "+port.Name, func(client *gophercloud.ServiceClient) error {
+		var present struct {
+			QoSPolicyID string `json:"qos_policy_id"`
+		}
+		if err := ports.Get(ctx, client, port.ID).ExtractInto(&present); err != nil {
+			return err
+		}
+		fields := settingsOf(port)
+		if present.QoSPolicyID != "" && port.Settings.QoSPolicyID == "" { // A Neutron without QoS refuses even a null.
+			fields["qos_policy_id"] = nil
+		}
+		return ports.Update(ctx, client, port.ID, fields).Err
+	}))
+}
+
 // CreateAgentPort makes a port in a subnet, bound to an agent's host.
 func (c *Client) CreateAgentPort(ctx context.Context, port messages.AgentPortRequest) error {
-	var options ports.CreateOptsBuilder = ports.CreateOpts{
-		Name: port.Name, NetworkID: port.NetworkID, DeviceOwner: port.Owner, DeviceID: port.Host, AdminStateUp: new(true),
-		FixedIPs: []map[string]string{{"subnet_id": port.SubnetID}}, SecurityGroups: &[]string{port.GroupID},
-	}
-	options = portsecurity.PortCreateOptsExt{CreateOptsBuilder: options, PortSecurityEnabled: new(true)}
+	fields := settingsOf(port)
+	maps.Copy(fields, portFields{
+		"name": port.Name, "network_id": port.NetworkID, "device_owner": port.Owner, "binding:host_id": port.Host,
+		"fixed_ips": []map[string]string{{"subnet_id": port.SubnetID}}, "admin_state_up": true, "port_security_enabled": true,
+	})
 	var made struct {
 		ID      string `json:"id"`
 		Binding string `json:"binding:vif_type"`
 	}
 	err := c.call(ctx, "creating port "+port.Name, func(client *gophercloud.ServiceClient) error {
-		return ports.Create(ctx, client, portsbinding.CreateOptsExt{CreateOptsBuilder: options, HostID: port.Host}).ExtractInto(&made)
+		return ports.Create(ctx, client, fields).ExtractInto(&made)
 	})
 	if err == nil && made.Binding == "binding_failed" {
 		return cmp.Or(c.DeletePort(ctx, made.ID), fmt.Errorf("Neutron cannot bind a port of subnet %s to %s: %w", port.SubnetID, port.Host, messages.ErrHostUnfit))

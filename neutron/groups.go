@@ -14,10 +14,6 @@ import (
 	"ovnlb/messages"
 )
 
-// These name the security groups of all prober ports and of all proxy ports. One group for each load
-// balancer would soon reach the project's quota.
-var groupNames = map[string]string{messages.ProberOwner: "ovnlb-probers", messages.ProxyOwner: "ovnlb-proxies"}
-
 // group is a security group. The library's own type cannot tell a stateless one from a Neutron that
 // lacks the field.
 type group struct {
@@ -30,22 +26,22 @@ type group struct {
 // stateless groups make OVN skip connection tracking, so a proxy's replies would not get the VIP's address back.
 func (g group) stateless() bool { return g.Stateful != nil && !*g.Stateful }
 
-// EnsureGroup returns the id of the security group for the ports of one device owner. It makes or mends the
+// EnsureGroup returns the id of the security group of that name. It makes or mends the
 // group as needed, because operators decide which rules a new group has, and whether it is stateful.
-func (c *Client) EnsureGroup(ctx context.Context, owner string) (id string, err error) {
-	found, err := c.groups(ctx, owner)
+func (c *Client) EnsureGroup(ctx context.Context, name messages.Group) (id string, err error) {
+	found, err := c.groups(ctx, name)
 	if err != nil {
 		return "", err
 	}
 	var kept group
 	if i := slices.IndexFunc(found, func(g group) bool { return !g.stateless() }); i >= 0 {
 		kept = found[i]
-	} else if kept, err = c.createGroup(ctx, groupNames[owner]); err != nil {
+	} else if kept, err = c.createGroup(ctx, string(name)); err != nil {
 		return "", err
 	}
-	for _, rule := range missingRules(owner, kept.Rules) {
+	for _, rule := range missingRules(name, kept.Rules) {
 		rule.SecGroupID = kept.ID
-		err := c.call(ctx, "adding a rule to security group "+groupNames[owner], func(client *gophercloud.ServiceClient) error {
+		err := c.call(ctx, "adding a rule to security group "+string(name), func(client *gophercloud.ServiceClient) error {
 			return rules.Create(ctx, client, rule).Err
 		})
 		if err != nil {
@@ -54,7 +50,7 @@ func (c *Client) EnsureGroup(ctx context.Context, owner string) (id string, err 
 	}
 	for _, other := range found {
 		if other.ID != kept.ID { // Neutron does not make a group stateful while ports have it.
-			err = cmp.Or(err, c.replaceGroup(ctx, owner, other.ID, kept.ID))
+			err = cmp.Or(err, c.replaceGroup(ctx, other.ID, kept.ID))
 		}
 	}
 	return kept.ID, err
@@ -73,16 +69,18 @@ func (c *Client) createGroup(ctx context.Context, name string) (made group, err 
 }
 
 // replaceGroup moves our ports from one group to another, and deletes the first.
-func (c *Client) replaceGroup(ctx context.Context, owner, oldID, newID string) error {
+func (c *Client) replaceGroup(ctx context.Context, oldID, newID string) error {
 	err := c.call(ctx, "moving ports out of security group "+oldID, func(client *gophercloud.ServiceClient) error {
-		pages, err := ports.List(client, ports.ListOpts{DeviceOwner: owner, SecurityGroups: []string{oldID}}).AllPages(ctx)
+		pages, err := ports.List(client, ports.ListOpts{SecurityGroups: []string{oldID}}).AllPages(ctx)
 		if err != nil {
 			return err
 		}
 		listed, err := ports.ExtractPorts(pages)
 		for _, port := range listed {
-			if err == nil && slices.Contains(port.SecurityGroups, oldID) {
-				err = ports.Update(ctx, client, port.ID, ports.UpdateOpts{SecurityGroups: &[]string{newID}}).Err
+			ours := port.DeviceOwner == messages.ProxyOwner || port.DeviceOwner == messages.ProberOwner
+			if i := slices.Index(port.SecurityGroups, oldID); err == nil && ours && i >= 0 {
+				port.SecurityGroups[i] = newID
+				err = ports.Update(ctx, client, port.ID, ports.UpdateOpts{SecurityGroups: &port.SecurityGroups}).Err
 			}
 		}
 		return err
@@ -93,9 +91,9 @@ func (c *Client) replaceGroup(ctx context.Context, owner, oldID, newID string) e
 	return c.deleteUnusedGroup(ctx, oldID)
 }
 
-// DeleteGroup removes the security group of one device owner. Neutron keeps it while any port has it.
-func (c *Client) DeleteGroup(ctx context.Context, owner string) error {
-	found, err := c.groups(ctx, owner)
+// DeleteGroup removes one. Neutron keeps it while any port has it.
+func (c *Client) DeleteGroup(ctx context.Context, name messages.Group) error {
+	found, err := c.groups(ctx, name)
 	for _, g := range found {
 		err = errors.Join(err, c.deleteUnusedGroup(ctx, g.ID))
 	}
@@ -113,13 +111,13 @@ func (c *Client) deleteUnusedGroup(ctx context.Context, id string) error {
 }
 
 // groups returns the lowest id first, so that two daemons which have each made one keep the same.
-func (c *Client) groups(ctx context.Context, owner string) (found []group, err error) {
+func (c *Client) groups(ctx context.Context, name messages.Group) (found []group, err error) {
 	projectID, err := c.Project(ctx)
 	if err != nil {
 		return nil, err
 	}
 	err = c.call(ctx, "listing security groups", func(client *gophercloud.ServiceClient) error {
-		pages, err := groups.List(client, groups.ListOpts{Name: groupNames[owner], ProjectID: projectID}).AllPages(ctx)
+		pages, err := groups.List(client, groups.ListOpts{Name: string(name), ProjectID: projectID}).AllPages(ctx)
 		if err != nil {
 			return err
 		}

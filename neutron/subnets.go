@@ -64,10 +64,10 @@ const routeBatch = 100
 type byID []string
 
 func (ids byID) ToSubnetListQuery() (string, error) {
-	return "?" + url.Values{"id": ids, "fields": {"id", "cidr", "host_routes"}}.Encode(), nil
+	return "?" + url.Values{"id": ids, "fields": {"id", "cidr", "host_routes", "gateway_ip"}}.Encode(), nil
 }
 
-// HostRoutes returns those of each subnet that Neutron shows. They can change, so they are not cached.
+// HostRoutes returns those of each subnet that Neutron shows, and last the one to its gateway. They can change, so they are not cached.
 func (c *Client) HostRoutes(ctx context.Context, subnetIDs []string) (map[string][]messages.Route, error) {
 	found := map[string][]messages.Route{}
 	for batch := range slices.Chunk(subnetIDs, routeBatch) {
@@ -105,6 +105,9 @@ func usableRoutes(shown subnets.Subnet) (routes []messages.Route) {
 	slices.SortFunc(routes, func(a, b messages.Route) int {
 		return cmp.Or(a.Destination.Compare(b.Destination), a.NextHop.Compare(b.NextHop))
 	})
+	if gateway, err := netip.ParseAddr(shown.GatewayIP); err == nil {
+		routes = append(routes, messages.Route{Destination: netip.PrefixFrom(gateway, 0).Masked(), NextHop: gateway, Gateway: true})
+	}
 	return routes
 }
 

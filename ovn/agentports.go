@@ -73,8 +73,8 @@ func (p *port) proberSite() (subnetID, host string, ok bool) {
 
 // AgentPort is a Neutron port for one host's agent.
 type AgentPort struct {
-	ID, Host, ProjectID, NetworkID, MAC string
-	Addresses                           []netip.Addr
+	ID, Host, ProjectID, NetworkID, MAC, Mark string
+	Addresses                                 []netip.Addr
 	// SubnetID is set for a prober's port, and Proxy for a proxy's.
 	SubnetID string
 	Proxy    messages.ProxySite
@@ -132,7 +132,7 @@ func describeAgentPorts(projectID string, named []*port) (ports []AgentPort) {
 }
 
 func (p *port) describeForAgent() AgentPort {
-	port := AgentPort{ID: p.id, ProjectID: p.projectID, NetworkID: observed.NetworkOf(p.switchName)}
+	port := AgentPort{ID: p.id, Mark: p.mark, ProjectID: p.projectID, NetworkID: observed.NetworkOf(p.switchName)}
 	if site, ok := p.proxySite(); ok {
 		port.Proxy, port.Host = site, site.Host
 	} else {

@@ -29,8 +29,10 @@ type portClass struct {
 	kind, switchName, owner, projectID string
 	// securityGroups are ids, between spaces.
 	securityGroups string
-	disabled       bool
-	link           observed.Link
+	// mark is the device id, if that stands for the settings of a proxy's front port.
+	mark     string
+	disabled bool
+	link     observed.Link
 	// hasDevice means that the port has a device id, and balancerDevice that it is a load balancer's.
 	hasDevice, balancerDevice bool
 }
@@ -146,6 +148,9 @@ func (p *port) patchExternalID(key, value []byte) {
 		p.floatingIP = ovsdb.PatchValue(p.floatingIP, value)
 	case "neutron:device_id": // Neutron empties this key, and never removes it
 		p.hasDevice, p.balancerDevice = len(value) > 0, bytes.HasPrefix(value, []byte(messages.VIPDeviceID("")))
+		if p.mark = ""; bytes.HasPrefix(value, []byte(messages.MarkPrefix)) {
+			p.mark = string(value)
+		}
 	case "neutron:port_name":
 		if !bytes.HasPrefix(value, []byte(messages.PortPrefix)) {
 			value = nil

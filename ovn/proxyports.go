@@ -54,7 +54,7 @@ func (p ProxyPorts) Fronts(demand proxies.ProxyDemand) (fronts []observed.FrontP
 			return nil
 		}
 		address, _ := port.AddressIn(subnet.Subnet)
-		fronts = append(fronts, observed.FrontPort{ID: port.ID, SubnetID: subnet.ID, Address: address.Addr()})
+		fronts = append(fronts, observed.FrontPort{ID: port.ID, SubnetID: subnet.ID, Address: address.Addr(), Mark: port.Mark})
 	}
 	return fronts
 }

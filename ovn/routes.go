@@ -17,7 +17,7 @@ func (d *Databases) SetHostRoutes(routes map[string][]messages.Route) {
 			continue
 		}
 		for subnetID := range b.stored.Intent.Subnets {
-			if now, known := routes[subnetID]; known && !slices.Equal(now, b.stored.Intent.Routes[subnetID]) {
+			if now, known := routes[subnetID]; known && !slices.Equal(b.stored.Intent.NeededRoutes(now), b.stored.Intent.Routes[subnetID]) {
 				notice.Wakes = append(notice.Wakes, messages.Wake{LoadBalancerID: id, Cause: messages.CauseTopology})
 				d.revision++
 			}

@@ -23,6 +23,7 @@ type datapath struct {
 
 	// Neutron marks a physical network from release 28; before, only a localnet port tells.
 	physicalNetwork string
+	mtu             string
 	localnet        bool
 
 	portIDs []string
@@ -60,9 +61,11 @@ func (u *update) datapath(c *ovsdb.Change) {
 			c.Each(func(uuid string) { u.togglePort(d, uuid) })
 		case "external_ids":
 			c.Pairs(func(key, value []byte) {
-				if string(key) == "neutron:provnet-physical-network" {
-					d.physicalNetwork = ovsdb.PatchValue(d.physicalNetwork, value)
-					u.rewired[d] = true
+				switch string(key) {
+				case "neutron:provnet-physical-network":
+					d.physicalNetwork, u.rewired[d] = ovsdb.PatchValue(d.physicalNetwork, value), true
+				case "neutron:mtu":
+					d.mtu, u.rewired[d] = ovsdb.PatchValue(d.mtu, value), true
 				}
 			})
 		}

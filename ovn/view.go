@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ovnlb/messages"
@@ -118,6 +119,15 @@ func (v View) Switch(networkID string) (exists, provider bool) {
 		}
 	}
 	return false, false
+}
+
+func (v View) MTU(networkID string) (mtu int) {
+	for _, d := range v.north.named[observed.SwitchName(networkID)] {
+		if !d.router {
+			mtu, _ = strconv.Atoi(d.mtu)
+		}
+	}
+	return mtu
 }
 
 func (v View) DropsOneWayTCP(networkID string) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"ovnlb/actors/agents/placement"
@@ -18,11 +19,30 @@ import (
 // admissionTimeout is how long a call waits for Neutron. What that has not said by then is not held against the request.
 const admissionTimeout = 5 * time.Second
 
+// grantLifetime is how long a grant counts by itself, if the rows have not shown it by then.
+const grantLifetime = 30 * time.Second
+
+// promise is what one load balancer costs, or will once it has all that it has asked for.
+type promise struct {
+	projectID string
+	need      placement.Need
+	cost      proxies.Cost
+	// placed counts the proxies that have ports, and probed the subnets that agents probe already.
+	placed, probed int
+	grantedAt      time.Time
+}
+
+// grants has the requests that were admitted lately. A burst of them would otherwise all be given the same room.
+type grants struct {
+	mu     sync.Mutex
+	recent map[string]promise
+}
+
 // Admit refuses a change for which the hosts, the port quota or the project's budget have no room.
-func (a *Agents) Admit(ctx context.Context, before, after messages.LoadBalancer) error {
+func (a *Agents) Admit(ctx context.Context, before, after messages.LoadBalancer, held bool) error {
 	was, now := proxies.CostOf(before), proxies.CostOf(after)
 	r := placement.Request{
-		Need: placement.Need{Count: now.Proxies, Size: after.Size, Zones: after.Zones}, Budget: a.config.Budget,
+		Need: placement.Need{Count: now.Proxies, Size: after.Size, Zones: after.Zones, Holds: held}, Budget: a.config.Budget,
 		More: proxies.Cost{Proxies: max(now.Proxies-was.Proxies, 0), Ports: max(now.Ports-was.Ports, 0)},
 	}
 	if r.More == (proxies.Cost{}) {
@@ -34,26 +54,77 @@ func (a *Agents) Admit(ctx context.Context, before, after messages.LoadBalancer)
 	}
 	ctx, cancel := context.WithTimeout(ctx, admissionTimeout)
 	defer cancel()
+	made := a.portsMade() // This comes first, so that a port which is made meanwhile counts twice rather than not at all.
 	var err error
 	if r.Quota, err = a.neutron.PortQuota(ctx); err != nil {
 		r.Quota.Limit = -1
 	}
-	r.Need.Networks = a.networksOf(ctx, after)
-	agents := a.roster.Agents()
+	r.Need.Networks = a.networksOf(ctx, after, held)
+
+	a.grants.mu.Lock()
+	defer a.grants.mu.Unlock()
+	agents, own := a.roster.Agents(), promise{need: r.Need, cost: now, grantedAt: time.Now()}
 	var hosts placement.Hosts
+	var promises map[string]promise
 	a.ovn.Read(func(view ovn.View) {
-		hosts = roster.Hosts(agents, view)
-		countPromises(&r, hosts, cmp.Or(permissions.VIPProject(intent.Intent{LoadBalancer: after}, view), after.ProjectID), view)
+		hosts, promises = roster.Hosts(agents, view), a.grants.promises(view)
+		own.projectID = cmp.Or(permissions.VIPProject(intent.Intent{LoadBalancer: after}, view), after.ProjectID)
 	})
-	return hosts.Admit(r)
+	countPromises(&r, hosts, own.projectID, promises, made)
+	if err = hosts.Admit(r); err == nil {
+		a.grants.recent[after.ID] = own
+	}
+	return err
 }
 
-// networksOf leaves out a VIP's provider network, since the proxies may be behind a router there.
-func (a *Agents) networksOf(ctx context.Context, balancer messages.LoadBalancer) (all [][]string) {
+func (a *Agents) portsMade() map[string]int {
+	made := map[string]int{}
+	a.ovn.Read(func(view ovn.View) {
+		for site, ports := range view.ProxySites {
+			made[site.LoadBalancerID] += ports
+		}
+	})
+	return made
+}
+
+// promises is by load balancer. It forgets the grants that the rows have caught up with.
+func (g *grants) promises(view ovn.View) map[string]promise {
+	all := map[string]promise{}
+	for id, work := range view.AllAgentWork() {
+		asked := view.Stored(id).Intent
+		all[id] = promise{
+			projectID: work.ProjectID, need: placement.Need{Count: work.Hosts, Size: asked.Size, Zones: asked.Zones},
+			cost: work.Cost, placed: len(work.Proxies), probed: len(work.Probed),
+		}
+	}
+	for id, granted := range g.recent {
+		if known := all[id]; known.cost == granted.cost || time.Since(granted.grantedAt) > grantLifetime {
+			delete(g.recent, id)
+		} else {
+			granted.placed, granted.probed = known.placed, known.probed
+			all[id] = granted
+		}
+	}
+	return all
+}
+
+// settle forgets a grant as soon as the rows show it, or a deletion that follows would not free its room.
+func (a *Agents) settle(loadBalancerID string) {
+	var cost proxies.Cost
+	a.ovn.Read(func(view ovn.View) { cost = view.AgentWork(loadBalancerID).Cost })
+	a.grants.mu.Lock()
+	defer a.grants.mu.Unlock()
+	if cost == a.grants.recent[loadBalancerID].cost {
+		delete(a.grants.recent, loadBalancerID)
+	}
+}
+
+// networksOf leaves out a VIP's provider network, unless the VIP is held. The proxies are then behind a router there.
+func (a *Agents) networksOf(ctx context.Context, balancer messages.LoadBalancer, held bool) (all [][]string) {
 	for _, id := range proxies.NamedSubnets(balancer) {
 		var behindRouter bool
 		a.ovn.Read(func(view ovn.View) {
-			behindRouter = slices.ContainsFunc(balancer.VIPs, func(vip messages.VIP) bool {
+			behindRouter = !held && slices.ContainsFunc(balancer.VIPs, func(vip messages.VIP) bool {
 				port, _ := view.Port(vip.PortID)
 				_, provider := view.Switch(port.NetworkID)
 				return vip.SubnetID == id && provider
@@ -66,24 +137,16 @@ func (a *Agents) networksOf(ctx context.Context, balancer messages.LoadBalancer)
 	return all
 }
 
-// countPromises adds up a project's load balancers. It also counts the proxies and ports that any has been promised
-// and does not have yet, or a burst of requests would all be given the same room.
-func countPromises(r *placement.Request, hosts placement.Hosts, projectID string, view ovn.View) {
-	made := map[string]int{}
-	for site, ports := range view.ProxySites {
-		made[site.LoadBalancerID] += ports
-	}
-	for id, work := range view.AllAgentWork() {
-		asked := view.Stored(id).Intent
-		if work.ProjectID == projectID {
-			r.Project = proxies.Cost{Proxies: r.Project.Proxies + work.Cost.Proxies, Ports: r.Project.Ports + work.Cost.Ports}
-			if asked.Size.Hosts == r.Need.Size.Hosts {
-				r.Reserved = r.Reserved.Plus(min(work.Cost.Proxies, work.Hosts), asked.Size.Reserved())
+// countPromises adds up a project's load balancers, and takes from the hosts and the quota what any does not have yet.
+func countPromises(r *placement.Request, hosts placement.Hosts, projectID string, promises map[string]promise, made map[string]int) {
+	for id, p := range promises {
+		if p.projectID == projectID {
+			r.Project = proxies.Cost{Proxies: r.Project.Proxies + p.cost.Proxies, Ports: r.Project.Ports + p.cost.Ports}
+			if p.need.Size.Hosts == r.Need.Size.Hosts {
+				r.Reserved = r.Reserved.Plus(p.need.Count, p.need.Size.Reserved())
 			}
 		}
-		if missing := work.Hosts - len(work.Proxies); missing > 0 {
-			hosts.Choose(missing, placement.Need{Size: asked.Size, Zones: asked.Zones}, placement.Standing{})
-		}
-		r.Quota.Used += max(work.Cost.Ports-proxies.ProbersPerSubnet*len(work.Probed)-made[id], 0)
+		hosts.Choose(p.need.Count-p.placed, p.need, placement.Standing{})
+		r.Quota.Used += max(p.cost.Ports-proxies.ProbersPerSubnet*p.probed-made[id], 0)
 	}
 }

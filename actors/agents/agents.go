@@ -102,6 +102,7 @@ type Agents struct {
 	singletons                               []*supervisor.Ref
 
 	revocations *revocations
+	grants      grants
 	// largestNeed is the most hosts that a load balancer has asked for, or more than there are if one has been choosy.
 	largestNeed   atomic.Int64
 	roster        roster.Roster
@@ -114,6 +115,7 @@ const linkPrefix = "link:"
 // New returns one that does nothing until Start.
 func New(config Config) *Agents {
 	a := &Agents{config: config, started: time.Now(), revocations: loadRevocations(config.StateDir)}
+	a.grants.recent = map[string]promise{}
 	a.listening.Store(&listener.Status{})
 	a.placeProblems.Store(&placer.Problems{})
 	return a
@@ -218,7 +220,10 @@ func mayTake(agent roster.Agent, need placement.Need, view ovn.View) bool {
 }
 
 // Order sends a load balancer's orders to the link of a host.
-func (a *Agents) Order(host string, orders messages.HostOrders) { a.links.Send(host, orders) }
+func (a *Agents) Order(host string, orders messages.HostOrders) {
+	a.settle(orders.LoadBalancerID)
+	a.links.Send(host, orders)
+}
 
 // PlaceProxies has the placer look at one load balancer's proxies.
 func (a *Agents) PlaceProxies(loadBalancerID string) {
@@ -230,7 +235,7 @@ func (a *Agents) PlaceProbers() { a.placer.Nudge(placer.ProbersChanged{}) }
 
 // CountHosts counts the hosts that may take a load balancer's proxies, up to as many as it needs.
 func (a *Agents) CountHosts(loadBalancerID string, demand proxies.ProxyDemand) (count int) {
-	need, asked := placement.Need{Size: demand.Size, Zones: demand.Zones}, int64(demand.Count)
+	need, asked := placement.Need{Size: demand.Size, Zones: demand.Zones, Holds: len(demand.Front.Held) > 0}, int64(demand.Count)
 	if demand.Size.Hosts != "" || len(demand.Zones) > 0 {
 		asked = math.MaxInt32
 	}

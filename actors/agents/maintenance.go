@@ -113,7 +113,7 @@ func (a *Agents) surveyForRebalancing() (hosts placement.Hosts, settled []movabl
 		}
 		for id, work := range view.AllAgentWork() {
 			asked := view.Stored(id).Intent
-			lb := movable{placement.Placed{ID: id, Need: placement.Need{Size: asked.Size, Zones: asked.Zones}}, proxies.SubnetIDs(asked), asked.Rebuild}
+			lb := movable{placement.Placed{ID: id, Need: placement.Need{Size: asked.Size, Zones: asked.Zones, Holds: asked.Held()}}, proxies.SubnetIDs(asked), asked.Rebuild}
 			for _, p := range work.Proxies {
 				if _, moving := view.Maintenance().Moving[p.ID()]; !moving {
 					hosts.Count(p.Host, asked.Size)

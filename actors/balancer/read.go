@@ -124,7 +124,7 @@ func (v *octaviaView) standIn(decoded stored.Stored, own []messages.Operation) {
 	v.withheld, v.incomplete = true, decoded.Origin != stored.Stamped || changesSettings(pending)
 	if last := len(own) - 1; last >= 0 && v.incomplete && decoded.Origin == stored.Stamped {
 		applied := intent.Apply(wanted, own[last])
-		if intent.MatchOf(own[last], applied.LoadBalancer, pending) == messages.ExactMatch && !applied.HasUnreadSecret() {
+		if intent.MatchOf(own[last], applied.LoadBalancer, pending) == messages.ExactMatch && !applied.HasUnread() {
 			wanted, v.incomplete = applied, false
 		}
 	}

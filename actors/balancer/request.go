@@ -108,7 +108,7 @@ func (t *task) attempt(ctx context.Context, j *job, deadline time.Time) (lb.Goal
 	j.note(d.intent)
 	before := d.intent
 	d.intent = intent.Apply(d.intent, j.Operation)
-	if d.intent.HasUnreadSecret() { // A comparison reads it from Octavia.
+	if d.intent.HasUnread() { // A comparison reads it from Octavia.
 		return lb.Goal{}, errObsolete
 	}
 	t.locate(d)

@@ -178,6 +178,7 @@ type placementFacts struct {
 	count                  int
 	rebuild                int64
 	subnets                []proxies.ProxySubnet
+	mark                   string
 	ports                  []ovn.AgentPort
 	proxies                []proxyStanding
 }
@@ -190,7 +191,7 @@ func (s *step) placementFacts() placementFacts {
 		return placementFacts{}
 	}
 	facts := placementFacts{
-		demand.Known, demand.Rowless, s.work.Frozen, demand.Count, demand.Rebuild, demand.Subnets, s.facts.ProxyPorts, nil,
+		demand.Known, demand.Rowless, s.work.Frozen, demand.Count, demand.Rebuild, demand.Subnets, demand.Front.Mark(), s.facts.ProxyPorts, nil,
 	}
 	for _, placed := range s.work.Proxies {
 		id := placed.ID()

@@ -1,7 +1,6 @@
 package deployment
 
 import (
-	"math"
 	"net/netip"
 	"slices"
 
@@ -28,12 +27,14 @@ func specify(p ovn.ProxyPorts, siblings []ovn.ProxyPorts, demand proxies.ProxyDe
 		address, _ := port.AddressIn(subnet.Subnet)
 		spec.Ports = append(spec.Ports, messages.ProxyPort{
 			ID: port.ID, MAC: port.MAC, Address: address, Gateway: subnet.Gateway, VIP: subnet.VIP, Routes: subnet.Routes,
+			Held: subnet.Held, MTU: subnet.MTU,
 		})
 	}
 	spec.Revision.Digest, spec.Listeners, spec.StandIns = demand.Digest, demand.Listeners, demand.StandIns
 	if slices.ContainsFunc(demand.Listeners, func(l messages.Listener) bool { return l.Settings.ConnectionLimit > 0 }) {
-		spec.InService = len(proxies.InService(demand.Registered))
+		spec.InService = demand.Sharers
 	}
+	spec.Preferred = proxies.Preferred(spec.ID, demand.Registered)
 	for _, pool := range demand.Pools {
 		// Through a router, a member's security group might not admit the proxy.
 		if len(unplugged) > 0 {
@@ -52,14 +53,14 @@ func specify(p ovn.ProxyPorts, siblings []ovn.ProxyPorts, demand proxies.ProxyDe
 			spec.Peers = append(spec.Peers, messages.Peer{ID: sibling.ID(), Address: fronts[0].Address})
 		}
 	}
-	spec.HealthPort = freePort(demand.Listeners, math.MaxUint16-1)
+	spec.HealthPort = freePort(demand.Listeners, messages.HealthPort)
 	spec.PeerPort = freePort(demand.Listeners, spec.HealthPort-1)
 	return spec
 }
 
 // freePort returns the highest port, up to a limit, that no listener has.
 func freePort(listeners []messages.Listener, port uint16) uint16 {
-	for port > 1 && slices.ContainsFunc(listeners, func(l messages.Listener) bool { return l.Port == port }) {
+	for port > 1 && slices.ContainsFunc(listeners, func(l messages.Listener) bool { return l.Port == port && !l.Forwarded() }) {
 		port--
 	}
 	return port
@@ -75,7 +76,7 @@ func keepPlugged(spec, earlier *messages.Proxy, p ovn.ProxyPorts) *messages.Prox
 		exists := slices.ContainsFunc(p.Ports, func(port ovn.AgentPort) bool { return port.ID == old.ID })
 		overlaps := func(port messages.ProxyPort) bool { return port.Address.Overlaps(old.Address) }
 		if exists && !slices.ContainsFunc(spec.Ports, overlaps) {
-			old.VIP, old.Routes = netip.Addr{}, nil
+			old.VIP, old.Routes, old.Held = netip.Addr{}, nil, nil
 			spec.Ports = append(spec.Ports, old)
 		}
 	}

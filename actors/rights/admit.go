@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -31,6 +32,11 @@ func (c Checker) Admit(ctx context.Context, before, after messages.LoadBalancer)
 			if member, added := addedIn(id, before, after); added && after.Provider == messages.ProviderOVNLB {
 				return refusal("member "+member.Endpoint().String(), id, messages.NoAccess)
 			}
+		}
+	}
+	if was, now := before.VIPSettings, after.VIPSettings; was.QoSPolicyID != now.QoSPolicyID || !slices.Equal(was.GroupIDs, now.GroupIDs) {
+		if err := c.RequireVIPSettings(ctx, intent, now); err != nil {
+			return err
 		}
 	}
 	earlier.Subnets = intent.Subnets

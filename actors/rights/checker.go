@@ -3,6 +3,7 @@
 package rights
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type OVN interface {
 type Neutron interface {
 	Subnet(ctx context.Context, id string) (messages.Subnet, error)
 	SubnetOwner(ctx context.Context, id string) (projectID string, err error)
+	RequireUsable(ctx context.Context, projectID string, settings messages.VIPSettings) error
 	Sharing(ctx context.Context, networkID string) (messages.Sharing, error)
 }
 
@@ -152,13 +154,27 @@ func (c Checker) RequirePort(ctx context.Context, intent intent.Intent, subnetID
 			return allowed, nil
 		}
 		access, err := c.accessOf(ctx, intent, projectID, subnetID)
-		allowed = access >= messages.SharedAccess
+		// Ports that hold a VIP on an external network stand in for the VIP's own, which the project may have.
+		allowed = access >= messages.SharedAccess || access == messages.ExternalAccess && intent.Held() &&
+			slices.ContainsFunc(intent.VIPs, func(vip messages.VIP) bool { return vip.SubnetID == subnetID })
 		return allowed, err
 	})
 	if err == nil && !allowed {
 		return fmt.Errorf("%w: the project of load balancer %s may not make a port in subnet %s", messages.ErrRefused, intent.ID, subnetID)
 	}
 	return err
+}
+
+// RequireVIPSettings gives a refusal unless the load balancer's project could put them on a port at this moment.
+func (c Checker) RequireVIPSettings(ctx context.Context, intent intent.Intent, settings messages.VIPSettings) (refusal error) {
+	if len(settings.GroupIDs)+len(settings.QoSPolicyID) == 0 {
+		return nil
+	}
+	err := c.asProjectOf(ctx, intent, func(projectID string) (bool, error) {
+		refusal = c.Neutron.RequireUsable(ctx, projectID, settings)
+		return refusal == nil, nil
+	})
+	return cmp.Or(err, refusal)
 }
 
 // asProjectOf runs a check for the load balancer's project. The rows do not name it, so the check first runs

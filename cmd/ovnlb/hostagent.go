@@ -62,6 +62,7 @@ func newHostAgent() *cobra.Command {
 	flags.StringVar(&listen, "listen", "", "serve /metrics and /v1/actors on this loopback `ADDRESS:PORT`")
 	proxies := &config.Proxies
 	flags.StringVar(&proxies.Program, "haproxy", "haproxy", "HAProxy's `program`, or \"\" to take no proxies")
+	flags.StringVar(&proxies.Keepalived, "keepalived", "keepalived", "keepalived's `program`, which VIPs with no router need")
 	flags.StringVar(&proxies.Directory, "state-directory", "/run/ovnlb-proxies",
 		"the `directory` for the proxies' files and keys, where a tmpfs is mounted if it is not on one")
 	flags.IntVar(&proxies.Connections, "proxy-connections", 20_000, "the connections that a proxy takes, unless its flavor or its limits ask for more")

@@ -10,7 +10,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +21,8 @@ const (
 	ConfigFile = "haproxy.cfg"
 	// StateFile holds what Config.States returns.
 	StateFile = "members.state"
+	// MetricsSocket is where the agent answers for a PROMETHEUS listener.
+	MetricsSocket = "metrics.socket"
 	// SocketDirectory is the only place where HAProxy may write.
 	SocketDirectory = "sockets"
 	MasterSocket    = SocketDirectory + "/master"
@@ -119,11 +120,12 @@ type renderer struct {
 
 // Render writes the configuration. Its error is a *Fault if one object is to blame.
 func Render(proxy messages.Proxy, limits Limits) (Config, error) {
+	proxy = proxy.WithoutForwarded()
 	r := &renderer{proxy: proxy, limits: limits.For(proxy.Size)}
 	r.Files, r.Monitored = map[string]messages.Secret{}, map[string]Monitored{}
 	r.Shares, r.servers = map[string]int{}, map[ServerKey]serverLine{}
 	r.certificates, r.pinned = map[string][]messages.SecretID{}, map[messages.SecretID]bool{}
-	if !messages.ValidID(proxy.ID) || len(r.fronts()) == 0 || proxy.HealthPort == 0 {
+	if !messages.ValidID(proxy.ID) || len(r.proxy.Fronts()) == 0 || proxy.HealthPort == 0 {
 		return Config{}, fmt.Errorf("proxy %.80q needs a valid id, a front port and a health port", proxy.ID)
 	}
 	r.global()
@@ -201,15 +203,13 @@ func (r *renderer) global() {
 func (r *renderer) healthPort() {
 	r.section("frontend %s", HealthFrontend)
 	r.line("mode http")
-	r.line("bind %s", endpoint(r.fronts()[0].Address.Addr(), r.proxy.HealthPort))
+	r.line("bind %s", endpoint(r.proxy.Fronts()[0].Address.Addr(), r.proxy.HealthPort))
 	r.line("maxconn %d", ownConnections/2)
 	r.line("timeout http-request 2s")
 	r.line("option httpclose")
+	r.offerMetrics()
 	r.line("http-request return status 200")
-}
-
-func (r *renderer) fronts() []messages.ProxyPort {
-	return slices.DeleteFunc(slices.Clone(r.proxy.Ports), func(p messages.ProxyPort) bool { return !p.VIP.IsValid() })
+	r.metricsBackend()
 }
 
 // begin makes an object the owner of the lines that follow.

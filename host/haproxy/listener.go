@@ -20,13 +20,14 @@ func (r *renderer) listener(listener messages.Listener) {
 	switch settings.Application {
 	case messages.TerminatedHTTPS:
 		options, skipped = r.bindTLS(listener.ID, settings)
-	case "", messages.HTTP, messages.ProxiedTCP:
+	case "", messages.HTTP, messages.ProxiedTCP, messages.Prometheus:
 	default:
 		r.refuse("this agent does not know the protocol %.80q", settings.Application)
 	}
-	for _, front := range r.fronts() {
-		address := front.Address.Addr()
-		r.line("bind %s name %s%s", endpoint(address, listener.Port), family(address), options)
+	for _, front := range r.proxy.Fronts() {
+		for _, address := range front.Destinations() {
+			r.line("bind %s name %s%s", endpoint(address, listener.Port), family(address), options)
+		}
 	}
 	_, share := settings.SplitLimit(r.proxy.InService)
 	r.Shares[listener.ID] = min(cmp.Or(share, r.limits.Connections), r.connections())
@@ -37,7 +38,7 @@ func (r *renderer) listener(listener messages.Listener) {
 	if timeouts.TCPInspect > 0 {
 		r.line("tcp-request inspect-delay %s", milliseconds(timeouts.TCPInspect))
 	}
-	for _, front := range r.fronts() {
+	for _, front := range r.proxy.Fronts() {
 		r.admit(listener, front)
 	}
 	for _, version := range skipped {
@@ -46,7 +47,9 @@ func (r *renderer) listener(listener messages.Listener) {
 	if use.http {
 		r.http(listener)
 	}
-	if backend := r.backend(listener.PoolID, listener); backend != "" {
+	if exports(listener) {
+		r.line("default_backend %s", metricsBackend)
+	} else if backend := r.backend(listener.PoolID, listener); backend != "" {
 		r.line("default_backend %s", backend)
 	}
 }
@@ -71,8 +74,9 @@ func (r *renderer) admit(listener messages.Listener, front messages.ProxyPort) {
 		}
 		r.line("tcp-request connection reject if %s%s", arrived, exception)
 	}
-	// A PROXY header then names the address that the client dialled.
-	r.line("tcp-request connection set-dst %s(%s) if %s", family(front.VIP), front.VIP.WithZone(""), arrived)
+	if len(front.Held) == 0 { // A PROXY header then names the address that the client dialled.
+		r.line("tcp-request connection set-dst %s(%s) if %s", family(front.VIP), front.VIP.WithZone(""), arrived)
+	}
 }
 
 func (r *renderer) http(listener messages.Listener) {

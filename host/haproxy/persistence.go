@@ -75,7 +75,7 @@ func (r *renderer) peers() {
 	file := r.file(identity, ".pem")
 	secured := "ssl crt " + file + " ca-file " + file + " verify required ssl-min-ver TLSv1.3"
 	r.section("peers proxies")
-	r.line("bind %s %s", endpoint(r.fronts()[0].Address.Addr(), r.proxy.PeerPort), secured)
+	r.line("bind %s %s", endpoint(r.proxy.Fronts()[0].Address.Addr(), r.proxy.PeerPort), secured)
 	r.line("default-server %s", secured)
 	r.line("server %s", r.proxy.ID)
 	for _, peer := range r.proxy.Peers {

@@ -93,7 +93,7 @@ func (s *planner) try(env Environment) (err error) {
 		return err
 	}
 	config, err := Render(s.Proxy, env.Limits)
-	if err != nil {
+	if err != nil || !s.Proxy.NeedsHAProxy() {
 		return err
 	}
 	return s.check(config, env)

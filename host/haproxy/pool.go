@@ -32,7 +32,7 @@ func (r *renderer) usage(listener messages.Listener, poolID string) usage {
 	}
 	endsTLS, timeouts := listener.Settings.Application == messages.TerminatedHTTPS, r.timeouts(listener)
 	return usage{
-		http: endsTLS || listener.Settings.Application == messages.HTTP || speaks(listener.PoolID, messages.HTTP) ||
+		http: endsTLS || exports(listener) || listener.Settings.Application == messages.HTTP || speaks(listener.PoolID, messages.HTTP) ||
 			slices.ContainsFunc(listener.Policies, messages.Policy.InForce),
 		describesTLS:  endsTLS && speaks(poolID, messages.ProxyV2),
 		memberConnect: timeouts.MemberConnect, memberData: timeouts.MemberData,
@@ -113,7 +113,7 @@ func (r *renderer) poolBackend(name string, pool messages.Pool, use usage, serve
 			transport += r.alpn("alpn", pool.Settings.TLS.ALPN)
 		}
 		// HAProxy tries TLS settings, and loads their files, only for a server that is there from the start.
-		r.line("server _none %s disabled%s", endpoint(r.fronts()[0].VIP, 1), transport)
+		r.line("server _none %s disabled%s", endpoint(r.proxy.Fronts()[0].VIP, 1), transport)
 	}
 	for _, s := range servers {
 		options := fmt.Sprintf("%s id %d%s%s", endpoint(s.Address, s.Port), s.number, transport, r.serverOptions(pool, s, name, use))

@@ -1,5 +1,5 @@
 // Package jail runs a program that handles tenants' bytes. The program has a user, a root directory,
-// and process and IPC namespaces of its own, and no capabilities. It outlives the agent.
+// and process and IPC namespaces of its own, and no capabilities unless it is given some. It outlives the agent.
 package jail
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -30,6 +31,9 @@ type Jail struct {
 	Prlimit string
 	// Memory is in bytes. It and Descriptors hold for each process, and Tasks for all of them together.
 	Memory, Descriptors, Tasks int
+	// FileSize is the bytes that a file which it writes may have.
+	FileSize     int
+	Capabilities []uintptr
 }
 
 // Start runs a program, given by its absolute path, as the first process of a new namespace. When that
@@ -44,7 +48,7 @@ func (j Jail) Start(program string, arguments ...string) (*Process, error) {
 	output := os.NewFile(uintptr(ends[0]), "output")
 	command := append([]string{
 		j.Prlimit, fmt.Sprint("--data=", j.Memory), fmt.Sprint("--nofile=", j.Descriptors),
-		fmt.Sprint("--nproc=", j.Tasks), "--fsize=0", "--", program,
+		fmt.Sprint("--nproc=", j.Tasks), fmt.Sprint("--fsize=", j.FileSize), "--", program,
 	}, arguments...)
 	var pid int
 	err := onSpareThread(func() (err error) {
@@ -76,6 +80,9 @@ func (j Jail) confine(program string) error {
 		return fmt.Errorf("making its root directory: %w", err)
 	}
 	for capability := uintptr(0); ; capability++ {
+		if slices.Contains(j.Capabilities, capability) {
+			continue
+		}
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
 		if errors.Is(err, unix.EINVAL) { // That was the last one that the kernel knows.
 			return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
@@ -92,10 +99,10 @@ func (j Jail) spawn(command []string, output int) (pid int, err error) {
 	}
 	defer unix.Close(null)
 	return syscall.ForkExec(command[0], command, &syscall.ProcAttr{
-		Dir: workingDirectory, Files: []uintptr{uintptr(null), uintptr(output), uintptr(output)},
+		Dir: WorkingDirectory, Files: []uintptr{uintptr(null), uintptr(output), uintptr(output)},
 		Sys: &syscall.SysProcAttr{
 			Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWIPC,
-			Chroot: innerRoot, Credential: &syscall.Credential{Uid: j.UID, Gid: j.UID},
+			Chroot: innerRoot, Credential: &syscall.Credential{Uid: j.UID, Gid: j.UID}, AmbientCaps: j.Capabilities,
 		},
 	})
 }

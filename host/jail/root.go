@@ -14,15 +14,17 @@ import (
 const (
 	// innerRoot is below the root of the mount namespace. The kernel lets a process that is confined in
 	// this way make no user namespace, in which it would have capabilities again.
-	innerRoot        = "/jail"
-	workingDirectory = "/proxy"
+	innerRoot = "/jail"
+	// WorkingDirectory is where a program sees its Directory.
+	WorkingDirectory = "/proxy"
 )
 
-// visible lists what a dynamically linked program that uses OpenSSL needs, on Debian and on its like.
+// visible lists what HAProxy and keepalived need, on Debian and on its like.
 // The host's sockets, which no network namespace would hide, are all elsewhere.
 var visible = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib64", "/dev/null", "/dev/urandom",
 	"/etc/ld.so.cache", "/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/crypto-policies",
+	"/etc/keepalived/keepalived.config-opts",
 }
 
 // changeRoot must run in a mount namespace of its own. It leaves none of the host's other mounts there.
@@ -39,7 +41,7 @@ func changeRoot(directory string, programs ...string) error {
 	}
 	unix.Umask(0o022) // This thread has its own, since it left the mount namespace.
 	root := directory + innerRoot
-	if err := bind(".", root+workingDirectory, 0); err != nil {
+	if err := bind(".", root+WorkingDirectory, 0); err != nil {
 		return err
 	}
 	for _, path := range slices.Concat(visible, programs) {

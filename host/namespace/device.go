@@ -20,9 +20,10 @@ import (
 
 const (
 	soleDevice = "eth0"
-	// mtu is IPv6's minimum. Clients and members then send segments that fit any network on the way,
+	// leastMTU is IPv6's minimum. Clients and members then send segments that fit any network on the way,
 	// whatever its own MTU, and nothing depends on ICMP messages about packets that are too large.
-	mtu = 1280
+	leastMTU    = 1280
+	ethernetMTU = 1500
 )
 
 // Device is a veth pair, one end of which is in the namespace.
@@ -34,6 +35,8 @@ type Device struct {
 	// Without these two, the device gets a random MAC address and no IP address.
 	MAC     net.HardwareAddr
 	Address netip.Prefix
+	// MTU may be zero for the smallest.
+	MTU int
 }
 
 func (d Device) innerName() string { return cmp.Or(d.InnerName, soleDevice) }
@@ -74,7 +77,7 @@ func (n *Namespace) Attach(device Device, release func(outerName string) error) 
 	device.InnerName = device.innerName()
 	outer, err := netlink.LinkByName(device.OuterName)
 	if err == nil && outer.Attrs().Flags&net.FlagUp != 0 && n.inside(device.verify) == nil {
-		return false, nil
+		return false, n.setMTU(device, outer)
 	}
 	if err := release(device.OuterName); err != nil {
 		return false, err
@@ -84,7 +87,7 @@ func (n *Namespace) Attach(device Device, release func(outerName string) error) 
 	}
 	pair := netlink.NewVeth(netlink.NewLinkAttrs())
 	pair.Name, pair.PeerName = device.OuterName, device.InnerName
-	pair.PeerHardwareAddr, pair.PeerMTU = device.MAC, mtu
+	pair.PeerHardwareAddr, pair.PeerMTU, pair.MTU = device.MAC, uint32(max(device.MTU, leastMTU)), max(device.MTU, ethernetMTU)
 	// With a queue for each processor, which is the default, hundreds of devices would waste memory.
 	pair.NumTxQueues, pair.NumRxQueues = 1, 1
 	err = withDescriptor(n.file, func(fd int) error {
@@ -105,6 +108,44 @@ func (n *Namespace) Attach(device Device, release func(outerName string) error) 
 	return true, err
 }
 
+func (n *Namespace) setMTU(device Device, outer netlink.Link) error {
+	if outer.Attrs().MTU < device.MTU {
+		if err := netlink.LinkSetMTU(outer, device.MTU); err != nil {
+			return err
+		}
+	}
+	return n.inside(func() error {
+		link, err := netlink.LinkByName(device.InnerName)
+		if due := max(device.MTU, leastMTU); err == nil && link.Attrs().MTU != due {
+			err = netlink.LinkSetMTU(link, due)
+		}
+		return err
+	})
+}
+
+// Has reports whether some device has an address.
+func (n *Namespace) Has(address netip.Addr) (has bool, err error) {
+	err = n.inside(func() error {
+		addresses, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+		has = slices.ContainsFunc(addresses, func(own netlink.Addr) bool { return own.IP.Equal(address.AsSlice()) })
+		return err
+	})
+	return has, err
+}
+
+// DropHeld takes away every address that has a prefix to itself. Only keepalived adds such.
+func (n *Namespace) DropHeld() error {
+	return n.inside(func() error {
+		addresses, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+		for _, address := range addresses {
+			if ones, bits := address.Mask.Size(); ones == bits && !address.IP.IsLoopback() {
+				err = errors.Join(err, netlink.AddrDel(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: address.LinkIndex}}, &address))
+			}
+		}
+		return err
+	})
+}
+
 // RemoveDevice deletes both ends of a device, if it exists.
 func RemoveDevice(outerName string) error {
 	link, err := netlink.LinkByName(outerName)
@@ -116,11 +157,16 @@ func RemoveDevice(outerName string) error {
 	return netlink.LinkDel(link)
 }
 
-// prepare refuses router advertisements, which would bring a default route, and allows ping sockets.
+// prepare refuses router advertisements, which would bring a default route, and allows ping sockets. Before the
+// first device it also switches off the forwarding that a new namespace inherits from the host.
 func prepare() error {
-	return errors.Join(
+	links, err := netlink.LinkList()
+	if !slices.ContainsFunc(links, func(link netlink.Link) bool { return link.Type() == "veth" }) {
+		err = errors.Join(err, setForwarding(false))
+	}
+	return errors.Join(err,
 		sysctl("ipv6/conf/default/accept_ra", "0"), sysctl("ipv6/conf/default/accept_dad", "0"),
-		sysctl("ipv4/ip_forward", "0"), sysctl("ipv4/ping_group_range", fmt.Sprint(os.Getegid(), " ", os.Getegid())))
+		sysctl("ipv4/ping_group_range", fmt.Sprint(os.Getegid(), " ", os.Getegid())))
 }
 
 // sysctl ignores a setting that the kernel lacks, as it does IPv6's when that is switched off.

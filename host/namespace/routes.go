@@ -19,17 +19,25 @@ type Exit struct {
 	Routes  []messages.Route
 	// Front means that clients from anywhere arrive through it. There is at most one in each family.
 	Front bool
+	// Held has the VIPs that a front device may come to have.
+	Held []netip.Prefix
 }
 
 // frontTable is the routing table, and the priority of the rule, for replies from a front address.
 const frontTable = 100
+
+// FrontMark sends a forwarded reply the same way. It is routed before it gets the front address back.
+const FrontMark = 1
 
 // PrepareForServer sets what a namespace with several ports and an unprivileged server needs.
 func (n *Namespace) PrepareForServer() error {
 	return n.inside(func() error {
 		return errors.Join(
 			sysctl("ipv4/ip_unprivileged_port_start", "0"), sysctl("ipv4/tcp_tw_reuse", "1"),
-			sysctl("ipv6/conf/all/forwarding", "0"),
+			// HAProxy listens at a VIP before the proxy holds it.
+			sysctl("ipv4/ip_nonlocal_bind", "1"), sysctl("ipv6/ip_nonlocal_bind", "1"),
+			// A flow to a member in the front subnet leaves through the device that it came in by.
+			sysctl("ipv4/conf/all/send_redirects", "0"), sysctl("ipv4/conf/default/send_redirects", "0"),
 			// A client in a member's subnet arrives through the front port, which is not the way to that subnet.
 			sysctl("ipv4/conf/all/rp_filter", "0"), sysctl("ipv4/conf/default/rp_filter", "0"),
 			// Port security drops ARP packets in which one port speaks for another's address.
@@ -48,7 +56,7 @@ func (n *Namespace) Route(exits []Exit) error {
 
 func route(family int, exits []Exit) error {
 	var routes, defaults []netlink.Route
-	var source *net.IPNet
+	var rules []*netlink.Rule
 	for _, exit := range exits {
 		address := exit.Address.Addr()
 		if address.Is4() != (family == unix.AF_INET) {
@@ -67,7 +75,10 @@ func route(family int, exits []Exit) error {
 		}
 		everywhere := netip.PrefixFrom(address, 0)
 		if exit.Front {
-			source, routes = network(netip.PrefixFrom(address, address.BitLen())), append(routes, through(frontTable, exit.Address, netip.Addr{}))
+			for _, own := range append([]netip.Prefix{exit.Address}, exit.Held...) {
+				routes, rules = append(routes, through(frontTable, own, netip.Addr{})), append(rules, frontRule(family, own.Addr()))
+			}
+			rules = append(rules, frontRule(family, netip.Addr{}))
 		}
 		// Replies to the clients of a floating IP must pass the router, even if the subnet has another default route.
 		if exit.Front && exit.Gateway.IsValid() {
@@ -86,7 +97,7 @@ func route(family int, exits []Exit) error {
 		}
 	}
 	routes = append(routes, defaults...)
-	err := errors.Join(setRoutes(family, routes), setRule(family, source))
+	err := errors.Join(setRoutes(family, routes), setRules(family, rules))
 	if len(routes) == 0 && errors.Is(err, unix.EAFNOSUPPORT) { // The host has IPv6 switched off.
 		return nil
 	}
@@ -121,22 +132,31 @@ func setRoutes(family int, wanted []netlink.Route) error {
 	return err
 }
 
-func setRule(family int, source *net.IPNet) error {
+// frontRule is for what comes from an address, or without one for what is marked.
+func frontRule(family int, source netip.Addr) *netlink.Rule {
+	rule := netlink.NewRule()
+	if rule.Family, rule.Table, rule.Priority = family, frontTable, frontTable; source.IsValid() {
+		rule.Src = network(netip.PrefixFrom(source, source.BitLen()))
+	} else {
+		rule.Mark = FrontMark
+	}
+	return rule
+}
+
+func setRules(family int, wanted []*netlink.Rule) error {
 	present, err := netlink.RuleList(family)
 	for _, rule := range present {
 		if rule.Table != frontTable {
 			continue
 		}
-		if source != nil && rule.Src.String() == source.String() {
-			source = nil
+		if i := slices.IndexFunc(wanted, func(other *netlink.Rule) bool { return other.Src.String() == rule.Src.String() }); i >= 0 {
+			wanted = slices.Delete(wanted, i, i+1)
 		} else {
 			err = errors.Join(err, netlink.RuleDel(&rule))
 		}
 	}
-	if source == nil {
-		return err
+	for _, rule := range wanted {
+		err = errors.Join(err, netlink.RuleAdd(rule))
 	}
-	rule := netlink.NewRule()
-	rule.Family, rule.Src, rule.Table, rule.Priority = family, source, frontTable, frontTable
-	return errors.Join(err, netlink.RuleAdd(rule))
+	return err
 }

@@ -36,10 +36,25 @@ func open(network Network, kind messages.MonitorType, target netip.Addr) (*os.Fi
 	switch kind {
 	case messages.MonitorPing:
 		return network.Socket(family, unix.SOCK_DGRAM, icmp)
+	case messages.MonitorSCTP:
+		return network.Socket(family, unix.SOCK_RAW, unix.IPPROTO_SCTP)
 	case messages.MonitorUDP:
 		return network.Socket(family, unix.SOCK_DGRAM, 0)
 	}
 	return network.Socket(family, unix.SOCK_STREAM, 0)
+}
+
+// Dial opens a TCP connection that ends after a time, or after so many bytes have been read.
+func Dial(network Network, to netip.AddrPort, timeout time.Duration, limit int) (net.Conn, error) {
+	socket, err := open(network, messages.MonitorTCP, to.Addr())
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{File: socket, unread: limit}
+	if err := c.connect(to, time.Now().Add(timeout)); err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	return c, nil
 }
 
 // connect sets the deadline for the whole probe, and waits until the socket is connected.

@@ -57,7 +57,11 @@ func carryOut(ctx context.Context, in Network, check messages.Check, to netip.Ad
 	c := &conn{File: socket, unread: maxAnswer}
 	deadline := time.Now().Add(timeout)
 	var outcome Outcome
-	if err := c.connect(to, deadline); err != nil {
+	peer := to
+	if check.Type == messages.MonitorSCTP { // A raw socket has no ports.
+		peer = netip.AddrPortFrom(to.Addr(), 0)
+	}
+	if err := c.connect(peer, deadline); err != nil {
 		outcome = describe(err)
 	} else {
 		outcome = ask(c, check, to)
@@ -74,6 +78,8 @@ func ask(c *conn, check messages.Check, target netip.AddrPort) Outcome {
 		return passed("connected")
 	case messages.MonitorUDP:
 		return askUDP(c)
+	case messages.MonitorSCTP:
+		return askSCTP(c, target)
 	case messages.MonitorPing:
 		return ping(c, target.Addr())
 	case messages.MonitorTLSHello:

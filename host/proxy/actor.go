@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ovnlb/actors/supervisor"
+	"ovnlb/host/exporter"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 	"ovnlb/host/jail"
@@ -37,8 +38,9 @@ type actor struct {
 	order     Order
 
 	// These are the things that effects work on. Each pointer is nil while there is no such thing.
-	directory *directory
-	process   *jail.Process
+	directory           *directory
+	process, keepalived *jail.Process
+	exporter            *exporter.Server
 	// session serves the polls of the current worker, and those in held keep stopping workers from exiting.
 	session *master.Session
 	held    map[int]*master.Session
@@ -177,10 +179,16 @@ func (a *actor) carryOut(effect life.Effect) life.Event {
 		a.update(e)
 	case life.Wire:
 		a.wire(e)
+	case life.Forward:
+		a.forward(e)
+	case life.Hold:
+		a.hold(e)
+	case life.OpenSockets:
+		a.openSockets(e)
 	case life.Announce:
 		a.announce()
-	case life.Ping:
-		a.ping(e)
+	case life.ProbeMember:
+		a.probeMember(e)
 	case life.ProbeReachability:
 		a.probeReachability(e)
 	case life.MeasureLatency:
@@ -234,10 +242,11 @@ func (a *actor) letGo() {
 		cancel()
 	}
 	a.forgetProcess()
+	a.closeSockets()
 	if a.space != nil {
 		a.space.Close()
 	}
-	a.directory, a.space, a.bound = nil, nil, nil
+	a.directory, a.space, a.bound, a.keepalived = nil, nil, nil, nil
 }
 
 // logError may be called by a task too.

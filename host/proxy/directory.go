@@ -124,8 +124,8 @@ func (d *directory) share(path string, mode fs.FileMode) error {
 }
 
 const (
-	forHAProxy fs.FileMode = 0o640
-	forAgent   fs.FileMode = 0o600
+	forJail  fs.FileMode = 0o640
+	forAgent fs.FileMode = 0o600
 
 	draftFile = "draft"
 )

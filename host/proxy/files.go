@@ -83,7 +83,7 @@ func (d *directory) sync(e life.SyncFiles) (result life.FilesSynced, err error) 
 			continue
 		}
 		if secret, sent := e.Secrets[id]; sent && secret.ID() == id && err == nil {
-			if err = d.write(haproxy.SecretFile(id), string(secret), forHAProxy); err == nil {
+			if err = d.write(haproxy.SecretFile(id), string(secret), forJail); err == nil {
 				result.Gained = true
 				continue
 			}
@@ -117,10 +117,10 @@ func (d *directory) hasSecret(id messages.SecretID) bool {
 func (d *directory) install(name string, config haproxy.Config) (err error) {
 	for name, content := range config.Files {
 		if !d.has(name) {
-			err = errors.Join(err, d.write(name, string(content), forHAProxy))
+			err = errors.Join(err, d.write(name, string(content), forJail))
 		}
 	}
-	return errors.Join(err, d.write(name, config.Text, forHAProxy))
+	return errors.Join(err, d.write(name, config.Text, forJail))
 }
 
 // prepare readies the files for a start or a reload. That goes ahead without the members' states if they cannot
@@ -128,7 +128,7 @@ func (d *directory) install(name string, config haproxy.Config) (err error) {
 func (a *actor) prepare(d *directory, files life.Files) error {
 	config := enclosed(files.Config)
 	installErr := errors.Join(d.install(haproxy.ConfigFile, config),
-		d.write(haproxy.StateFile, config.States(files.MembersUp), forHAProxy))
+		d.write(haproxy.StateFile, config.States(files.MembersUp), forJail))
 	if err := d.verify(files.Secrets, haproxy.ConfigFile, config); err != nil {
 		return cmp.Or(installErr, err)
 	}
@@ -146,7 +146,7 @@ func enclosed(config haproxy.Config) haproxy.Config {
 // verify checks every file from which HAProxy learns what to block.
 func (d *directory) verify(secrets []messages.SecretID, name string, config haproxy.Config) error {
 	damaged := func(name string) error { return fmt.Errorf("%s in %s is lost or damaged", name, d.path) }
-	if !d.holds(name, config.Text, forHAProxy) {
+	if !d.holds(name, config.Text, forJail) {
 		return damaged(name)
 	}
 	for name := range config.Files {

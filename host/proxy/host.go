@@ -1,4 +1,4 @@
-// Package proxy is the actor that runs one HAProxy for one load balancer, in a namespace with its
+// Package proxy is the actor that runs one proxy for one load balancer, in a namespace with its
 // Neutron ports. All that it must remember is in a directory on a tmpfs, so a restarted agent carries on.
 // Package life makes the actor's decisions.
 package proxy
@@ -35,6 +35,8 @@ const maxDescriptors = 1 << 20
 type Config struct {
 	// Program is HAProxy's name or path. If it is empty, the host takes no proxies.
 	Program string
+	// Keepalived is like Program. Without it, the host takes no proxies that must hold a VIP.
+	Keepalived string
 	// Directory holds one for each proxy. Agents of different hosts may share it.
 	Directory string
 	// Limits are for a proxy whose flavor names none.
@@ -97,6 +99,7 @@ func (h *Host) prepare() (err error) {
 	if h.config.Program, err = locate(h.config.Program); err != nil {
 		return err
 	}
+	h.config.Keepalived, _ = locate(h.config.Keepalived) // The offer shows whether it is there.
 	if h.prlimit, err = locate("prlimit"); err != nil {
 		return err
 	}

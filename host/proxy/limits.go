@@ -31,7 +31,7 @@ func (h *Host) prepareLimits() {
 
 // Offer is what the host has for proxies.
 func (h *Host) Offer() messages.Offer {
-	offer := messages.Offer{Resources: h.config.Room, Connections: h.config.MostConnections, Label: h.config.Label}
+	offer := messages.Offer{Resources: h.config.Room, Connections: h.config.MostConnections, Label: h.config.Label, Keepalived: h.config.Keepalived != ""}
 	if h.unbounded != nil {
 		offer.Unbounded = h.unbounded.Error()
 	}
@@ -52,11 +52,16 @@ func (h *Host) jail(uid uint32, directory string, size messages.Size) jail.Jail 
 
 // confine puts a proxy's HAProxy into its cgroup, whether it has just been started or was picked up.
 func (h *Host) confine(id string, size messages.Size, process *jail.Process) error {
+	limits := h.config.For(size)
+	return h.confineTo(id, cgroup.Limits{CPUs: limits.CPUs, MemoryMiB: limits.MemoryMiB, Tasks: tasksOf(limits)}, process)
+}
+
+func (h *Host) confineTo(name string, limits cgroup.Limits, process *jail.Process) error {
 	if h.unbounded != nil {
 		return nil
 	}
-	limits, group := h.config.For(size), h.cgroup.Child(id)
-	if err := group.Set(cgroup.Limits{CPUs: limits.CPUs, MemoryMiB: limits.MemoryMiB, Tasks: tasksOf(limits)}); err != nil {
+	group := h.cgroup.Child(name)
+	if err := group.Set(limits); err != nil {
 		return err
 	}
 	return process.MoveTo(group.Add)

@@ -79,7 +79,7 @@ func (w *wiring) wire(e life.Wire) error {
 			err = cmp.Or(err, fmt.Errorf("port %s: %w", port.ID, problem))
 			continue
 		}
-		exits = append(exits, namespace.Exit{Device: device, Gateway: port.Gateway, Routes: port.Routes, Front: port.VIP.IsValid()})
+		exits = append(exits, namespace.Exit{Device: device, Gateway: port.Gateway, Routes: port.Routes, Front: port.VIP.IsValid(), Held: port.Held})
 		if err := w.space.SetNeighboursOn(device.InnerName, dialledThrough(port, *e.Proxy)); err != nil {
 			w.trace.Failed(err) // The proxy works without reserved entries, up to the kernel's limit.
 		}
@@ -131,7 +131,7 @@ func (w *wiring) attach(
 		return device, false, errors.New("its id, MAC address or IP address is malformed")
 	}
 	name := w.deviceName(port.ID)
-	device = namespace.Device{OuterName: name, InnerName: name, MAC: mac, Address: port.Address}
+	device = namespace.Device{OuterName: name, InnerName: name, MAC: mac, Address: port.Address, MTU: port.MTU}
 	found, isPlugged := plugged[name]
 	made, err := w.space.Attach(device, w.vswitch.Release)
 	w.result.MadeDevice = w.result.MadeDevice || made && err == nil

@@ -15,7 +15,7 @@ import (
 func probeOnce(ctx context.Context, space *namespace.Namespace, target life.Target, timeout time.Duration) probe.Outcome {
 	address := target.Address.Addr()
 	prober := probe.Prober{Network: space, Subnet: netip.PrefixFrom(address, address.BitLen())}
-	return prober.Probe(ctx, messages.Check{Type: target.Type}, target.Address, timeout)
+	return prober.Probe(ctx, target.Check, target.Address, timeout)
 }
 
 func timedProbe(ctx context.Context, space *namespace.Namespace, target life.Target, timeout time.Duration) life.Reply {
@@ -27,10 +27,10 @@ func timedProbe(ctx context.Context, space *namespace.Namespace, target life.Tar
 	return reply
 }
 
-func (a *actor) ping(e life.Ping) {
+func (a *actor) probeMember(e life.ProbeMember) {
 	space := a.space
 	a.begin(func(ctx context.Context) life.Event {
-		return life.Pinged{Probe: e.Probe, MemberID: e.MemberID, Outcome: probeOnce(ctx, space, e.Target, e.Timeout)}
+		return life.MemberProbed{Probe: e.Probe, MemberID: e.MemberID, Outcome: probeOnce(ctx, space, e.Target, e.Timeout)}
 	})
 }
 

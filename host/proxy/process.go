@@ -91,7 +91,7 @@ func (a *actor) reload(e life.Reload) {
 		}
 		for _, at := range e.NewAddresses {
 			// If something listens there, it is a worker whose start an earlier run did not get to record.
-			target := life.Target{Type: messages.MonitorTCP, Address: at}
+			target := life.Target{Check: messages.Check{Type: messages.MonitorTCP}, Address: at}
 			if space.InUse(at) && probeOnce(ctx, space, target, time.Second).State != messages.ProbePassing {
 				return before, fmt.Errorf("HAProxy cannot bind %s yet, because a connection uses that port", at)
 			}

@@ -19,7 +19,7 @@ func (a *actor) shutDown() {
 			if err != nil || found == nil {
 				return err
 			}
-			if err := killAll(found.uid, ""); err != nil {
+			if err := killJails(found); err != nil {
 				return err
 			}
 			return found.removeSecrets()
@@ -33,11 +33,13 @@ func (a *actor) shutDown() {
 	})
 }
 
+func killJails(d *directory) error { return errors.Join(killAll(holderUID(d), ""), killAll(d.uid, "")) }
+
 // remove takes the directory last. That frees the user, and until then lets a later run find the rest.
 func (a *actor) remove() {
 	w, path := a.newWiring(), a.host.directoryPath(a.id)
 	a.begin(func(ctx context.Context) life.Event {
-		err := errors.Join(a.host.limitSetup(ctx, w.unwire), a.host.cgroup.Child(a.id).Remove())
+		err := errors.Join(a.host.limitSetup(ctx, w.unwire), a.host.cgroup.Child(a.id).Remove(), a.host.cgroup.Child(a.id+holderSuffix).Remove())
 		if _, statErr := os.Lstat(path); err == nil && statErr == nil {
 			if err = os.RemoveAll(path); err == nil {
 				w.trace.Did("removed the proxy")
@@ -70,7 +72,7 @@ func removeDirectory(path string) error {
 		return err
 	}
 	if found != nil {
-		if err := killAll(found.uid, ""); err != nil {
+		if err := killJails(found); err != nil {
 			return errors.Join(err, found.removeSecrets())
 		}
 	}

@@ -12,7 +12,7 @@ import (
 type Agents interface {
 	AnyLive(context.Context) bool
 	// Admit refuses a change for which the hosts, the port quota or the project's budget have no room.
-	Admit(ctx context.Context, before, after messages.LoadBalancer) error
+	Admit(ctx context.Context, before, after messages.LoadBalancer, held bool) error
 	// Offer holds secrets in memory for a short while, for the agents that will ask for them.
 	Offer([]messages.Secret)
 }

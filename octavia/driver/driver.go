@@ -31,6 +31,8 @@ type Cache interface {
 	LoadBalancerOf(childID string) (messages.LoadBalancer, bool)
 	// HasRouter reports whether clients could reach the proxies of a load balancer with these subnets.
 	HasRouter(messages.LoadBalancer, map[string]messages.Subnet) bool
+	// Held reports whether its proxies hold its VIPs.
+	Held(loadBalancerID string) bool
 	// AddressesOf lists its VIPs, their floating IPs, and its proxies' front addresses.
 	AddressesOf(messages.LoadBalancer) []netip.Addr
 	Filterable(loadBalancerID string) bool

@@ -13,7 +13,7 @@ import (
 // maxProxySubnets bounds the Neutron ports, and the devices, that one proxy can cost.
 const maxProxySubnets = 32
 
-const useProxy = `, or a pool of protocol HTTP, PROXY or PROXYV2, or a new load balancer whose flavor leaves proxy_tcp on`
+const useProxy = `, or a pool of protocol HTTP, PROXY or PROXYV2, or a new load balancer whose flavor leaves proxy_tcp and proxy_udp on`
 
 // proxyHint ends a refusal of something that a proxy could do.
 func (d Driver) proxyHint() string {
@@ -100,12 +100,11 @@ func (d Driver) admitResult(ctx context.Context, operation messages.Operation) (
 	if err := admitSize(before, after); err != nil {
 		return err
 	}
-	if after.NeedsProxies() && !before.NeedsProxies() {
-		if err := d.requireRouter(ctx, after); err != nil {
-			return err
-		}
+	held, err := d.admitWay(ctx, before, after)
+	if err != nil {
+		return err
 	}
-	return d.Agents.Admit(ctx, before, after)
+	return d.Agents.Admit(ctx, before, after, held)
 }
 
 // objections lists the settings that nothing would carry out.
@@ -115,18 +114,14 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 			all = append(all, fmt.Sprintf(format, arguments...))
 		}
 	}
-	own, count := d.Cache.AddressesOf(balancer), intent.Intent{LoadBalancer: balancer}.ProxyCount()
+	vip, own, count := balancer.VIPSettings, d.Cache.AddressesOf(balancer), intent.Intent{LoadBalancer: balancer}.ProxyCount()
 	for _, listener := range balancer.Listeners {
 		s, pool := listener.Settings, balancer.Pool(listener.PoolID)
 		// Clients make a listener before its pool, and a TCP listener that has none may yet get a proxied one.
 		proxied := balancer.Proxies(listener) || pool == nil && listener.Protocol == messages.TCP
 		readsHTTP := s.Application == messages.HTTP || s.Application == messages.TerminatedHTTPS
-		hint := useProxy
-		if listener.Protocol != messages.TCP {
-			hint = ""
-		}
 		object(!proxied && s.ConnectionLimit > 0,
-			"OVN cannot enforce connection_limit on port %d: use no limit%s", listener.Port, hint)
+			"OVN cannot enforce connection_limit on port %d: use no limit%s", listener.Port, useProxy)
 		object(!proxied && listener.Protocol == messages.TCP && shorter(s.Timeouts, d.Timeouts),
 			"OVN ends no connection, so it cannot enforce the short timeouts on port %d: use the defaults%s",
 			listener.Port, useProxy)
@@ -139,6 +134,11 @@ func (d Driver) objections(balancer messages.LoadBalancer) (all []string) {
 			listener.Port, balancer.Size.Connections*count)
 		object(balancer.Proxies(listener) && loopsBack(balancer, listener, own),
 			"a member would send the connections of port %d back to that listener", listener.Port)
+		object(!proxied && len(vip.GroupIDs) > 0, "OVN cannot enforce vip_sg_ids on port %d: use allowed_cidrs%s", listener.Port, useProxy)
+		object(!proxied && vip.QoSPolicyID != "",
+			"OVN cannot enforce vip_qos_policy_id on port %d: put the policy on the floating IP%s", listener.Port, useProxy)
+		object(len(vip.GroupIDs) > 0 && listener.Protocol == messages.TCP && (listener.Port == messages.HealthPort || listener.Port == messages.PeerPort),
+			"with vip_sg_ids, the proxies need TCP port %d for themselves", listener.Port)
 		object(len(listener.Policies) > models.MaxPolicies,
 			"the listener on port %d can have at most %d L7 policies", listener.Port, models.MaxPolicies)
 		if pool != nil {
@@ -175,18 +175,20 @@ func shorter(asked, defaults messages.Timeouts) bool {
 		less(asked.MemberConnect, defaults.MemberConnect)
 }
 
-func (d Driver) requireRouter(ctx context.Context, balancer messages.LoadBalancer) error {
-	subnets := map[string]messages.Subnet{}
-	for _, vip := range balancer.VIPs {
-		subnet, err := d.Neutron.Subnet(ctx, vip.SubnetID)
-		if err != nil {
-			return err
+// admitWay reports whether the proxies would hold the VIPs, which leaves OVN nothing to balance.
+func (d Driver) admitWay(ctx context.Context, before, after messages.LoadBalancer) (held bool, err error) {
+	if held = d.Cache.Held(after.ID); after.NeedsProxies() && !before.NeedsProxies() {
+		subnets := map[string]messages.Subnet{}
+		for _, vip := range after.VIPs {
+			if subnets[vip.SubnetID], err = d.Neutron.Subnet(ctx, vip.SubnetID); err != nil {
+				return false, err
+			}
 		}
-		subnets[vip.SubnetID] = subnet
+		held = !d.Cache.HasRouter(after, subnets)
 	}
-	if d.Cache.HasRouter(balancer, subnets) {
-		return nil
+	if direct := after.DirectListeners(); held && len(direct) > 0 {
+		return false, messages.Unsupported("the proxies must hold this VIP, because no router led to it, and OVN can then not "+
+			"serve port %d: use a load balancer of its own for that%s", direct[0].Port, useProxy)
 	}
-	return messages.Unsupported("this listener needs a proxy, which clients reach through a router, and the VIP has none: " +
-		"add the VIP's subnet to a router, or for a VIP on a provider network give a router of yours its gateway there")
+	return held, nil
 }

@@ -27,21 +27,19 @@ func (d Driver) loadBalancer(ctx context.Context, verb messages.Verb, args argum
 	if verb != messages.Create {
 		oldGroups = slices.Clone(model.SecurityGroups)
 	}
-	if err = cmp.Or(err, args.readChanges(verb, &model), admitSecurityGroups(model.SecurityGroups, oldGroups)); err != nil {
+	if err = cmp.Or(err, args.readChanges(verb, &model), d.admitSecurityGroups(model.SecurityGroups, oldGroups)); err != nil {
 		return nil, err
 	}
 	if verb == messages.Update {
 		model.Listeners, model.Pools = nil, nil
-	}
-	if verb != messages.Delete && model.QoSPolicyID != "" && d.provider == messages.ProviderOVNLB {
-		return nil, messages.Unsupported("the provider ovnlb cannot enforce vip_qos_policy_id, " +
-			"because no packet passes the VIP's port: put the policy on the floating IP")
 	}
 	d.offer(verb, model.Secrets())
 	lb, err := model.Convert()
 	if verb == messages.Create && d.provider == messages.ProviderOVNLB {
 		lb = lb.ProxiedByDefault()
 	}
+	// An Octavia that knows vip_sg_ids lists the old ones, and drops the new ones from the call.
+	lb.VIPSettings.Unread = verb == messages.Update && d.provider == messages.ProviderOVNLB && oldGroups != nil
 	if err == nil && verb == messages.Create {
 		err = d.admitGraph(ctx, model, lb)
 	}

@@ -26,6 +26,8 @@ func (c oneLoadBalancer) LoadBalancer(id string) (messages.LoadBalancer, bool) {
 
 func (oneLoadBalancer) AddressesOf(messages.LoadBalancer) []netip.Addr { return nil }
 
+func (oneLoadBalancer) Held(string) bool { return false }
+
 func (oneLoadBalancer) HasRouter(messages.LoadBalancer, map[string]messages.Subnet) bool { return true }
 
 func (c oneLoadBalancer) Filterable(string) bool               { return !c.unfilterable }

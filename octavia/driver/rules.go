@@ -54,9 +54,9 @@ func admitRanges(count int) error {
 
 // admitSecurityGroups refuses what would look like protection. OVN balances a packet before it
 // reaches any port, so the groups of the VIP's port never see it.
-func admitSecurityGroups(groups, old []string) error {
-	if slices.ContainsFunc(groups, func(id string) bool { return !slices.Contains(old, id) }) {
-		return messages.Unsupported("the OVN provider cannot enforce vip_sg_ids: use allowed_cidrs, or the members' security groups")
+func (d Driver) admitSecurityGroups(groups, old []string) error {
+	if d.provider != messages.ProviderOVNLB && slices.ContainsFunc(groups, func(id string) bool { return !slices.Contains(old, id) }) {
+		return messages.Unsupported("the OVN provider cannot enforce vip_sg_ids: use allowed_cidrs, or the members' security groups" + useOVNLB)
 	}
 	return nil
 }
@@ -75,6 +75,9 @@ func (d Driver) admitPool(pool, old models.Pool, proxied bool) error {
 	}
 	if proxied {
 		return admitProxiedPool(pool)
+	}
+	if converted, _ := pool.Convert(); converted.Settings.Granularity.IsValid() && d.provider == messages.ProviderOVNLB {
+		return messages.Unsupported("OVN cannot enforce persistence_granularity: leave it out%s", useProxy)
 	}
 	if pool.TLSEnabled && !old.TLSEnabled {
 		return messages.Unsupported("the OVN provider does not support tls_enabled: "+
@@ -118,6 +121,9 @@ func (d Driver) admitMembers(ctx context.Context, pool messages.Pool, members []
 		switch err := cmp.Or(err, d.admitMonitorTarget(member)); {
 		case err != nil:
 			return err
+		case !inFamily && pool.Protocol != messages.TCP && lb.WouldProxy(pool):
+			return messages.Unsupported("UDP and SCTP stay in their address family, and no VIP has that of member %s: "+
+				"make the load balancer with an additional VIP", member.Address)
 		case lb.WouldProxy(pool):
 			if err := admitProxiedMember(model, member, inFamily, pool); err != nil {
 				return err

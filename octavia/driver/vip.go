@@ -35,7 +35,7 @@ func (d Driver) createVIPPorts(ctx context.Context, args arguments) (any, error)
 		err = args.read(nil, nil, nil, &additional)
 	}
 	vips := append([]models.VIP{models.VIP(main)}, additional...)
-	err = cmp.Or(err, models.CheckID("load balancer id", id), models.AtMost("additional_vips", len(additional), messages.MaxAdditionalVIPs), admitSecurityGroups(secured.Groups, nil))
+	err = cmp.Or(err, models.CheckID("load balancer id", id), models.AtMost("additional_vips", len(additional), messages.MaxAdditionalVIPs), d.admitSecurityGroups(secured.Groups, nil))
 	for i := range vips {
 		vips[i].NetworkID = cmp.Or(vips[i].NetworkID, main.NetworkID)
 		err = cmp.Or(err, checkVIP(vips[i]))

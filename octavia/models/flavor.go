@@ -12,12 +12,16 @@ import (
 // Flavor is a flavor profile's data, which the shim has validated.
 type Flavor struct {
 	ProxyTCP *bool `json:"proxy_tcp"`
+	ProxyUDP *bool `json:"proxy_udp"`
 	messages.Size
 }
 
 func (m Flavor) apply(lb *messages.LoadBalancer) error {
 	if lb.Size = m.Size; m.ProxyTCP != nil {
 		lb.ProxyTCP, lb.DirectTCP = *m.ProxyTCP, !*m.ProxyTCP
+	}
+	if m.ProxyUDP != nil {
+		lb.ProxyUDP, lb.DirectUDP = *m.ProxyUDP, !*m.ProxyUDP
 	}
 	return cmp.Or(between("proxies", m.Proxies, 0, 16), between("cpus", int(m.CPUs), 0, 64),
 		between("memory_mib", m.MemoryMiB, 0, 1<<20), between("connections", m.Connections, 0, 500_000),

@@ -6,6 +6,7 @@ package models
 import (
 	"cmp"
 	"math"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -78,9 +79,27 @@ type Pool struct {
 }
 
 type Persistence struct {
-	Type    string `json:"type"`
-	Timeout int    `json:"persistence_timeout"`
-	Cookie  string `json:"cookie_name"`
+	Type        string `json:"type"`
+	Timeout     int    `json:"persistence_timeout"`
+	Cookie      string `json:"cookie_name"`
+	Granularity string `json:"persistence_granularity"`
+}
+
+// mask is zero if each client counts by itself.
+func (m Persistence) mask() (mask netip.Addr, err error) {
+	if m.Granularity == "" {
+		return mask, nil
+	}
+	if mask, err = messages.ParseAddress(m.Granularity); err != nil {
+		return mask, messages.Invalid("persistence_granularity: %v", err)
+	}
+	switch ones, bits := net.IPMask(mask.AsSlice()).Size(); {
+	case bits == 0:
+		return mask, messages.Unsupported("persistence_granularity %s is not a netmask, such as 255.255.255.0", mask)
+	case ones == bits:
+		return netip.Addr{}, nil
+	}
+	return mask, nil
 }
 
 // UnmarshalJSONFrom replaces instead of merging, since Octavia removes persistence with {}.
@@ -123,7 +142,13 @@ type Monitor struct {
 func (m LoadBalancer) Convert() (messages.LoadBalancer, error) {
 	lb := messages.LoadBalancer{ID: m.ID, Name: Clip(m.Name), Disabled: disabled(m.AdminStateUp)}
 	lb.ProjectID, lb.Zones, lb.ZoneName = m.ProjectID, m.Zone.Zones, m.Zone.Name
-	if err := cmp.Or(CheckID("loadbalancer_id", m.ID), AtMost("additional_vips", len(m.AdditionalVIPs), messages.MaxAdditionalVIPs)); err != nil {
+	lb.VIPSettings = messages.VIPSettings{GroupIDs: slices.Compact(slices.Sorted(slices.Values(m.SecurityGroups))), QoSPolicyID: m.QoSPolicyID}
+	for _, id := range m.SecurityGroups {
+		if err := CheckID("vip_sg_ids", id); err != nil {
+			return lb, err
+		}
+	}
+	if err := cmp.Or(CheckID("loadbalancer_id", m.ID), CheckOptionalID("vip_qos_policy_id", m.QoSPolicyID), AtMost("additional_vips", len(m.AdditionalVIPs), messages.MaxAdditionalVIPs)); err != nil {
 		return lb, err
 	}
 	main := VIP{Address: m.VIPAddress, PortID: m.VIPPortID, SubnetID: m.VIPSubnetID}
@@ -155,7 +180,7 @@ func (m VIP) Convert() (messages.VIP, error) {
 }
 
 func (m Listener) Convert() (messages.Listener, error) {
-	protocol, application, protocolErr := convertProtocol(m.Protocol, messages.HTTP, messages.TerminatedHTTPS)
+	protocol, application, protocolErr := convertProtocol(m.Protocol, messages.HTTP, messages.TerminatedHTTPS, messages.Prometheus)
 	listener := messages.Listener{
 		ID: m.ID, Protocol: protocol, Port: uint16(m.Port), Disabled: disabled(m.AdminStateUp), PoolID: m.DefaultPoolID,
 	}
@@ -244,7 +269,7 @@ func convertProtocol(name string, proxied ...messages.Application) (messages.Pro
 	case slices.Contains(messages.Protocols, protocol):
 		return protocol, "", nil
 	}
-	return "", "", messages.Unsupported("the OVN provider does not support protocol %.40q: use TCP, UDP or SCTP", name)
+	return "", "", messages.Unsupported("ovnlb does not know the protocol %.40q", name)
 }
 
 // convertCIDR takes a bare address, too, as Octavia does.

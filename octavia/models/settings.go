@@ -128,9 +128,10 @@ func (m PoolSettings) convert(application messages.Application, persistence Pers
 	if s.Persistence == messages.ByAppCookie {
 		s.Cookie = Clip(persistence.Cookie)
 	}
-	var err error
-	s.TLS, err = m.TLS.convert()
-	return s, err
+	var tlsErr, maskErr error
+	s.TLS, tlsErr = m.TLS.convert()
+	s.Granularity, maskErr = persistence.mask()
+	return s, cmp.Or(tlsErr, maskErr)
 }
 
 func (m TLS) convert() (messages.TLS, error) {

@@ -73,7 +73,7 @@ func filters(
 			ranges, length = ranges+1, length+prefix.Bits()
 		}
 	}
-	if ranges == 0 {
+	if ranges == 0 || len(frontendIPs) == 0 {
 		return nil, nil, false
 	}
 	var matches []string
@@ -110,12 +110,27 @@ func proxyFilters(wanted intent.Intent) (due []stored.Filter) {
 		for _, port := range p.Protection.Ports {
 			ports = append(ports, strconv.Itoa(int(port)))
 		}
+		listeners := fmt.Sprintf("tcp.dst == {%s}", strings.Join(ports, ", "))
+		if p.Protection.Forwards {
+			listeners = fmt.Sprintf("(%s || udp.dst == {%[2]s} || sctp.dst == {%[2]s})", listeners, strings.Join(ports, ", "))
+		}
 		for _, front := range p.Ports {
-			if subnet, known := wanted.Subnets[front.SubnetID]; known && messages.ValidID(front.ID) {
-				due = append(due, stored.Filter{
-					Switch: observed.SwitchName(subnet.NetworkID), Direction: "to-lport", Action: "drop", Priority: filterPriority,
-					Match: fmt.Sprintf("outport == %q && tcp.dst == {%s}", front.ID, strings.Join(ports, ", ")),
-				})
+			subnet, known := wanted.Subnets[front.SubnetID]
+			drop := func(direction, format string, arguments ...any) {
+				if known && messages.ValidID(front.ID) {
+					due = append(due, stored.Filter{
+						Switch: observed.SwitchName(subnet.NetworkID), Direction: direction, Action: "drop", Priority: filterPriority,
+						Match: fmt.Sprintf(format, arguments...),
+					})
+				}
+			}
+			drop("to-lport", "outport == %q && %s", front.ID, listeners)
+			// Its agent cannot be told to let go of the VIPs, so it must not be heard claiming them.
+			if wanted.Held() && front.Address.Is4() {
+				drop("from-lport", "inport == %q && (ip.proto == 112 || arp.spa == %s)", front.ID,
+					sets.Braced(slices.DeleteFunc(wanted.FrontSettings().Held, netip.Addr.Is6)))
+			} else if wanted.Held() {
+				drop("from-lport", "inport == %q && ip.proto == 112", front.ID)
 			}
 		}
 	}

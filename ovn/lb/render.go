@@ -55,13 +55,17 @@ func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, wor
 	for _, vip := range wanted.VIPs {
 		r.frontendIPs = append(r.frontendIPs, vip.Address)
 	}
-	r.frontendIPs = append(r.frontendIPs, r.floating.All()...)
+	if r.frontendIPs = append(r.frontendIPs, r.floating.All()...); wanted.Held() { // OVN would take the packets from the holder.
+		r.frontendIPs = nil
+	}
 	kept := wanted.Inherited
 	if len(wanted.UnknownSubnets()) > 0 { // any present attachment may be there for such a subnet
 		kept = Inheritance(state, wanted, world)
 	}
 	r.attachments = withInherited(locate.AttachmentsOf(permittedSites(wanted), wanted.VIPs, world), kept, state.Rows)
-	r.conflicts = arpConflictsAmong(r.attachments.Routers, wanted.VIPs, r.floating, world)
+	if !wanted.Held() {
+		r.conflicts = arpConflictsAmong(r.attachments.Routers, wanted.VIPs, r.floating, world)
+	}
 
 	goal := Goal{State: stored.State{ID: wanted.ID}}
 	goal.Filters, goal.Sets, r.closed = filters(wanted.LoadBalancer, r.frontendIPs, r.attachments, world)
@@ -158,14 +162,15 @@ func (r renderer) addRow(goal *Goal, old stored.Row, protocol messages.Protocol)
 	}
 	row.Checks, row.VIPs = checks(r.frontendIPs, listeners, assessed, old.Checks), r.vips(listeners, assessed)
 	row.Options = options(row, old, affinity)
-	auxiliary := r.auxiliaries(row, old, assessed)
+	var auxiliary []stored.Row
+	if !r.asked.Held() {
+		auxiliary = r.auxiliaries(row, old, assessed)
+	}
 	if r.asked.NeedsProxies() || len(r.asked.Forbidden) > 0 {
 		listeners, pools = r.asked.OfProtocol(protocol)
 		health.NoteForbidden(r.asked, pools, statuses)
 	}
-	if protocol == messages.TCP {
-		proxies.NoteUnserved(r.asked, statuses)
-	}
+	proxies.NoteUnserved(r.asked, protocol, statuses)
 	row.ExternalIDs = r.stored.Encode(stored.Contents{
 		Intent: r.asked, Protocol: protocol, Listeners: listeners, Pools: pools,
 		Health: statuses, Reasons: overlookedReasons(assessed), Closed: r.closed, FloatingIPs: r.floating,
@@ -203,7 +208,8 @@ func (r renderer) sourceFields() []string {
 
 // serves reports whether a listener passes traffic to a pool.
 func (r renderer) serves(listener messages.Listener, pool messages.Pool) bool {
-	shut := r.intent.Disabled || listener.Disabled || pool.Disabled || r.closed && len(listener.AllowedCIDRs) > 0
+	shut := r.intent.Disabled || listener.Disabled || pool.Disabled || r.closed && len(listener.AllowedCIDRs) > 0 ||
+		r.asked.Unfilterable(listener) && !proxies.IsRelay(pool)
 	return listener.PoolID == pool.ID && listener.Protocol == pool.Protocol && !shut
 }
 

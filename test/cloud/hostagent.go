@@ -60,7 +60,7 @@ func (f *Fleet) Add(host string) *HostAgent {
 	identity, err := channel.Load(tlsFile)
 	require.NoError(f.cloud.t, err)
 	a := &HostAgent{Host: host, fleet: f, identity: identity, kill: func() {}, proxies: map[string]*modelProxy{}}
-	a.Offer = messages.Offer{Resources: messages.Resources{MemoryMiB: 1 << 20, CPUs: 64}, Connections: 100_000}
+	a.Offer = messages.Offer{Resources: messages.Resources{MemoryMiB: 1 << 20, CPUs: 64}, Connections: 100_000, Keepalived: true}
 	a.opinion = func(string) messages.ProbeState { return messages.ProbePassing }
 	a.Restart()
 	return a

@@ -34,7 +34,7 @@ type LoadBalancer struct {
 
 // KeepInOVN makes it one of the provider ovnlb whose flavor proxies nothing that OVN can serve.
 func (lb *LoadBalancer) KeepInOVN() {
-	lb.Provider, lb.Flavor = messages.ProviderOVNLB, Fields{"proxy_tcp": false}
+	lb.Provider, lb.Flavor = messages.ProviderOVNLB, Fields{"proxy_tcp": false, "proxy_udp": false}
 }
 
 type AdditionalVIP struct {

@@ -4,7 +4,7 @@ import pytest
 from stack import agents, lab, pki, proxies
 from stack.balancer import Balancer, listener
 from stack.graph import direct, front, http, https, pool
-from stack.rest import Refused
+from stack.rest import Refused, neutron
 from stack.waiting import served_by
 
 pytestmark = pytest.mark.usefixtures("host_agents")
@@ -54,15 +54,16 @@ def test_settings_of_a_pool_that_stays_in_ovn(balancer, reason, fields):
         balancer.update(balancer.pool(80), **fields)
 
 
-def test_prometheus_listener(balancer):
-    with refused("PROMETHEUS"):
-        add_listener(balancer, "PROMETHEUS")
+def test_settings_of_a_vip_that_stays_in_ovn(cloud):
+    policy = neutron.create("qos/policies", name="slow", project_id=cloud.tenant.id)["id"]
+    with refused("vip_qos_policy_id"):
+        Balancer.request(cloud.front, listener(80, []), vip_qos_policy_id=policy, **direct())
 
 
-def test_no_router(cloud):
+def test_listener_that_stays_in_ovn_beside_a_held_vip(cloud):
     network = cloud.tenant.network("10.0.60.0/24")
-    with refused("router"):
-        Balancer.request(network, http(80, pool("web", [])), provider="ovnlb")
+    with refused("router.*port 81"):
+        Balancer.request(network, http(80, pool("web", [])), listener(81, []), **direct())
 
 
 def test_no_agent(balancer):

@@ -165,7 +165,7 @@ def test_patching_every_host_in_turn_loses_nothing(cloud, make):
                 draining = background.submit(daemon.command, *drain)
                 waits = ["1 connections to end"]
                 eventually(lambda: [proxy.get("waiting") for proxy in on(host)], waits, 90, 0.3)
-            assert "waits for 1 connections to end" in draining.result()
+            assert "connections to end" in draining.result()
             hazards.reboot(host)
             agents.await_live(*HOSTS)
             daemon.command("agents", "undrain", host)

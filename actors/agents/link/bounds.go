@@ -37,8 +37,10 @@ func bounded(state messages.ProxyState) *messages.ProxyState {
 	state.Problem, state.Revision.Digest = clip(state.Problem), clip(state.Revision.Digest)
 	state.Listeners, state.Revision.Omitted = validIDs(state.Listeners, maxObjects), validIDs(state.Revision.Omitted, maxObjects)
 	state.Witnesses, state.Full = validIDs(state.Witnesses, maxPorts), validIDs(state.Full, maxPorts)
-	state.AtLimit = slices.DeleteFunc(state.AtLimit[:min(len(state.AtLimit), 2)],
-		func(limit messages.Limit) bool { return limit != messages.LimitCPU && limit != messages.LimitMemory })
+	state.AtLimit = slices.DeleteFunc(slices.Clone(messages.Limits), func(limit messages.Limit) bool { return !slices.Contains(state.AtLimit, limit) })
+	if len(state.AtLimit) == 0 {
+		state.AtLimit = nil
+	}
 	state.Wanted = state.Wanted[:min(len(state.Wanted), maxObjects)]
 	state.Rejected = slices.DeleteFunc(state.Rejected[:min(len(state.Rejected), maxRejections)],
 		func(r messages.Rejection) bool { return !messages.ValidID(r.Object.ID) })

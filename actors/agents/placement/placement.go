@@ -31,6 +31,8 @@ type Need struct {
 	Count int
 	Size  messages.Size
 	Zones []string
+	// Holds means that the proxies hold the VIPs.
+	Holds bool
 	// Networks has, for each subnet that tunnels do not lead to, the physical networks of which a host needs one.
 	Networks [][]string
 }
@@ -51,6 +53,8 @@ func (h Host) Unfit(need Need) string {
 		return "are outside the availability zone"
 	case slices.ContainsFunc(need.Networks, func(physical []string) bool { return !h.Connects(physical) }):
 		return "do not reach all its networks"
+	case need.Holds && !h.Offer.Keepalived:
+		return "lack keepalived, which a VIP with no router needs"
 	case need.Size.Connections > h.Offer.Connections:
 		return "cannot take so many connections"
 	}

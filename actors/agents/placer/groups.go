@@ -2,6 +2,8 @@ package placer
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"ovnlb/messages"
@@ -17,30 +19,32 @@ type group struct {
 	next             retry
 }
 
-func newGroups() map[string]*group {
-	return map[string]*group{messages.ProberOwner: {}, messages.ProxyOwner: {}}
+func newGroups() map[messages.Group]*group {
+	return map[messages.Group]*group{messages.ProbersGroup: {}, messages.ProxiesGroup: {}, messages.FilteredGroup: {}}
 }
 
 // tendGroups puts right a group that an earlier release has made or an operator has changed, and
 // deletes one that no port needs any longer.
 func (p *placer) tendGroups(ctx context.Context) {
 	p.env.OVN.Read(func(view ovn.View) {
-		p.groups[messages.ProxyOwner].needed = view.AnyProxied()
+		p.groups[messages.ProxiesGroup].needed = view.AnyProxied()
 		for range view.ProxySites {
-			p.groups[messages.ProxyOwner].needed = true
+			p.groups[messages.ProxiesGroup].needed = true
 			break
 		}
+		filtered := p.groups[messages.FilteredGroup]
+		filtered.needed = slices.ContainsFunc(slices.Collect(maps.Keys(p.filtered)), view.HasProxyPorts)
 	})
-	for owner, g := range p.groups {
+	for name, g := range p.groups {
 		g.mayExist = g.mayExist || g.needed
 		if !g.mayExist || (g.needed || g.next.err != nil) && time.Now().Before(g.next.at) {
 			continue
 		}
 		var err error
 		if g.needed {
-			_, err = p.env.Neutron.EnsureGroup(ctx, owner)
+			_, err = p.env.Neutron.EnsureGroup(ctx, name)
 		} else {
-			err = p.env.Neutron.DeleteGroup(ctx, owner)
+			err = p.env.Neutron.DeleteGroup(ctx, name)
 		}
 		switch {
 		case err != nil:

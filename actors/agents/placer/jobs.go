@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -18,11 +19,11 @@ import (
 // parallelJobs is how many ports are made or deleted at once.
 const parallelJobs = 4
 
-// job makes one port, or deletes some.
+// job makes or changes one port, or deletes some.
 type job struct {
 	subject subject
 	// users are the load balancers that need the new port.
-	create *messages.AgentPortRequest
+	port   *messages.AgentPortRequest
 	users  []string
 	remove []ovn.AgentPort
 	// ifUnknown means that the load balancer has no rows. Only Octavia can tell whether it is gone.
@@ -31,9 +32,9 @@ type job struct {
 
 // carryOut notes when to come back to each subject.
 func (p *placer) carryOut(ctx context.Context, jobs []job) {
-	w := worker{env: p.env, trace: p.self.Trace, groupIDs: map[string]func() (string, error){}}
-	for owner := range p.groups {
-		w.groupIDs[owner] = sync.OnceValues(func() (string, error) { return p.env.Neutron.EnsureGroup(ctx, owner) })
+	w := worker{env: p.env, trace: p.self.Trace, groupIDs: map[messages.Group]func() (string, error){}}
+	for name := range p.groups {
+		w.groupIDs[name] = sync.OnceValues(func() (string, error) { return p.env.Neutron.EnsureGroup(ctx, name) })
 	}
 	problems, crashes := make([]error, len(jobs)), make([]*supervisor.Panic, len(jobs))
 	var running errgroup.Group
@@ -50,7 +51,7 @@ func (p *placer) carryOut(ctx context.Context, jobs []job) {
 	outcomes := map[subject]error{}
 	for i, j := range jobs {
 		if outcomes[j.subject] = cmp.Or(outcomes[j.subject], problems[i]); errors.Is(problems[i], messages.ErrHostUnfit) {
-			p.refusals.add(j.subject, j.create.Host)
+			p.refusals.add(j.subject, j.port.Host)
 		}
 	}
 	for about, err := range outcomes {
@@ -66,12 +67,14 @@ func (p *placer) carryOut(ctx context.Context, jobs []job) {
 type worker struct {
 	env      Environment
 	trace    *supervisor.Trace
-	groupIDs map[string]func() (string, error)
+	groupIDs map[messages.Group]func() (string, error)
 }
 
 func (w worker) do(ctx context.Context, j job) error {
-	if j.create != nil {
-		return w.create(ctx, j.users, *j.create)
+	if j.port != nil && j.port.ID != "" {
+		return w.update(ctx, j.subject.loadBalancerID, *j.port)
+	} else if j.port != nil {
+		return w.create(ctx, j.users, *j.port)
 	}
 	if j.ifUnknown {
 		if _, err := w.env.Octavia.LoadBalancer(ctx, j.subject.loadBalancerID); !errors.Is(err, messages.ErrNotFound) {
@@ -90,22 +93,52 @@ func (w worker) do(ctx context.Context, j job) error {
 // create makes the port only if the project of one of these load balancers could do so at this moment.
 func (w worker) create(ctx context.Context, loadBalancerIDs []string, port messages.AgentPortRequest) (err error) {
 	for _, id := range loadBalancerIDs {
-		var asked intent.Intent
-		w.env.OVN.Read(func(view ovn.View) { asked = view.Stored(id).Intent })
+		asked := w.intent(id)
 		if err = w.env.Rights.RequirePort(ctx, asked, port.SubnetID); err == nil {
+			err = w.env.Rights.RequireVIPSettings(ctx, asked, port.Settings.VIPSettings)
 			break
 		}
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = w.send(ctx, port, w.env.Neutron.CreateAgentPort)
 	}
-	if port.GroupID, err = w.groupIDs[port.Owner](); err != nil {
-		return err
-	}
-	if err = w.env.Neutron.CreateAgentPort(ctx, port); err == nil {
+	if err == nil {
 		w.trace.Did("made port %s in subnet %s", port.Name, port.SubnetID)
 	}
 	return err
+}
+
+// update closes a port that cannot have the tenant's groups, since it would otherwise admit those whom they keep out.
+func (w worker) update(ctx context.Context, loadBalancerID string, port messages.AgentPortRequest) error {
+	asked, held := w.intent(loadBalancerID), port.Settings.Held
+	groups := messages.VIPSettings{GroupIDs: port.Settings.GroupIDs}
+	refusal := w.env.Rights.RequireVIPSettings(ctx, asked, groups)
+	if refusal != nil {
+		port.Settings = messages.FrontSettings{Closed: true, Held: held}
+	} else if refusal = w.env.Rights.RequireVIPSettings(ctx, asked, messages.VIPSettings{QoSPolicyID: port.Settings.QoSPolicyID}); refusal != nil {
+		port.Settings.VIPSettings = groups
+	}
+	if _, refused := errors.AsType[*messages.Refusal](refusal); refusal != nil && !refused {
+		return refusal
+	}
+	err := w.send(ctx, port, w.env.Neutron.UpdateAgentPort)
+	if err = cmp.Or(err, refusal); err != nil {
+		return fmt.Errorf("load balancer %s: %w", loadBalancerID, err)
+	}
+	w.trace.Did("gave port %s the VIP's settings", port.ID)
+	return nil
+}
+
+func (w worker) send(ctx context.Context, port messages.AgentPortRequest, call func(context.Context, messages.AgentPortRequest) error) (err error) {
+	if port.GroupID, err = w.groupIDs[port.Group()](); err != nil {
+		return err
+	}
+	return call(ctx, port)
+}
+
+func (w worker) intent(loadBalancerID string) (asked intent.Intent) {
+	w.env.OVN.Read(func(view ovn.View) { asked = view.Stored(loadBalancerID).Intent })
+	return asked
 }
 
 func (s subject) user() string {

@@ -34,10 +34,11 @@ type OVN interface {
 type Neutron interface {
 	Project(ctx context.Context) (string, error)
 	PhysicalNetworks(ctx context.Context, subnetID string) ([]string, error)
-	EnsureGroup(ctx context.Context, owner string) (id string, err error)
+	EnsureGroup(context.Context, messages.Group) (id string, err error)
 	CreateAgentPort(context.Context, messages.AgentPortRequest) error
+	UpdateAgentPort(context.Context, messages.AgentPortRequest) error
 	DeletePort(ctx context.Context, id string) error
-	DeleteGroup(ctx context.Context, owner string) error
+	DeleteGroup(context.Context, messages.Group) error
 }
 
 // Octavia is the get socket of octavia-driver-agent.
@@ -48,6 +49,7 @@ type Octavia interface {
 // Rights says what a load balancer's project could do itself.
 type Rights interface {
 	RequirePort(ctx context.Context, asked intent.Intent, subnetID string) error
+	RequireVIPSettings(context.Context, intent.Intent, messages.VIPSettings) error
 }
 
 // Environment is what the placer uses.
@@ -105,19 +107,21 @@ type placer struct {
 	awaitingHost map[string]bool
 	// roomFreed means that a proxy has gone since those were last considered.
 	roomFreed bool
-	refusals  refusals
-	later     map[subject]retry
+	// filtered has the load balancers whose VIPs have security groups.
+	filtered map[string]bool
+	refusals refusals
+	later    map[subject]retry
 	// outage is set while rounds fail before they come to any subject.
 	outage retry
 	// spareSince is by load balancer and port.
 	spareSince map[string]map[string]time.Time
-	groups     map[string]*group // by the ports' owner
+	groups     map[messages.Group]*group
 }
 
 func (e Environment) Produce(self *supervisor.Ref) supervisor.Actor {
 	return &placer{
 		env: e, self: self, awaitingHost: map[string]bool{}, later: map[subject]retry{},
-		spareSince: map[string]map[string]time.Time{}, groups: newGroups(), refusals: refusals{},
+		spareSince: map[string]map[string]time.Time{}, groups: newGroups(), refusals: refusals{}, filtered: map[string]bool{},
 	}
 }
 
@@ -201,9 +205,9 @@ func (p *placer) pending() (problems Problems, next time.Time) {
 	for about, own := range p.later {
 		note(own, about.subnetID != "")
 	}
-	for owner, g := range p.groups {
+	for name, g := range p.groups {
 		if g.mayExist {
-			note(g.next, owner == messages.ProberOwner)
+			note(g.next, name == messages.ProbersGroup)
 		}
 	}
 	return problems, next

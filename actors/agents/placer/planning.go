@@ -35,6 +35,9 @@ func (p *placer) planProxies(ctx context.Context, projectID string) (jobs []job)
 		p.env.OVN.Read(func(view ovn.View) {
 			demand, ports, work = proxies.DemandOf(view.Stored(id), view), view.ProxyPorts(projectID, id), view.AgentWork(id)
 		})
+		if delete(p.filtered, id); len(demand.Front.GroupIDs) > 0 {
+			p.filtered[id] = true
+		}
 		s.refused = p.refusals.of(subject{loadBalancerID: id})
 		for _, subnet := range demand.Subnets {
 			p.learnNetworks(ctx, s, subnet.ID)
@@ -105,8 +108,8 @@ func (p *placer) proxyJobs(id string, plan proxyPlan) (jobs []job) {
 			plan.remove = append(plan.remove, port)
 		}
 	}
-	for _, request := range plan.create {
-		jobs = append(jobs, job{subject: about, create: &request, users: []string{id}})
+	for _, request := range slices.Concat(plan.update, plan.create) {
+		jobs = append(jobs, job{subject: about, port: &request, users: []string{id}})
 	}
 	for _, port := range plan.remove {
 		jobs = append(jobs, job{subject: about, remove: []ovn.AgentPort{port}})
@@ -138,7 +141,7 @@ func (p *placer) planProbers(ctx context.Context, projectID string) (jobs []job)
 	for _, agent := range p.env.Roster.Agents() {
 		presence[agent.Host] = agent.Presence
 	}
-	p.groups[messages.ProberOwner].needed = len(demand.Subnets)+len(ports) > 0
+	p.groups[messages.ProbersGroup].needed = len(demand.Subnets)+len(ports) > 0
 	s := p.survey()
 	for subnetID := range demand.Subnets {
 		p.learnNetworks(ctx, s, subnetID)
@@ -150,7 +153,7 @@ func (p *placer) planProbers(ctx context.Context, projectID string) (jobs []job)
 	})
 	for _, at := range plan.create {
 		due := demand.Subnets[at.subnetID]
-		jobs = append(jobs, job{subject: subject{subnetID: at.subnetID}, users: due.LoadBalancerIDs, create: &messages.AgentPortRequest{
+		jobs = append(jobs, job{subject: subject{subnetID: at.subnetID}, users: due.LoadBalancerIDs, port: &messages.AgentPortRequest{
 			Name: messages.ProberPortName(at.subnetID, at.host), Owner: messages.ProberOwner, Host: at.host,
 			NetworkID: due.NetworkID, SubnetID: at.subnetID,
 		}})

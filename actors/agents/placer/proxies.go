@@ -20,7 +20,7 @@ type survey struct {
 }
 
 func (s survey) need(due proxies.ProxyDemand) placement.Need {
-	need := placement.Need{Count: due.Count, Size: due.Size, Zones: due.Zones}
+	need := placement.Need{Count: due.Count, Size: due.Size, Zones: due.Zones, Holds: len(due.Front.Held) > 0}
 	for _, subnet := range due.Subnets {
 		need.Networks = append(need.Networks, s.networks[subnet.ID])
 	}
@@ -29,8 +29,8 @@ func (s survey) need(due proxies.ProxyDemand) placement.Need {
 
 // proxyPlan is what to do about the ports of one load balancer's proxies.
 type proxyPlan struct {
-	create []messages.AgentPortRequest
-	remove []ovn.AgentPort
+	create, update []messages.AgentPortRequest
+	remove         []ovn.AgentPort
 	// spare ports belong to proxies that stay, and may go once no connection uses them.
 	spare []ovn.AgentPort
 	// awaitsHost means that the plan would be another if another host took proxies.
@@ -99,6 +99,10 @@ func (plan *proxyPlan) review(p ovn.ProxyPorts, due proxies.ProxyDemand, work ov
 		plan.remove = append(plan.remove, p.Ports...)
 	case !registered.Retiring && !misplaced:
 		plan.complete(p, due)
+	default: // It gets no new port, but a neighbour can still dial it.
+		var whole proxyPlan
+		whole.complete(p, due)
+		plan.update = append(plan.update, whole.update...)
 	}
 	return stays
 }
@@ -107,12 +111,12 @@ func (plan *proxyPlan) review(p ovn.ProxyPorts, due proxies.ProxyDemand, work ov
 func (plan *proxyPlan) complete(p ovn.ProxyPorts, due proxies.ProxyDemand) {
 	used := map[string]bool{}
 	for _, subnet := range due.Subnets {
-		if port, has := p.PortIn(subnet, due); has {
-			used[port.ID] = true
-		} else {
-			plan.create = append(plan.create, messages.AgentPortRequest{
-				Name: p.PortName(), Owner: messages.ProxyOwner, Host: p.Host, NetworkID: subnet.NetworkID, SubnetID: subnet.ID,
-			})
+		port, has := p.PortIn(subnet, due)
+		used[port.ID] = true
+		if request := requestFor(p, port, subnet, due); !has {
+			plan.create = append(plan.create, request)
+		} else if port.Mark != request.Settings.Mark() {
+			plan.update = append(plan.update, request)
 		}
 	}
 	for _, port := range p.Ports {
@@ -120,4 +124,14 @@ func (plan *proxyPlan) complete(p ovn.ProxyPorts, due proxies.ProxyDemand) {
 			plan.spare = append(plan.spare, port)
 		}
 	}
+}
+
+func requestFor(p ovn.ProxyPorts, port ovn.AgentPort, subnet proxies.ProxySubnet, due proxies.ProxyDemand) messages.AgentPortRequest {
+	request := messages.AgentPortRequest{
+		ID: port.ID, Name: p.PortName(), Owner: messages.ProxyOwner, Host: p.Host, NetworkID: subnet.NetworkID, SubnetID: subnet.ID,
+	}
+	if subnet.VIP.IsValid() {
+		request.Settings = due.Front
+	}
+	return request
 }

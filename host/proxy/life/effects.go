@@ -4,7 +4,9 @@ import (
 	"net/netip"
 	"time"
 
+	"ovnlb/host/forward"
 	"ovnlb/host/haproxy"
+	"ovnlb/host/keepalived"
 	"ovnlb/messages"
 )
 
@@ -108,8 +110,18 @@ type (
 		Ledger  Ledger
 		Reports []messages.Traffic
 	}
-	// Ping probes a member under a PING monitor, for which HAProxy has no check.
-	Ping struct {
+	// Forward reads what the kernel has counted under these rules. It may first apply them, and end the flows that they strand.
+	Forward struct {
+		Rules              forward.Rules
+		Apply, EndStranded bool
+	}
+	// Hold makes keepalived run for a proxy with some rank, or without a proxy ends it.
+	Hold struct {
+		Proxy *messages.Proxy
+		Rank  keepalived.Rank
+	}
+	// ProbeMember is for one that HAProxy does not check.
+	ProbeMember struct {
 		Probe    int
 		MemberID string
 		Target   Target
@@ -141,6 +153,8 @@ type (
 	ReleaseSlot struct{}
 	// Announce tells the subnets of the bound ports about their addresses.
 	Announce struct{}
+	// OpenSockets makes the agent serve what this proxy's HAProxy asks of it.
+	OpenSockets struct{ Proxy *messages.Proxy }
 	// ReleaseWorker lets a worker exit, and KillWorker ends one.
 	ReleaseWorker struct{ Worker int }
 	KillWorker    struct{ Worker int }
@@ -186,7 +200,7 @@ type ServerHealth struct {
 
 // Target is where and how something is probed.
 type Target struct {
-	Type    messages.MonitorType
+	Check   messages.Check
 	Address netip.AddrPort
 }
 
@@ -210,7 +224,10 @@ func (Wire) isEffect()              {}
 func (MakePlan) isEffect()          {}
 func (SaveTraffic) isEffect()       {}
 func (Measure) isEffect()           {}
-func (Ping) isEffect()              {}
+func (ProbeMember) isEffect()       {}
+func (Forward) isEffect()           {}
+func (Hold) isEffect()              {}
+func (OpenSockets) isEffect()       {}
 func (ProbeReachability) isEffect() {}
 func (MeasureLatency) isEffect()    {}
 func (AcquireSlot) isEffect()       {}

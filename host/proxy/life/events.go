@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"ovnlb/host/cgroup"
+	"ovnlb/host/forward"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 	"ovnlb/host/jail"
@@ -56,8 +57,18 @@ type (
 	TrafficSaved struct{ Err error }
 	// Measured answers Measure.
 	Measured struct{ Usage cgroup.Usage }
-	// Pinged answers Ping.
-	Pinged struct {
+	// Forwarded answers Forward.
+	Forwarded struct {
+		Reading forward.Reading
+		Err     error
+	}
+	// Held answers Hold.
+	Held struct {
+		Holds bool
+		Err   error
+	}
+	// MemberProbed answers ProbeMember.
+	MemberProbed struct {
 		Probe    int
 		MemberID string
 		Outcome  probe.Outcome
@@ -133,6 +144,8 @@ func (Wired) isEvent()              {}
 func (Planned) isEvent()            {}
 func (TrafficSaved) isEvent()       {}
 func (Measured) isEvent()           {}
-func (Pinged) isEvent()             {}
+func (MemberProbed) isEvent()       {}
+func (Forwarded) isEvent()          {}
+func (Held) isEvent()               {}
 func (ReachabilityProbed) isEvent() {}
 func (LatencyMeasured) isEvent()    {}

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"ovnlb/host/cgroup"
+	"ovnlb/host/forward"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 	"ovnlb/host/jail"
+	"ovnlb/host/keepalived"
 	"ovnlb/host/probe"
 	"ovnlb/messages"
 )
@@ -44,6 +46,8 @@ type host struct {
 	// busy is the share of a processor that HAProxy has used all along.
 	busy    float64
 	usage   cgroup.Usage
+	rules   forward.Rules
+	reading forward.Reading
 	servers map[haproxy.ServerKey]master.Server
 }
 
@@ -215,9 +219,16 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 		return Finished{Err: err}, took
 	case VerifyFiles:
 		return Finished{Err: err}, took
-	case Ping:
+	case Forward:
+		if e.Apply && err == nil {
+			h.rules = e.Rules
+		}
+		return Forwarded{h.reading, err}, took
+	case Hold:
+		return Held{e.Proxy != nil && e.Rank != keepalived.Unfit && err == nil, err}, took
+	case ProbeMember:
 		reply, took := h.probe(e.Target, e.Timeout)
-		return Pinged{Probe: e.Probe, MemberID: e.MemberID, Outcome: probe.Outcome{State: reply.State}}, took
+		return MemberProbed{Probe: e.Probe, MemberID: e.MemberID, Outcome: probe.Outcome{State: reply.State}}, took
 	case MeasureLatency:
 		reply, took := h.probe(e.Target, e.Timeout)
 		return LatencyMeasured{Reply: reply}, took

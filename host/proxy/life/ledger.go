@@ -47,6 +47,23 @@ func (l *Ledger) add(worker int, listeners map[string]master.Listener) (changed 
 	return changed
 }
 
+// kernel takes the place of a worker's number for what is forwarded.
+const kernel = -1
+
+// addKernel first forgets the counters that have been deleted, or made again.
+func (l *Ledger) addKernel(listeners map[string]master.Listener) (changed bool) {
+	before := len(l.Seen[kernel])
+	maps.DeleteFunc(l.Seen[kernel], func(id string, seen master.Listener) bool {
+		now, counted := listeners[id]
+		return !counted || combine(seen.Counters, now.Counters, higher) != now.Counters
+	})
+	changed = len(l.Seen[kernel]) != before
+	if changed = l.add(kernel, listeners) || changed; len(listeners) == 0 {
+		delete(l.Seen, kernel)
+	}
+	return changed
+}
+
 // keepOnly forgets the workers that have exited, since a later one may get the same number.
 func (l *Ledger) keepOnly(workers ...int) (changed bool) {
 	before := len(l.Seen)

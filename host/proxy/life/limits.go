@@ -1,6 +1,7 @@
 package life
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -26,18 +27,21 @@ func (m *Machine) readLimits(stats master.Stats) {
 		if room := max(share-m.traffic.ledger.activeElsewhere(p.workers.Current, id), 0); known && !p.draining && uint64(room) != listener.Limit {
 			p.tuning = append(p.tuning, haproxy.SetLimit(id, room))
 		}
-		if listener.Active < listener.Limit {
-			continue
+		if listener.Active >= listener.Limit {
+			m.noteCrowded(id)
 		}
-		if m.crowded == nil {
-			m.crowded = map[string]crowding{}
-		}
-		c, known := m.crowded[id]
-		if !known {
-			c.first = m.now
-		}
-		m.crowded[id] = crowding{c.first, m.now}
 	}
+	m.forgetCrowds()
+}
+
+func (m *Machine) noteCrowded(listenerID string) {
+	if m.crowded == nil {
+		m.crowded = map[string]crowding{}
+	}
+	m.crowded[listenerID] = crowding{cmp.Or(m.crowded[listenerID].first, m.now), m.now}
+}
+
+func (m *Machine) forgetCrowds() {
 	maps.DeleteFunc(m.crowded, func(_ string, c crowding) bool { return m.since(c.last) >= roomAfter })
 }
 

@@ -63,7 +63,7 @@ func (m *Machine) planToRun() *haproxy.Plan {
 			return nil
 		}
 		return serving
-	case next == nil || m.awaitingPorts():
+	case next == nil || m.awaitingPorts() || m.forwardingBehind():
 		return serving
 	case m.process == nil && m.loading.failure.plan == next && serving != nil:
 		return serving // The next plan has just failed, and serving as before is better than not at all.
@@ -77,6 +77,10 @@ func (m *Machine) beginLoad() {
 		return
 	}
 	config, err := m.render(plan)
+	if m.process == nil && !plan.Proxy.NeedsHAProxy() {
+		m.serves(plan, haproxy.Config{})
+		return
+	}
 	if err == nil && m.process != nil && m.process.digest == config.Digest && !m.process.draining && !m.patch().Unfinished {
 		m.serves(plan, config)
 		return
@@ -138,8 +142,8 @@ func (m *Machine) releaseSlot() {
 
 // newAddresses lists where a plan listens and the one that is served does not.
 func (m *Machine) newAddresses(plan *haproxy.Plan) (addresses []netip.AddrPort) {
-	for _, listener := range plan.Proxy.Listeners {
-		samePort := func(l messages.Listener) bool { return l.Port == listener.Port }
+	for _, listener := range plan.Proxy.WithoutForwarded().Listeners {
+		samePort := func(l messages.Listener) bool { return l.Port == listener.Port && !l.Forwarded() }
 		isNew := m.record.Serving != nil && !slices.ContainsFunc(m.record.Serving.Proxy.Listeners, samePort)
 		for _, port := range plan.Proxy.Ports {
 			if isNew && port.VIP.IsValid() {

@@ -79,6 +79,8 @@ type proxy struct {
 	traffic      traffic
 	reporting    reporting
 	strain       strain
+	forwarding   forwarding
+	holding      holding
 	// crowded is by listener.
 	crowded map[string]crowding
 	removal removal
@@ -120,8 +122,12 @@ func (m *Machine) take(event Event) {
 		m.trafficSaved(e)
 	case Measured:
 		m.measured(e.Usage)
-	case Pinged:
-		m.pinged(e)
+	case MemberProbed:
+		m.memberProbed(e)
+	case Forwarded:
+		m.forwarded(e)
+	case Held:
+		m.held(e)
 	case ReachabilityProbed:
 		m.reachabilityProbed(e)
 	case LatencyMeasured:
@@ -185,7 +191,9 @@ func (m *Machine) advance() {
 		m.inTurn(m.advanceKill, m.advanceVerification, m.advanceFiles, m.advanceLoad, m.advanceMembers,
 			m.advanceTuning, m.continuePoll, m.advanceWiring, m.advanceRetirement, m.advanceChange, m.releaseUnusedSlot, m.beginPoll)
 		m.advanceMeasuring()
-		m.advancePings()
+		m.advanceForwarding()
+		m.advanceHolding()
+		m.advanceProbes()
 		m.advanceReachability()
 		m.advanceTraffic()
 		m.report()

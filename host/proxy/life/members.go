@@ -15,9 +15,9 @@ const firstChecks = 1500 * time.Millisecond
 
 // members follows the health of the members.
 type members struct {
-	// monitored is from the configuration with this digest.
-	monitored map[string]haproxy.Monitored
-	digest    string
+	// monitored has the forwarded members, and those in checked, which is from the configuration with this digest.
+	monitored, checked map[string]haproxy.Monitored
+	digest             string
 	// ids has the keys of monitored in order, so that the same events always lead to the same effects.
 	ids []string
 	// health begins with what an earlier run knew, so that no new worker forgets that a member is down.
@@ -30,7 +30,7 @@ type members struct {
 	unsaved bool
 	// corrections has the servers whose state in HAProxy must be changed.
 	corrections []ServerHealth
-	pings       pings
+	probes      probes
 }
 
 func newMembers(known map[string]messages.ProbeResult) members {
@@ -69,7 +69,8 @@ func (m *Machine) advanceMembers() {
 	ms.corrections = nil
 	if p != nil && p.digest != ms.digest {
 		if plan, config := m.runningPlan(); plan != nil {
-			m.monitor(config)
+			ms.checked, ms.digest = config.Monitored, config.Digest
+			m.monitor()
 		}
 	}
 	if ms.unsaved {
@@ -81,12 +82,18 @@ func (m *Machine) advanceMembers() {
 	}
 }
 
-// monitor follows the members of the configuration that now runs.
-func (m *Machine) monitor(config haproxy.Config) {
+// monitor follows the members that are now served.
+func (m *Machine) monitor() {
 	ms := &m.members
-	ms.monitored, ms.digest = config.Monitored, config.Digest
+	ms.monitored = m.forwardedMembers()
+	if m.process == nil && !m.record.Wanted.NeedsHAProxy() {
+		ms.checked = nil
+	}
+	maps.Copy(ms.monitored, ms.checked)
+	// Until an HAProxy that was picked up has answered, it is not known which of the others it checks.
+	complete := ms.digest != "" || !m.record.Wanted.NeedsHAProxy()
 	for _, id := range slices.Sorted(maps.Keys(ms.health)) {
-		if _, still := ms.monitored[id]; !still {
+		if _, still := ms.monitored[id]; !still && complete {
 			delete(ms.health, id)
 			delete(ms.reported, id)
 			delete(ms.handshakes, id)
@@ -98,10 +105,12 @@ func (m *Machine) monitor(config haproxy.Config) {
 	for _, id := range ms.ids {
 		if _, known := ms.health[id]; !known {
 			m.setHealth(id, messages.ProbePending, "")
+		} else if forwarded(ms.monitored[id]) {
+			m.setHealth(id, ms.health[id].State, ms.health[id].Detail)
 		}
 	}
-	m.choosePings()
-	if len(ms.monitored) > 0 { // An HAProxy that was picked up has results already.
+	m.chooseProbes()
+	if len(ms.checked) > 0 { // An HAProxy that was picked up has results already.
 		m.pollSoon()
 	}
 }
@@ -186,7 +195,7 @@ func healthOf(server master.Server, known messages.ProbeResult) (messages.ProbeS
 
 func (m *Machine) anyUnchecked() bool {
 	return slices.ContainsFunc(m.members.ids, func(id string) bool {
-		return !decided(m.members.health[id].State) && m.members.pings.members[id] == nil
+		return !decided(m.members.health[id].State) && m.members.probes.members[id] == nil
 	})
 }
 

@@ -110,7 +110,7 @@ func TestPings(t *testing.T) {
 	s.say("A reload sends no ping before its time.")
 	s.change()
 	s.wait(500 * time.Millisecond)
-	assert.Empty(t, emitted[Ping](s))
+	assert.Empty(t, emitted[ProbeMember](s))
 }
 
 func TestNewMember(t *testing.T) {

@@ -38,7 +38,7 @@ func (m *Machine) portsOrdered(ports []messages.ProxyPort) {
 
 func (m *Machine) advanceWiring() {
 	n := &m.network
-	if n.wiring != nil || m.record.Wanted.Retiring && m.process == nil {
+	if n.wiring != nil || m.record.Wanted.Retiring && m.process == nil && !m.kernelHasWork() {
 		return
 	}
 	if n.anyBound && namespace.AnnouncementDue(m.now, n.boundAt, n.announcedAt) {
@@ -70,6 +70,9 @@ func (m *Machine) wired(e Wired) {
 	}
 	if e.MadeDevice { // HAProxy may have failed only because it lacked this address.
 		m.loading.failure.retryAt = time.Time{}
+	}
+	if n.open {
+		m.emit(OpenSockets{n.wiring})
 	}
 	n.outdated = !reflect.DeepEqual(n.wiring.Ports, m.record.Wanted.Ports)
 	n.wiring, n.wiredAt, n.err, n.unboundSince = nil, m.now, e.Err, unbound

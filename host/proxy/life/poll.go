@@ -56,7 +56,7 @@ func (m *Machine) beginPoll() {
 
 // followsServers is also true of a worker that has yet to say who it is, since it may have removed servers.
 func (m *Machine) followsServers() bool {
-	return len(m.members.monitored) > 0 || m.record.Patch != nil && len(m.record.Patch.Residue.Removed) > 0
+	return len(m.members.checked) > 0 || m.record.Patch != nil && len(m.record.Patch.Residue.Removed) > 0
 }
 
 // readCurrent takes in the statistics of the current worker.

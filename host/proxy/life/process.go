@@ -91,10 +91,20 @@ func (m *Machine) killed(err error) {
 	m.process, m.files.syncAt, m.loading.postponedUntil = nil, time.Time{}, time.Time{}
 }
 
+// needsHAProxy goes by what is served, since a change that needs HAProxy takes nothing away until it is made.
+func (m *Machine) needsHAProxy() bool {
+	return m.record.Serving == nil || m.record.Serving.Proxy.NeedsHAProxy()
+}
+
 // advanceRetirement lets HAProxy finish its connections.
 func (m *Machine) advanceRetirement() {
 	switch p := m.process; {
-	case !m.record.Wanted.Retiring || p == nil || p.doomed || m.loading.current != nil:
+	case p == nil || p.doomed || m.loading.current != nil:
+	case !m.needsHAProxy() && !m.record.Wanted.NeedsHAProxy() && m.settled():
+		m.log("ended HAProxy, which has nothing left to serve")
+		p.doomed = true
+		m.advanceKill()
+	case !m.record.Wanted.Retiring:
 	case m.due(m.record.RetiringSince.Add(m.record.Wanted.Grace())):
 		m.log("cut off the connections that outlasted the grace period")
 		p.doomed = true

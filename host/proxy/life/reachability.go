@@ -48,18 +48,22 @@ func (m *Machine) advanceReachability() {
 	}
 	var targets []Target
 	for _, peer := range wanted.Peers {
-		targets = append(targets, Target{messages.MonitorHTTP, netip.AddrPortFrom(peer.Address, wanted.HealthPort)})
+		if wanted.NeedsHAProxy() {
+			targets = append(targets, targetOf(messages.MonitorHTTP, netip.AddrPortFrom(peer.Address, wanted.HealthPort)))
+		} else {
+			targets = append(targets, targetOf(messages.MonitorPing, netip.AddrPortFrom(peer.Address, 0)))
+		}
 	}
 	for _, port := range wanted.Ports {
-		if port.VIP.IsValid() && port.Gateway.IsValid() {
-			targets = append(targets, Target{messages.MonitorPing, netip.AddrPortFrom(port.Gateway, 0)})
+		if port.VIP.IsValid() && port.Gateway.IsValid() && len(port.Held) == 0 { // A held VIP's gateway need not exist.
+			targets = append(targets, targetOf(messages.MonitorPing, netip.AddrPortFrom(port.Gateway, 0)))
 		}
 	}
 	if r.witnesses = nil; r.peerMissed {
 		r.witnesses = chooseWitnesses(wanted)
 	}
 	for _, member := range r.witnesses {
-		targets = append(targets, Target{messages.MonitorTCP, member.Endpoint()})
+		targets = append(targets, targetOf(messages.MonitorTCP, member.Endpoint()))
 	}
 	m.lastProbe++
 	r.probe, r.began, r.asked = m.lastProbe, m.now, wanted.Peers

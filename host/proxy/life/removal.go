@@ -19,7 +19,8 @@ func (m *Machine) advanceRemoval() {
 		m.emit(CancelPlan{})
 	}
 	// Work that is under way could otherwise bring back a port or a file after its removal.
-	if m.awaited != nil || m.planning.running || m.network.wiring != nil || !m.due(m.removal.retryAt) {
+	underWay := m.planning.running || m.network.wiring != nil || m.forwarding.begunFor != nil || m.holding.busy
+	if m.awaited != nil || underWay || !m.due(m.removal.retryAt) {
 		return
 	}
 	if m.loading.current = nil; m.removal.shutDown && !m.files.open {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"ovnlb/messages"
 )
@@ -19,7 +20,7 @@ type reporting struct {
 // retired reports whether a retiring proxy has stopped, and has reported all its traffic.
 func (m *Machine) retired() bool {
 	t := &m.traffic
-	return m.record.Wanted.Retiring && m.process == nil && len(t.ledger.Seen) == 0 && !t.changed && t.saving == 0
+	return m.record.Wanted.Retiring && m.process == nil && !m.kernelHasWork() && !m.holding.holds && len(t.ledger.Seen) == 0 && !t.changed && t.saving == 0
 }
 
 func (m *Machine) report() {
@@ -35,7 +36,7 @@ func (m *Machine) report() {
 	state := messages.ProxyState{
 		ID: m.config.ProxyID, Up: obstacle == "", Settled: m.settled(), Finished: m.retired(),
 		Wanted: m.planning.lacking, Peers: m.answeringPeers(), Problem: obstacle,
-		Witnesses: m.reachability.answered, Full: m.fullListeners(), AtLimit: m.atLimit(),
+		Witnesses: m.reachability.answered, Full: m.fullListeners(), AtLimit: m.atLimit(), Holds: m.holding.holds,
 	}
 	if m.record.Wanted.Retiring {
 		for worker := range m.traffic.ledger.Seen {
@@ -45,7 +46,12 @@ func (m *Machine) report() {
 	if serving := m.record.Serving; serving != nil {
 		state.Revision, state.Rejected = serving.Proxy.Revision, serving.Rejected
 		for _, listener := range serving.Proxy.Listeners {
-			state.Listeners = append(state.Listeners, listener.ID)
+			if err := m.forwarding.err; err != nil && listener.Forwarded() {
+				rejection := messages.Rejection{Object: messages.Object{Kind: messages.KindListener, ID: listener.ID}, Reason: err.Error()}
+				state.Rejected = append(slices.Clone(state.Rejected), rejection)
+			} else {
+				state.Listeners = append(state.Listeners, listener.ID)
+			}
 		}
 	}
 	if state.Finished {
@@ -63,11 +69,12 @@ func (m *Machine) report() {
 // meanwhile would take a healthy proxy out of service whenever its agent restarts.
 func (m *Machine) pickingUp() bool {
 	p := m.process
-	if m.reporting.last.ID != "" || p == nil || p.ending() || m.unboundFront() != "" {
+	if m.reporting.last.ID != "" || m.needsHAProxy() && (p == nil || p.ending()) || m.unboundFront() != "" {
 		return false
 	}
 	cannotProbe := !m.network.open && m.network.err != nil
-	return !p.polled() || p.answering && !cannotProbe && m.reachability.gateways.State() == messages.ProbePending
+	undecided := m.reachability.gateways.State() == messages.ProbePending || m.holding.busy
+	return p != nil && !p.polled() || (p == nil || p.answering) && !cannotProbe && undecided
 }
 
 // activity names the actor's state.
@@ -112,15 +119,13 @@ func (m *Machine) reportNoProxy(err error) {
 
 // obstacle says why the proxy is not up, and is empty if it is.
 func (m *Machine) obstacle() string {
-	switch p, port, gateways := m.process, m.unboundFront(), m.reachability.gateways.State(); {
+	switch process, port, gateways := m.processObstacle(), m.unboundFront(), m.reachability.gateways.State(); {
 	case port != "":
 		return "ovn-controller has not bound port " + port
-	case p == nil || p.ending() || m.loading.current != nil && !m.loading.current.reload:
-		return "HAProxy is not running"
-	case p.draining:
-		return "HAProxy is finishing its connections"
-	case !p.answering && (len(m.atLimit()) == 0 || p.silence.seen.Stopped):
-		return "HAProxy does not answer"
+	case process != "":
+		return process
+	case m.holding.err != nil:
+		return "keepalived is not running"
 	case gateways == messages.ProbePending:
 		return "the front subnet's gateway has not answered yet"
 	case gateways != messages.ProbePassing:
@@ -132,6 +137,25 @@ func (m *Machine) obstacle() string {
 	return ""
 }
 
+func (m *Machine) processObstacle() string {
+	switch p := m.process; {
+	case !m.needsHAProxy() && m.record.Wanted.Retiring:
+		return "it is finishing its associations"
+	case !m.needsHAProxy():
+	case m.lacksHAProxy():
+		return "HAProxy is not running"
+	case p.draining:
+		return "HAProxy is finishing its connections"
+	case !p.answering && (len(m.atLimit()) == 0 || p.silence.seen.Stopped):
+		return "HAProxy does not answer"
+	}
+	return ""
+}
+
+func (m *Machine) lacksHAProxy() bool {
+	return m.needsHAProxy() && (m.process == nil || m.process.ending() || m.loading.current != nil && !m.loading.current.reload)
+}
+
 // fault is what needs an operator, or keeps the proxy from taking its revision.
 func (m *Machine) fault() error {
 	var unbound error
@@ -139,5 +163,5 @@ func (m *Machine) fault() error {
 		unbound = fmt.Errorf("ovn-controller has not bound port %s: check that it runs, and that Neutron calls this host %s",
 			port, m.config.Host)
 	}
-	return cmp.Or(m.files.orderErr, m.planning.err, m.network.err, m.loading.failure.err, unbound)
+	return cmp.Or(m.files.orderErr, m.planning.err, m.network.err, m.loading.failure.err, m.forwarding.err, m.holding.err, unbound)
 }

@@ -22,9 +22,9 @@ const (
 type strain struct {
 	last       cgroup.Usage
 	measuredAt time.Time
-	// cpuAt and memoryAt are when it was last at each.
-	cpuAt, memoryAt time.Time
-	measuring       bool
+	// These are when it was last at each.
+	cpuAt, memoryAt, packetsAt time.Time
+	measuring                  bool
 }
 
 func (m *Machine) limits() haproxy.Limits { return m.config.Limits.For(m.record.Wanted.Size) }
@@ -59,6 +59,9 @@ func (m *Machine) atLimit() (limits []messages.Limit) {
 	}
 	if m.since(m.strain.memoryAt) < limitMemory {
 		limits = append(limits, messages.LimitMemory)
+	}
+	if m.since(m.strain.packetsAt) < limitMemory {
+		limits = append(limits, messages.LimitPackets)
 	}
 	return limits
 }

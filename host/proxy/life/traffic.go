@@ -39,7 +39,7 @@ func (m *Machine) receipted(receipt messages.Receipt) {
 }
 
 func (m *Machine) keepWorkers(workers ...int) {
-	m.traffic.changed = m.traffic.ledger.keepOnly(workers...) || m.traffic.changed
+	m.traffic.changed = m.traffic.ledger.keepOnly(append(slices.Clone(workers), kernel)...) || m.traffic.changed
 }
 
 func (m *Machine) advanceTraffic() {

@@ -51,10 +51,15 @@ type arrival struct {
 
 var limits = haproxy.Limits{Connections: 100, MostConnections: 100, MemoryMiB: 800, CPUs: 1}
 
-// transcribe compares the story with the file in testdata that has the test's name.
-func transcribe(t *testing.T) *story {
+func untranscribed(t *testing.T) *story {
 	s := &story{t: t, host: newHost(), config: Config{ProxyID: "proxy", Host: "host", Limits: limits}, now: epoch, ordered: basicProxy()}
 	s.m = New(s.config)
+	return s
+}
+
+// transcribe compares the story with the file in testdata that has the test's name.
+func transcribe(t *testing.T) *story {
+	s := untranscribed(t)
 	t.Cleanup(func() {
 		file := filepath.Join("testdata", strings.TrimPrefix(t.Name(), "Test")+".txt")
 		if *rewrite {
@@ -217,8 +222,10 @@ func (s *story) schedule(event Event, after time.Duration) {
 }
 
 func routine(effect Effect) bool {
-	switch effect.(type) {
-	case SetTimer, ListWorkers, ReadWorker, PollWorker, PollLoad, Tune, ProbeReachability, MeasureLatency, Ping, Announce, Enter,
+	switch e := effect.(type) {
+	case Forward:
+		return !e.EndStranded
+	case SetTimer, Hold, ListWorkers, ReadWorker, PollWorker, PollLoad, Tune, ProbeReachability, MeasureLatency, ProbeMember, OpenSockets, Announce, Enter,
 		AcquireSlot, ReleaseSlot, SyncFiles, VerifyFiles, Wire, SaveMembers, Measure:
 		return true
 	default:
@@ -285,4 +292,4 @@ func describe(v reflect.Value) string {
 }
 
 // unsaid has the fields that say little, or that would tie the transcripts to the text of HAProxy's configuration.
-var unsaid = []string{"Files", "Ledger", "Stats", "Info", "Running", "ID", "ProxyID", "PortID", "Replies", "Digest", "Keep", "Record", "Commands"}
+var unsaid = []string{"Files", "Ledger", "Stats", "Info", "Running", "ID", "ProxyID", "PortID", "Replies", "Digest", "Keep", "Record", "Commands", "Rules", "Reading"}

@@ -38,6 +38,7 @@ def _are_zones(value: object) -> bool:
 
 FLAVOR = {
     "proxy_tcp": _switch("If false, OVN serves TCP and HTTPS, and members see the clients."),
+    "proxy_udp": _switch("If false, OVN serves UDP and SCTP, and members see the clients."),
     "proxies": _number("How many proxies serve, each on a host of its own.", 1, 16),
     "cpus": _number("The processors of each proxy.", 0.1, 64),
     "memory_mib": _number("The memory of each proxy.", 64, 1 << 20),

@@ -184,6 +184,8 @@ func (e *explainer) configuration(member messages.Member) {
 		case !sendsTo(listener, e.pool.ID):
 		case listener.Disabled:
 			shut = append(shut, "listener "+listener.ID+" is disabled")
+		case intent.Unfilterable(listener):
+			shut = append(shut, "listener "+listener.ID+" is closed, because OVN cannot enforce the VIP's security groups on it")
 		case filtered && e.stored.Closed:
 			shut = append(shut, "listener "+listener.ID+" is closed, "+
 				"because a router has a port that allowed_cidrs cannot be enforced on")
@@ -197,7 +199,7 @@ func (e *explainer) configuration(member messages.Member) {
 	e.blocked(!open && len(shut) > 0, "%s", strings.Join(shut, "; "))
 	e.blocked(e.pool.Disabled, "its pool is disabled")
 	e.blocked(member.Disabled, "the member is disabled")
-	e.blocked(!e.pool.Proxied() && len(e.paths.VIPsFor(member.Address)) == 0, "no VIP has its address family")
+	e.blocked((!e.pool.Proxied() || e.pool.Forwarded()) && len(e.paths.VIPsFor(member.Address)) == 0, "no VIP has its address family")
 	e.blocked(lb.Drained(member), "its weight is 0")
 	e.checked("admin states")
 }

@@ -28,7 +28,7 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 	if len(listeners) == 0 || intent.Disabled {
 		return
 	}
-	if !proxies.HasRouter(intent, e.world) {
+	if !intent.Held() && !proxies.HasRouter(intent, e.world) {
 		e.blocked(true, "the VIP %s has no router, so no client reaches the proxies: add its subnet to a router",
 			intent.VIPs[0].Address)
 		return
@@ -40,24 +40,34 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 			"no other is healthy", p.Host)
 		e.note(p.Unreachable, "the proxy on %s is cut off from the others: look at that host's tunnels", p.Host)
 		e.note(p.Missed && !p.Outdated, "the proxy on %s still serves an earlier configuration, because its agent is silent", p.Host)
-		e.note(len(p.Full) > 0, "the proxy on %s is at a listener's connection_limit, so new clients wait", p.Host)
+		e.note(len(p.Full) > 0, "the proxy on %s is at a listener's connection_limit, so new clients wait or are dropped", p.Host)
 		e.note(len(p.AtLimit) > 0, "the proxy on %s is at its limit of %v, so clients wait: a larger flavor has more", p.Host, p.AtLimit)
 		e.note(p.Blocked, "the proxy on %s has missed a change to the policies or the filters, so it is blocked "+
 			"until its agent has made that change", p.Host)
 		e.note(p.Outdated && !p.Blocked, "the proxy on %s has missed a change, so it gets connections only while "+
 			"no other is healthy", p.Host)
+		if intent.Held() && !p.Holds {
+			continue
+		}
 		if !slices.ContainsFunc(listeners, func(l messages.Listener) bool { return proxies.Serves(p, l, e.stored.Health) }) {
 			troubled = append(troubled, p.Host)
 			continue
 		}
 		serving, omitted = append(serving, p.Host), omitted && slices.Contains(p.Revision.Omitted, member.ID)
 	}
+	e.blocked(slices.ContainsFunc(intent.Registered, proxies.Closed),
+		"the proxies admit nobody, because their ports cannot have the VIP's security groups; `ovnlb agents` says why")
+	e.blocked(intent.Held() && len(proxies.Carriers(intent)) == 0, "no proxy holds the VIP; `ovnlb agents` says why")
+	e.note(intent.Held(), "one proxy at a time holds the VIP, because no router led to it when it began to serve")
+	e.note(len(intent.VIPSettings.GroupIDs) > 0, "only the clients that the VIP's security groups admit get through: %s",
+		strings.Join(intent.VIPSettings.GroupIDs, ", "))
+	e.note(intent.VIPSettings.QoSPolicyID != "", "the QoS policy %s limits the traffic, and one proxy carries it all", intent.VIPSettings.QoSPolicyID)
 	e.blocked(len(serving) == 0, "no proxy serves its listeners; `ovnlb agents` says why")
 	e.blocked(len(serving) > 0 && omitted, "the proxies have no port in its subnet; `ovnlb agents` says why")
 	e.note(len(serving) > 0, "its traffic comes from the proxy on %s", strings.Join(serving, " or "))
 	e.note(len(serving) > 0 && len(troubled) > 0, "the proxy on %s gets no connections", strings.Join(troubled, " or "))
 	e.rejections(member, listeners)
-	e.checked("the VIP's router", "the proxies")
+	e.checked("the way to the VIP", "the proxies")
 	e.admitsProxies(member, port)
 }
 
@@ -72,7 +82,7 @@ func (e *explainer) rejections(member messages.Member, listeners []messages.List
 	}
 	for _, object := range objects {
 		reason := proxies.Rejection(e.stored.Intent, object.ID)
-		e.note(reason != "", "HAProxy has rejected %s of the %s: %s",
+		e.note(reason != "", "a proxy has rejected %s of the %s: %s",
 			object.ID, object.Kind, reason)
 	}
 }
@@ -84,15 +94,15 @@ func (e *explainer) admitsProxies(member messages.Member, port observed.Port) {
 	if !read || !source.Contains(member.Address) {
 		return
 	}
-	a := paths.Admit(groups, messages.TCP, member.Endpoint())
+	a := paths.Admit(groups, e.pool.Protocol, member.Endpoint())
 	if len(a.Obscure) > 0 {
 		e.note(true, "its security groups were not checked, because of the rule %#q", a.Obscure[0])
 		return
 	}
 	e.checked("its security groups")
 	if a.Filtered && !sets.Covers(a.Prefixes, source) {
-		text := fmt.Sprintf("%s not all of %s on TCP port %d, and the proxies may have any address there",
-			describeGroups(groups.IDs), source, member.Port)
+		text := fmt.Sprintf("%s not all of %s on %s port %d, and the proxies may have any address there",
+			describeGroups(groups.IDs), source, strings.ToUpper(string(e.pool.Protocol)), member.Port)
 		shut := !slices.ContainsFunc(a.Prefixes, source.Overlaps)
 		e.blocked(shut, "%s", text)
 		e.note(!shut, "%s", text)

@@ -56,7 +56,7 @@ func DeriveTree(wanted intent.Intent, health map[string]messages.Operating, clos
 	for _, listener := range lb.Listeners {
 		status := worse(messages.Online, tree[messages.Object{Kind: messages.KindPool, ID: listener.PoolID}])
 		status = worse(worse(status, derivePolicies(listener, health, tree)), health[listener.ID])
-		if closed && len(listener.AllowedCIDRs) > 0 || wanted.Forbids(listener.ID) {
+		if closed && len(listener.AllowedCIDRs) > 0 || wanted.Forbids(listener.ID) || wanted.Unfilterable(listener) {
 			status = messages.Down
 		}
 		status = unless(listener.Disabled, status)

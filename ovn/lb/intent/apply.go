@@ -145,7 +145,8 @@ func (intent *Intent) defaultSubnets() {
 func Merge(intent Intent, octavia messages.LoadBalancer, admit func(messages.Object) bool) Intent {
 	stored := intent.LoadBalancer
 	intent.LoadBalancer = octavia
-	intent.Provider, intent.ProxyTCP = stored.Provider, stored.ProxyTCP || octavia.ProxyTCP // Octavia knows only the flavor.
+	intent.Provider = stored.Provider
+	intent.ProxyTCP, intent.ProxyUDP = stored.ProxyTCP || octavia.ProxyTCP, stored.ProxyUDP || octavia.ProxyUDP // Octavia knows only the flavor.
 	if len(octavia.Zones) == 0 {
 		intent.Zones = stored.Zones
 	}

@@ -30,6 +30,8 @@ type Intent struct {
 	Fronts      []Front
 	Registered  []Proxy
 	ProxyDigest string
+	// EverHeld means that some proxy has held the VIPs. They then stay held, whatever router is added.
+	EverHeld bool
 	// Routes has the host_routes of the proxies' subnets.
 	Routes map[string][]messages.Route
 	// PartialDigest is set only if the rows have settings that this release does not know. It is the

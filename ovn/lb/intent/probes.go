@@ -11,7 +11,9 @@ import (
 func (intent Intent) ProbedSubnets() (subnetIDs []string) {
 	// The probe port is made ahead of the proxies, which then need not wait for it.
 	for _, front := range intent.Fronts {
-		subnetIDs = append(subnetIDs, front.SubnetID)
+		if !front.Held && slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return intent.Proxies(l) && !l.Forwarded() }) {
+			subnetIDs = append(subnetIDs, front.SubnetID)
+		}
 	}
 	for _, pool := range intent.Permitted().Pools {
 		if !pool.Monitored() || pool.ProbedByAgents() {

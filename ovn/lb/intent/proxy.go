@@ -19,6 +19,33 @@ func (intent Intent) ProxyCount() int { return cmp.Or(intent.Size.Proxies, Defau
 type Front struct {
 	VIP      netip.Addr `json:"vip"`
 	SubnetID string     `json:"subnet"`
+	// Held means that no router answers for the VIP, so that one proxy at a time has its address. All fronts agree in this.
+	Held bool `json:"held,omitzero"`
+}
+
+// Held reports whether the proxies hold the VIPs. OVN then balances nothing.
+func (intent Intent) Held() bool { return len(intent.Fronts) > 0 && intent.Fronts[0].Held }
+
+// NeededRoutes leaves out the route to a subnet's gateway, unless the VIPs are held. OVN shows the routers of the others.
+func (intent Intent) NeededRoutes(all []messages.Route) []messages.Route {
+	return slices.DeleteFunc(slices.Clone(all), func(route messages.Route) bool { return route.Gateway && !intent.Held() })
+}
+
+// FrontSettings returns what the proxies' front ports must have.
+func (intent Intent) FrontSettings() messages.FrontSettings {
+	settings := messages.FrontSettings{VIPSettings: intent.VIPSettings}
+	for _, vip := range intent.VIPs {
+		if intent.Held() {
+			settings.Held = append(settings.Held, vip.Address)
+		}
+	}
+	slices.SortFunc(settings.Held, netip.Addr.Compare)
+	return settings
+}
+
+// Unfilterable reports whether a listener must stay closed, because its clients would not pass the VIP's security groups.
+func (intent Intent) Unfilterable(listener messages.Listener) bool {
+	return len(intent.VIPSettings.GroupIDs) > 0 && listener.PoolID != "" && !intent.Proxies(listener)
 }
 
 // Proxy is one that has been up at some time.
@@ -38,6 +65,8 @@ type Proxy struct {
 	Full []string `json:"full,omitempty"`
 	// AtLimit lists what it has all of that it may.
 	AtLimit []messages.Limit `json:"at_limit,omitempty"`
+	// Holds means that it has the VIPs.
+	Holds bool `json:"holds,omitzero"`
 	// Protection is that of the last revision in which it was up to date.
 	Protection Protection `json:"protection,omitzero"`
 
@@ -60,6 +89,8 @@ type Proxy struct {
 type Protection struct {
 	Digest string   `json:"digest"`
 	Ports  []uint16 `json:"ports,omitempty"`
+	// Forwards means that some of those are UDP or SCTP ports.
+	Forwards bool `json:"forwards,omitzero"`
 }
 
 // ProxiedObjects returns what the proxies serve, in the order of the ids.

@@ -15,17 +15,22 @@ func (intent *Intent) normalise() {
 		switch listener := &intent.Listeners[i]; {
 		case !offered:
 			listener.Settings, listener.Policies = messages.ListenerSettings{}, nil
-		case intent.ProxyTCP && listener.Protocol == messages.TCP && listener.Settings.Application == "":
-			listener.Settings.Application = messages.ProxiedTCP
+		case listener.Settings.Application == "":
+			listener.Settings.Application = intent.PlainApplication(listener.Protocol)
 		}
 	}
 	for i := range intent.Pools {
 		switch pool := &intent.Pools[i]; {
 		case !offered || !intent.WouldProxy(*pool):
 			pool.Settings = messages.PoolSettings{}
-		default: // Octavia takes a timeout of persistence only for UDP and SCTP, and a proxy needs none.
+		case pool.Protocol != messages.TCP:
+			pool.Settings.Application = messages.ProxiedUDP
+		default: // Octavia takes a timeout of persistence only for UDP and SCTP, and HAProxy needs none.
 			pool.Settings.Application, pool.Persistence = cmp.Or(pool.Settings.Application, messages.ProxiedTCP), 0
 		}
+	}
+	if !offered {
+		intent.VIPSettings = messages.VIPSettings{}
 	}
 	intent.dropUnofferedChecks()
 }
@@ -51,6 +56,7 @@ func updateListenerSettings(h messages.Header, stored *messages.ListenerSettings
 func updatePoolSettings(h messages.Header, stored *messages.PoolSettings, given messages.PoolSettings) {
 	set(h, messages.FieldPersistence, &stored.Persistence, given.Persistence)
 	set(h, messages.FieldPersistence, &stored.Cookie, given.Cookie)
+	set(h, messages.FieldPersistence, &stored.Granularity, given.Granularity)
 	set(h, messages.FieldEncrypted, &stored.Encrypted, given.Encrypted)
 	set(h, messages.FieldPoolCertificate, &stored.Certificate, given.Certificate)
 	set(h, messages.FieldPoolCA, &stored.CA, given.CA)
@@ -64,10 +70,10 @@ func updateTLS(h messages.Header, stored *messages.TLS, given messages.TLS) {
 	set(h, messages.FieldALPN, &stored.ALPN, given.ALPN)
 }
 
-// HasUnreadSecret reports whether a request has named a secret without handing it over.
-func (intent Intent) HasUnreadSecret() bool {
+// HasUnread reports whether a request has named a secret without handing it over, or may have changed the VIP's groups.
+func (intent Intent) HasUnread() bool {
 	unread := func(ids []messages.SecretID) bool { return slices.Contains(ids, messages.SecretUnread) }
 	return intent.Provider == messages.ProviderOVNLB &&
-		(slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return unread(l.Settings.SecretIDs()) }) ||
+		(intent.VIPSettings.Unread || slices.ContainsFunc(intent.Listeners, func(l messages.Listener) bool { return unread(l.Settings.SecretIDs()) }) ||
 			slices.ContainsFunc(intent.Pools, func(p messages.Pool) bool { return unread(p.Settings.SecretIDs()) }))
 }

@@ -14,6 +14,8 @@ func (intent *Intent) update(operation messages.Operation) {
 	case messages.LoadBalancerOperation:
 		set(h, messages.FieldName, &intent.Name, o.LoadBalancer.Name)
 		set(h, messages.FieldAdminState, &intent.Disabled, o.LoadBalancer.Disabled)
+		set(h, messages.FieldQoSPolicy, &intent.VIPSettings.QoSPolicyID, o.LoadBalancer.VIPSettings.QoSPolicyID)
+		intent.VIPSettings.Unread = o.LoadBalancer.VIPSettings.Unread
 	case messages.ListenerOperation:
 		listener := &intent.Listeners[slices.IndexFunc(intent.Listeners, func(l messages.Listener) bool { return l.ID == h.Target.ID })]
 		set(h, messages.FieldAdminState, &listener.Disabled, o.Listener.Disabled)

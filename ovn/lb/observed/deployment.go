@@ -31,6 +31,8 @@ type FrontPort struct {
 	ID       string     `json:"id"`
 	SubnetID string     `json:"subnet"`
 	Address  netip.Addr `json:"address"`
+	// Mark stands for its settings in Neutron.
+	Mark string `json:"mark,omitzero"`
 }
 
 func (d Deployment) Find(id string) Placed {

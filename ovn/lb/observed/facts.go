@@ -16,6 +16,8 @@ type Facts interface {
 	// VLAN one that either is some router's way out or has no router. Behind a router's interface,
 	// a VLAN is a tenant's network like any other.
 	Switch(networkID string) (exists, provider bool)
+	// MTU is zero if Neutron has not noted it.
+	MTU(networkID string) int
 	// Interfaces returns the router ports on a network, gateways aside.
 	Interfaces(networkID string) []RouterPort
 	// Gateways returns the others.

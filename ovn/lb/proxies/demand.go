@@ -1,6 +1,7 @@
 package proxies
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -27,6 +28,8 @@ type ProxyDemand struct {
 	Rebuild int64
 	// Subnets lists those in which each proxy needs a port, the fronts first.
 	Subnets   []ProxySubnet
+	Front     messages.FrontSettings
+	Sharers   int
 	Listeners []messages.Listener
 	Pools     []messages.Pool
 	StandIns  []messages.Policy
@@ -43,6 +46,9 @@ type ProxySubnet struct {
 	// VIP is set for a front.
 	VIP    netip.Addr
 	Routes []messages.Route
+	// These two are as in messages.ProxyPort.
+	Held []netip.Prefix
+	MTU  int
 }
 
 // DemandOf gives the same answer, in the same order, on every daemon.
@@ -61,14 +67,15 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 	}
 	demand.Digest, demand.Rebuild, demand.Registered = intent.ProxyDigest, intent.Rebuild, intent.Registered
 	demand.Listeners, demand.Pools = intent.ProxiedObjects()
-	demand.StandIns = intent.StandIns
+	demand.StandIns, demand.Front, demand.Sharers = intent.StandIns, intent.FrontSettings(), Sharers(intent)
+	forwards := messages.Proxy{Listeners: demand.Listeners, Pools: demand.Pools}.Forwards()
 	for _, listener := range intent.Listeners {
 		demand.ListenerIDs = append(demand.ListenerIDs, listener.ID)
 	}
 	add := func(id string, vip netip.Addr) {
-		subnet, known := intent.Subnets[id]
+		_, known := intent.Subnets[id]
 		if known && !slices.ContainsFunc(demand.Subnets, func(s ProxySubnet) bool { return s.ID == id }) {
-			demand.Subnets = append(demand.Subnets, ProxySubnet{id, subnet, gatewayIn(intent, id, facts), vip, intent.Routes[id]})
+			demand.Subnets = append(demand.Subnets, describeSubnet(intent, id, vip, forwards, facts))
 		}
 	}
 	for _, front := range intent.Fronts {
@@ -79,6 +86,29 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 	}
 	return demand
 }
+
+func describeSubnet(wanted intent.Intent, id string, vip netip.Addr, forwards bool, facts observed.Facts) ProxySubnet {
+	subnet := ProxySubnet{ID: id, Subnet: wanted.Subnets[id], Gateway: gatewayIn(wanted, id, facts), VIP: vip}
+	for _, route := range wanted.Routes[id] {
+		if !route.Gateway {
+			subnet.Routes = append(subnet.Routes, route)
+		} else if vip.IsValid() {
+			subnet.Gateway = cmp.Or(subnet.Gateway, route.NextHop)
+		}
+	}
+	for _, own := range wanted.VIPs {
+		if wanted.Held() && vip.IsValid() && own.Address.Is4() == vip.Is4() {
+			bits := cmp.Or(max(wanted.Subnets[own.SubnetID].Prefix.Bits(), 0), vip.BitLen())
+			subnet.Held = append(subnet.Held, netip.PrefixFrom(own.Address, bits))
+		}
+	}
+	if forwards {
+		subnet.MTU = cmp.Or(facts.MTU(subnet.NetworkID), ethernetMTU)
+	}
+	return subnet
+}
+
+const ethernetMTU = 1500
 
 // Find returns the proxy with that id, if the rows name it.
 func (d ProxyDemand) Find(proxyID string) (intent.Proxy, bool) {

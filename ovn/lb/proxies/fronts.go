@@ -12,13 +12,31 @@ import (
 	"ovnlb/ovn/lb/observed"
 )
 
-// LocateFronts gives each family of VIPs a front. That is the VIP's own subnet, unless it is on a
-// provider network, where OVN balances only in a router that has its gateway there.
+// LocateFronts gives each family of VIPs a front. Unless a router leads to the main VIP, the proxies hold them all.
 func LocateFronts(wanted intent.Intent, facts observed.Facts) intent.Intent {
-	earlier := wanted.Fronts
-	if wanted.Fronts = nil; !wanted.NeedsProxies() {
+	if !wanted.NeedsProxies() {
+		wanted.Fronts, wanted.EverHeld = nil, false
 		return wanted
 	}
+	routed := withRoutedFronts(wanted, facts)
+	exists, _ := facts.Switch(wanted.Subnets[wanted.VIPs[0].SubnetID].NetworkID)
+	if !wanted.EverHeld && (!exists || hasRouter(routed, facts) || len(wanted.DirectListeners()) > 0) {
+		return routed
+	}
+	wanted.Fronts = nil
+	for _, vip := range wanted.VIPs {
+		if !slices.ContainsFunc(wanted.Fronts, func(front intent.Front) bool { return front.VIP.Is4() == vip.Address.Is4() }) {
+			wanted.Fronts = append(wanted.Fronts, intent.Front{VIP: vip.Address, SubnetID: vip.SubnetID, Held: true})
+		}
+	}
+	return wanted
+}
+
+// withRoutedFronts takes the VIP's own subnet, unless that is on a provider network, where OVN balances only in a
+// router that has its gateway there.
+func withRoutedFronts(wanted intent.Intent, facts observed.Facts) intent.Intent {
+	earlier := wanted.Fronts
+	wanted.Fronts = nil
 	for _, vip := range wanted.VIPs {
 		sameFamily := func(front intent.Front) bool { return front.VIP.Is4() == vip.Address.Is4() }
 		if slices.ContainsFunc(wanted.Fronts, sameFamily) {
@@ -72,9 +90,12 @@ func proxiedSubnets(intent intent.Intent) (subnetIDs []string) {
 	return sets.Sorted(subnetIDs)
 }
 
-// HasRouter reports whether the main VIP's clients could reach the load balancer's proxies.
+// HasRouter reports whether a router could lead the main VIP's clients to the load balancer's proxies.
 func HasRouter(intent intent.Intent, facts observed.Facts) bool {
-	intent = LocateFronts(intent, facts)
+	return hasRouter(withRoutedFronts(intent, facts), facts)
+}
+
+func hasRouter(intent intent.Intent, facts observed.Facts) bool {
 	return len(intent.Fronts) > 0 && intent.Fronts[0].VIP == intent.VIPs[0].Address &&
 		gatewayIn(intent, intent.Fronts[0].SubnetID, facts).IsValid()
 }

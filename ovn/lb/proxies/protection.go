@@ -19,7 +19,7 @@ func reviewProtection(proxies []intent.Proxy, wanted intent.Intent) {
 	due := intent.Protection{Digest: stored.ProtectionDigest(wanted)}
 	listeners, _ := wanted.ProxiedObjects()
 	for _, listener := range listeners {
-		due.Ports = append(due.Ports, listener.Port)
+		due.Ports, due.Forwards = append(due.Ports, listener.Port), due.Forwards || listener.Forwarded()
 	}
 	slices.Sort(due.Ports)
 	for i := range proxies {

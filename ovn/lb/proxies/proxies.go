@@ -3,6 +3,7 @@
 package proxies
 
 import (
+	"math"
 	"slices"
 
 	"ovnlb/messages"
@@ -35,7 +36,7 @@ func ConditionOf(p intent.Proxy, health map[string]messages.Operating) Condition
 	seen := map[messages.Operating]bool{}
 	for _, port := range p.Ports {
 		for _, number := range p.Protection.Ports {
-			seen[health[memberID(port, number)]] = true
+			seen[health[memberID(port, messages.TCP, number)]] = true
 		}
 	}
 	switch {
@@ -43,7 +44,7 @@ func ConditionOf(p intent.Proxy, health map[string]messages.Operating) Condition
 		return Retiring
 	case len(p.AtLimit) > 0 && !p.Down:
 		return AtLimit
-	case p.Down, seen[messages.Down] && !seen[messages.Online]:
+	case p.Down, Closed(p), seen[messages.Down] && !seen[messages.Online]:
 		return Stopped
 	case p.Unreachable:
 		return Unreachable
@@ -69,6 +70,12 @@ func InService(all []intent.Proxy) []intent.Proxy {
 	return slices.DeleteFunc(slices.Clone(all), func(p intent.Proxy) bool { return !inService(p) })
 }
 
+// Preferred reports whether a proxy is to take the VIPs from a holder that is less fit than itself.
+func Preferred(id string, all []intent.Proxy) bool {
+	return slices.ContainsFunc(all, func(p intent.Proxy) bool { return p.ID == id && inService(p) }) &&
+		slices.ContainsFunc(all, func(p intent.Proxy) bool { return p.Holds && !inService(p) })
+}
+
 // Update brings the proxies in service up to date. Silence changes nothing.
 func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 	earlier := wanted.Registered
@@ -85,7 +92,7 @@ func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 	proxies := slices.Clone(earlier)
 	for _, placed := range deployment.Proxies {
 		known := slices.ContainsFunc(proxies, func(p intent.Proxy) bool { return p.ID == placed.ID() })
-		if !known && placed.State != nil && placed.State.Up && len(placed.Ports) > 0 {
+		if !known && placed.State != nil && placed.State.Up && len(placed.Ports) > 0 && marked(placed.Ports, wanted) {
 			proxies = append(proxies, intent.Proxy{
 				ID: placed.ID(), Host: placed.Host, Rebuild: placed.Rebuild, Ports: placed.Ports, Isolated: true,
 			})
@@ -108,19 +115,32 @@ func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 		proxies[i].Isolated = !p.Retiring && isolated(p, proxies, wanted, deployment, facts)
 	}
 	retire(proxies, wanted, deployment, facts)
-	// The first proxies take the listeners with a small limit. One that has failed must not get them back when it
+	wanted.EverHeld = wanted.EverHeld || wanted.Held() && slices.ContainsFunc(proxies, func(p intent.Proxy) bool { return p.Holds })
+	// The first proxies take the listeners for which the others stand by. One that has failed must not get them back when it
 	// recovers, since its stand-in still has their connections.
-	if slices.ContainsFunc(wanted.Listeners, func(l messages.Listener) bool { return l.Settings.ConnectionLimit > 0 }) {
+	if slices.ContainsFunc(wanted.Listeners, func(l messages.Listener) bool { return activeProxies(wanted, l, math.MaxInt) < math.MaxInt }) {
 		proxies = slices.Concat(InService(proxies), slices.DeleteFunc(proxies, inService))
 	}
 	wanted.Registered, wanted.StandIns = proxies, rememberStandIns(wanted, deployment)
 	return wanted
 }
 
+// marked reports whether a proxy's front ports have the settings that the load balancer asks for.
+func marked(ports []observed.FrontPort, wanted intent.Intent) bool {
+	due := wanted.FrontSettings().Mark()
+	return !slices.ContainsFunc(ports, func(port observed.FrontPort) bool { return port.Mark != due })
+}
+
 // hear takes the word of the proxy's own agent.
 func hear(p *intent.Proxy, placed observed.Placed) {
 	state := placed.State
-	if state == nil || p.Retiring {
+	if slices.EqualFunc(p.Ports, placed.Ports, func(a, b observed.FrontPort) bool { return a.ID == b.ID }) {
+		p.Ports = placed.Ports // Their marks are Neutron's word.
+	}
+	if state == nil {
+		return
+	}
+	if p.Holds = state.Holds; p.Retiring {
 		return
 	}
 	p.AtLimit = state.AtLimit

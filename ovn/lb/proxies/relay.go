@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/intent"
@@ -28,10 +29,16 @@ func Relayed(intent intent.Intent) intent.Intent {
 		if !intent.Proxies(listener) {
 			continue
 		}
-		pool := messages.Pool{
-			ID: "proxies-" + listener.ID, Protocol: messages.TCP, Algorithm: messages.SourceIPPort, Monitor: &proxyMonitor,
+		pool := messages.Pool{ID: relayPrefix + listener.ID, Protocol: listener.Protocol, Algorithm: messages.SourceIPPort}
+		// The kernel has no process that could die, and would pass OVN's probe on to a member.
+		if !listener.Forwarded() && !intent.Held() {
+			pool.Monitor = &proxyMonitor
 		}
-		active, _ := listener.Settings.SplitLimit(len(InService(intent.Registered)))
+		// The kernels do not share their persistence, so a client must stay with one proxy.
+		if own := intent.Pool(listener.PoolID); own != nil && own.Forwarded() && own.Persistence > 0 {
+			pool.Algorithm = messages.SourceIP
+		}
+		active := activeProxies(intent, listener, len(InService(intent.Registered)))
 		for _, proxy := range intent.Registered {
 			own := members(proxy, listener)
 			for i := range own {
@@ -48,8 +55,29 @@ func Relayed(intent intent.Intent) intent.Intent {
 	return intent
 }
 
+const relayPrefix = "proxies-"
+
 // IsRelay reports whether a pool is one that Relayed has made.
-func IsRelay(pool messages.Pool) bool { return pool.Monitor == &proxyMonitor }
+func IsRelay(pool messages.Pool) bool { return strings.HasPrefix(pool.ID, relayPrefix) }
+
+// activeProxies says how many of those in service take a listener's connections. The others stand by.
+func activeProxies(wanted intent.Intent, listener messages.Listener, inService int) int {
+	// Each port has a QoS policy's bandwidth to itself, and OVN cannot keep a whole range of clients on one proxy.
+	if pool := wanted.Pool(listener.PoolID); wanted.VIPSettings.QoSPolicyID != "" || pool != nil && pool.Settings.Granularity.IsValid() {
+		return 1
+	}
+	active, _ := listener.Settings.SplitLimit(inService)
+	return active
+}
+
+// Sharers is how many of the proxies in service share the listeners' limits.
+func Sharers(wanted intent.Intent) int {
+	count := len(InService(wanted.Registered))
+	if wanted.Held() || wanted.VIPSettings.QoSPolicyID != "" {
+		return min(count, 1)
+	}
+	return count
+}
 
 // VouchedFor reports whether a port is that of a proxy whose agent says that it is up. Its host then forwards,
 // even if its ovn-controller is silent.
@@ -70,7 +98,7 @@ func members(p intent.Proxy, listener messages.Listener) (members []messages.Mem
 	}
 	for _, port := range p.Ports {
 		member := messages.Member{
-			ID: memberID(port, listener.Port), SubnetID: port.SubnetID,
+			ID: memberID(port, listener.Protocol, listener.Port), SubnetID: port.SubnetID,
 			Address: port.Address, Port: listener.Port, Weight: 1, Backup: suspect(p),
 		}
 		if p.Retiring {
@@ -81,32 +109,47 @@ func members(p intent.Proxy, listener messages.Listener) (members []messages.Mem
 	return members
 }
 
-func memberID(front observed.FrontPort, port uint16) string {
+func memberID(front observed.FrontPort, protocol messages.Protocol, port uint16) string {
+	if protocol != messages.TCP {
+		return fmt.Sprintf("proxy-%.44s-%d-%s", front.ID, port, protocol)
+	}
 	return fmt.Sprintf("proxy-%.48s-%d", front.ID, port)
 }
 
-// Serves reports whether a listener's connections reach the proxy, and are answered.
+// Serves reports whether a listener's connections could reach the proxy, and would be answered.
 func Serves(p intent.Proxy, listener messages.Listener, health map[string]messages.Operating) bool {
-	return !p.Down && slices.ContainsFunc(members(p, listener), func(m messages.Member) bool {
-		return health[m.ID] == messages.Online
+	return !p.Down && !Closed(p) && slices.ContainsFunc(members(p, listener), func(m messages.Member) bool {
+		return health[m.ID] == messages.Online || health[m.ID] == messages.NoMonitor
 	})
 }
 
-// NoteUnserved marks in health the listeners that no proxy serves, and the objects that some proxy
+// Closed reports whether the proxy admits nobody, because its ports cannot have the VIP's security groups.
+func Closed(p intent.Proxy) bool {
+	return slices.ContainsFunc(p.Ports, func(port observed.FrontPort) bool { return port.Mark == messages.ClosedMark })
+}
+
+// Carriers lists the proxies that clients are led to, which with held VIPs is only the holder.
+func Carriers(wanted intent.Intent) []intent.Proxy {
+	return slices.DeleteFunc(slices.Clone(wanted.Registered), func(p intent.Proxy) bool { return wanted.Held() && !p.Holds })
+}
+
+// NoteUnserved marks in health the listeners of one protocol that no proxy serves, and the objects that some proxy
 // does not serve as they were asked for.
-func NoteUnserved(wanted intent.Intent, health map[string]messages.Operating) {
+func NoteUnserved(wanted intent.Intent, protocol messages.Protocol, health map[string]messages.Operating) {
 	if !wanted.NeedsProxies() {
 		return
 	}
-	for _, listener := range wanted.Listeners {
+	own, carriers := wanted.LoadBalancer, Carriers(wanted)
+	own.Listeners, own.Pools = wanted.OfProtocol(protocol)
+	for _, listener := range own.Listeners {
 		serves := func(p intent.Proxy) bool { return Serves(p, listener, health) }
-		if wanted.Proxies(listener) && !wanted.Disabled && !slices.ContainsFunc(wanted.Registered, serves) {
+		if wanted.Proxies(listener) && !wanted.Disabled && !slices.ContainsFunc(carriers, serves) {
 			health[listener.ID] = messages.Down
-		} else if wanted.Proxies(listener) && failsSomeClients(wanted.Registered, listener, health) {
+		} else if wanted.Proxies(listener) && failsSomeClients(carriers, listener, health) {
 			health[listener.ID] = messages.Degraded
 		}
 	}
-	for object := range wanted.All {
+	for object := range own.All {
 		if Rejection(wanted, object.ID) != "" && health[object.ID] != messages.Offline {
 			health[object.ID] = messages.Down
 		}

@@ -40,15 +40,24 @@ func (r Rollout) Conclude(outcome intent.Outcome) (done bool, failed map[message
 	if r.Failover && r.Waited < r.Patience && slices.ContainsFunc(wanted.Registered, old) {
 		return false, nil
 	}
+	// A proxy whose ports lack the VIP's settings would admit other clients than the tenant has been told.
+	unmarked := slices.ContainsFunc(wanted.Registered, func(p intent.Proxy) bool { return !marked(p.Ports, wanted) && !Closed(p) })
+	if unmarked && !removes && r.Waited < r.Patience {
+		return false, nil
+	}
 	// Only what the proxies must newly serve can fail for want of them. Beside a removal, that is a batch's members.
 	strict := slices.ContainsFunc(asked, func(object messages.Object) bool { return !removes || object.Kind == messages.KindMember })
 	taken := slices.ContainsFunc(wanted.Registered, func(p intent.Proxy) bool { return r.hasTaken(p, asked) })
+	taken = taken && len(Carriers(wanted)) > 0
 	switch {
 	case taken && !r.catchingUp(asked):
 	case r.Waited < min(CatchUpTime, r.Patience), !taken && strict && r.Waited < r.Patience:
 		return false, nil
 	}
 	failed = map[messages.Object]string{}
+	if self := (messages.Object{Kind: messages.KindLoadBalancer, ID: wanted.ID}); unmarked && len(outcome) == 1 && wanted.VIPSettings.QoSPolicyID != "" {
+		failed[self] = "the proxies' ports cannot have its QoS policy; `ovnlb agents` says why"
+	}
 	lowest := intent.LowestOf(asked)
 	for _, object := range asked {
 		switch reason := Rejection(wanted, object.ID); {
@@ -94,7 +103,7 @@ func (r Rollout) hasTaken(p intent.Proxy, asked []messages.Object) bool {
 	}
 	return !slices.ContainsFunc(asked, func(object messages.Object) bool {
 		if listener := intent.Listener(object.ID); listener != nil && slices.Contains(p.Listeners, listener.ID) &&
-			!Serves(p, *listener, r.Stored.Health) {
+			!Serves(p, *listener, r.Stored.Health) && !Closed(p) {
 			return true
 		}
 		return slices.Contains(p.Revision.Omitted, object.ID) || slices.Contains(p.Awaiting, object.ID)

@@ -31,7 +31,7 @@ func currentRoutes(wanted intent.Intent, facts observed.Facts) (all map[string][
 		if !known {
 			routes = wanted.Routes[id]
 		}
-		if len(routes) == 0 {
+		if routes = wanted.NeededRoutes(routes); len(routes) == 0 {
 			continue
 		}
 		if all == nil {

@@ -11,7 +11,7 @@ import (
 
 const keyProxies = "ovnlb:proxies"
 
-// storedProxies is the value of ovnlb:proxies.
+// storedProxies is the value of ovnlb:proxies, which the first row has.
 type storedProxies struct {
 	Digest  string                     `json:"digest"`
 	Fronts  []intent.Front             `json:"fronts,omitempty"`
@@ -20,14 +20,15 @@ type storedProxies struct {
 
 	StandIns []messages.Policy           `json:"stand_ins,omitempty"`
 	Routes   map[string][]messages.Route `json:"routes,omitempty"`
+	EverHeld bool                        `json:"ever_held,omitzero"`
 }
 
 func (e encoder) formatProxies() string {
-	intent := e.Intent
-	if intent.ProxyDigest == "" || e.Protocol != messages.TCP {
+	if e.Intent.ProxyDigest == "" || e.Protocol != intent.ProtocolsOf(e.Intent.LoadBalancer)[0] {
 		return ""
 	}
-	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns, intent.Routes}
+	intent := e.Intent
+	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns, intent.Routes, intent.EverHeld}
 	for _, front := range intent.Fronts {
 		if subnet, known := intent.Subnets[front.SubnetID]; known {
 			own.Subnets[front.SubnetID] = subnet
@@ -43,7 +44,7 @@ func (d *decoder) readProxies(text string) {
 		return
 	}
 	d.Intent.ProxyDigest, d.Intent.Fronts, d.Intent.Registered = own.Digest, own.Fronts, own.Proxies
-	d.Intent.StandIns, d.Intent.Routes = own.StandIns, own.Routes
+	d.Intent.StandIns, d.Intent.Routes, d.Intent.EverHeld = own.StandIns, own.Routes, own.EverHeld
 	if len(own.Subnets) > 0 {
 		maps.Copy(own.Subnets, d.Intent.Subnets)
 		d.Intent.Subnets = own.Subnets

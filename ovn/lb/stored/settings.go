@@ -12,6 +12,8 @@ const keySettings = "ovnlb:settings"
 // storedSettings is the value of ovnlb:settings. Of a certificate or a key it has only a digest.
 type storedSettings struct {
 	ProxyTCP  bool                             `json:"proxy_tcp,omitzero"`
+	ProxyUDP  bool                             `json:"proxy_udp,omitzero"`
+	VIP       messages.VIPSettings             `json:"vip,omitzero"`
 	Rebuild   int64                            `json:"rebuild,omitzero"`
 	Size      messages.Size                    `json:"size,omitzero"`
 	Zones     []string                         `json:"zones,omitempty"`
@@ -32,7 +34,10 @@ func (e encoder) storeSettings(keys map[string]string) {
 	if intent.Provider != messages.ProviderOVNLB {
 		return
 	}
-	own := storedSettings{intent.ProxyTCP, intent.Rebuild, intent.Size, intent.Zones, map[string]storedListener{}, map[string]messages.PoolSettings{}}
+	own := storedSettings{
+		intent.ProxyTCP, intent.ProxyUDP, intent.VIPSettings, intent.Rebuild, intent.Size, intent.Zones,
+		map[string]storedListener{}, map[string]messages.PoolSettings{},
+	}
 	for _, listener := range listeners {
 		own.Listeners[listener.ID] = storedListener{listener.Settings, listener.Policies}
 	}
@@ -53,7 +58,8 @@ func (d *decoder) readSettings(text string, listeners []messages.Listener, pools
 	if err != nil {
 		d.complain(keySettings, fmt.Errorf("not a JSON object of settings: %w", err))
 	}
-	d.Intent.ProxyTCP, d.Intent.Rebuild, d.Intent.Size, d.Intent.Zones = own.ProxyTCP, own.Rebuild, own.Size, own.Zones
+	d.Intent.ProxyTCP, d.Intent.ProxyUDP, d.Intent.VIPSettings = own.ProxyTCP, own.ProxyUDP, own.VIP
+	d.Intent.Rebuild, d.Intent.Size, d.Intent.Zones = own.Rebuild, own.Size, own.Zones
 	for i, listener := range listeners {
 		stored, has := own.Listeners[listener.ID]
 		if listeners[i].Settings, listeners[i].Policies = stored.ListenerSettings, stored.Policies; !has {

@@ -5,6 +5,7 @@ import itertools
 from types import SimpleNamespace
 
 import pytest
+from conftest import Owner
 from stack import bulk, graph, lab, ovn
 from stack.balancer import listener
 from stack.machine import SILENCE, Backend
@@ -49,9 +50,26 @@ def serve(cloud, make, peers, **fields):
     return balancer, routes
 
 
-@pytest.fixture(scope="module")
-def served(cloud, make_shared, peers):
-    return serve(cloud, make_shared, peers, **graph.direct())
+@pytest.fixture(scope="module", params=["direct", "proxied"])
+def served(request, cloud, peers):
+    fields = graph.direct() if request.param == "direct" else {"provider": "ovnlb"}
+    with contextlib.closing(Owner()) as make:
+        yield serve(cloud, make, peers, **fields)
+
+
+def test_monitor_finds_the_member_that_does_not_listen(cloud, make, peers):
+    port = next(_ports)
+    assert peers.sctp2.do("serve", peers.sctp2.address(), port) is None
+    members = [Backend(peer, port).member() for peer in (peers.sctp1, peers.sctp2)]
+    check = graph.TIMING | {"type": "SCTP", "delay": 3, "timeout": 3}
+    entry = graph.front("SCTP", 80, graph.pool("signals", members, "SCTP", healthmonitor=check))
+    for fields in (graph.direct(), {"provider": "ovnlb"}):
+        balancer = make.balancer(cloud.front, entry, **fields)
+        health = {"pool": "DEGRADED", "sctp1": "ERROR", "sctp2": "ONLINE"}
+        eventually(lambda: balancer.health(80, "SCTP"), health)
+        ovn.settle()
+        assert peers.far.tally(balancer.vip, 80, count=6) == {"sctp2": 6}
+    eventually(lambda: balancer.api.get(f"{balancer.path}/stats")["total_connections"], 6)
 
 
 @pytest.mark.parametrize("transfer", ["download", "upload"])

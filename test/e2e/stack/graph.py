@@ -68,7 +68,7 @@ def flavor(**data):
 
 def direct():
     """The fields of a load balancer of the provider ovnlb whose members see the clients."""
-    return {"provider": "ovnlb", "flavor_id": flavor(proxy_tcp=False)}
+    return {"provider": "ovnlb", "flavor_id": flavor(proxy_tcp=False, proxy_udp=False)}
 
 
 def zone(*zones):

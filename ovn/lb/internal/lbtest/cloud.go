@@ -131,7 +131,9 @@ func (c *Cloud) SecurityGroups(id string) (observed.SecurityGroups, bool) {
 
 func (c *Cloud) AgentResults(id string) []messages.AgentResult { return c.Agents[id] }
 
-func (c *Cloud) Deployment(string) observed.Deployment      { return c.Deployed }
+func (c *Cloud) Deployment(string) observed.Deployment { return c.Deployed }
+func (c *Cloud) MTU(string) int                        { return 1442 }
+
 func (c *Cloud) HostRoutes(string) ([]messages.Route, bool) { return nil, false }
 func (c *Cloud) Rights(string) observed.Rights              { return c.rights }
 func (c *Cloud) DropsOneWayTCP(id string) bool              { return id == c.StrictVLAN }

@@ -1,0 +1,113 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"ovnlb/host/cgroup"
+	"ovnlb/host/haproxy"
+	"ovnlb/host/jail"
+	"ovnlb/host/keepalived"
+	"ovnlb/host/namespace"
+	"ovnlb/host/proxy/life"
+)
+
+// keepalived has a user, a directory and a cgroup of its own. It has capabilities that HAProxy must not get at, and a
+// busy HAProxy must not keep it from being heard.
+const holderDirectory, holderSuffix = "keepalived", ".keepalived"
+
+var holderLimits = cgroup.Limits{CPUs: 0.5, MemoryMiB: 64, Tasks: 8}
+
+func holderUID(d *directory) uint32 { return d.uid + uidCount }
+
+// holder is one round of work on a proxy's keepalived.
+type holder struct {
+	host    *Host
+	proxyID string
+	files   *directory
+	space   *namespace.Namespace
+	// process is nil until it has been found or started.
+	process *jail.Process
+}
+
+func (a *actor) hold(e life.Hold) {
+	h := &holder{a.host, a.id, &directory{path: filepath.Join(a.directory.path, holderDirectory), uid: holderUID(a.directory)}, a.space, a.keepalived}
+	device := a.newWiring().deviceName
+	a.beginThen(func(context.Context) func() life.Event {
+		var result life.Held
+		if e.Proxy == nil {
+			result.Err = h.stop()
+		} else if result.Err = h.run(keepalived.Config(*e.Proxy, jail.WorkingDirectory, device), e.Rank); result.Err == nil {
+			result.Holds, result.Err = h.space.Has(e.Proxy.Ports[0].Held[0].Addr())
+		}
+		return func() life.Event {
+			a.keepalived = h.process
+			return result
+		}
+	})
+}
+
+func (h *holder) stop() error {
+	h.process = nil
+	if err := killAll(h.files.uid, ""); err != nil {
+		return err
+	}
+	return errors.Join(h.space.DropHeld(), os.RemoveAll(h.files.path))
+}
+
+func (h *holder) run(config string, rank keepalived.Rank) (err error) {
+	if h.process == nil {
+		if h.process, err = jail.Find(h.files.uid, 1, ""); err != nil {
+			return err
+		}
+	}
+	changed := !h.files.holds(keepalived.ConfigFile, config, forJail)
+	if changed {
+		err = cmp.Or(h.files.restore(), h.files.write(keepalived.ConfigFile, config, forJail))
+	}
+	if err = cmp.Or(err, h.files.write(keepalived.RankFile, fmt.Sprintln(rank), forJail)); err != nil {
+		return err
+	}
+	if h.process == nil {
+		return h.start()
+	}
+	select {
+	case <-h.process.Ended():
+		lines := strings.Split(strings.TrimSpace(h.process.TakeOutput()), "\n")
+		h.process = nil
+		return errors.Join(fmt.Errorf("keepalived has exited: %.200q", lines[len(lines)-1]), h.space.DropHeld())
+	default:
+	}
+	if changed {
+		return h.process.Signal(syscall.SIGHUP)
+	}
+	return nil
+}
+
+func (h *holder) start() (err error) {
+	if h.host.config.Keepalived == "" {
+		return errors.New("this host has no keepalived, which a VIP with no router needs")
+	}
+	// An earlier one has left its process numbers there, which a new jail gives out again.
+	if err := cmp.Or(os.RemoveAll(filepath.Join(h.files.path, haproxy.SocketDirectory)), h.files.restore(), h.space.DropHeld()); err != nil {
+		return err
+	}
+	cell := jail.Jail{
+		UID: h.files.uid, Directory: h.files.path, Network: h.space, Prlimit: h.host.prlimit,
+		Memory: holderLimits.MemoryMiB << 20, Descriptors: 1024, Tasks: holderLimits.Tasks, FileSize: 4096,
+		Capabilities: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW},
+	}
+	arguments := keepalived.Arguments(jail.WorkingDirectory, filepath.Join(jail.WorkingDirectory, haproxy.SocketDirectory))
+	if h.process, err = cell.Start(h.host.config.Keepalived, arguments...); err != nil {
+		return err
+	}
+	return h.host.confineTo(h.proxyID+holderSuffix, holderLimits, h.process)
+}
