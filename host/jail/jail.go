@@ -25,6 +25,8 @@ type Jail struct {
 	UID uint32
 	// Directory is its working directory. Besides that, it sees only the system's programs and libraries.
 	Directory string
+	// Run, unless it is empty, is a subdirectory of that which it also sees as /run.
+	Run string
 	// Network is nil for a program that needs none.
 	Network Network
 	// Prlimit is the path of util-linux's prlimit, which sets the limits just before the program starts.
@@ -76,7 +78,7 @@ func (j Jail) confine(program string) error {
 	if err := unix.Unshare(flags); err != nil {
 		return os.NewSyscallError("unshare", err)
 	}
-	if err := changeRoot(j.Directory, program, j.Prlimit); err != nil {
+	if err := changeRoot(j.Directory, j.Run, program, j.Prlimit); err != nil {
 		return fmt.Errorf("making its root directory: %w", err)
 	}
 	for capability := uintptr(0); ; capability++ {

@@ -28,7 +28,7 @@ var visible = []string{
 }
 
 // changeRoot must run in a mount namespace of its own. It leaves none of the host's other mounts there.
-func changeRoot(directory string, programs ...string) error {
+func changeRoot(directory, run string, programs ...string) error {
 	if err := unix.Mount("", "/", "", unix.MS_PRIVATE|unix.MS_REC, ""); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
@@ -43,6 +43,11 @@ func changeRoot(directory string, programs ...string) error {
 	root := directory + innerRoot
 	if err := bind(".", root+WorkingDirectory, 0); err != nil {
 		return err
+	}
+	if run != "" {
+		if err := errors.Join(bind(run, root+"/run", 0), bind(run, root+"/var/run", 0)); err != nil {
+			return err
+		}
 	}
 	for _, path := range slices.Concat(visible, programs) {
 		if _, err := os.Stat(root + path); err == nil {

@@ -26,12 +26,9 @@ const (
 	Preferred Rank = 50
 )
 
-// Arguments run it in the foreground, with its directory at a path, and a subdirectory that it may write to.
-func Arguments(directory, writable string) []string {
-	return []string{
-		"--dont-fork", "--log-console", "--no-syslog", "--vrrp", "--use-file", directory + "/" + ConfigFile,
-		"--pid", writable + "/keepalived.pid", "--vrrp_pid", writable + "/vrrp.pid",
-	}
+// Arguments run it in the foreground, with its directory at a path.
+func Arguments(directory string) []string {
+	return []string{"--dont-fork", "--log-console", "--no-syslog", "--vrrp", "--use-file", directory + "/" + ConfigFile}
 }
 
 // Config takes a proxy that may hold, and the name of each port's device.

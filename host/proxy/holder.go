@@ -83,7 +83,7 @@ func (h *holder) run(config string, rank keepalived.Rank) (err error) {
 	case <-h.process.Ended():
 		lines := strings.Split(strings.TrimSpace(h.process.TakeOutput()), "\n")
 		h.process = nil
-		return errors.Join(fmt.Errorf("keepalived has exited: %.200q", lines[len(lines)-1]), h.space.DropHeld())
+		return errors.Join(fmt.Errorf("keepalived has exited: %.250q", strings.Join(lines[max(0, len(lines)-2):], "; ")), h.space.DropHeld())
 	default:
 	}
 	if changed {
@@ -101,12 +101,11 @@ func (h *holder) start() (err error) {
 		return err
 	}
 	cell := jail.Jail{
-		UID: h.files.uid, Directory: h.files.path, Network: h.space, Prlimit: h.host.prlimit,
+		UID: h.files.uid, Directory: h.files.path, Run: haproxy.SocketDirectory, Network: h.space, Prlimit: h.host.prlimit,
 		Memory: holderLimits.MemoryMiB << 20, Descriptors: 1024, Tasks: holderLimits.Tasks, FileSize: 4096,
 		Capabilities: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW},
 	}
-	arguments := keepalived.Arguments(jail.WorkingDirectory, filepath.Join(jail.WorkingDirectory, haproxy.SocketDirectory))
-	if h.process, err = cell.Start(h.host.config.Keepalived, arguments...); err != nil {
+	if h.process, err = cell.Start(h.host.config.Keepalived, keepalived.Arguments(jail.WorkingDirectory)...); err != nil {
 		return err
 	}
 	return h.host.confineTo(h.proxyID+holderSuffix, holderLimits, h.process)
