@@ -6,7 +6,8 @@
 //	├─ wiring       makes and removes the probers' namespaces and Open vSwitch ports
 //	├─ prober       one for each of those ports
 //	├─ dispatcher   takes the orders, finds the proxies that are left over, and tells each what to be
-//	└─ proxy        one for each: its namespace, its ports and its HAProxy
+//	├─ proxy        one for each: its namespace, its ports and its HAProxy
+//	└─ meter        one for each proxy: what it has recently sent to each member
 package host
 
 import (
@@ -21,6 +22,7 @@ import (
 
 	"ovnlb/actors/supervisor"
 	"ovnlb/channel"
+	"ovnlb/host/logs"
 	"ovnlb/host/proxy"
 	"ovnlb/host/reports"
 	"ovnlb/host/vswitch"
@@ -49,6 +51,7 @@ type Agent struct {
 	probers    *supervisor.Directory
 	dispatcher *supervisor.Ref
 	proxies    *supervisor.Directory
+	meters     *supervisor.Directory
 
 	reports    *reports.Reports
 	metrics    *metrics
@@ -71,6 +74,7 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 		log.Warn().Err(err).Msg("`ovnlb host-agent remove` cannot tell that this agent runs")
 	}
 	a.metrics = newMetrics(a, prometheus.NewRegistry())
+	forwarder := logs.NewForwarder(a.host, a.metrics.factory)
 	a.supervisor = supervisor.New(log, func(kind string) { a.metrics.restarts.WithLabelValues(kind).Inc() })
 	// A series must exist at zero for its first increase to show.
 	a.supervisor.OnKind(func(kind string) { a.metrics.restarts.WithLabelValues(kind) })
@@ -78,7 +82,8 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 		a.wiring.Nudge(switchChanged{})
 		a.dispatcher.Nudge(switchChanged{})
 	})
-	proxyHost := proxy.NewHost(config.Proxies, a.host, local, a.reports, a.metrics.proxies)
+	proxyHost := proxy.NewHost(config.Proxies, a.host, local, a.reports, a.metrics.proxies, forwarder)
+	a.reports.WatchLogs(forwarder.State)
 	if err := proxyHost.Problem(); err != nil {
 		log.Warn().Err(err).Msg("this host cannot run proxies")
 	} else if connections := proxyHost.Connections(); connections < config.Proxies.Connections {
@@ -91,6 +96,7 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	a.disconnect = cancel
 	a.running.Go(func() { local.Run(ctx) })
+	a.running.Go(func() { forwarder.Run(ctx) })
 	log.Info().Str("version", config.Version).Str("host", a.host).Strs("daemons", config.Daemons).Msg("started")
 	return a, nil
 }
@@ -102,8 +108,11 @@ func (a *Agent) spawnActors(local *vswitch.Switch, proxyHost *proxy.Host) {
 	a.probers = a.supervisor.NewDirectory(kindProber, kindProber+":", func(portID string) supervisor.Producer {
 		return prober{portID: portID, wiring: a.wiring, reports: a.reports, probes: a.metrics.probes}.produce
 	})
+	a.meters = a.supervisor.NewDirectory(kindMeter, kindMeter+":", func(id string) supervisor.Producer {
+		return proxyHost.Meter(id, func() { a.meters.Retire(id) })
+	})
 	a.proxies = a.supervisor.NewDirectory(kindProxy, kindProxy+":", func(id string) supervisor.Producer {
-		return proxyHost.Producer(id, func() { a.dispatcher.Send(forgotten(id)) })
+		return proxyHost.Producer(id, a.meters, func() { a.dispatcher.Send(forgotten(id)) })
 	})
 	w := &wiring{host: a.host, probers: a.probers, vswitch: local, reports: a.reports}
 	a.wiring = a.supervisor.Spawn(kindWiring, kindWiring, w.producer())
@@ -115,7 +124,7 @@ func (a *Agent) spawnActors(local *vswitch.Switch, proxyHost *proxy.Host) {
 		a.uplinks = append(a.uplinks, a.supervisor.Spawn(kindUplink, kindUplink+":"+address, uplink{
 			dispatcher: a.dispatcher, address: address, host: a.host, tlsFile: a.config.TLSFile,
 			hello:   messages.Hello{Version: a.config.Version, HAProxy: proxyHost.Version(), Offer: proxyHost.Offer(), Fields: channel.Fields()},
-			reports: a.reports, connected: a.metrics.connected,
+			reports: a.reports, meters: a.meters, connected: a.metrics.connected,
 		}.produce))
 	}
 }

@@ -18,6 +18,7 @@ import (
 const (
 	kindDispatcher = "dispatcher"
 	kindProxy      = "proxy"
+	kindMeter      = "meter"
 	// secretsTime is how long secrets stay in a proxy's orders. By then it has stored them, or asks again.
 	secretsTime = 10 * time.Second
 )

@@ -58,6 +58,7 @@ func (a *Agent) actors() (all []actor) {
 
 type metrics struct {
 	registry         *prometheus.Registry
+	factory          promauto.Factory
 	probes, restarts *prometheus.CounterVec
 	connected        prometheus.Gauge
 	proxies          *proxy.Metrics
@@ -74,7 +75,7 @@ func newMetrics(a *Agent, registry *prometheus.Registry) *metrics {
 		with.NewGaugeFunc(options, func() float64 { return float64(value()) })
 	}
 	m := &metrics{
-		registry: registry,
+		registry: registry, factory: with,
 		probes: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "probes_total", Help: "Probes by result. One that says nothing about its member is discarded.",
 		}, []string{"result"}),

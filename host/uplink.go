@@ -10,6 +10,7 @@ import (
 
 	"ovnlb/actors/supervisor"
 	"ovnlb/channel"
+	"ovnlb/host/proxy"
 	"ovnlb/host/reports"
 	"ovnlb/messages"
 )
@@ -26,6 +27,7 @@ type uplink struct {
 	address, host, tlsFile string
 	hello                  messages.Hello
 	reports                *reports.Reports
+	meters                 *supervisor.Directory
 	connected              prometheus.Gauge
 }
 
@@ -94,6 +96,11 @@ func (u uplink) serve(ctx context.Context) error {
 func (u uplink) receive(conn *channel.Conn) error {
 	var order messages.AgentOrder
 	err := conn.Receive(&order)
+	if meter := u.meters.Find(order.Ask); meter != nil {
+		meter.Nudge(proxy.Asked{})
+	} else if messages.ValidID(order.Ask) {
+		u.reports.Answer(messages.ProxyActivity{ProxyID: order.Ask, Unknown: true})
+	}
 	if err == nil && order.Position.Term != 0 {
 		u.dispatcher.Send(order)
 	}

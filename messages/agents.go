@@ -46,6 +46,9 @@ type AgentReport struct {
 	Traffic  []Traffic     `json:"traffic,omitempty"`
 	// Recalled answers an order's Recall.
 	Recalled []Secret `json:"recalled,omitempty"`
+	// Activity answers the Ask of any daemon.
+	Activity []ProxyActivity `json:"activity,omitempty"`
+	Logs     LogState        `json:"logs,omitzero"`
 	// Problem says what keeps the agent from doing all its work, for as long as something does.
 	Problem string `json:"problem,omitzero"`
 }

@@ -17,6 +17,8 @@ const (
 // Work that it does not name stays as it is.
 type HostOrders struct {
 	LoadBalancerID string
+	// ProjectID is set if it has proxies on the host, whose request logs name the project.
+	ProjectID string
 	// HasPorts means that the load balancer has ports on the host, and so wants to hear how its agent is.
 	HasPorts bool
 	// ProxyIDs and ListenerIDs are the only ones whose traffic the agent is believed about.

@@ -16,6 +16,8 @@ type AgentOrder struct {
 	Recall   *Recall       `json:"recall,omitzero"`
 	Receipts []Receipt     `json:"receipts,omitempty"`
 	Announce *Announcement `json:"announce,omitzero"`
+	// Ask names a proxy whose ProxyActivity is wanted. That changes nothing, so it is answered whatever the position.
+	Ask string `json:"ask,omitzero"`
 }
 
 // Announcement has an agent tell a subnet the MAC address of an address that OVN answers for. The agent does so through a

@@ -29,6 +29,8 @@ type Proxy struct {
 	Pools     []Pool     `json:"pools,omitempty"`
 	// DefaultTimeouts are the operator's.
 	DefaultTimeouts Timeouts `json:"default_timeouts,omitzero"`
+	// Logs is nil unless the operator has named a collector.
+	Logs *RequestLogs `json:"logs,omitzero"`
 	// InService counts the load balancer's proxies that get new connections, and so may share its listeners' limits.
 	InService int `json:"in_service,omitzero"`
 	// Preferred means that it is to take the VIPs from a holder that is less fit.
@@ -152,6 +154,8 @@ type ProxyState struct {
 	Holds bool `json:"holds,omitzero"`
 	// Open counts the connections that a retiring proxy has yet to finish.
 	Open uint64 `json:"open,omitzero"`
+	// Certificates describes the secrets that it has.
+	Certificates []Certificate `json:"certificates,omitempty"`
 	// Problem says why the proxy is not up, or cannot take its revision.
 	Problem string `json:"problem,omitzero"`
 }

@@ -167,6 +167,15 @@ func (d *Databases) Refresh() error {
 	return err
 }
 
+// Echo returns once both databases have answered a question. A connection alone does not show that a server has hung.
+func (d *Databases) Echo() error {
+	if err := d.Refresh(); err != nil {
+		return err
+	}
+	_, err := d.sb.Transact(ovsdb.Select("SB_Global", []string{"_uuid"}))
+	return err
+}
+
 // write runs a change of the cache, and then passes on its notice.
 func (d *Databases) write(change func() (Notice, error)) error {
 	d.mu.Lock()

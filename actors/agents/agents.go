@@ -83,6 +83,8 @@ type Config struct {
 	LostAfter time.Duration
 	// Timeouts stand in for a listener's zeros.
 	Timeouts messages.Timeouts
+	// Logs is nil unless the proxies are to log requests.
+	Logs *messages.RequestLogs
 	// Budget is each project's.
 	Budget proxies.Cost
 	// StateDir keeps the revocations.
@@ -105,6 +107,7 @@ type Agents struct {
 	grants      grants
 	// largestNeed is the most hosts that a load balancer has asked for, or more than there are if one has been choosy.
 	largestNeed   atomic.Int64
+	lostLines     atomic.Uint64
 	roster        roster.Roster
 	listening     atomic.Pointer[listener.Status]
 	placeProblems atomic.Pointer[placer.Problems]
@@ -132,6 +135,7 @@ func (a *Agents) Start(s *supervisor.Supervisor, services Services) {
 	env := &link.Environment{
 		Started: a.started, LostAfter: config.LostAfter, Timeouts: config.Timeouts, OVN: services.OVN, Roster: &a.roster,
 		Balancers: services.Balancers, HostsChanged: a.hostsChanged, RevokedUpTo: a.revokedUpTo,
+		Logs: config.Logs, CountLostLines: func(lines uint64) { a.lostLines.Add(lines) },
 	}
 	a.links = s.NewDirectory("link", linkPrefix, func(host string) supervisor.Producer { return link.Producer(env, host) })
 	a.secrets = spawn("secrets", secrets.Producer(services.Agent, func(recall secrets.Recall) {

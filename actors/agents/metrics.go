@@ -15,6 +15,8 @@ var (
 		"Those of them that no live agent reports on. They keep their last status.", nil, nil)
 	proxiedBalancers = prometheus.NewDesc("ovnlb_proxied_load_balancers",
 		"Load balancers that need proxies, by how many serve them.", []string{"serving"}, nil)
+	lostLines = prometheus.NewDesc("ovnlb_request_log_lines_lost_total",
+		"Lines of the proxies' request logs that reached no collector, on all hosts.", nil, nil)
 )
 
 func (a *Agents) Describe(descriptions chan<- *prometheus.Desc) {
@@ -22,6 +24,7 @@ func (a *Agents) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- agentMembers
 	descriptions <- unprobedMembers
 	descriptions <- proxiedBalancers
+	descriptions <- lostLines
 }
 
 func (a *Agents) Collect(metrics chan<- prometheus.Metric) {
@@ -40,4 +43,5 @@ func (a *Agents) Collect(metrics chan<- prometheus.Metric) {
 	gauge(proxiedBalancers, state.Proxied-state.Short, "both")
 	gauge(proxiedBalancers, state.Short-state.Unserved, "one")
 	gauge(proxiedBalancers, state.Unserved, "none")
+	metrics <- prometheus.MustNewConstMetric(lostLines, prometheus.CounterValue, float64(a.lostLines.Load()))
 }

@@ -28,10 +28,18 @@ type State struct {
 	Proxied  int `json:"proxied"`
 	Short    int `json:"short"`
 	Unserved int `json:"unserved"`
+	// Lacking names the short ones, in the order of their ids.
+	Lacking []Named `json:"lacking,omitempty"`
 	// Problems say what keeps the daemon from listening, or from making ports.
 	Problems []string `json:"problems"`
 	// LastRefusal describes the last connection that did not show a valid certificate.
 	LastRefusal string `json:"last_refusal,omitzero"`
+}
+
+// Named is a load balancer.
+type Named struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
 }
 
 // Agent is one that is connected, that has ports, or whose host is drained.
@@ -54,6 +62,7 @@ func (a Agent) TakesProxies() bool { return a.RunsProxies() && !a.Drained }
 // Proxy is one that has ports on an agent's host.
 type Proxy struct {
 	ID             string            `json:"id"`
+	Host           string            `json:"host"`
 	LoadBalancerID string            `json:"load_balancer_id"`
 	Name           string            `json:"load_balancer_name"`
 	ProjectID      string            `json:"project_id"`
@@ -109,20 +118,28 @@ func (a *Agents) summary() State {
 	frozen := 0
 	a.ovn.Read(func(view ovn.View) {
 		for id, work := range view.AllAgentWork() {
-			state.count(work, view.Stored(id))
+			state.count(id, work, view.Stored(id))
 			if work.Frozen {
 				frozen++
 			}
 		}
 	})
+	slices.SortFunc(state.Lacking, func(a, b Named) int { return cmp.Compare(a.ID, b.ID) })
 	if frozen > 0 {
-		state.Problems = append(state.Problems, fmt.Sprintf("OVN lacks the ports of proxies that %d load balancers still run: "+
-			"if Northbound was restored, run neutron-ovn-db-sync-util in repair mode", frozen))
+		state.Problems = append(state.Problems, fmt.Sprintf("OVN lacks the ports of proxies that %s: "+
+			"if Northbound was restored, run neutron-ovn-db-sync-util in repair mode", stillRun(frozen)))
 	}
 	return state
 }
 
-func (s *State) count(work ovn.AgentWork, decoded stored.Stored) {
+func stillRun(loadBalancers int) string {
+	if loadBalancers == 1 {
+		return "1 load balancer still runs"
+	}
+	return fmt.Sprint(loadBalancers, " load balancers still run")
+}
+
+func (s *State) count(id string, work ovn.AgentWork, decoded stored.Stored) {
 	s.Members += len(work.Results)
 	for _, results := range work.Results {
 		if messages.Unprobed(results) {
@@ -132,19 +149,24 @@ func (s *State) count(work ovn.AgentWork, decoded stored.Stored) {
 	if work.Needed == 0 {
 		return
 	}
-	serving := 0
+	serving := CountServing(decoded)
+	s.Proxied++
+	if serving < work.Needed {
+		s.Short, s.Lacking = s.Short+1, append(s.Lacking, Named{id, decoded.Intent.Name})
+	}
+	if serving == 0 {
+		s.Unserved++
+	}
+}
+
+// CountServing counts a load balancer's proxies that take connections.
+func CountServing(decoded stored.Stored) (serving int) {
 	for _, p := range decoded.Intent.Registered {
 		if condition := proxies.ConditionOf(p, decoded.Health); condition == proxies.Serving || condition == proxies.AtLimit {
 			serving++
 		}
 	}
-	s.Proxied++
-	if serving < work.Needed {
-		s.Short++
-	}
-	if serving == 0 {
-		s.Unserved++
-	}
+	return serving
 }
 
 // State needs no help from the actors.
@@ -165,7 +187,7 @@ func (a *Agents) State() State {
 		for id, work := range view.AllAgentWork() {
 			for _, placed := range work.Proxies {
 				agent := on(placed.Host)
-				agent.Proxies = append(agent.Proxies, describeProxy(view, id, placed))
+				agent.Proxies = append(agent.Proxies, DescribeProxy(view, id, placed))
 				agent.Reserved = agent.Reserved.Plus(1, view.Stored(id).Intent.Size.Reserved())
 			}
 			for subnetID, members := range work.Probed {
@@ -185,8 +207,9 @@ func (a *Agents) State() State {
 	return state
 }
 
-func describeProxy(view ovn.View, loadBalancerID string, placed observed.Placed) Proxy {
-	shown := Proxy{ID: placed.ID(), LoadBalancerID: loadBalancerID, Condition: proxies.Starting}
+// DescribeProxy says how a proxy is, and why.
+func DescribeProxy(view ovn.View, loadBalancerID string, placed observed.Placed) Proxy {
+	shown := Proxy{ID: placed.ID(), Host: placed.Host, LoadBalancerID: loadBalancerID, Condition: proxies.Starting}
 	shown.Name, shown.ProjectID = view.Stored(loadBalancerID).Intent.Name, view.AgentWork(loadBalancerID).ProjectID
 	for _, registered := range view.Stored(loadBalancerID).Intent.Registered {
 		if registered.ID == shown.ID {

@@ -122,6 +122,7 @@ func (s *step) orderProxies(proxies []*proxy) {
 		_, running := s.report(p.Host).Holdings[p.workID()]
 		s.order(p.Host, func(orders *messages.HostOrders) {
 			orders.HasPorts, orders.ProxyIDs, orders.ListenerIDs = true, append(orders.ProxyIDs, p.id), s.facts.Demand.ListenerIDs
+			orders.ProjectID = s.facts.ProjectID
 			// While OVN and Neutron disagree, a new proxy's port may be one that Neutron has deleted.
 			if p.spec != nil && (running || !s.work.Frozen) {
 				orders.Work = append(orders.Work, messages.Work{Proxy: p.spec})

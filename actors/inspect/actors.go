@@ -31,8 +31,20 @@ type Actor struct {
 	StatusTree *StatusTree     `json:"status_tree,omitzero"`
 	Rows       []stored.Row    `json:"rows,omitempty"`
 	Filters    []stored.Filter `json:"filters,omitempty"`
+	// Concerns need someone's attention, although the operating status may not show them.
+	Concerns []string `json:"concerns,omitempty"`
+	// Match is set in the answer to a search.
+	Match *Match `json:"match,omitzero"`
 	// Explanations is filled in only on request.
 	Explanations []explain.Explanation `json:"explanations,omitempty"`
+}
+
+// Match says how a search has led to a load balancer.
+type Match struct {
+	// Exact is false if the text is only a part of a name, of an id, or of an address.
+	Exact bool `json:"exact"`
+	// Objects has the ids of what the text names: the load balancer, or some of its parts.
+	Objects []string `json:"objects"`
 }
 
 type Event = supervisor.Event
@@ -60,7 +72,10 @@ func (r Routes) actor(ctx context.Context, text string, askOctavia bool) (Actor,
 	if askOctavia && a.Kind == kindBalancer {
 		octavia = r.Octavia.matching(ctx, "id", a.ID)
 	}
-	return r.complete(a, octavia), nil
+	if a = r.complete(a, octavia); askOctavia {
+		r.addDetails(ctx, a, octavia.problem == nil, singlePatience)
+	}
+	return a, nil
 }
 
 // complete adds what the cache and Octavia say about a balancer's load balancer, which has its id.
@@ -68,12 +83,14 @@ func (r Routes) complete(a Actor, octavia overview) Actor {
 	if a.Kind != kindBalancer {
 		return a
 	}
-	a.Identity = r.subject(a.ID, octavia).Identity
+	s := r.subject(a.ID, octavia)
+	a.Identity, a.Concerns = s.Identity, r.concerns(s)
 	r.OVN.Read(func(view ovn.View) {
 		state, decoded := view.State(a.ID), view.Stored(a.ID)
 		a.Rows, a.Filters = state.Rows, state.Filters
 		if decoded.Origin != stored.Absent {
 			a.StatusTree = newStatusTree(state, decoded, view)
+			a.StatusTree.Certificates = s.certificates
 		}
 	})
 	return a

@@ -73,12 +73,9 @@ func (c *Client) About(ctx context.Context, route, text string, into any) error 
 	return c.Get(ctx, route+strings.ReplaceAll(url.PathEscape(text), ".", "%2E")+"?provisioning=true", into)
 }
 
-// Balancers reads every page of the load balancers that mention the text.
-func (c *Client) Balancers(ctx context.Context, search string, provisioning bool) (all Page, err error) {
-	query := url.Values{
-		"kind": {kindBalancer}, "brief": {"true"}, "limit": {"1000"},
-		"search": {search}, "provisioning": {strconv.FormatBool(provisioning)},
-	}
+// Balancers reads every page of the load balancers.
+func (c *Client) Balancers(ctx context.Context, provisioning bool) (all Page, err error) {
+	query := url.Values{"kind": {kindBalancer}, "brief": {"true"}, "limit": {"1000"}, "provisioning": {strconv.FormatBool(provisioning)}}
 	for {
 		var page Page
 		if err := c.Get(ctx, "/v1/actors?"+query.Encode(), &page); err != nil {

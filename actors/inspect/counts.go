@@ -16,6 +16,8 @@ var (
 	loadBalancersByProvisioning = prometheus.NewDesc("ovnlb_load_balancers_by_provisioning_status",
 		"Load balancers that are not ACTIVE in Octavia. It is missing while Octavia's API does not answer.",
 		[]string{"status"}, nil)
+	certificatesByValidity = prometheus.NewDesc("ovnlb_certificates",
+		"Certificates, authorities and CRLs of listeners and pools. Those that end within 14 days are expiring.", []string{"state"}, nil)
 )
 
 // StatusCounts returns the metrics that count load balancers and members.
@@ -27,6 +29,7 @@ func (statusCounts) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- loadBalancersByStatus
 	descriptions <- membersByStatus
 	descriptions <- loadBalancersByProvisioning
+	descriptions <- certificatesByValidity
 }
 
 func (c statusCounts) Collect(metrics chan<- prometheus.Metric) {
@@ -45,6 +48,11 @@ func (c statusCounts) Collect(metrics chan<- prometheus.Metric) {
 	}
 	sendCounts(metrics, loadBalancersByStatus, counts[messages.KindLoadBalancer])
 	sendCounts(metrics, membersByStatus, counts[messages.KindMember])
+	byValidity := map[Validity]float64{Valid: 0, Expiring: 0, Expired: 0, Unread: 0}
+	for _, certificate := range c.routes.certificates() {
+		byValidity[certificate.Validity]++
+	}
+	sendCounts(metrics, certificatesByValidity, byValidity)
 
 	unsettled, err := c.routes.Octavia.unsettled.Get(context.Background(), forScrapes)
 	if err != nil {

@@ -30,6 +30,9 @@ type ExplainCache struct {
 
 	mu   sync.Mutex
 	byID map[string]*cachedExplanation
+	// closed has the load balancers of which the latest full explanation blames a security group.
+	closed map[string]bool
+	survey *recent.Answer[struct{}]
 }
 
 type cachedExplanation struct {
@@ -40,7 +43,7 @@ type cachedExplanation struct {
 }
 
 func NewExplainCache() *ExplainCache {
-	return &ExplainCache{slots: semaphore.NewWeighted(explainersAtOnce), byID: map[string]*cachedExplanation{}}
+	return &ExplainCache{slots: semaphore.NewWeighted(explainersAtOnce), byID: map[string]*cachedExplanation{}, closed: map[string]bool{}}
 }
 
 // explainAll fills in the explanations of the load balancers among the actors.
@@ -84,7 +87,7 @@ func (r Routes) cachedExplanation(id string) *cachedExplanation {
 				return nil, err
 			}
 			defer cache.slots.Release(1)
-			return r.OVN.Explain(id, id), nil
+			return r.explainFully(id), nil
 		})
 		cached = &cachedExplanation{quick: quick, full: full}
 		cache.byID[id] = cached

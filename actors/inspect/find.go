@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -16,35 +15,6 @@ import (
 
 // maxCandidates bounds the list in the answer to an ambiguous text.
 const maxCandidates = 20
-
-// closeness orders the ways in which a text can name something. Only the closest matches count, so
-// a tenant cannot hide another's load balancer by taking its id for a name.
-type closeness int
-
-const (
-	byID closeness = iota
-	byNameOrAddress
-	byIDPrefix
-	byNameInOtherCase
-	unrelated
-)
-
-// match is a load balancer that a text leads to.
-type match struct {
-	subject
-	closeness closeness
-	// objects are the ids of what the text names: the load balancer, or some of its children.
-	objects []string
-}
-
-func (m *match) add(how closeness, objectID string) {
-	if how < m.closeness {
-		m.closeness, m.objects = how, nil
-	}
-	if how == m.closeness && how != unrelated && !slices.Contains(m.objects, objectID) {
-		m.objects = append(m.objects, objectID)
-	}
-}
 
 // scope returns the smallest object to examine: the one pool or member named, or else the load balancer.
 func (m match) scope() string {
@@ -62,7 +32,7 @@ func (m match) scope() string {
 func (m match) covers(e explain.Explanation) bool {
 	ids := []string{m.id, e.PoolID, e.MemberID}
 	for _, listener := range m.stored.Intent.Listeners {
-		if listener.PoolID == e.PoolID {
+		if listener.Uses(e.PoolID) {
 			ids = append(ids, listener.ID)
 		}
 	}
@@ -95,8 +65,9 @@ func (r Routes) findAmong(text string, octavia overview) (match, error) {
 	slices.Sort(ids)
 
 	var best []match
+	asked := readTicket(text)
 	for _, id := range slices.Compact(ids) {
-		switch m := r.subject(id, octavia).match(text); {
+		switch m := r.subject(id, octavia).match(asked, 1); {
 		case m.closeness == unrelated:
 		case len(best) == 0 || m.closeness < best[0].closeness:
 			best = []match{m}
@@ -118,57 +89,6 @@ func union(a, b summaries) summaries {
 	maps.Copy(both, a)
 	maps.Copy(both, b)
 	return both
-}
-
-func (s subject) match(text string) match {
-	m := match{subject: s, closeness: unrelated}
-	if text == "" {
-		return m
-	}
-	lower := strings.ToLower(text)
-	compareID := func(id, objectID string) {
-		if id == text || id == lower {
-			m.add(byID, objectID)
-		} else if strings.HasPrefix(id, lower) && (id == s.id || len(lower) >= minChildPrefix) {
-			m.add(byIDPrefix, objectID)
-		}
-	}
-	for object := range s.stored.Intent.All {
-		compareID(object.ID, object.ID)
-	}
-	for _, vip := range s.stored.Intent.VIPs {
-		compareID(vip.PortID, s.id)
-	}
-	if name := strings.TrimSpace(s.Name); name == text {
-		m.add(byNameOrAddress, s.id)
-	} else if strings.EqualFold(name, text) {
-		m.add(byNameInOtherCase, s.id)
-	}
-	address, port := parseEndpoint(text)
-	if !address.IsValid() {
-		return m
-	}
-	if slices.Contains(s.fronts(), address) {
-		m.add(byNameOrAddress, s.id)
-	}
-	for member := range s.members {
-		if member.Address == address && (port == 0 || port == member.Port) {
-			m.add(byNameOrAddress, member.ID)
-		}
-	}
-	return m
-}
-
-// minChildPrefix keeps the many ids of members from making a load balancer's short prefix ambiguous.
-const minChildPrefix = 8
-
-// parseEndpoint reads ADDRESS or ADDRESS:PORT. Any other text gives an invalid address.
-func parseEndpoint(text string) (netip.Addr, uint16) {
-	if endpoint, err := netip.ParseAddrPort(text); err == nil {
-		return endpoint.Addr(), endpoint.Port()
-	}
-	address, _ := netip.ParseAddr(strings.Trim(text, "[]"))
-	return address, 0
 }
 
 func ambiguous(text string, candidates []match) error {

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"net/netip"
+	"time"
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -23,15 +24,17 @@ type Identity struct {
 type subject struct {
 	id string
 	Identity
-	stored      stored.Stored
-	floatingIPs []string
+	stored       stored.Stored
+	floatingIPs  []string
+	work         ovn.AgentWork
+	certificates []Certificate
 }
 
 func (r Routes) subject(id string, octavia overview) subject {
 	s, summary := subject{id: id}, octavia.of(id)
 	s.Identity = Identity{summary.Name, summary.ProjectID, summary.VIP, summary.Provisioning}
 	r.OVN.Read(func(view ovn.View) {
-		s.stored = view.Stored(id)
+		s.stored, s.work = view.Stored(id), view.AgentWork(id)
 		if vips := s.stored.Intent.VIPs; len(vips) > 0 {
 			port, _ := view.Port(vips[0].PortID)
 			s.ProjectID, s.VIP = cmp.Or(s.ProjectID, port.ProjectID), vips[0].Address.String()
@@ -40,9 +43,21 @@ func (r Routes) subject(id string, octavia overview) subject {
 			s.floatingIPs = view.State(id).Rows[0].FloatingIPs()
 		}
 	})
+	s.certificates = certificatesOf(s.stored.Intent.LoadBalancer, s.work, time.Now())
 	// Rows that ovn-octavia-provider wrote hold no name.
 	s.Name = cmp.Or(s.stored.Intent.Name, s.Name)
 	return s
+}
+
+// subjects yields the load balancers that have rows.
+func (r Routes) subjects(yield func(subject) bool) {
+	var ids []string
+	r.OVN.Read(func(view ovn.View) { ids = view.LoadBalancerIDs() })
+	for _, id := range ids {
+		if s := r.subject(id, overview{}); s.stored.Origin != stored.Absent && !yield(s) {
+			return
+		}
+	}
 }
 
 func (s subject) operating() messages.Operating {

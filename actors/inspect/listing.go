@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"ovnlb/messages"
 	"ovnlb/ovn"
@@ -23,13 +24,16 @@ const (
 	stateNone = "none"
 	// groupPending selects and counts the three PENDING statuses together.
 	groupPending = "PENDING"
+	// groupAttention has the load balancers with any concern, and groupShort those that lack a proxy.
+	groupAttention, groupShort = "ATTENTION", "SHORT"
 )
 
 // query selects actors. Empty fields match all.
 type query struct {
-	kind, state, status, search string
-	after                       string
-	offset, limit               int
+	kind, state, status string
+	search              ticket
+	after               string
+	offset, limit       int
 
 	unhealthyFirst, brief, provisioning, explain bool
 }
@@ -37,7 +41,7 @@ type query struct {
 func parseQuery(values url.Values) (q query, err error) {
 	q = query{
 		kind: values.Get("kind"), state: values.Get("state"), status: strings.ToUpper(values.Get("status")),
-		search: strings.ToLower(strings.TrimSpace(values.Get("search"))), after: values.Get("after"),
+		search: readTicket(values.Get("search")), after: values.Get("after"),
 		unhealthyFirst: values.Get("order") == "health", brief: values.Get("brief") == "true",
 		provisioning: values.Get("provisioning") == "true", explain: values.Get("explain") == "true",
 	}
@@ -73,22 +77,31 @@ type Page struct {
 	Counts map[string]int `json:"counts,omitempty"`
 	// OctaviaProblem says why provisioning statuses are unknown.
 	OctaviaProblem string `json:"octavia_problem,omitzero"`
+	// OVNProblem comes with provisioning=true. It says why one of OVN's databases has not answered just now.
+	OVNProblem string `json:"ovn_problem,omitzero"`
 }
 
 // candidate is an actor with what selects and orders it.
 type candidate struct {
 	Actor
 	// statuses are those that it is selected and counted under.
-	statuses []string
+	statuses  []string
+	closeness closeness
 }
 
 func (r Routes) actors(ctx context.Context, q query) Page {
 	page := Page{OVN: r.OVN.Status(), Counts: map[string]int{}}
 	var octavia overview
+	var asking sync.WaitGroup
 	if q.provisioning {
-		if octavia = r.Octavia.overview(ctx); octavia.problem != nil {
-			page.OctaviaProblem = octavia.problem.Error()
-		}
+		asking.Go(func() { page.OVNProblem = r.Echo.problem(ctx) })
+		asking.Go(func() { octavia = r.Octavia.overview(ctx) })
+	}
+	if q.explain && q.unhealthyFirst {
+		r.survey(ctx)
+	}
+	if asking.Wait(); octavia.problem != nil {
+		page.OctaviaProblem = octavia.problem.Error()
 	}
 	var chosen []candidate
 	for _, a := range r.allActors(octavia) {
@@ -107,7 +120,7 @@ func (r Routes) actors(ctx context.Context, q query) Page {
 	}
 	slices.SortFunc(chosen, func(a, b candidate) int {
 		if q.unhealthyFirst {
-			return cmp.Or(a.urgency()-b.urgency(), strings.Compare(a.Name, b.Name), strings.Compare(a.ID, b.ID))
+			return cmp.Or(cmp.Compare(a.closeness, b.closeness), a.urgency()-b.urgency(), strings.Compare(a.Name, b.Name), strings.Compare(a.ID, b.ID))
 		}
 		return strings.Compare(a.ID, b.ID)
 	})
@@ -127,7 +140,11 @@ func (r Routes) actors(ctx context.Context, q query) Page {
 		page.Actors = append(page.Actors, a)
 	}
 	if q.explain {
+		for _, a := range page.Actors {
+			asking.Go(func() { r.addDetails(ctx, a, q.provisioning && octavia.problem == nil, listPatience) })
+		}
 		r.explainAll(ctx, page.Actors)
+		asking.Wait()
 	}
 	return page
 }
@@ -152,12 +169,19 @@ func (r Routes) consider(a Actor, q query, octavia overview) (c candidate, match
 	if !q.selectsKind(a.Kind) || a.State != cmp.Or(q.state, a.State) {
 		return c, false
 	}
-	if q.status == "" && q.search == "" && !q.unhealthyFirst {
+	if q.status == "" && q.search.text == "" && !q.unhealthyFirst {
 		return c, true
 	}
 	s := r.subject(a.ID, octavia)
-	if q.search != "" && !s.mentions(q.search) {
-		return c, false
+	if q.search.text != "" {
+		m := s.search(q.search)
+		if m.closeness == unrelated {
+			return c, false
+		}
+		c.closeness, c.Match = m.closeness, &Match{Exact: m.closeness != byPart && m.closeness != byIDPrefix, Objects: m.objects}
+		if m.closeness == byIDPrefix { // A name that is the whole text comes before the start of an id.
+			c.closeness = byOwner
+		}
 	}
 	c.Identity = s.Identity
 	if operating := s.operating(); s.Provisioning == messages.Failed {
@@ -168,20 +192,13 @@ func (r Routes) consider(a Actor, q query, octavia overview) (c candidate, match
 	if s.Provisioning.Pending() {
 		c.statuses = append(c.statuses, groupPending)
 	}
+	if len(r.concerns(s)) > 0 {
+		c.statuses = append(c.statuses, groupAttention)
+	}
+	if s.shortOfProxies() {
+		c.statuses = append(c.statuses, groupShort)
+	}
 	return c, true
-}
-
-// mentions reports whether a text in lower case is part of something that a ticket may name.
-func (s subject) mentions(text string) bool {
-	words := []string{strings.ToLower(s.Name), s.ProjectID}
-	for _, address := range s.fronts() {
-		words = append(words, address.String())
-	}
-	for member := range s.members {
-		words = append(words, member.Endpoint().String())
-	}
-	return strings.Contains(strings.ToLower(s.id), text) || s.match(text).closeness != unrelated ||
-		slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, text) })
 }
 
 // urgency is lowest for what an operator should see first.
@@ -192,7 +209,7 @@ func (c candidate) urgency() int {
 		return 0
 	case has(messages.Degraded):
 		return 1
-	case has(groupPending), len(c.statuses) == 0:
+	case has(groupAttention), has(groupPending), len(c.statuses) == 0:
 		return 2
 	case has(messages.Online):
 		return 3

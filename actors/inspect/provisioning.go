@@ -5,6 +5,8 @@ import (
 	"maps"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"ovnlb/actors/inspect/recent"
 	"ovnlb/messages"
 	"ovnlb/octavia"
@@ -19,7 +21,7 @@ var unsettledStatuses = []messages.Provisioning{
 }
 
 var (
-	forPeople  = recent.Needs{Refresh: time.Second, Wait: 3 * time.Second, Expire: 30 * time.Second}
+	forPeople  = recent.Needs{Refresh: time.Second, Wait: 3 * time.Second, Expire: 4 * time.Second, Current: true}
 	forScrapes = recent.Needs{Refresh: 30 * time.Second, Wait: 2 * time.Second, Expire: 10 * time.Minute}
 	// The full listing only says which load balancers exist, and what they are called.
 	forNames = recent.Needs{Refresh: time.Second, Wait: 3 * time.Second, Expire: time.Hour}
@@ -28,6 +30,8 @@ var (
 // API is Octavia's REST API.
 type API interface {
 	Summaries(ctx context.Context, filters map[string]string) ([]octavia.Summary, error)
+	Names(context.Context, messages.LoadBalancer) (map[string]string, error)
+	Statistics(ctx context.Context, listenerID string) (messages.Counters, error)
 }
 
 type summaries = map[string]octavia.Summary
@@ -37,10 +41,11 @@ type summaries = map[string]octavia.Summary
 type Provisioning struct {
 	api            API
 	all, unsettled *recent.Answer[summaries]
+	names          *nameCache
 }
 
 func NewProvisioning(api API) *Provisioning {
-	p := &Provisioning{api: api}
+	p := &Provisioning{api: api, names: &nameCache{api: api, slots: semaphore.NewWeighted(namingAtOnce), byID: map[string]*cachedNames{}}}
 	p.all = recent.New(5*time.Minute, func(ctx context.Context) (summaries, error) { return p.list(ctx, nil) })
 	p.unsettled = recent.New(30*time.Second, func(ctx context.Context) (summaries, error) {
 		found := summaries{}

@@ -38,6 +38,7 @@ type OVN interface {
 // Agents is the daemon's side of the host agents.
 type Agents interface {
 	State() agents.State
+	Activity(ctx context.Context, loadBalancerID string) explain.Activity
 	Drain(host string, grace time.Duration) error
 	Undrain(host string) error
 	Revoke(host string) (wasKnown bool, err error)
@@ -50,6 +51,7 @@ type Routes struct {
 	OVN          OVN
 	Octavia      *Provisioning
 	Explanations *ExplainCache
+	Echo         Echo
 	Agents       Agents
 	Registry     *prometheus.Registry
 	Version      string
@@ -71,6 +73,8 @@ func (r Routes) Public() *http.ServeMux {
 	mux.HandleFunc("GET /v1/agents", func(w http.ResponseWriter, _ *http.Request) {
 		httpjson.Write(w, http.StatusOK, r.Agents.State())
 	})
+	mux.HandleFunc("GET /v1/certificates", r.listCertificates)
+	mux.HandleFunc("GET /v1/usage", r.showUsage)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Registry, promhttp.HandlerOpts{}))
 	page.Register(mux)
 	return mux
@@ -139,6 +143,10 @@ func (r Routes) explain(w http.ResponseWriter, request *http.Request) {
 	}
 	members, _ := r.explanations(m.scope()) // A load balancer without rows has no members to show.
 	members = slices.DeleteFunc(members, func(e explain.Explanation) bool { return !m.covers(e) })
+	judged := r.judge(ctx, m.stored.Intent.LoadBalancer, singlePatience)
+	for i, member := range members {
+		members[i].Recent = judged[member.MemberID]
+	}
 	httpjson.Write(w, http.StatusOK, Explained{m.id, m.Identity, members})
 }
 

@@ -3,10 +3,14 @@ package inspect
 import (
 	"cmp"
 	"net/netip"
+	"slices"
+	"strings"
 
+	"ovnlb/actors/agents"
 	"ovnlb/messages"
+	"ovnlb/ovn"
+	"ovnlb/ovn/lb/explain"
 	"ovnlb/ovn/lb/intent"
-	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/proxies"
 	"ovnlb/ovn/lb/stored"
 )
@@ -25,11 +29,26 @@ type StatusTree struct {
 	Proxies []ProxyStatus `json:"proxies,omitempty"`
 	// L7 has the statuses of the listeners' policies and rules, by id.
 	L7 map[string]messages.Operating `json:"l7,omitempty"`
+	// Starting holds the proxies that have yet to enter service. Shortage says why no host takes one that is missing.
+	Starting []agents.Proxy `json:"starting,omitempty"`
+	Shortage string         `json:"shortage,omitzero"`
+	// Held means that one proxy at a time holds the VIPs, because no router answers for them.
+	Held        bool                 `json:"held,omitzero"`
+	VIPSettings messages.VIPSettings `json:"vip_settings,omitzero"`
+	// Rejected has, by id, why a proxy does not serve an object as it was asked for.
+	Rejected     map[string]string `json:"rejected,omitempty"`
+	Certificates []Certificate     `json:"certificates,omitempty"`
+	// Names has those of the listeners, pools, policies and members, by id, if Octavia was asked.
+	Names map[string]string `json:"names,omitempty"`
 }
 
 type ProxyStatus struct {
 	intent.Proxy
 	Condition proxies.Condition `json:"condition"`
+	// Silent means that its agent does not report on it, so that the condition is the last one known.
+	Silent bool `json:"silent,omitzero"`
+	// Problem says why it does not serve, or what it lacks.
+	Problem string `json:"problem,omitzero"`
 }
 
 type ListenerStatus struct {
@@ -57,9 +76,11 @@ type MemberStatus struct {
 	Status messages.Operating `json:"status"`
 	// Probes has the last result of each host agent that should probe the member.
 	Probes []messages.AgentResult `json:"probes,omitempty"`
+	// Recent is set for a member that HAProxy serves, if the proxies were asked.
+	Recent *explain.Recent `json:"recent,omitzero"`
 }
 
-func newStatusTree(state stored.State, stored stored.Stored, facts observed.Facts) *StatusTree {
+func newStatusTree(state stored.State, stored stored.Stored, facts ovn.View) *StatusTree {
 	intent, statuses := stored.Intent, stored.Tree()
 	of := func(kind messages.Kind, id string) messages.Operating {
 		return statuses[messages.Object{Kind: kind, ID: id}]
@@ -67,7 +88,7 @@ func newStatusTree(state stored.State, stored stored.Stored, facts observed.Fact
 	tree := &StatusTree{
 		Name: intent.Name, Status: of(messages.KindLoadBalancer, intent.ID), Origin: stored.Origin,
 		FloatingIPs: state.Rows[0].FloatingIPs(), Provider: cmp.Or(intent.Provider, messages.ProviderOVN),
-		L7: map[string]messages.Operating{},
+		L7: map[string]messages.Operating{}, Held: intent.Held(), VIPSettings: intent.VIPSettings, Rejected: map[string]string{},
 	}
 	for _, vip := range intent.VIPs {
 		tree.VIPs = append(tree.VIPs, vip.Address)
@@ -80,9 +101,7 @@ func newStatusTree(state stored.State, stored stored.Stored, facts observed.Fact
 			tree.L7[object.ID] = status
 		}
 	}
-	for _, proxy := range intent.Registered {
-		tree.Proxies = append(tree.Proxies, ProxyStatus{proxy, proxies.ConditionOf(proxy, stored.Health)})
-	}
+	tree.addProxies(stored, facts)
 	for _, pool := range intent.Pools {
 		status := PoolStatus{ID: pool.ID, Protocol: pool.Protocol, Algorithm: pool.Algorithm, Settings: pool.Settings,
 			Status: of(messages.KindPool, pool.ID)}
@@ -91,10 +110,37 @@ func newStatusTree(state stored.State, stored stored.Stored, facts observed.Fact
 		}
 		for _, member := range pool.Members {
 			status.Members = append(status.Members, MemberStatus{
-				member, of(messages.KindMember, member.ID), facts.AgentResults(member.ID),
+				member, of(messages.KindMember, member.ID), facts.AgentResults(member.ID), nil,
 			})
 		}
 		tree.Pools = append(tree.Pools, status)
 	}
 	return tree
+}
+
+func (t *StatusTree) addProxies(decoded stored.Stored, view ovn.View) {
+	id := decoded.Intent.ID
+	for _, proxy := range decoded.Intent.Registered {
+		t.Proxies = append(t.Proxies, ProxyStatus{Proxy: proxy, Condition: proxies.ConditionOf(proxy, decoded.Health), Silent: true})
+		for objectID := range proxy.Rejected {
+			if reason := proxies.Rejection(decoded.Intent, objectID); reason != "" {
+				t.Rejected[objectID] = reason
+			}
+		}
+	}
+	t.Shortage = view.Shortage(id).Reason
+	for _, placed := range view.AgentWork(id).Proxies {
+		described := agents.DescribeProxy(view, id, placed)
+		i := slices.IndexFunc(t.Proxies, func(p ProxyStatus) bool { return p.ID == described.ID })
+		if i < 0 {
+			t.Starting = append(t.Starting, described)
+			continue
+		}
+		// A rejection stands beside its object, and the shortage beside the load balancer.
+		objectID, _, _ := strings.Cut(described.Problem, ": ")
+		rejection := t.Rejected[objectID] != "" && slices.ContainsFunc(decoded.Intent.Objects(), func(o messages.Object) bool { return o.ID == objectID })
+		if t.Proxies[i].Silent = placed.State == nil; !rejection && (t.Shortage == "" || !strings.HasSuffix(described.Problem, t.Shortage)) {
+			t.Proxies[i].Problem = described.Problem
+		}
+	}
 }

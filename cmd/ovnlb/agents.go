@@ -63,6 +63,12 @@ func printAgents(out io.Writer, state agents.State) {
 		if agent.Problem != "" {
 			fmt.Fprintf(out, "Problem on %s: %s\n", agent.Host, printable(agent.Problem))
 		}
+		if agent.Logs.Problem != "" {
+			fmt.Fprintf(out, "Problem on %s: %s\n", agent.Host, printable(agent.Logs.Problem))
+		}
+		if agent.Logs.Lost > 0 {
+			fmt.Fprintf(out, "%s has lost %s of request logs since its agent started.\n", agent.Host, counted(agent.Logs.Lost, "line"))
+		}
 	}
 	if state.LastRefusal != "" {
 		fmt.Fprintln(out, "Last refusal:", printable(state.LastRefusal))
@@ -111,5 +117,8 @@ func printProxies(out io.Writer, state agents.State) {
 	if state.Short > 0 {
 		fmt.Fprintf(out, "Of %d load balancers that need proxies, %d have too few that serve, and %d have none.\n",
 			state.Proxied, state.Short, state.Unserved)
+	}
+	for _, short := range state.Lacking {
+		fmt.Fprintf(out, "Short of proxies: %s  (%s)\n", printable(title(short.Name)), short.ID)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ovnlb/actors/inspect"
+	"ovnlb/ovn/lb/explain"
 )
 
 type explanations = inspect.Explained
@@ -43,19 +44,23 @@ func printExplanations(out io.Writer, answer explanations) {
 	if len(answer.Members) == 0 {
 		fmt.Fprintln(out, "There are no members.")
 	}
+	told := map[string]bool{}
 	for _, member := range answer.Members {
-		verdict := "gets no traffic:"
-		if member.Partial {
-			verdict = "gets no traffic from some clients:"
-		} else if len(member.Obstacles) == 0 {
-			verdict = "gets its share from OVN."
-		}
-		fmt.Fprintf(out, "member %s (%s) %s\n", member.Endpoint, member.MemberID, verdict)
+		fmt.Fprintf(out, "member %s (%s) %s\n", member.Endpoint, member.MemberID, verdict(member))
 		for _, obstacle := range member.Obstacles {
 			fmt.Fprintln(out, "  -", printable(obstacle))
 		}
 		for _, remedy := range member.Remedies {
 			fmt.Fprintln(out, "  fix:", printable(remedy))
+		}
+		for _, line := range describeRecent(member.Recent) {
+			fmt.Fprintln(out, " ", printable(line))
+		}
+		for _, rejection := range member.Rejections {
+			if !told[rejection] {
+				fmt.Fprintln(out, "  note:", printable(rejection))
+			}
+			told[rejection] = true
 		}
 		for _, note := range member.Notes {
 			fmt.Fprintln(out, "  note:", printable(note))
@@ -64,4 +69,18 @@ func printExplanations(out io.Writer, answer explanations) {
 			fmt.Fprintln(out, "  checked:", printable(strings.Join(member.Checked, ", ")))
 		}
 	}
+}
+
+func verdict(member explain.Explanation) string {
+	switch {
+	case member.Lingers:
+		return "should get no traffic, but may still get its share:"
+	case member.Partial:
+		return "gets no traffic from some clients:"
+	case len(member.Obstacles) > 0:
+		return "gets no traffic:"
+	case member.Proxied:
+		return "gets its share from the proxies."
+	}
+	return "gets its share from OVN."
 }

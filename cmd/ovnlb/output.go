@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -41,4 +42,12 @@ func printableLines(text string) string {
 		lines[i] = printable(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// counted puts a number before a noun, in the singular or the plural.
+func counted[N int | uint64](number N, noun string) string {
+	if number != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(number, " ", noun)
 }

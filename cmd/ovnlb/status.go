@@ -16,8 +16,8 @@ import (
 )
 
 const ticketHelp = `Name a load balancer by its name, a VIP, a floating IP, a member's address with or without the
-port, its id or the start of that, or the id of one of its parts. If several load balancers match,
-they are listed and the command exits with 1.`
+port, a URL, its id or the start of that, or the id of one of its parts. If several load balancers
+match, they are listed and the command exits with 1.`
 
 func newStatus(s *settings) *cobra.Command {
 	var asJSON bool
@@ -35,7 +35,7 @@ func newStatus(s *settings) *cobra.Command {
 			}
 			out := cmd.OutOrStdout()
 			if len(ids) == 0 {
-				page, err := daemon.Balancers(cmd.Context(), "", true)
+				page, err := daemon.Balancers(cmd.Context(), true)
 				return show(out, page, err, asJSON, printTable)
 			}
 			var actor inspect.Actor
@@ -54,7 +54,7 @@ func (s *settings) completeID(
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
-	page, _ := daemon.Balancers(cmd.Context(), typed, false) // without a daemon there is nothing to offer
+	page, _ := daemon.Balancers(cmd.Context(), false) // without a daemon there is nothing to offer
 	for _, actor := range page.Actors {
 		if strings.HasPrefix(actor.ID, typed) {
 			ids = append(ids, cobra.CompletionWithDesc(actor.ID, printable(actor.Name)))
@@ -67,6 +67,8 @@ func printTable(out io.Writer, page inspect.Page) {
 	if nb := page.OVN.Northbound; !nb.Connected {
 		fmt.Fprintf(out, "This may be out of date: the Northbound database is not connected (%s).\n",
 			printable(nb.Problem))
+	} else if page.OVNProblem != "" {
+		fmt.Fprintf(out, "This may be out of date: one of OVN's databases does not answer (%s).\n", printable(page.OVNProblem))
 	}
 	if page.OctaviaProblem != "" {
 		fmt.Fprintf(out, "Provisioning statuses are unknown without Octavia's API (%s).\n",
@@ -107,6 +109,10 @@ func printActor(out io.Writer, actor inspect.Actor) {
 		fmt.Fprintln(out)
 		printIdentity(out, actor.Identity)
 		fmt.Fprintf(out, "OVN rows: %d, %s\n", len(actor.Rows), origins[tree.Origin])
+		printVIPSettings(out, *tree)
+		if len(actor.Concerns) > 0 {
+			fmt.Fprintln(out, "Needs attention:", strings.Join(actor.Concerns, "; "))
+		}
 	} else if actor.Provisioning != "" {
 		fmt.Fprintf(out, "%s  (%s)\n\n", printable(strings.TrimSpace(title(actor.Name)+" "+actor.VIP)), actor.ID)
 		printIdentity(out, actor.Identity)
@@ -136,6 +142,18 @@ func printActor(out io.Writer, actor inspect.Actor) {
 	}
 }
 
+func printVIPSettings(out io.Writer, tree inspect.StatusTree) {
+	if tree.Held {
+		fmt.Fprintln(out, "VIP: held by one proxy at a time, because no router answers for it")
+	}
+	if groups := tree.VIPSettings.GroupIDs; len(groups) > 0 {
+		fmt.Fprintln(out, "VIP's security groups:", printable(strings.Join(groups, ", ")))
+	}
+	if policy := tree.VIPSettings.QoSPolicyID; policy != "" {
+		fmt.Fprintln(out, "VIP's QoS policy:", printable(policy))
+	}
+}
+
 func printIdentity(out io.Writer, identity inspect.Identity) {
 	fmt.Fprintln(out, "Project:", printable(cmp.Or(identity.ProjectID, "unknown")))
 	fmt.Fprintln(out, "Provisioning status:", printable(string(cmp.Or(identity.Provisioning, inspect.Unknown))))
@@ -143,4 +161,4 @@ func printIdentity(out io.Writer, identity inspect.Identity) {
 
 func title(name string) string { return strings.TrimSpace("load balancer " + name) }
 
-func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -16,6 +16,7 @@ func (r *renderer) listener(listener messages.Listener) {
 	}
 	r.section("frontend %s", listener.ID)
 	r.line("mode %s", use.mode())
+	r.logs(listener)
 	options, skipped := "", []string(nil)
 	switch settings.Application {
 	case messages.TerminatedHTTPS:

@@ -55,6 +55,10 @@ func MakePlan(wanted messages.Proxy, previous Plan, env Environment) (Plan, erro
 			return s.Plan, nil
 		}
 		fault, blamed := errors.AsType[*Fault](err)
+		if blamed && fault.Object == logFormat && s.useDefaultLogFormat() {
+			s.reject(messages.Rejection{Object: logFormat, Reason: "the default format is used instead: " + fault.Reason})
+			continue
+		}
 		if !blamed || !s.fallBack(fault.Rejection, env) {
 			return Plan{}, err
 		}

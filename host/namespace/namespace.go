@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -128,6 +129,17 @@ func (n *Namespace) Socket(family, kind, protocol int) (socket *os.File, err err
 			socket = os.NewFile(uintptr(fd), "probe")
 		}
 		return os.NewSyscallError("socket", err)
+	})
+	return socket, err
+}
+
+// ListenForDatagrams binds a unix socket that can hold a burst. By default only ten datagrams may wait, and that
+// setting is better changed in this namespace than in the host's.
+func (n *Namespace) ListenForDatagrams(path string) (socket *net.UnixConn, err error) {
+	err = n.inside(func() (err error) {
+		_ = sysctl("unix/max_dgram_qlen", "4096") // A container may lack the setting. More lines are then lost, and counted.
+		socket, err = net.ListenUnixgram("unixgram", &net.UnixAddr{Name: path})
+		return err
 	})
 	return socket, err
 }

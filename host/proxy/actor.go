@@ -10,6 +10,7 @@ import (
 	"ovnlb/host/haproxy"
 	"ovnlb/host/haproxy/master"
 	"ovnlb/host/jail"
+	"ovnlb/host/logs"
 	"ovnlb/host/namespace"
 	"ovnlb/host/proxy/life"
 	"ovnlb/host/vswitch"
@@ -36,11 +37,16 @@ type actor struct {
 	// forgotten asks for the order again.
 	forgotten func()
 	order     Order
+	meters    *supervisor.Directory
+	// state is the last that the machine has reported.
+	state        messages.ProxyState
+	certificates []messages.Certificate
 
 	// These are the things that effects work on. Each pointer is nil while there is no such thing.
 	directory           *directory
 	process, keepalived *jail.Process
 	exporter            *exporter.Server
+	logs                *logs.Source
 	// session serves the polls of the current worker, and those in held keep stopping workers from exiting.
 	session *master.Session
 	held    map[int]*master.Session
@@ -63,7 +69,7 @@ type task struct{ finish func() life.Event }
 
 // Producer makes a proxy's actor, which calls forgotten when it has no order: after a crash, and
 // after it has removed the proxy.
-func (h *Host) Producer(id string, forgotten func()) supervisor.Producer {
+func (h *Host) Producer(id string, meters *supervisor.Directory, forgotten func()) supervisor.Producer {
 	var last *actor
 	return func(self *supervisor.Ref) supervisor.Actor {
 		if last != nil { // A task of the crashed actor could otherwise start an HAProxy that nobody knows of.
@@ -72,7 +78,7 @@ func (h *Host) Producer(id string, forgotten func()) supervisor.Producer {
 			h.loads.Release(self)
 		}
 		last = &actor{
-			host: h, self: self, id: id, forgotten: forgotten,
+			host: h, self: self, id: id, forgotten: forgotten, meters: meters,
 			machine: life.New(life.Config{
 				ProxyID: id, Host: h.name, Limits: h.config.Limits, Problem: h.problem,
 			}),
@@ -132,12 +138,14 @@ func (a *actor) carryOut(effect life.Effect) life.Event {
 		a.open(e)
 	case life.SyncFiles:
 		result, err := a.directory.sync(e)
+		a.describeSecrets(e.Needed)
 		return life.Finished{Result: result, Err: err}
 	case life.VerifyFiles:
 		return life.Finished{Err: a.directory.verify(e.Files.Secrets, haproxy.ConfigFile, enclosed(e.Files.Config))}
 	case life.SaveMembers:
 		a.logError(a.directory.save(membersFile, e.Members))
 	case life.SaveTraffic:
+		a.meters.Nudge(a.id, served{})
 		return a.saveTraffic(e)
 	case life.Measure:
 		return life.Measured{Usage: a.host.usage(a.id)}
@@ -185,6 +193,7 @@ func (a *actor) carryOut(effect life.Effect) life.Event {
 		a.hold(e)
 	case life.OpenSockets:
 		a.openSockets(e)
+		a.meters.Nudge(a.id, audited{})
 	case life.Announce:
 		a.announce()
 	case life.ProbeMember:
@@ -198,11 +207,12 @@ func (a *actor) carryOut(effect life.Effect) life.Event {
 	case life.Remove:
 		a.remove()
 	case life.Forget:
+		a.meters.Nudge(a.id, removed{})
 		a.forgotten()
 	case life.SetTimer:
 		a.self.SetTimer(e.At)
 	case life.ReportProxy:
-		a.host.reports.SetProxy(e.State)
+		a.reportProxy(e.State)
 	case life.ReportMember:
 		a.host.reports.SetMember(e.Result)
 	case life.Enter:

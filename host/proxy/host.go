@@ -24,6 +24,7 @@ import (
 	"ovnlb/host/cgroup"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/jail"
+	"ovnlb/host/logs"
 	"ovnlb/host/namespace"
 	"ovnlb/host/vswitch"
 	"ovnlb/messages"
@@ -53,6 +54,7 @@ type Reports interface {
 	// SetTraffic with an empty epoch withdraws a listener.
 	SetTraffic(messages.Traffic)
 	Members(proxyID string) []messages.ProbeResult
+	Answer(messages.ProxyActivity)
 }
 
 // Host is what the proxies of one agent have in common. No field changes after NewHost.
@@ -62,6 +64,7 @@ type Host struct {
 	vswitch *vswitch.Switch
 	reports Reports
 	metrics *Metrics
+	logs    *logs.Forwarder
 
 	prlimit, version string
 	// cgroup holds all proxies, unless unbounded says why there is none.
@@ -77,8 +80,8 @@ type Host struct {
 }
 
 // NewHost finds out whether proxies can run here. If not, those that are left can still be removed.
-func NewHost(config Config, name string, vswitch *vswitch.Switch, reports Reports, metrics *Metrics) *Host {
-	h := &Host{config: config, name: name, vswitch: vswitch, reports: reports, metrics: metrics}
+func NewHost(config Config, name string, vswitch *vswitch.Switch, reports Reports, metrics *Metrics, logs *logs.Forwarder) *Host {
+	h := &Host{config: config, name: name, vswitch: vswitch, reports: reports, metrics: metrics, logs: logs}
 	processors := runtime.GOMAXPROCS(0)
 	h.checks, h.setups = semaphore.NewWeighted(int64(2*processors)), semaphore.NewWeighted(int64(4*processors))
 	h.loads = supervisor.NewLimiter(2 * processors)

@@ -11,10 +11,12 @@ import (
 	"ovnlb/host/exporter"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/proxy/life"
+	"ovnlb/messages"
 )
 
 // openSockets serves what HAProxy asks of the agent. It is called again at each audit, and so mends a lost socket.
 func (a *actor) openSockets(e life.OpenSockets) {
+	a.openLogSocket(e.Proxy.Logs)
 	if a.exporter != nil && !(haproxy.Exports(*e.Proxy) && a.directory.hasSocket(haproxy.MetricsSocket)) {
 		a.exporter.Close()
 		a.exporter = nil
@@ -33,11 +35,29 @@ func (a *actor) openSockets(e life.OpenSockets) {
 	}
 }
 
+func (a *actor) openLogSocket(settings *messages.RequestLogs) {
+	if a.logs != nil && (settings == nil || !a.directory.hasSocket(haproxy.LogSocket)) {
+		a.logs.Close()
+		a.logs = nil
+	}
+	switch {
+	case settings == nil:
+	case a.logs != nil:
+		a.logs.Configure(*settings)
+	default:
+		socket, err := bindIn(a.directory, haproxy.LogSocket, a.space.ListenForDatagrams)
+		if a.logError(err); err == nil {
+			a.logs = a.host.logs.Read(socket, *settings)
+		}
+	}
+}
+
 func (a *actor) closeSockets() {
 	if a.exporter != nil {
 		a.exporter.Close()
 	}
 	a.exporter = nil
+	a.openLogSocket(nil)
 }
 
 func (d *directory) hasSocket(name string) bool {

@@ -22,6 +22,7 @@ type feed struct {
 	results  map[messages.ResultKey]messages.ProbeResult
 	proxies  map[string]messages.ProxyState
 	traffic  map[messages.TrafficKey]messages.Traffic
+	activity map[string]messages.ProxyActivity
 	recalled []messages.Secret
 	changed  chan struct{}
 }
@@ -59,6 +60,7 @@ func (r *Reports) subscribe() *feed {
 	f := &feed{
 		holdings: maps.Clone(r.holdings), proxies: maps.Clone(r.proxies), changed: make(chan struct{}, 1),
 		results: map[messages.ResultKey]messages.ProbeResult{}, traffic: map[messages.TrafficKey]messages.Traffic{},
+		activity: map[string]messages.ProxyActivity{},
 	}
 	for _, results := range r.results {
 		for _, result := range results {
@@ -84,7 +86,7 @@ func (r *Reports) take(f *feed) messages.AgentReport {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	report := messages.AgentReport{
-		Taken: r.taken, Problem: r.problem,
+		Taken: r.taken, Problem: r.problem, Logs: r.logs(), Activity: drain(&f.activity, proxiesPerReport),
 		Holdings: drain(&f.holdings, entriesPerReport), Results: drain(&f.results, entriesPerReport),
 		Traffic: drain(&f.traffic, entriesPerReport),
 	}
@@ -93,7 +95,7 @@ func (r *Reports) take(f *feed) messages.AgentReport {
 	if len(f.traffic) == 0 {
 		report.Proxies = drain(&f.proxies, proxiesPerReport)
 	}
-	report.More = len(f.holdings)+len(f.results)+len(f.proxies)+len(f.traffic) > 0
+	report.More = len(f.holdings)+len(f.results)+len(f.proxies)+len(f.traffic)+len(f.activity) > 0
 	return report
 }
 

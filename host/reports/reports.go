@@ -17,6 +17,7 @@ type Reports struct {
 	mu       sync.Mutex
 	taken    messages.Position
 	problem  string
+	logs     func() messages.LogState
 	holdings map[messages.WorkID]messages.Holding
 	proxies  map[string]messages.ProxyState
 	// results is by port or proxy and then by member, and traffic by proxy and then by listener.
@@ -29,7 +30,7 @@ func New() *Reports {
 	return &Reports{
 		holdings: map[messages.WorkID]messages.Holding{}, proxies: map[string]messages.ProxyState{},
 		results: map[string]map[string]messages.ProbeResult{}, traffic: map[string]map[string]messages.Traffic{},
-		feeds: map[*feed]bool{},
+		feeds: map[*feed]bool{}, logs: func() messages.LogState { return messages.LogState{} },
 	}
 }
 
@@ -49,6 +50,23 @@ func (r *Reports) SetProblem(problem string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.problem = problem
+}
+
+// WatchLogs has each report say what the function returns. That changes with every lost line, so it is not set.
+func (r *Reports) WatchLogs(state func() messages.LogState) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.logs = state
+}
+
+// Answer sends a proxy's activity once to each daemon that is connected.
+func (r *Reports) Answer(activity messages.ProxyActivity) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for f := range r.feeds {
+		f.activity[activity.ProxyID] = activity
+		f.wake()
+	}
 }
 
 func (r *Reports) SetHolding(holding messages.Holding) {

@@ -32,6 +32,7 @@ func (c *Config) OtherChanges(earlier *Config) []string {
 			"[driver_agent] get_socket_path":              c.GetSocket,
 			"[driver_agent] stats_socket_path":            c.StatsSocket,
 			"[haproxy_amphora] timeouts":                  c.Timeouts,
+			"[amphora_agent] request logs":                c.Logs,
 			"[networking] allow_invisible_resource_usage": c.AnyNetwork,
 			"[ovnlb] state_dir":                           c.StateDir,
 			"[ovnlb] sweep_interval":                      c.SweepInterval,

@@ -35,7 +35,9 @@ type Config struct {
 	StatsSocket             string
 	AnyNetwork              bool // allow_invisible_resource_usage
 	// Timeouts are those of a listener whose user names none.
-	Timeouts         messages.Timeouts
+	Timeouts messages.Timeouts
+	// Logs is nil unless the proxies are to log requests.
+	Logs             *messages.RequestLogs
 	Socket           string // ours
 	Neutron, Octavia Service
 
@@ -78,6 +80,7 @@ func Load(sources []Source) (*Config, error) {
 		agent       = conf.Declare("driver_agent", agentOptions...)
 		ovn         = conf.Declare("ovn", ovnOptions...)
 		own         = conf.Declare("ovnlb", ownOptions...)
+		haproxy     = conf.Declare("haproxy_amphora", haproxyOptions...)
 		serviceAuth = conf.Declare("service_auth", serviceOptions...)
 		neutron     = conf.Declare("neutron", neutronOptions...)
 	)
@@ -94,7 +97,8 @@ func Load(sources []Source) (*Config, error) {
 		StatusSocket:       readPath(agent, "status_socket_path"),
 		GetSocket:          readPath(agent, "get_socket_path"),
 		StatsSocket:        agent.Text("stats_socket_path"),
-		Timeouts:           readTimeouts(conf.Declare("haproxy_amphora", timeoutOptions...)),
+		Timeouts:           readTimeouts(haproxy),
+		Logs:               readRequestLogs(conf.Declare("amphora_agent", logOptions...), haproxy, own),
 		AnyNetwork:         conf.Declare("networking", networkingOptions...).Bool("allow_invisible_resource_usage"),
 		Neutron:            readNeutron(neutron, serviceAuth, conf),
 		StateDir:           readPath(own, "state_dir"),

@@ -3,6 +3,7 @@ package config
 import (
 	"slices"
 
+	"ovnlb/messages"
 	"ovnlb/octavia/config/oslo"
 )
 
@@ -22,8 +23,18 @@ var agentOptions = []oslo.Option{
 	{Name: "enabled_provider_agents"},
 }
 
-// timeoutOptions are in a section of the amphora's, but Octavia gives them to every provider's listeners.
-var timeoutOptions = []oslo.Option{
+var logOptions = []oslo.Option{
+	{Name: "tenant_log_targets"},
+	{Name: "log_protocol", Default: "UDP"},
+	{Name: "user_log_facility", Default: "0"},
+	{Name: "log_queue_size", Default: "10000"},
+	{Name: "log_retry_interval", Default: "2"},
+}
+
+// haproxyOptions are in a section of the amphora's, but Octavia gives the timeouts to every provider's listeners.
+var haproxyOptions = []oslo.Option{
+	{Name: "connection_logging", Default: "true"},
+	{Name: "user_log_format", Default: messages.DefaultLogFormat},
 	{Name: "timeout_client_data", Default: "50000"},
 	{Name: "timeout_member_connect", Default: "5000"},
 	{Name: "timeout_member_data", Default: "50000"},
@@ -56,6 +67,7 @@ var ownOptions = []oslo.Option{
 	{Name: "agent_lost_after", Default: "60"},
 	{Name: "project_proxies", Default: "0"},
 	{Name: "project_ports", Default: "0"},
+	{Name: "project_log_rate", Default: "10000"},
 	{Name: "web_listen"},
 	{Name: "web_cert_file"},
 	{Name: "web_key_file"},

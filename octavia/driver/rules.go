@@ -66,6 +66,9 @@ func (d Driver) admitProtocol(name string) error {
 	if d.provider == messages.ProviderOVNLB || slices.Contains(messages.Protocols, messages.Protocol(strings.ToLower(name))) {
 		return nil
 	}
+	if name == string(messages.Prometheus) {
+		return messages.Unsupported("the OVN provider does not support protocol %q, because OVN keeps no statistics to export"+useOVNLB, name)
+	}
 	return messages.Unsupported("the OVN provider does not support protocol %.40q: use TCP, UDP or SCTP"+useOVNLB, name)
 }
 

@@ -37,12 +37,14 @@ type HostAgent struct {
 	// proxies outlive the agent's restarts, as real ones do, and so does the term.
 	proxies map[string]*modelProxy
 
-	opinion func(memberID string) messages.ProbeState
-	shape   func(messages.Proxy, *messages.ProxyState)
-	watch   func(messages.AgentOrder)
-	stalled bool
-	lacking string
-	network unreliable
+	opinion   func(memberID string) messages.ProbeState
+	shape     func(messages.Proxy, *messages.ProxyState)
+	watch     func(messages.AgentOrder)
+	activity  map[string]messages.Activity
+	questions int
+	stalled   bool
+	lacking   string
+	network   unreliable
 	// ignoresTerms is a fault that no real agent has.
 	ignoresTerms bool
 	sequence     uint64
@@ -200,6 +202,9 @@ func (a *HostAgent) receive(run context.Context, order messages.AgentOrder) {
 	defer a.mu.Unlock()
 	if run.Err() != nil {
 		return
+	}
+	if order.Ask != "" {
+		a.answer(order.Ask)
 	}
 	late, fate := a.network.late, 2
 	if a.network.dice != nil {

@@ -53,6 +53,22 @@ func (a *HostAgent) Carry(listenerID string, connections uint64) (added uint64) 
 	return added
 }
 
+// Measure sets what each of the agent's proxies says that it has recently sent to the members.
+func (a *HostAgent) Measure(members map[string]messages.Activity) {
+	a.change(func() { a.activity = members })
+}
+
+// Questions counts the times that a daemon has asked for that.
+func (a *HostAgent) Questions() (count int) {
+	a.change(func() { count = a.questions })
+	return count
+}
+
+func (a *HostAgent) answer(proxyID string) {
+	a.questions++
+	a.reports.Answer(messages.ProxyActivity{ProxyID: proxyID, Unknown: a.proxies[proxyID] == nil, Members: a.activity})
+}
+
 // Reboot is Restart, on a host that has lost the term, and its proxies with their secrets and counters.
 func (a *HostAgent) Reboot() {
 	a.Kill()
@@ -127,6 +143,9 @@ func (p *modelProxy) state() messages.ProxyState {
 	state := messages.ProxyState{
 		ID: p.spec.ID, Up: !p.spec.Retiring, Finished: p.spec.Retiring, Settled: true, Revision: p.spec.Revision,
 		Peers: map[string]bool{},
+	}
+	for _, id := range slices.Sorted(maps.Keys(p.secrets)) {
+		state.Certificates = append(state.Certificates, p.secrets[id].Describe())
 	}
 	for _, peer := range p.spec.Peers {
 		state.Peers[peer.ID] = true

@@ -12,6 +12,7 @@ import (
 type Policy struct {
 	ID         string          `json:"l7policy_id"`
 	ListenerID string          `json:"listener_id"`
+	Name       string          `json:"name,omitzero"`
 	Disabled   AdminDown       `json:"admin_state_up"`
 	Action     messages.Action `json:"action"`
 	PoolID     Ref             `json:"redirect_pool_id"`
@@ -141,7 +142,7 @@ func (p *Policy) render(listenerID string) Fields {
 	for _, rule := range p.Rules {
 		rules = append(rules, Fields{"id": rule.ID})
 	}
-	return summary(p.ID, p.Status).with("listener_id", listenerID).with("rules", rules).with("updated_at", timestamp(p.updatedAt))
+	return summary(p.ID, p.Status).with("name", p.Name).with("listener_id", listenerID).with("rules", rules).with("updated_at", timestamp(p.updatedAt))
 }
 
 func listRules(r request, t *tree) reply {

@@ -131,7 +131,7 @@ func showStatusTree(_ request, t *tree) reply {
 		if listener.Pool != nil {
 			pools = append(pools, poolStatus(listener.Pool))
 		}
-		listeners = append(listeners, summary(listener.ID, listener.Status).with("pools", pools))
+		listeners = append(listeners, summary(listener.ID, listener.Status).with("name", listener.Name).with("pools", pools))
 	}
 	root := summary(t.committed.ID, t.committed.Status).with("listeners", listeners)
 	return reply{http.StatusOK, Fields{"statuses": Fields{"loadbalancer": root}}}
@@ -140,9 +140,9 @@ func showStatusTree(_ request, t *tree) reply {
 func poolStatus(pool *Pool) Fields {
 	var members []Fields
 	for _, member := range pool.Members {
-		members = append(members, summary(member.ID, member.Status))
+		members = append(members, summary(member.ID, member.Status).with("name", member.Name))
 	}
-	status := summary(pool.ID, pool.Status).with("members", members)
+	status := summary(pool.ID, pool.Status).with("name", pool.Name).with("members", members)
 	if pool.Monitor != nil {
 		status["health_monitor"] = summary(pool.Monitor.ID, pool.Monitor.Status)
 	}
@@ -154,7 +154,7 @@ func listMembers(r request, t *tree, limit int) reply {
 	marker := r.query.Get("marker")
 	for _, member := range t.nodes[r.PathValue("id")].Pool.Members {
 		if marker == "" && len(found) < limit {
-			found = append(found, summary(member.ID, member.Status))
+			found = append(found, summary(member.ID, member.Status).with("name", member.Name))
 		} else if marker == member.ID {
 			marker = ""
 		}
@@ -177,7 +177,7 @@ func (o *Octavia) listPools(r request) reply {
 			if pool.Monitor != nil {
 				monitorID = Ref(pool.Monitor.ID)
 			}
-			found = append(found, summary(pool.ID, pool.Status).with("members", members).with("healthmonitor_id", monitorID))
+			found = append(found, summary(pool.ID, pool.Status).with("name", pool.Name).with("members", members).with("healthmonitor_id", monitorID))
 		}
 	}
 	return page(r, messages.KindPool, found, len(found)+1)

@@ -11,12 +11,14 @@ import (
 
 // These bound what one agent can make a daemon remember.
 const (
-	maxResults    = 500_000
-	maxText       = 300
-	maxWork       = 50_000
-	maxObjects    = 20_000
-	maxPorts      = 256
-	maxRejections = 200
+	maxResults      = 500_000
+	maxText         = 300
+	maxWork         = 50_000
+	maxObjects      = 20_000
+	maxPorts        = 256
+	maxRejections   = 200
+	maxQuestions    = 1024
+	maxCertificates = 1000
 	// maxStandInBytes is for all that one proxy serves in place of refused policies, as JSON.
 	maxStandInBytes = 256 << 10
 )
@@ -44,6 +46,14 @@ func bounded(state messages.ProxyState) *messages.ProxyState {
 	state.Wanted = state.Wanted[:min(len(state.Wanted), maxObjects)]
 	state.Rejected = slices.DeleteFunc(state.Rejected[:min(len(state.Rejected), maxRejections)],
 		func(r messages.Rejection) bool { return !messages.ValidID(r.Object.ID) })
+	state.Certificates = state.Certificates[:min(len(state.Certificates), maxCertificates)]
+	for i, certificate := range state.Certificates {
+		names := slices.Clone(certificate.Names[:min(len(certificate.Names), messages.MaxCertificateNames)])
+		for j, name := range names {
+			names[j] = clip(name)
+		}
+		state.Certificates[i].ID, state.Certificates[i].Names = messages.SecretID(clip(string(certificate.ID))), names
+	}
 	room := maxStandInBytes
 	for i, rejection := range state.Rejected {
 		state.Rejected[i].Reason = clip(rejection.Reason)

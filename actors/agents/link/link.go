@@ -28,6 +28,9 @@ type Environment struct {
 	LostAfter time.Duration
 	// Timeouts stand in for a listener's zeros.
 	Timeouts messages.Timeouts
+	// Logs is nil unless the proxies are to log requests.
+	Logs           *messages.RequestLogs
+	CountLostLines func(uint64)
 
 	OVN                       interface{ Read(func(ovn.View)) }
 	Roster                    *roster.Roster
@@ -66,6 +69,8 @@ type link struct {
 	// are next looked at.
 	lacking   map[string]bool
 	nextRetry time.Time
+	// asked is by proxy.
+	asked map[string]askers
 }
 
 // Producer hands each incarnation the state of the one before, because balancers do not repeat their orders.
@@ -107,6 +112,8 @@ func (l *link) Receive(message any) {
 		l.outbox.add(messages.AgentOrder{Announce: &message})
 	case secrets.Recall:
 		l.recall(message)
+	case Question:
+		l.ask(message)
 	case TermChanged:
 		if l.readTerm(); l.session != nil && l.refuses(l.session) {
 			l.setSession(nil)

@@ -52,7 +52,7 @@ func (l *link) evaluate(own *share) {
 	var unsent map[messages.WorkID]string
 	own.versions = nil
 	for _, work := range own.orders.Work {
-		if version, err := l.versionOf(work); err != nil {
+		if version, err := l.versionOf(own, work); err != nil {
 			put(&unsent, work.ID(), err.Error())
 		} else {
 			put(&own.versions, work.ID(), version)
@@ -67,8 +67,8 @@ func (l *link) evaluate(own *share) {
 	}
 }
 
-func (l *link) versionOf(work messages.Work) (string, error) {
-	encoded, err := channel.EncodeWork(l.completed(work))
+func (l *link) versionOf(own *share, work messages.Work) (string, error) {
+	encoded, err := channel.EncodeWork(l.completed(own, work))
 	if err != nil {
 		return "", fmt.Errorf("its specification cannot be sent: %w", err)
 	}
@@ -79,12 +79,16 @@ func (l *link) versionOf(work messages.Work) (string, error) {
 }
 
 // completed adds what does not come from the load balancer.
-func (l *link) completed(work messages.Work) messages.Work {
+func (l *link) completed(own *share, work messages.Work) messages.Work {
 	if work.Proxy != nil {
 		key := hmac.New(sha256.New, l.session.seed[:])
 		key.Write([]byte(work.Proxy.LoadBalancerID))
 		work.Proxy = new(*work.Proxy)
 		work.Proxy.DefaultTimeouts = l.env.Timeouts
+		if l.env.Logs != nil {
+			work.Proxy.Logs = new(*l.env.Logs)
+			work.Proxy.Logs.ProjectID = own.orders.ProjectID
+		}
 		work.Proxy.PeerKey = messages.Secret(hex.EncodeToString(key.Sum(nil)))
 	}
 	return work
@@ -127,7 +131,7 @@ func (l *link) sendDifference(id messages.WorkID) {
 	var order messages.AgentOrder
 	holding, held := own.holdings[id]
 	if version := own.versions[id]; version != "" && version != holding.Version {
-		order.Work, order.Version = new(l.completed(own.work(id))), version
+		order.Work, order.Version = new(l.completed(own, own.work(id))), version
 	} else if held && slices.Contains(own.orders.Remove, id) {
 		order.Remove = &id
 	} else {

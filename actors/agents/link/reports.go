@@ -21,12 +21,16 @@ func (l *link) hear(from *session, report messages.AgentReport) {
 	} else if from != l.session {
 		return
 	}
+	l.hearLogs(report.Logs)
 	from.silent, l.agent.LastHeard, l.agent.Problem = false, time.Now(), clip(report.Problem)
 	for _, holding := range report.Holdings {
 		l.hearHolding(holding)
 	}
 	for _, result := range report.Results {
 		l.hearResult(result)
+	}
+	for _, answer := range report.Activity {
+		l.hearAnswer(answer)
 	}
 	if len(report.Recalled) > 0 {
 		l.env.Secrets.Send(secrets.Recalled(report.Recalled))

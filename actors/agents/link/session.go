@@ -23,7 +23,9 @@ type session struct {
 	issued  time.Time
 	seed    [sha256.Size]byte
 	queue   chan messages.AgentOrder
-	close   func()
+	// questions has the proxies to ask about. They go past the orders, since they need no position.
+	questions chan string
+	close     func()
 
 	// Only the link touches these.
 	silent bool
@@ -55,6 +57,7 @@ func startSession(link *supervisor.Ref, connected Connected) {
 	conn, ended := connected.Conn, make(chan struct{})
 	s := &session{
 		address: conn.RemoteAddr(), issued: conn.Issued, seed: connected.Seed, queue: make(chan messages.AgentOrder, queueLength),
+		questions: make(chan string, maxQuestions),
 		close: sync.OnceFunc(func() {
 			conn.Close()
 			close(ended)
@@ -125,6 +128,8 @@ func (s *session) write(link *supervisor.Ref, conn *channel.Conn, ended <-chan s
 			if len(s.queue) == 0 {
 				link.Nudge(written{})
 			}
+		case proxyID := <-s.questions:
+			order = messages.AgentOrder{Position: order.Position, Ask: proxyID}
 		case <-time.After(messages.HeartbeatInterval):
 			order = messages.AgentOrder{Position: order.Position}
 		}

@@ -20,7 +20,8 @@ type Agent struct {
 	Version   string            `json:"version,omitzero"`
 	LastHeard time.Time         `json:"last_heard,omitzero"`
 	// Problem is the agent's own account of what keeps it from doing all its work.
-	Problem string `json:"problem,omitzero"`
+	Problem string            `json:"problem,omitzero"`
+	Logs    messages.LogState `json:"logs,omitzero"`
 	// HAProxy is its version on the agent's host. Without one the host takes no proxy.
 	HAProxy string         `json:"haproxy,omitzero"`
 	Offer   messages.Offer `json:"offer,omitzero"`

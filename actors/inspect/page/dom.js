@@ -2,21 +2,27 @@
 export function element(tag, className, ...children) {
   const node = document.createElement(tag);
   if (className) node.className = className;
-  node.append(...children.flat().filter(Boolean));
+  node.append(...children.flat(Infinity).filter(Boolean));
   return node;
 }
 
-export function coloured(node, status) {
-  node.dataset.status = status;
+// marked sets attributes, except for those that are false or missing.
+export function marked(node, attributes) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false && value !== undefined) node.setAttribute(name, value);
+  }
   return node;
 }
 
-export function button(className, onClick, ...children) {
-  const node = element("button", className, ...children);
-  node.type = "button";
-  node.addEventListener("click", onClick);
-  return node;
-}
+export const coloured = (node, status) => marked(node, { "data-status": status });
 
-export const notice = (status, text) => coloured(element("p", "notice", text), status);
-export const clock = (time) => (time ? new Date(time).toLocaleString() : "");
+// A key tells patch which of its siblings a node stands for, wherever that has moved.
+export const keyed = (key, node) => marked(node, { "data-key": key });
+
+export const code = (text) => element("code", "", text);
+export const badge = (status, text = status) => coloured(element("b", "status", text), status);
+export const notice = (status, ...content) => coloured(element("p", "notice", content), status);
+export const counted = (number, noun, plural = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+
+// Every time is in UTC, like those in the daemon's own sentences and in its log.
+export const clock = (time) => (time ? new Date(time).toISOString().replace(/\.\d+/, "") : "");

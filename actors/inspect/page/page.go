@@ -3,10 +3,11 @@ package page
 
 import (
 	"embed"
+	"io/fs"
 	"net/http"
 )
 
-//go:embed index.html page.css page.js dom.js tree.js agents.js
+//go:embed index.html page.css *.js
 var files embed.FS
 
 // policy allows no inline code and no outside address, should a user's text ever become markup.
@@ -16,8 +17,9 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect
 // Register adds the page's routes.
 func Register(mux *http.ServeMux) {
 	server := http.FileServerFS(files)
-	for _, path := range []string{"/{$}", "/page.css", "/page.js", "/dom.js", "/tree.js", "/agents.js"} {
-		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+	scripts, _ := fs.Glob(files, "*.js") // The pattern is valid.
+	for _, path := range append(scripts, "{$}", "page.css") {
+		mux.HandleFunc("GET /"+path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Security-Policy", policy)
 			w.Header().Set("X-Content-Type-Options", "nosniff")
 			server.ServeHTTP(w, r)

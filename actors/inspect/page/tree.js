@@ -1,120 +1,185 @@
-// Draws one load balancer: its addresses, then listeners, pools and members.
-import { button, clock, coloured, element, notice } from "./dom.js";
+// Draws one load balancer: its addresses, then proxies, listeners, pools and members.
+// Most functions take the card, which has the status tree and all else that is known about the load balancer.
+import { badge, clock, code, coloured, counted, element, keyed, marked, notice } from "./dom.js";
+import { toggle } from "./view.js";
 
 const MEMBERS_SHOWN = 8;
+const NAMES_SHOWN = 5;
 
-// These are the ids of the large pools whose members the reader has asked to see in full.
-const unfolded = new Set();
+export const fact = (name, value) => keyed(name, element("div", "", element("dt", "", name), element("dd", "", value)));
+const obstacle = (text) => element("p", "obstacle", text);
+const note = (text) => element("p", "", `Note: ${text}`);
 
-const code = (text) => element("code", "", text);
-const badge = (status, text = status) => coloured(element("b", "status", text), status);
+// What nobody reports on any longer must not look healthy.
+const lastKnown = (status, text = status) => badge(status === "ERROR" ? status : "unknown", `${text}, last known`);
 
-function node({ id, status }, className, label, details, ...rest) {
+export function conditionBadge(condition, silent) {
+  const status = { serving: "ONLINE", retiring: "DRAINING", starting: "PENDING", "at limit": "DEGRADED" }[condition] ?? "ERROR";
+  return silent ? lastKnown(status, condition) : badge(status, condition);
+}
+
+function branch(card, { id, status, shown = badge(status) }, className, label, details, reasons, children = []) {
   const detail = details.filter(Boolean).join(" · ");
+  const rejection = card.tree.rejected?.[id];
+  const all = [rejection && obstacle(`Rejected by a proxy: ${rejection}`), ...reasons].filter(Boolean);
   const line = element("div", `node ${className}`,
-    element("span", "label", label), status && badge(status), detail && element("span", "detail", detail), rest);
-  if (id) line.title = id;
-  return coloured(line, status ?? "");
+    element("span", "label", label, card.tree.names?.[id] && [" ", element("bdi", "name", card.tree.names[id])]), shown,
+    detail && element("span", "detail", detail), all.length > 0 && element("div", "reasons", all));
+  marked(line, { title: id, "data-status": status, "data-match": card.matched.has(id) && "" });
+  const below = [...certificates(card, id), ...children];
+  return keyed(id, element("li", "", line, below.length > 0 && element("ul", "", below)));
 }
 
-const branch = (line, children) => element("li", "", line, children.length > 0 && element("ul", "", children));
+function certificates(card, userID) {
+  return (card.tree.certificates ?? []).filter((c) => c.user_id === userID).map(({ id, role, names = [], expires, validity }) => {
+    const status = { valid: "ONLINE", expiring: "DEGRADED", expired: "ERROR" }[validity] ?? "unknown";
+    const listed = names.slice(0, NAMES_SHOWN).join(", ") + (names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "");
+    const when = !expires ? "no live proxy has read it" : `${validity === "expired" ? "expired" : "expires"} ${clock(expires)}`;
+    return keyed(`${role} ${id}`, element("li", "", element("div", "node certificate",
+      element("span", "label", role[0].toUpperCase() + role.slice(1), " ", element("bdi", "name", listed)),
+      badge(status, validity), element("span", "detail", when))));
+  });
+}
 
-function member(m, explanation) {
-  const address = m.address.includes(":") ? `[${m.address}]` : m.address;
-  const effect = explanation?.partial ? "No traffic from some clients" : "No traffic";
+function figures(r) {
+  if (!r || r.unknown) return [];
+  return [
+    counted(r.requests, r.http ? "request" : "connection"),
+    r.requests > 0 && [counted(r.errors, "error"), `${r.response_ms.toLocaleString("en")} ms`],
+    r.requests + r.queued > 0 && `${r.queued} queued`, r.active > 0 && `${r.active} in progress`,
+  ].flat();
+}
+
+function member(card, m, poolNotes) {
+  const { obstacles = [], remedies = [], notes = [], partial, lingers } = card.explanations.get(m.id) ?? {};
+  const effect = lingers ? "Should get no traffic, but may still get it" : partial ? "No traffic from some clients" : "No traffic";
   const reasons = [
-    ...(explanation?.obstacles ?? []).map((text) => element("p", "obstacle", `${effect}: ${text}`)),
-    ...(explanation?.remedies ?? []).map((text) => element("p", "", ["To fix: ", code(text)])),
-    ...(explanation?.notes ?? []).map((text) => element("p", "", `Note: ${text}`)),
+    ...obstacles.map((text) => obstacle(`${effect}: ${text}`)),
+    ...(m.recent?.stands_out ?? []).map((text) => obstacle(`Stands out: ${text}`)),
+    ...remedies.map((text) => element("p", "", "To fix: ", code(text))),
+    ...notes.filter((text) => !poolNotes.includes(text)).map(note),
   ];
-  const details = [m.weight !== 1 && `weight ${m.weight}`, m.backup && "backup"];
-  return branch(node(m, "member", code(`${address}:${m.port}`), details,
-    reasons.length > 0 && element("div", "reasons", reasons)), []);
+  const unprobed = m.probes?.length > 0 && m.probes.every((probe) => !probe.state);
+  const address = m.address.includes(":") ? `[${m.address}]` : m.address;
+  return branch(card, { ...m, shown: unprobed ? lastKnown(m.status) : undefined }, "member", code(`${address}:${m.port}`),
+    [m.weight !== 1 && `weight ${m.weight}`, m.backup && "backup", ...figures(m.recent)], reasons);
 }
 
-function pool(p, explanations) {
-  const urgency = (m) => (m.status === "ERROR" ? 0 : explanations.get(m.id)?.obstacles.length ? 1 : 2);
-  const members = p.members.toSorted((a, b) => urgency(a) - urgency(b));
-  const shown = unfolded.has(p.id) ? members : members.slice(0, MEMBERS_SHOWN);
-  const children = shown.map((m) => member(m, explanations.get(m.id)));
-  if (members.length > MEMBERS_SHOWN) {
-    const toggle = () => {
-      if (!unfolded.delete(p.id)) unfolded.add(p.id);
-      const redrawn = pool(p, explanations);
-      drawn.replaceWith(redrawn);
-      redrawn.querySelector(".more").focus();
-    };
-    const text = unfolded.has(p.id) ? "Show fewer" : `Show all ${members.length} members`;
-    children.push(element("li", "", button("more", toggle, text)));
+// The proxies have one application for both UDP and SCTP.
+const protocolOf = ({ protocol, settings: { application } = {} }) => (!application || application === "UDP" ? protocol.toUpperCase() : application);
+
+function period(recent) {
+  if (!recent) return undefined;
+  if (recent.unknown) return "recent requests unknown, since no proxy has answered";
+  return `figures of the last ${recent.seconds} s${recent.missing ? `, without the proxy on ${recent.missing.join(" or ")}` : ""}`;
+}
+
+function pool(card, p) {
+  // A pool that several listeners or policies use has its members, and their errors, only once.
+  if (card.drawn.has(p.id)) {
+    return keyed(p.id, element("li", "", element("div", "node", element("span", "label", "Pool ", element("bdi", "name", card.tree.names?.[p.id] ?? p.id)),
+      element("span", "detail", "shown above"))));
   }
+  card.drawn.add(p.id);
+  const explained = (m) => card.explanations.get(m.id);
+  const urgency = (m) => [card.matched.has(m.id), m.status === "ERROR", explained(m)?.obstacles.length > 0 || !!m.recent?.stands_out, true].indexOf(true);
+  const members = p.members.toSorted((a, b) => urgency(a) - urgency(b));
+  // The member that is being copied stays, even if others have become more urgent.
+  const shown = members.filter((m, i) => i < MEMBERS_SHOWN || card.view.open.includes(p.id) || card.inUse(m.id));
+  const common = members.length < 2 ? [] : (explained(members[0])?.notes ?? []).filter((text) => members.every((m) => explained(m)?.notes.includes(text)));
+  const children = shown.map((m) => member(card, m, common));
+  if (members.length > MEMBERS_SHOWN) children.push(keyed("more", element("li", "", toggle(card.view, p.id, `Show all ${members.length} members`))));
   const monitor = !p.monitor ? "no health monitor"
-    : p.monitor.disabled ? "health monitor disabled" : `probed every ${p.monitor.interval} s`;
-  const details = [p.settings?.application, p.algorithm, monitor, p.monitor?.check?.type, !members.length && "no members"];
-  const drawn = branch(node(p, "pool", "Pool", details), children);
-  return drawn;
+    : p.monitor.disabled ? "health monitor disabled" : [p.monitor.check?.type, `probe every ${p.monitor.interval} s`].filter(Boolean).join(" ");
+  const monitorRejection = card.tree.rejected?.[p.monitor?.id];
+  const details = [p.settings?.application && protocolOf(p), p.algorithm, monitor, !members.length && "no members", period(members[0]?.recent)];
+  return branch(card, p, "pool", "Pool", details,
+    [monitorRejection && obstacle(`Its health monitor is rejected by a proxy: ${monitorRejection}`), ...common.map(note)], children);
 }
 
-const poolsOf = (user, t, explanations) => t.pools.filter((p) => p.id === user.pool_id).map((p) => pool(p, explanations));
+const poolsOf = (card, user) => card.tree.pools.filter((p) => p.id === user.pool_id).map((p) => pool(card, p));
 
-function policy(p, t, explanations) {
-  const rules = (p.rules ?? []).map((r) => branch(
-    node({ id: r.id, status: t.l7[r.id] }, "member", "Rule",
-      [[r.type, r.key, r.invert && "not", r.compare, r.value].filter(Boolean).join(" ")]), []));
-  return branch(node({ id: p.id, status: t.l7[p.id] }, "pool", "Policy", [p.action, p.url, !rules.length && "no rules"]),
-    [...rules, ...poolsOf(p, t, explanations)]);
+function policy(card, p) {
+  const rules = (p.rules ?? []).map((r) => branch(card, { id: r.id, status: card.tree.l7[r.id] }, "rule", "Rule",
+    [[r.type, r.key, r.invert && "not", r.compare, r.value].filter(Boolean).join(" ")], []));
+  return branch(card, { id: p.id, status: card.tree.l7[p.id] }, "policy", "Policy", [p.action, p.url, !rules.length && "no rules"], [],
+    [...rules, ...poolsOf(card, p)]);
 }
 
-function listener(l, t, explanations) {
-  const served = poolsOf(l, t, explanations);
-  const details = [l.allowed_cidrs && `only from ${l.allowed_cidrs.join(", ")}`, !served.length && "no pool"];
-  const protocol = l.settings?.application ?? l.protocol.toUpperCase();
-  return branch(node(l, "listener", `Listener ${protocol} ${l.port}`, details),
-    [...(l.policies ?? []).map((p) => policy(p, t, explanations)), ...served]);
+function listener(card, l) {
+  const policies = (l.policies ?? []).map((p) => policy(card, p));
+  const served = poolsOf(card, l);
+  const details = [l.allowed_cidrs && `only from ${l.allowed_cidrs.join(", ")}`, !served.length && protocolOf(l) !== "PROMETHEUS" && "no default pool"];
+  return branch(card, l, "listener", `Listener ${protocolOf(l)} ${l.port}`, details, [], [...policies, ...served]);
 }
 
-function proxy(p) {
-  const status = { serving: "ONLINE", retiring: "DRAINING" }[p.condition] ?? "ERROR";
-  const rejected = Object.entries(p.rejected ?? {}).map(([id, text]) => element("p", "obstacle", `Rejected ${id}: ${text}`));
-  return branch(node({ id: p.id, status }, "member", `Proxy on ${p.host}`,
-    [...p.ports.map((port) => port.address), status === "ERROR" && p.condition],
-    rejected.length > 0 && element("div", "reasons", rejected)), []);
+const CAUSES = {
+  down: "it does not answer OVN's probes",
+  unreachable: "it is cut off from the other proxies: look at that host's tunnels",
+  outdated: "it has missed a change",
+  isolated: "it reaches no member of some pool",
+  incomplete: "it lacks a certificate",
+};
+
+function proxy(card, p) {
+  const addresses = p.addresses ?? p.ports.map((port) => port.address);
+  const cause = p.problem ?? (p.silent ? `the agent on ${p.host} does not report on it` : CAUSES[p.condition]);
+  return branch(card, { id: p.id, shown: conditionBadge(p.condition, p.silent) }, "proxy", `Proxy on ${p.host}`,
+    [...addresses, p.holds && "holds the VIP"], [cause && obstacle(cause)]);
 }
 
-function tree({ status_tree: t, explanations = [] }) {
-  const byMember = new Map(explanations.map((e) => [e.member_id, e]));
-  const users = t.listeners.flatMap((l) => [l, ...(l.policies ?? [])]);
-  const unused = t.pools.filter((p) => !users.some((user) => user.pool_id === p.id));
+function tree(card) {
+  const t = card.tree;
   const addresses = [
     ...t.vips.map((ip) => element("span", "", "VIP ", code(ip))),
     ...t.floating_ips.map((ip) => element("span", "", "Floating IP ", code(ip))),
+    t.held && element("span", "detail", "held by one proxy at a time"),
   ];
-  const children = [
-    ...(t.proxies ?? []).map(proxy),
-    ...t.listeners.map((l) => listener(l, t, byMember)),
-    ...unused.map((p) => pool(p, byMember)),
-  ];
+  const children = [...(t.proxies ?? []), ...(t.starting ?? [])].map((p) => proxy(card, p));
+  if (t.shortage) children.push(keyed("shortage", element("li", "", element("div", "node", obstacle(`No host can take another proxy: ${t.shortage}`)))));
+  children.push(...t.listeners.map((l) => listener(card, l)));
+  children.push(...t.pools.filter((p) => !card.drawn.has(p.id)).map((p) => pool(card, p)));
   const root = element("div", "node", addresses, !children.length && element("span", "detail", "no listeners"));
-  return element("ul", "tree", branch(root, children));
+  return element("ul", "tree", element("li", "", root, children.length > 0 && element("ul", "", children)));
 }
 
-function fact(name, value) {
-  return element("div", "", element("dt", "", name), element("dd", "", value ? code(value) : "unknown"));
-}
-
-export function loadBalancer(actor) {
-  const operating = actor.status_tree?.status;
-  const provisioning = actor.provisioning_status;
-  const inTrouble = provisioning === "ERROR" || actor.queue.length > 0 || actor.state === "waiting";
+function notices(actor) {
   const error = actor.last_error;
-  const card = element("article", "",
-    element("header", "",
-      element("h3", "", actor.name || "(no name)"),
-      operating && badge(operating),
-      badge(provisioning, ["ERROR", "unknown"].includes(provisioning) ? `provisioning ${provisioning}` : provisioning)),
-    element("dl", "", fact("ID", actor.id), fact("Project", actor.project_id), !operating && fact("VIP", actor.vip)),
-    operating ? tree(actor) : element("p", "detail", "It has no rows in OVN, so it carries no traffic."),
+  const inTrouble = actor.provisioning_status === "ERROR" || actor.queue.length > 0 || actor.state === "waiting";
+  const toldAlready = error && [actor.postponed, ...Object.values(actor.status_tree?.rejected ?? {})].some((text) => text && error.text.includes(text));
+  return [
     actor.queue.map((r) => notice("PENDING", `Unfinished request: ${r.operation}, accepted ${clock(r.accepted)}`)),
     actor.postponed && notice("", `Postponed: ${actor.postponed}`),
-    error && notice(inTrouble ? "ERROR" : "", `Last error, ${clock(error.time)}: ${error.text}`));
-  return coloured(card, provisioning === "ERROR" ? "ERROR" : operating ?? provisioning);
+    error && !toldAlready && notice(inTrouble ? "ERROR" : "", `Last error, ${clock(error.time)}: ${error.text}`),
+  ];
+}
+
+export function loadBalancer(actor, view, migration, rowsKnown) {
+  const { status_tree: t, provisioning_status: provisioning, explanations = [] } = actor;
+  const members = t?.pools.flatMap((p) => p.members) ?? [];
+  const selected = getSelection().isCollapsed ? undefined : getSelection().anchorNode.parentElement.closest("li")?.dataset.key;
+  const card = {
+    tree: t, view, matched: new Set(actor.match?.objects), drawn: new Set(), inUse: (id) => id === selected,
+    explanations: new Map(explanations.map((e) => [e.member_id, e])),
+  };
+  const concerns = [...(actor.concerns ?? []), members.some((m) => m.recent?.stands_out) && "a member stands out"].filter(Boolean);
+  const unheard = (t?.proxies?.length > 0 && t.proxies.every((p) => p.silent)) ||
+    members.some((m) => m.probes?.length > 0 && m.probes.every((probe) => !probe.state));
+  const { groups, qos_policy: qos } = t?.vip_settings ?? {};
+  const article = element("article", "",
+    element("header", "",
+      element("h3", "", actor.name || "(no name)"),
+      t && (unheard ? lastKnown(t.status) : badge(t.status)),
+      badge(provisioning, ["ERROR", "unknown"].includes(provisioning) ? `provisioning ${provisioning}` : provisioning),
+      concerns.map((text) => badge("DEGRADED", text)),
+      migration && badge("PENDING", `migration from ${migration.from}: ${migration.phase}`),
+      actor.match?.exact && element("mark", "", "exact match")),
+    element("dl", "", fact("ID", code(actor.id)), fact("Project", code(actor.project_id || "unknown")),
+      t ? fact("Provider", t.provider) : fact("VIP", code(actor.vip || "unknown")),
+      groups && fact("Security groups", code(groups.join(", "))), qos && fact("QoS policy", code(qos))),
+    t ? tree(card) : element("p", "detail", rowsKnown ? "It has no rows in OVN, so it carries no traffic." : "Its rows in OVN are unknown."),
+    notices(actor));
+  let status = provisioning === "ERROR" ? "ERROR" : t?.status ?? provisioning;
+  if (status === "ONLINE") status = concerns.length > 0 ? "DEGRADED" : unheard ? "unknown" : status;
+  return keyed(actor.id, marked(coloured(article, status), { "data-unheard": unheard && "" }));
 }

@@ -24,6 +24,9 @@ type Needs struct {
 	Wait time.Duration
 	// Expire is the age up to which the earlier answer is given if the attempt takes longer.
 	Expire time.Duration
+	// Current means that an answer is shown as the present state. However long it took to get, it is then
+	// asked for again when half of Expire has passed, and is never given after Expire.
+	Current bool
 }
 
 // Answer asks only on demand, and one attempt at a time. An error is remembered like any answer.
@@ -50,6 +53,9 @@ func (a *Answer[T]) Get(ctx context.Context, needs Needs) (value T, err error) {
 	rest := restFactor * a.took
 	if a.err != nil {
 		rest = min(rest, a.timeout) // A recovery should not go unseen for ten timeouts.
+	}
+	if needs.Current {
+		rest = min(rest, needs.Expire/2)
 	}
 	if a.asking == nil && time.Since(a.learnt) >= max(needs.Refresh, rest) {
 		a.started, a.asking = time.Now(), make(chan struct{})

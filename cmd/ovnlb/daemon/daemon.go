@@ -84,6 +84,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 		AnyNetwork: cfg.AnyNetwork, Agents: agents.Config{
 			Listen: cfg.HostAgents.Listen, TLSFile: cfg.HostAgents.TLSFile, LostAfter: cfg.HostAgents.LostAfter, Timeouts: cfg.Timeouts,
 			Budget: proxies.Cost{Proxies: cfg.HostAgents.ProjectProxies, Ports: cfg.HostAgents.ProjectPorts}, StateDir: stateDir,
+			Logs: cfg.Logs,
 		},
 	}, services, backlog, log, registry)
 
@@ -94,7 +95,7 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	routes := inspect.Routes{
 		System: system, OVN: databases, Registry: registry, Version: options.Version,
 		Octavia: inspect.NewProvisioning(sessions.api(agent)), Explanations: inspect.NewExplainCache(),
-		Agents: system.Agents,
+		Agents: system.Agents, Echo: inspect.NewEcho(databases),
 	}
 	web := &webServer{routes: routes.Public(), log: log}
 	reloads := &reloader{load: options.Load, sessions: sessions, web: web, log: log, started: cfg, latest: cfg}

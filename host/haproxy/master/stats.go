@@ -68,19 +68,27 @@ func statsOf(worker int, answer string) (Stats, error) {
 }
 
 func parseStats(answer string) (Stats, error) {
+	stats := Stats{Listeners: map[string]Listener{}, Servers: map[haproxy.ServerKey]Server{}}
+	if err := readRows(answer, stats.add); err != nil {
+		return Stats{}, err
+	}
+	return stats, nil
+}
+
+// readRows visits each row of the answer to "show stat".
+func readRows(answer string, visit func(field func(name string) string)) error {
 	table, headed := strings.CutPrefix(answer, "# ")
 	if !headed || !strings.HasSuffix(table, "\n\n") {
-		return Stats{}, errors.New("they are missing or cut short")
+		return errors.New("they are missing or cut short")
 	}
 	reader := csv.NewReader(strings.NewReader(table))
 	reader.LazyQuotes, reader.FieldsPerRecord = true, -1
 	columns, err := reader.Read()
 	reader.ReuseRecord = true
-	stats := Stats{Listeners: map[string]Listener{}, Servers: map[haproxy.ServerKey]Server{}}
 	for err == nil {
 		var row []string
 		if row, err = reader.Read(); err == nil {
-			stats.add(func(name string) string {
+			visit(func(name string) string {
 				if i := slices.Index(columns, name); i >= 0 && i < len(row) {
 					return row[i]
 				}
@@ -89,9 +97,9 @@ func parseStats(answer string) (Stats, error) {
 		}
 	}
 	if errors.Is(err, io.EOF) {
-		return stats, nil
+		return nil
 	}
-	return Stats{}, errors.New("they are malformed")
+	return errors.New("they are malformed")
 }
 
 func (s *Stats) add(field func(name string) string) {

@@ -26,6 +26,14 @@ type Explanation struct {
 	Obstacles []string `json:"obstacles"`
 	// Partial means that there are obstacles, but that some clients get past them all.
 	Partial bool `json:"partial,omitzero"`
+	// Lingers means that OVN may still send it traffic in spite of the obstacles, because ovn-northd has not acted on them.
+	Lingers bool `json:"lingers,omitzero"`
+	// Proxied means that its traffic comes from the load balancer's proxies.
+	Proxied bool `json:"proxied,omitzero"`
+	// Rejections are about objects on the way to it that a proxy does not serve as they were asked for.
+	Rejections []string `json:"rejections,omitempty"`
+	// Recent is set by the caller, for a member that HAProxy serves.
+	Recent *Recent `json:"recent,omitzero"`
 	// Remedies are commands that remove obstacles.
 	Remedies []string `json:"remedies,omitempty"`
 	// Notes limit the traffic, or cast doubt on it.
@@ -50,7 +58,7 @@ func Members(state stored.State, stored stored.Stored, world observed.World, evi
 	for _, pool := range stored.Intent.Pools {
 		e := newExplainer(state, stored, pool, world, evidence)
 		for i, member := range pool.Members {
-			e.Explanation = Explanation{MemberID: member.ID, PoolID: pool.ID, Endpoint: member.Endpoint().String()}
+			e.Explanation = Explanation{MemberID: member.ID, PoolID: pool.ID, Endpoint: member.Endpoint().String(), Proxied: pool.Proxied()}
 			if e.forbidden(member) {
 				explanations = append(explanations, e.Explanation)
 				continue
@@ -63,6 +71,8 @@ func Members(state stored.State, stored stored.Stored, world observed.World, evi
 			} else {
 				e.health(member, port)
 			}
+			// ovn-northd is what takes a member out, after a change and after a failed probe alike.
+			e.Lingers = evidence.Stalled && e.installed[e.Endpoint] && len(e.Obstacles) > 0 && port.Link != observed.LinkDown
 			e.vlans(port)
 			if pool.Proxied() {
 				e.proxies(member, port)
@@ -153,7 +163,7 @@ type explainer struct {
 
 func (e *explainer) blocked(when bool, format string, arguments ...any) {
 	if when {
-		e.Obstacles, e.Partial = append(e.Obstacles, fmt.Sprintf(format, arguments...)), false
+		e.Obstacles, e.Partial, e.Lingers = append(e.Obstacles, fmt.Sprintf(format, arguments...)), false, false
 	}
 }
 
@@ -229,7 +239,7 @@ func (e *explainer) health(member messages.Member, port observed.Port) {
 	}
 	switch v := w.Judge(e.stored.VerdictOf(member.ID), trial); {
 	case v.Reason == health.ReasonUnmapped && !monitored:
-		e.note(true, "no port has the address %s: traffic is sent, but only a host beyond Neutron could answer",
+		e.note(len(e.Obstacles) == 0, "no port has the address %s: traffic is sent, but only a host beyond Neutron could answer",
 			member.Address)
 	case v.Reason == health.ReasonUnmapped:
 		e.blocked(mapping != "", "the port that it was probed through is gone")

@@ -81,9 +81,9 @@ func (e *explainer) rejections(member messages.Member, listeners []messages.List
 		objects = slices.AppendSeq(objects, listener.All)
 	}
 	for _, object := range objects {
-		reason := proxies.Rejection(e.stored.Intent, object.ID)
-		e.note(reason != "", "a proxy has rejected %s of the %s: %s",
-			object.ID, object.Kind, reason)
+		if reason := proxies.Rejection(e.stored.Intent, object.ID); reason != "" {
+			e.Rejections = append(e.Rejections, fmt.Sprintf("a proxy has rejected %s of the %s: %s", object.ID, object.Kind, reason))
+		}
 	}
 }
 
