@@ -108,6 +108,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some load balancers have only one proxy that serves. Run ovnlb agents
+      - alert: OvnlbCertificateExpires
+        expr: max by (state) (ovnlb_certificates{state=~"expiring|expired"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some of the tenants' certificates are {{ $labels.state }}. ovnlb expiring lists them, with their projects"
+      - alert: OvnlbRequestLogsLost
+        expr: max(increase(ovnlb_request_log_lines_lost_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Lines of the request logs have reached no collector. ovnlb agents names the hosts
       - alert: OvnlbActorCrashed
         expr: increase(ovnlb_actor_restarts_total[1h]) > 0
         labels: {severity: warning}

@@ -134,3 +134,21 @@ func (b *browser) screenshot(path string) {
 	b.call(http.MethodGet, "/screenshot", nil, &png)
 	require.NoError(b.t, os.WriteFile(path, png, 0o644))
 }
+
+// inView reports whether the first element that a selector finds is on the screen, with nothing in front of it.
+func (b *browser) inView(selector string) (visible bool) {
+	b.evaluate(&visible, `((e) => {
+		const box = e?.getBoundingClientRect();
+		return !!box && e.contains(document.elementFromPoint(box.left + box.width / 2, box.top + box.height / 2));
+	})(document.querySelector(arguments[0]))`, selector)
+	return visible
+}
+
+// green counts the elements that have the colour of good health.
+func (b *browser) green() (count int) {
+	b.evaluate(&count, `[...document.querySelectorAll("main .status")].filter((e) => {
+		const [red, green, blue] = getComputedStyle(e).color.match(/\d+/g).map(Number);
+		return green > red + 40 && green > blue + 40;
+	}).length`)
+	return count
+}

@@ -58,12 +58,16 @@ func newSite(t *testing.T, settings cloud.Settings) *site {
 }
 
 func (s *site) serve() *cloud.Process {
+	daemon := s.start()
+	s.AwaitReady()
+	return daemon
+}
+
+func (s *site) start() *cloud.Process {
 	log, err := os.Create(s.logFile)
 	require.NoError(s.t, err)
 	defer log.Close()
-	daemon := s.Serve(os.Args[0], log, s.environment...)
-	s.AwaitReady()
-	return daemon
+	return s.Serve(os.Args[0], log, s.environment...)
 }
 
 func (s *site) log() string {

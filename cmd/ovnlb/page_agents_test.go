@@ -14,9 +14,9 @@ func TestPageShowsHostAgentsAndWhatTheyFind(t *testing.T) {
 	s.Provider = messages.ProviderOVNLB
 	s.serve()
 	b := newBrowser(t)
-	b.open("http://" + s.webAddress())
+	b.open("http://" + s.webAddress() + "/?view=hosts")
 	agent := fleet.Add("net1")
-	b.expect("#databases", "Agent net1: probes 0")
+	b.expect("article", "^net1 live .*Probes 0 members")
 	lb := s.home.LoadBalancer()
 	lb.KeepInOVN()
 	lb.Serve("TCP", 80, s.servers[0].Member(8080)).Monitor = &cloud.Monitor{Type: "HTTP"}
@@ -25,13 +25,14 @@ func TestPageShowsHostAgentsAndWhatTheyFind(t *testing.T) {
 
 	agent.Believe(func(string) messages.ProbeState { return messages.ProbeFailing })
 
-	b.expect("#databases", "Agent net1: probes 1")
+	b.expect("article", "Probes 1 member ")
+	b.click("#views a")
 	b.expect(".pool", "HTTP")
 	b.expect(".member", "ERROR No traffic: .*net1")
 	b.assertFits("agents")
 
 	agent.Kill()
 
-	b.expect("#databases", "Agent net1: silent")
-	b.expect("#problems", "No host agent reports on 1 members")
+	b.expect("#problems", `No host agent reports on 1 member\..* 1 host has a problem: net1`)
+	b.expect(".member", "ERROR, last known")
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"flag"
 	"fmt"
+	"net/http"
+	"net/url"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -75,7 +77,7 @@ func TestPageDrawsTreesWithTheUnhealthyFirst(t *testing.T) {
 	b.assertFits("three")
 
 	daemon.Stop(syscall.SIGKILL)
-	b.expect("#problems", "This is out of date")
+	b.expect("#doubts", "This is out of date")
 }
 
 func TestPageWithAThousandLoadBalancers(t *testing.T) {
@@ -87,6 +89,9 @@ func TestPageWithAThousandLoadBalancers(t *testing.T) {
 	for i := range 998 {
 		lb := wide.LoadBalancer()
 		lb.Name = fmt.Sprintf("app-%03d", i)
+		if name, special := map[int]string{996: "db", 997: "app"}[i]; special {
+			lb.Name = name
+		}
 		lb.Serve("TCP", 443, s.servers[0].Member(8443), s.servers[1].Member(8443))
 		require.NoError(t, s.CreateLoadBalancer(lb))
 		all = append(all, lb)
@@ -104,14 +109,15 @@ func TestPageWithAThousandLoadBalancers(t *testing.T) {
 	}
 	s.Probe("offline", cloud.Backend{Server: workers[39], Port: 80, Protocol: "tcp"})
 	shop := s.web("zoo")
+	floating, _ := s.Neutron.Associate(shop.PortID, s.router, s.public)
 	for i := range s.servers {
 		s.failProbe(shop, i)
 	}
 	b := newBrowser(t)
 	b.open("http://" + s.webAddress())
 
-	b.expect("article > header", "^zoo ERROR ACTIVE", "^workers DEGRADED", "^app-000 ONLINE")
-	b.expect("#statuses", "Error ?1 Degraded ?1 Pending ?0 Online ?998")
+	b.expect("article > header", "^zoo ERROR ACTIVE", "^workers DEGRADED", "^app ONLINE")
+	b.expect("#statuses", "Error ?1 Degraded ?1 Attention ?0 Pending ?0 Online ?998")
 	b.expect("#count", "^1–25 of 1.?000$")
 	b.assertFits("thousand")
 
@@ -121,13 +127,45 @@ func TestPageWithAThousandLoadBalancers(t *testing.T) {
 	b.click(".more")
 	assert.Len(t, b.texts(workerRows), 40)
 
+	b.call(http.MethodPost, "/refresh", nil, nil)
+	b.expect(".more", "Show fewer")
+
 	b.click("#next")
-	b.expect("h3", "^app-023$")
+	b.expect("h3", "^app-022$")
+	b.call(http.MethodPost, "/refresh", nil, nil)
+	b.expect("#count", "^26–50 of")
 	b.click(`#statuses [data-status="DEGRADED"]`)
 	b.expect("#count", "^1–1 of 1$")
-	b.open("http://" + s.webAddress() + "/?search=" + workers[7].Address())
-	b.expect("h3", "^workers$")
-	b.open("http://" + s.webAddress())
-	b.typeInto("#search", "APP-777")
+	b.call(http.MethodPost, "/back", nil, nil)
+	b.expect("#count", "^26–50 of")
+	b.click(`#statuses [data-status="DEGRADED"]`)
+	b.typeInto("#search", "APP-777") // The status filter would hide it.
 	b.expect("h3", "^app-777$")
+
+	member, endpoint := pool.Members[11], workers[11].Address()+":80"
+	for text, wanted := range map[string]struct{ name, member string }{
+		"app": {"app", ""}, "db": {"db", ""}, "app-500": {"app-500", ""},
+		all[600].ID: {"app-600", ""}, all[601].PortID: {"app-601", ""}, all[602].Listeners[0].ID: {"app-602", ""},
+		all[10].Address: {"app-010", ""}, all[11].Address + "/32": {"app-011", ""},
+		"https://" + all[12].Address + ":443/cart?x=%zz": {"app-012", ""}, floating.Address: {"zoo", ""},
+		"https://horizon.example/project/load_balancer/" + all[603].ID: {"app-603", ""},
+		workers[11].Address(): {"workers", endpoint}, endpoint: {"workers", endpoint}, member.ID: {"workers", endpoint},
+		"http://" + endpoint + "/": {"workers", endpoint}, workers[11].Address() + "/32": {"workers", endpoint},
+	} {
+		b.open("http://" + s.webAddress() + "/?search=" + url.QueryEscape(text))
+		b.expect("article > header", "^"+wanted.name+" .* exact match$")
+		assert.Len(t, b.texts("mark"), 1, text)
+		if text != "app" {
+			assert.Len(t, b.texts("article"), 1, text)
+		}
+		if wanted.member != "" {
+			b.expect("[data-match]", "^"+wanted.member+" ")
+			assert.True(t, b.inView("[data-match]"), text)
+		}
+	}
+	b.open("http://" + s.webAddress() + "/?search=" + all[604].ID[:8])
+	b.expect("h3", "^app-604$")
+	b.open("http://" + s.webAddress() + "/?search=" + member.ID)
+	b.expect("[data-match]", endpoint)
+	b.assertFits("search")
 }

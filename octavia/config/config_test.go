@@ -268,3 +268,16 @@ func FuzzLoad(f *testing.F) {
 func TestAFileThatStillListsFeaturesLoads(t *testing.T) {
 	assert.Empty(t, mustLoad(t, "[ovnlb]\nfeatures = weights, no_such_feature").OtherChanges(mustLoad(t, "")))
 }
+
+func TestRequestLogsTakeTheAmphorasOptions(t *testing.T) {
+	const targets = "[amphora_agent]\ntenant_log_targets = 192.0.2.1:514, 2001:db8::1:10514,[2001:db8::2]:514, nonsense\n"
+	assert.Nil(t, mustLoad(t, "").Logs)
+	assert.Nil(t, mustLoad(t, targets+"[haproxy_amphora]\nconnection_logging = false").Logs)
+
+	c := mustLoad(t, targets+"log_protocol = TCP\nuser_log_facility = 3")
+	assert.Equal(t, &messages.RequestLogs{
+		Targets: []string{"192.0.2.1:514", "[2001:db8::1]:10514", "[2001:db8::2]:514"}, TCP: true, Facility: 3,
+		Format: messages.DefaultLogFormat, QueueSize: 10000, Rate: 10000, RetrySeconds: 2,
+	}, c.Logs)
+	assert.Contains(t, fmt.Sprint(c.Warnings), `"nonsense", which is not HOST:PORT`)
+}

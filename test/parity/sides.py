@@ -74,11 +74,18 @@ class Amphora(Side):
 
     address, socket = objects.VIP, "socket"
 
+    def __init__(self, balancer, wrapper=(), log=None):
+        """It logs requests if it is given the path of a syslog socket."""
+        self._log = log
+        super().__init__(balancer, wrapper)
+
     def write(self, balancer):
         (self.home / balancer.id).mkdir()
         (self.home / balancer.id / "servers-state").write_text("1\n")
         objects.config.cfg.CONF.set_override("base_cert_dir", str(self.home), "haproxy_amphora")
-        templater = jinja_cfg.JinjaTemplater(self.home, self.home, connection_logging=False)
+        templater = jinja_cfg.JinjaTemplater(
+            self.home, self.home, log_http=self._log, connection_logging=bool(self._log)
+        )
         text = templater.build_config(
             data_models.Amphora(id="amphora"),
             balancer.listeners,
@@ -88,7 +95,7 @@ class Amphora(Side):
             self.home / self.socket,
         )
         # These are about the amphora's machine, and its room for connections would slow each start.
-        unwanted = ("daemon", "user ", "log ", "maxconn 50000", "fullconn 50000")
+        unwanted = ("daemon", "user ", "log /run/rsyslog/", "maxconn 50000", "fullconn 50000")
         lines = [line for line in text.splitlines() if not line.strip().startswith(unwanted)]
         text = "\n".join(lines).replace("global\n", "global\n    maxconn 500\n    nbthread 1\n", 1)
         # Octavia before 17 writes a monitor's domain in a form that HAProxy now refuses.

@@ -76,3 +76,20 @@ func TestASilentServiceDelaysOneCallerAndIsThenReported(t *testing.T) {
 		expect(t, a, 2)
 	})
 }
+
+func TestOneSlowAnswerDoesNotMakeTheNextOnesOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		current := Needs{Refresh: time.Second, Wait: 3 * time.Second, Expire: 4 * time.Second, Current: true}
+		var delay atomic.Int64
+		delay.Store(int64(20 * time.Second))
+		a := counting(&delay)
+		_, err := a.Get(t.Context(), current)
+		require.ErrorIs(t, err, ErrNoAnswer)
+		delay.Store(0)
+		time.Sleep(20 * time.Second)
+
+		attempt, err := a.Get(t.Context(), current)
+		require.NoError(t, err)
+		assert.EqualValues(t, 2, attempt)
+	})
+}

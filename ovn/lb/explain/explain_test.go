@@ -95,3 +95,18 @@ func TestExplainNamesTheOptionThatTCPNeedsOnAVLAN(t *testing.T) {
 		assert.Equal(t, named, strings.Contains(strings.Join(notes, "\n"), "use_ct_inv_match"), networkID)
 	}
 }
+
+func TestWordsDoNotContradictTheTraffic(t *testing.T) {
+	r := &Rig{Cloud: NewCloud()}
+	disabled, portless := Member("m", "a", 11), Member("n", "a", 250)
+	disabled.Disabled, portless.Disabled = true, true
+	r.Apply(Creation(Web(disabled, portless)))
+	installed := map[messages.Protocol]map[string]string{messages.TCP: {"vip": disabled.Endpoint().String()}}
+
+	for _, stalled := range []bool{false, true} {
+		got := explain.Members(r.State, r.Stored(), r.World(), explain.Evidence{Installed: installed, Stalled: stalled})
+		assert.Equal(t, stalled, got[0].Lingers, "ovn-northd has not taken it out")
+		assert.False(t, got[1].Lingers)
+		assert.NotContains(t, strings.Join(got[1].Notes, " "), "traffic is sent")
+	}
+}

@@ -2,10 +2,12 @@
 
 import contextlib
 import ipaddress
+import itertools
 import json
 import socket
 import struct
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler
 
@@ -44,6 +46,8 @@ class Site(Backend):
         super().__init__(machine, port)
         self.health = 200
         self.checks = []  # the request line and Host header of each request for /health
+        # These two affect every path but /health.
+        self.delay, self.fails_every, self.served = 0, None, itertools.count(1)
         self.paths = set()
         self.held = []
         self.released = threading.Event()
@@ -75,6 +79,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path.startswith("/health"):
             site.checks.append((self.requestline, self.headers["Host"]))
             status = site.health
+        else:
+            time.sleep(site.delay)
+            if site.fails_every and next(site.served) % site.fails_every == 0:
+                status = 500
         if self.path == "/hold":
             site.held.append(self)
             site.released.wait(60)
