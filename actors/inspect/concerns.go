@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -44,7 +45,7 @@ func (r Routes) survey(ctx context.Context) {
 			for stored := range r.loadBalancers {
 				unwatched := func(pool messages.Pool) bool { return len(pool.Members) > 0 && !pool.Monitored() }
 				if ctx.Err() == nil && (slices.ContainsFunc(stored.Intent.Pools, unwatched) || cache.shutOut(stored.Intent.ID)) {
-					r.explainFully(stored.Intent.ID)
+					_, _ = r.explainFully(stored.Intent.ID) // After a failure, the last finding stands.
 				}
 			}
 			return struct{}{}, nil
@@ -55,9 +56,13 @@ func (r Routes) survey(ctx context.Context) {
 	_, _ = survey.Get(ctx, forSurveys) // Its findings show as they come.
 }
 
-// explainFully remembers whether a security group keeps clients from one of the members.
-func (r Routes) explainFully(id string) []explain.Explanation {
+// explainFully remembers whether a security group keeps clients from one of the members. It fails during an outage of
+// OVN, which would otherwise stand beside every member, even for a while after it had ended.
+func (r Routes) explainFully(id string) ([]explain.Explanation, error) {
 	all := r.OVN.Explain(id, id)
+	if slices.ContainsFunc(all, func(e explain.Explanation) bool { return e.Incomplete }) {
+		return nil, errors.New("not everything could be checked")
+	}
 	cache := r.Explanations
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
@@ -65,7 +70,7 @@ func (r Routes) explainFully(id string) []explain.Explanation {
 	if slices.ContainsFunc(all, func(e explain.Explanation) bool { return len(e.Obstacles) > 0 && len(e.Remedies) > 0 }) {
 		cache.closed[id] = true
 	}
-	return all
+	return all, nil
 }
 
 func (c *ExplainCache) shutOut(id string) bool {

@@ -87,7 +87,7 @@ func (r Routes) cachedExplanation(id string) *cachedExplanation {
 				return nil, err
 			}
 			defer cache.slots.Release(1)
-			return r.explainFully(id), nil
+			return r.explainFully(id)
 		})
 		cached = &cachedExplanation{quick: quick, full: full}
 		cache.byID[id] = cached

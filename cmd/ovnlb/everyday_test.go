@@ -141,6 +141,7 @@ func TestPageShowsNamesFiguresHostsAndEachErrorOnce(t *testing.T) {
 	b.expect(".member", ":8080 web2 ONLINE 1,200 requests · 600 errors · 9 ms · 0 queued Stands out: 50% of its requests fail")
 	b.assertFits("shop")
 	if *screenshots != "" {
+		s.until(func() bool { return len(b.texts("article .notice")) == 0 })
 		b.resize(1200, 720)
 		b.screenshot(filepath.Join(*screenshots, "page.png"))
 	}

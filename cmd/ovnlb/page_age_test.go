@@ -124,6 +124,7 @@ func TestEachOutageIsInViewWithinTenSeconds(t *testing.T) {
 					c.end()
 				}
 			}
+			assert.NotContains(t, b.texts("#cards")[0], "not connected")
 			b.evaluate(nil, "scrollTo(0, 700)")
 			b.assertFits("old")
 		})

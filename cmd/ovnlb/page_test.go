@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
 )
 
@@ -168,4 +169,25 @@ func TestPageWithAThousandLoadBalancers(t *testing.T) {
 	b.open("http://" + s.webAddress() + "/?search=" + member.ID)
 	b.expect("[data-match]", endpoint)
 	b.assertFits("search")
+}
+
+func TestAClosedGroupIsFoundWithoutAMonitorAndOnAnotherPage(t *testing.T) {
+	s := newSite(t, cloud.Settings{"ovnlb.web_listen": "127.0.0.1:0"})
+	s.serve()
+	for i := range 27 {
+		lb := s.home.LoadBalancer()
+		lb.Name = fmt.Sprintf("app-%02d", i)
+		lb.Serve("TCP", 80, s.servers[i/26].Member(8080))
+		s.finish(lb, s.CreateLoadBalancer(lb))
+	}
+	port := s.NB.Select("Logical_Switch_Port", cloud.Named(s.servers[1].ID))[0].Text("_uuid")
+	s.NB.Commit(
+		ovsdb.Insert("ACL", "rule", ovsdb.Row{"direction": "to-lport", "priority": 1001, "match": "outport == @neutron_pg_drop && ip", "action": "drop"}),
+		ovsdb.Insert("Port_Group", "", ovsdb.Row{"name": "neutron_pg_drop", "ports": ovsdb.UUID(port), "acls": ovsdb.NamedUUID("rule")}),
+	)
+	b := newBrowser(t)
+	b.open("http://" + s.webAddress())
+
+	b.expect("article > header", "^app-26 ONLINE ACTIVE security group closed$", "^app-00 ONLINE ACTIVE$")
+	b.expect("#statuses", "Attention ?1 ")
 }

@@ -44,6 +44,7 @@ func (c *Config) OtherChanges(earlier *Config) []string {
 			"[ovnlb] agent_tls_file":                      c.HostAgents.TLSFile,
 			"[ovnlb] agent_lost_after":                    c.HostAgents.LostAfter,
 			"[ovnlb] project_proxies":                     c.HostAgents.ProjectProxies,
+			"[ovnlb] project_log_rate":                    c.HostAgents.ProjectLogRate,
 			"[ovnlb] project_ports":                       c.HostAgents.ProjectPorts,
 		}
 	})

@@ -98,7 +98,6 @@ func Load(sources []Source) (*Config, error) {
 		GetSocket:          readPath(agent, "get_socket_path"),
 		StatsSocket:        agent.Text("stats_socket_path"),
 		Timeouts:           readTimeouts(haproxy),
-		Logs:               readRequestLogs(conf.Declare("amphora_agent", logOptions...), haproxy, own),
 		AnyNetwork:         conf.Declare("networking", networkingOptions...).Bool("allow_invisible_resource_usage"),
 		Neutron:            readNeutron(neutron, serviceAuth, conf),
 		StateDir:           readPath(own, "state_dir"),
@@ -110,6 +109,7 @@ func Load(sources []Source) (*Config, error) {
 		Web:                readWeb(own),
 		HostAgents:         readHostAgents(own),
 	}
+	c.Logs = readRequestLogs(conf.Declare("amphora_agent", logOptions...), haproxy, c.HostAgents.ProjectLogRate)
 	_, c.StateDirSet = own.Raw("state_dir")
 	c.Octavia = readOctavia(serviceAuth, c.Neutron, conf)
 	c.Socket = filepath.Join(filepath.Dir(c.StatusSocket), "ovnlb.sock")

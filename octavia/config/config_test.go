@@ -53,7 +53,7 @@ func TestDefaults(t *testing.T) {
 	c.Neutron, c.Octavia = Service{}, Service{}
 	assert.Equal(t, Config{
 		HostCheckInterval:  30 * time.Second,
-		HostAgents:         HostAgents{LostAfter: time.Minute},
+		HostAgents:         HostAgents{LostAfter: time.Minute, ProjectLogRate: 10000},
 		Northbound:         Database{Option: "ovn_nb", Endpoints: []string{"tcp:127.0.0.1:6641"}},
 		Southbound:         Database{Option: "ovn_sb", Endpoints: []string{"tcp:127.0.0.1:6642"}},
 		ConnectionTimeout:  3 * time.Minute,

@@ -16,12 +16,15 @@ type HostAgents struct {
 	LostAfter       time.Duration
 	// These two are each project's budget. Zero lets a project have as many as are still free.
 	ProjectProxies, ProjectPorts int
+	// ProjectLogRate is how many lines of request logs a project may send from one host in a second.
+	ProjectLogRate int
 }
 
 func readHostAgents(own oslo.Section) HostAgents {
 	agents := HostAgents{
 		Listen: own.Text("agent_listen"), TLSFile: own.Text("agent_tls_file"), LostAfter: readSeconds(own, "agent_lost_after"),
 		ProjectProxies: own.Int("project_proxies", 0), ProjectPorts: own.Int("project_ports", 0),
+		ProjectLogRate: own.Int("project_log_rate", 0),
 	}
 	if agents.Listen == "" {
 		return agents

@@ -12,8 +12,8 @@ import (
 
 // readRequestLogs takes the amphora's options, so that an operator's pipeline gets the proxies' lines too. It returns
 // nil if nothing is to be logged. The amphora may have lived with a bad value for years, so that is only warned of.
-func readRequestLogs(agent, haproxy, own oslo.Section) *messages.RequestLogs {
-	logs := &messages.RequestLogs{Rate: own.Int("project_log_rate", 0)}
+func readRequestLogs(agent, haproxy oslo.Section, rate int) *messages.RequestLogs {
+	logs := &messages.RequestLogs{Rate: rate}
 	for _, target := range agent.List("tenant_log_targets") {
 		colon := max(strings.LastIndexByte(target, ':'), 0) // Octavia takes an IPv6 address with or without brackets.
 		host := strings.Trim(target[:colon], "[]")

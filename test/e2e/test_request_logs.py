@@ -71,7 +71,7 @@ def lost():
 def test_rsyslog_gets_the_amphoras_lines_from_the_second_target(cloud, make, protocol):
     syslog.log_to(protocol, ABSENT, PORT)
     (site,) = make.sites(cloud.web2)
-    site.health = 500
+    site.health, site.size = 500, 300
     authority = pki.Certificate("authority")
     certificate, visitor = authority.issue("shop.example"), authority.issue("visitor")
     checked = {"client_authentication": "OPTIONAL"}

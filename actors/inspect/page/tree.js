@@ -160,7 +160,7 @@ export function loadBalancer(actor, view, migration, rowsKnown) {
   const selected = getSelection().isCollapsed ? undefined : getSelection().anchorNode.parentElement.closest("li")?.dataset.key;
   const card = {
     tree: t, view, matched: new Set(actor.match?.objects), drawn: new Set(), inUse: (id) => id === selected,
-    explanations: new Map(explanations.map((e) => [e.member_id, e])),
+    explanations: new Map(explanations.map((e) => [e.member_id, { ...e, notes: e.notes.filter((text) => !e.routine?.includes(text)) }])),
   };
   const concerns = [...(actor.concerns ?? []), members.some((m) => m.recent?.stands_out) && "a member stands out"].filter(Boolean);
   const unheard = (t?.proxies?.length > 0 && t.proxies.every((p) => p.silent)) ||

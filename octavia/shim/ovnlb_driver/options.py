@@ -30,6 +30,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         cfg.FloatOpt("agent_lost_after", default=60, help="Seconds until an agent is replaced."),
         cfg.IntOpt("project_proxies", default=0, help="Most proxies of one project."),
         cfg.IntOpt("project_ports", default=0, help="Most agents' ports for one project."),
+        cfg.IntOpt("project_log_rate", default=10000, help="Log lines a second of a project."),
         cfg.StrOpt("web_listen", help="HOST:PORT of the read-only page."),
         cfg.StrOpt("web_cert_file", help="TLS certificate of the page."),
         cfg.StrOpt("web_key_file", help="TLS key of the page."),

@@ -51,7 +51,8 @@ func (e *explainer) agentHealth(member messages.Member) {
 	case v.Down:
 		e.down(v, w)
 	default:
-		e.note(len(heard) > 0, "%s gives (%s)", subject, results)
+		doubted := slices.ContainsFunc(w.Agents, func(result messages.AgentResult) bool { return result.State != messages.ProbePassing })
+		e.confirm(len(heard) > 0, !doubted, "%s gives (%s)", subject, results)
 		e.note(v.Reason == health.ReasonUnprobed && !e.unproven(), "it has not passed a check yet, and counts as healthy until it fails")
 		if v.Reason == health.ReasonPassing {
 			e.checked("its probe")

@@ -38,6 +38,10 @@ type Explanation struct {
 	Remedies []string `json:"remedies,omitempty"`
 	// Notes limit the traffic, or cast doubt on it.
 	Notes []string `json:"notes"`
+	// Routine repeats those of the notes that only confirm that all is well. The page leaves them out.
+	Routine []string `json:"routine,omitempty"`
+	// Incomplete means that some evidence could not be read. A note says why.
+	Incomplete bool `json:"incomplete,omitzero"`
 	// Checked names what was examined.
 	Checked []string `json:"checked"`
 }
@@ -82,7 +86,8 @@ func Members(state stored.State, stored stored.Stored, world observed.World, evi
 				e.installation()
 				e.securityGroups(member, port)
 			}
-			e.note(evidence.Problem != nil, "not everything could be checked: %v", evidence.Problem)
+			e.Incomplete = evidence.Problem != nil
+			e.note(e.Incomplete, "not everything could be checked: %v", evidence.Problem)
 			explanations = append(explanations, e.Explanation)
 		}
 	}
@@ -180,6 +185,13 @@ func (e *explainer) checked(what ...string) { e.Checked = append(e.Checked, what
 func (e *explainer) note(when bool, format string, arguments ...any) {
 	if when {
 		e.Notes = append(e.Notes, fmt.Sprintf(format, arguments...))
+	}
+}
+
+// confirm is note, for one that is routine if all is well.
+func (e *explainer) confirm(when, well bool, format string, arguments ...any) {
+	if e.note(when, format, arguments...); when && well {
+		e.Routine = append(e.Routine, e.Notes[len(e.Notes)-1])
 	}
 }
 

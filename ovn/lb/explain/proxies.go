@@ -64,7 +64,7 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 	e.note(intent.VIPSettings.QoSPolicyID != "", "the QoS policy %s limits the traffic, and one proxy carries it all", intent.VIPSettings.QoSPolicyID)
 	e.blocked(len(serving) == 0, "no proxy serves its listeners; `ovnlb agents` says why")
 	e.blocked(len(serving) > 0 && omitted, "the proxies have no port in its subnet; `ovnlb agents` says why")
-	e.note(len(serving) > 0, "its traffic comes from the proxy on %s", strings.Join(serving, " or "))
+	e.confirm(len(serving) > 0, true, "its traffic comes from the proxy on %s", strings.Join(serving, " or "))
 	e.note(len(serving) > 0 && len(troubled) > 0, "the proxy on %s gets no connections", strings.Join(troubled, " or "))
 	e.rejections(member, listeners)
 	e.checked("the way to the VIP", "the proxies")

@@ -48,6 +48,7 @@ class Site(Backend):
         self.checks = []  # the request line and Host header of each request for /health
         # These two affect every path but /health.
         self.delay, self.fails_every, self.served = 0, None, itertools.count(1)
+        self.size = 0  # Shorter answers are padded.
         self.paths = set()
         self.held = []
         self.released = threading.Event()
@@ -89,6 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
         # A header that comes twice shows as one list, as it would to most applications.
         headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
         body = json.dumps(self.client_address | {"headers": headers, "path": self.path}).encode()
+        body = body.ljust(site.size)
         self.send_response(status)
         if self.path == "/login":
             self.send_header("Set-Cookie", f"session={uuid.uuid4().hex}")
