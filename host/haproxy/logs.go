@@ -53,7 +53,7 @@ func (r *renderer) logFormat(listener messages.Listener) string {
 		switch flags, name := parts[1], parts[2]; {
 		case (name == "r" || name == "ST") && !speaksHTTP:
 			return "-"
-		case name == "b":
+		case name == "b" && !exports(listener):
 			// The amphora calls a backend POOL:LISTENER. A request that reaches none has the listener's id alone.
 			return fmt.Sprintf("%%%s[be_name,field(1,_),concat(:%[2]s),regsub(^%[2]s:,)]", flags, listener.ID)
 		case name == "[" && flags == "{+Q}":

@@ -60,7 +60,6 @@ func (c *collectors) send(ctx context.Context, settings messages.RequestLogs, li
 			return result
 		}
 	}
-	result.err = errors.New("there is no target")
 	for i, target := range c.targets {
 		c.hangUp()
 		if result.err = c.dial(ctx, i, target); result.err == nil {

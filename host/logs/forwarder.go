@@ -46,6 +46,7 @@ type Forwarder struct {
 	// settings are those that a proxy was last given. The collectors are the same for all.
 	settings messages.RequestLogs
 	state    messages.LogState
+	sources  int
 }
 
 func NewForwarder(host string, with promauto.Factory) *Forwarder {
@@ -92,6 +93,9 @@ type Source struct {
 func (f *Forwarder) Read(socket net.Conn, settings messages.RequestLogs) *Source {
 	s := &Source{forwarder: f, socket: socket}
 	s.Configure(settings)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.sources++
 	go func() {
 		datagram := make([]byte, haproxy.MaxLogLine)
 		for size, err := socket.Read(datagram); err == nil; size, err = socket.Read(datagram) {
@@ -108,7 +112,23 @@ func (s *Source) Configure(settings messages.RequestLogs) {
 	s.forwarder.settings = settings
 }
 
-func (s *Source) Close() { s.socket.Close() }
+// Close leaves the source's lines in the queue, since those of a proxy that has been removed are still wanted.
+func (s *Source) Close() {
+	s.socket.Close()
+	s.forwarder.mu.Lock()
+	defer s.forwarder.mu.Unlock()
+	s.forwarder.sources--
+}
+
+// SwitchOff gives up the waiting lines, unless some proxy still logs. They could otherwise wait for ever, for a
+// collector that the operator has retired.
+func (f *Forwarder) SwitchOff() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.sources == 0 {
+		f.settings.Targets = nil
+	}
+}
 
 func (f *Forwarder) accept(datagram []byte, settings *messages.RequestLogs) {
 	now := time.Now()
@@ -146,6 +166,12 @@ func (f *Forwarder) Run(stop context.Context) {
 			case <-stop.Done():
 				return
 			}
+		}
+		if len(settings.Targets) == 0 {
+			f.countLost(uint64(len(unsent)), queueFull)
+			f.note(delivery{})
+			unsent = nil
+			continue
 		}
 		result := out.send(ctx, settings, unsent)
 		unsent = unsent[result.sent:]

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -74,4 +75,22 @@ func TestLinesWaitUntilSomeCollectorListens(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, line, got[:size])
 	}
+}
+
+func TestLinesForARetiredCollectorAreGivenUp(t *testing.T) {
+	absent, err := net.Listen("tcp", "127.27.0.2:0")
+	require.NoError(t, err)
+	absent.Close()
+	f := NewForwarder("net1", promauto.With(nil))
+	go f.Run(t.Context())
+	proxy, socket := net.Pipe()
+	source := f.Read(socket, messages.RequestLogs{Targets: []string{absent.Addr().String()}, TCP: true, QueueSize: 5})
+	_, err = proxy.Write([]byte("<6>line\n"))
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return f.State().Problem != "" }, time.Minute, time.Millisecond)
+
+	source.Close()
+	f.SwitchOff()
+
+	require.Eventually(t, func() bool { return f.State() == messages.LogState{Lost: 1} }, time.Minute, time.Millisecond)
 }

@@ -16,7 +16,9 @@ import (
 
 // openSockets serves what HAProxy asks of the agent. It is called again at each audit, and so mends a lost socket.
 func (a *actor) openSockets(e life.OpenSockets) {
-	a.openLogSocket(e.Proxy.Logs)
+	if a.openLogSocket(e.Proxy.Logs); e.Proxy.Logs == nil {
+		a.host.logs.SwitchOff()
+	}
 	if a.exporter != nil && !(haproxy.Exports(*e.Proxy) && a.directory.hasSocket(haproxy.MetricsSocket)) {
 		a.exporter.Close()
 		a.exporter = nil

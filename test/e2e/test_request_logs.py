@@ -152,3 +152,21 @@ def test_a_format_that_haproxy_refuses_costs_no_listener(cloud, make):
         eventually(lambda: balancer.id in json.dumps(collector.messages()), True)
     assert balancer.operating_status() == "ONLINE"
     assert "user-log-format: the default format is used instead" in daemon.command("agents")
+
+
+def test_a_client_can_neither_split_a_line_nor_leave_out_the_project(cloud, make):
+    syslog.log_to("TCP", PORT)
+    authority = pki.Certificate("authority")
+    checked = {"client_authentication": "OPTIONAL", "client_ca_tls_container_ref": authority.ref}
+    web = graph.pool("web", make.sites(cloud.web2))
+    front = graph.https(443, web, authority.issue("shop.example"), **checked)
+    balancer = make.balancer(cloud.front, front, provider="ovnlb")
+    proxies.await_serving(balancer, 2)
+    way = Way(cloud.near, balancer.vip)
+    with syslog.Collector("TCP", PORT) as collector:
+        way.get(443)  # The handshake fails.
+        way.get(443, "/" + "x" * 3000, tls=pki.client(authority, authority.issue('a" b\nc')))
+        eventually(lambda: len(collector.messages()), 2)
+        failed, odd = sorted((each["text"] for each in collector.messages()), key=len)
+    assert re.match(rf" {project_of(balancer)} {balancer.id} \S+ {way.client.address()} ", failed)
+    assert re.search(r'x" 200 \d+ \d+ 0 "/CN=a\\" b#0Ac" ', odd)
