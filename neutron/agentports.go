@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/quotas"
 
@@ -34,7 +35,6 @@ func (c *Client) Project(ctx context.Context) (id string, err error) {
 type portFields map[string]any
 
 func (f portFields) ToPortCreateMap() (map[string]any, error) { return map[string]any{"port": f}, nil }
-func (f portFields) ToPortUpdateMap() (map[string]any, error) { return f.ToPortCreateMap() }
 
 func settingsOf(port messages.AgentPortRequest) portFields {
 	s := port.Settings
@@ -62,7 +62,9 @@ func (c *Client) UpdateAgentPort(ctx context.Context, port messages.AgentPortReq
 		if present.QoSPolicyID != "" && port.Settings.QoSPolicyID == "" { // A Neutron without QoS refuses even a null.
 			fields["qos_policy_id"] = nil
 		}
-		return ports.Update(ctx, client, port.ID, fields).Err
+		// ports.Update would look for headers in the fields, and so insists on a struct.
+		_, err := client.Put(ctx, client.ServiceURL("ports", port.ID), map[string]any{"port": fields}, nil, &gophercloud.RequestOpts{OkCodes: []int{http.StatusOK}})
+		return err
 	}))
 }
 

@@ -46,6 +46,13 @@ func (f family) is() steps {
 	return equal(&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: scratch}, f.number)
 }
 
+func (f family) portUnreachable() steps {
+	if f.ipv4 {
+		return slices.Concat(f.is(), protocolIs(unix.IPPROTO_ICMP), equal(transport(0, 2, scratch), 3, 3))
+	}
+	return slices.Concat(f.is(), protocolIs(unix.IPPROTO_ICMPV6), equal(transport(0, 2, scratch), 1, 4))
+}
+
 // part is the register at which the family's own bytes of an address begin.
 func (f family) part(register uint32) uint32 {
 	if f.ipv4 {
@@ -88,6 +95,10 @@ func wide(address netip.Addr) []byte { return new(address.As16())[:] }
 
 func endpointBytes(at netip.AddrPort) []byte {
 	return append(binary.BigEndian.AppendUint16(wide(at.Addr()), at.Port()), 0, 0)
+}
+
+func endpointOf(bytes []byte) netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom16([16]byte(bytes)).Unmap(), binary.BigEndian.Uint16(bytes[4*portPart:]))
 }
 
 func native(number uint32) []byte { return binary.NativeEndian.AppendUint32(nil, number) }

@@ -129,6 +129,8 @@ type Reading struct {
 	// Listeners is by id.
 	Listeners map[string]Counts
 	Load      map[Route]int
+	// Refusing has the members that have just answered a client's datagram with "port unreachable".
+	Refusing []netip.AddrPort
 	// Excess counts the packets that were over the rate.
 	Excess uint64
 }
@@ -146,10 +148,13 @@ func Read(space *namespace.Namespace, rules Rules) (reading Reading, err error) 
 		return Reading{}, nil
 	}
 	var counters map[string]*nftables.CounterObj
-	var flows []nftables.SetElement
+	var flows, refusing []nftables.SetElement
 	if err := connect(space, func(conn *nftables.Conn) (err error) {
 		if counters, err = readCounters(conn); err == nil {
 			flows, err = conn.GetSetElements(&nftables.Set{Table: table, Name: flowsName(rules)})
+		}
+		if err == nil {
+			refusing, err = conn.GetSetElements(&nftables.Set{Table: table, Name: refusingName})
 		}
 		return err
 	}); err != nil {
@@ -161,10 +166,14 @@ func Read(space *namespace.Namespace, rules Rules) (reading Reading, err error) 
 	for _, flow := range slices.DeleteFunc(flows, func(flow nftables.SetElement) bool {
 		return len(flow.Key) != int(flowType.Bytes) || len(flow.Val) != int(endpointType.Bytes)
 	}) {
-		member := netip.AddrPortFrom(netip.AddrFrom16([16]byte(flow.Val)).Unmap(), binary.BigEndian.Uint16(flow.Val[4*portPart:]))
-		route := routeOf(binary.NativeEndian.Uint32(flow.Key[4*markPart:]), member)
+		route := routeOf(binary.NativeEndian.Uint32(flow.Key[4*markPart:]), endpointOf(flow.Val))
 		reading.Load[route]++
 		active[Route{Protocol: route.Protocol, Port: route.Port}]++
+	}
+	for _, member := range refusing {
+		if len(member.Key) == int(endpointType.Bytes) {
+			reading.Refusing = append(reading.Refusing, endpointOf(member.Key))
+		}
 	}
 	for _, l := range rules.Listeners {
 		reading.Listeners[l.ID] = Counts{

@@ -25,6 +25,9 @@ const (
 	associationTimeout = 210 * time.Second
 )
 
+// refusalTimeout is how long a member is remembered for a "port unreachable". Linux sends one a second at most.
+const refusalTimeout = 3 * time.Second
+
 const (
 	// maxClients bounds those whose members all of a proxy's listeners remember.
 	maxClients = 100_000
@@ -42,12 +45,13 @@ type builder struct {
 	lasting map[string]bool
 	sets    uint32
 
-	flows                           *nftables.Set
+	flows, refusing                 *nftables.Set
 	choose, forward, account, leave *nftables.Chain
 }
 
 func (b *builder) build() {
 	b.flows = b.dynamic(flowsName(b.rules), flowType, b.rules.Flows)
+	b.refusing = b.dynamic(refusingName, endpointType, maxClients)
 	b.untrack(b.base("arrive", nftables.ChainHookPrerouting, nftables.ChainPriorityRaw), true)
 	b.untrack(b.base("depart", nftables.ChainHookOutput, nftables.ChainPriorityRaw), false)
 	b.rule(b.base("answer", nftables.ChainHookPrerouting, nftables.ChainPriorityMangle),
@@ -67,6 +71,8 @@ func (b *builder) build() {
 	}
 	b.rule(b.forward, verdict(expr.VerdictDrop))
 }
+
+const refusingName = "refusing"
 
 func flowsName(rules Rules) string { return fmt.Sprint("flows_", rules.Flows) }
 
@@ -177,7 +183,14 @@ func (l Listener) turn(f family, turns uint32) steps {
 func (b *builder) admitFlow(l Listener) {
 	chain, sets := b.chain(l, "admit"), []*nftables.Set{b.flows}
 	b.rule(b.forward, l.owns(), jump(chain))
-	b.rule(chain, hasBits(tracked(expr.CtKeySTATE), native(expr.CtStateBitRELATED)...), verdict(expr.VerdictAccept))
+	related := hasBits(tracked(expr.CtKeySTATE), native(expr.CtStateBitRELATED)...)
+	for _, f := range families {
+		if l.Protocol == messages.UDP {
+			memberPort := steps{&expr.Ct{Key: expr.CtKeyPROTOSRC, Direction: 1, Register: value + portPart}, &expr.Ct{Key: expr.CtKeyPROTOSRC, Direction: 1, Register: key + portPart}}
+			b.rule(chain, related, fromClient(false), f.portUnreachable(), f.address(f.source, value), f.address(f.source, key), memberPort, remember(b.refusing, refusalTimeout))
+		}
+	}
+	b.rule(chain, related, verdict(expr.VerdictAccept))
 	if len(l.Allowed) > 0 {
 		b.rule(chain, fromClient(true), jump(b.allow(l)))
 	}

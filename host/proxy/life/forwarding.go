@@ -1,7 +1,9 @@
 package life
 
 import (
+	"net/netip"
 	"reflect"
+	"slices"
 	"time"
 
 	"ovnlb/host/forward"
@@ -121,4 +123,13 @@ func (m *Machine) forwardedMembers() map[string]haproxy.Monitored {
 		}
 	}
 	return all
+}
+
+func (m *Machine) refusesClients(memberID string) bool {
+	f := &m.forwarding
+	return len(f.reading.Refusing) > 0 && slices.ContainsFunc(f.proxy.Pools, func(pool messages.Pool) bool {
+		return slices.ContainsFunc(pool.Members, func(member messages.Member) bool {
+			return member.ID == memberID && slices.Contains(f.reading.Refusing, netip.AddrPortFrom(member.Address, member.Port))
+		})
+	})
 }

@@ -86,6 +86,15 @@ func TestForwardingNeedsNoHAProxy(t *testing.T) {
 	assert.Equal(t, []messages.Limit{messages.LimitPackets}, s.state.AtLimit)
 }
 
+func TestAMemberThatRefusesClientsFailsThoughItsProbesPass(t *testing.T) {
+	s := transcribe(t)
+	s.change(withForwarded(messages.UDP), withoutHTTP)
+	s.await("r1")
+	s.reading.Refusing = []netip.AddrPort{netip.MustParseAddrPort(secondAddress + ":53"), netip.MustParseAddrPort(memberAddress + ":54")}
+	s.wait(15 * time.Second)
+	assert.Equal(t, []netip.AddrPort{netip.MustParseAddrPort(memberAddress + ":53")}, s.rules.Listeners[0].Kept)
+}
+
 func TestHAProxyAndTheKernelComeAndGoWithTheirListeners(t *testing.T) {
 	s := transcribe(t).serving(monitoredBy(messages.MonitorTCP))
 	s.say("A UDP listener is reported as served only once the kernel has its rules.")

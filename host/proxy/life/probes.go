@@ -93,6 +93,10 @@ func (m *Machine) memberProbed(e MemberProbed) {
 	if outcome.State == messages.ProbeUnanswered && m.warmingUp(member.began) {
 		outcome.State = ""
 	}
+	// A member sends few errors a second. If clients have used those up, a closed port is silent towards the probe.
+	if member.Monitor.Type == messages.MonitorUDP && m.refusesClients(e.MemberID) {
+		outcome = probe.Outcome{State: messages.ProbeFailing, Detail: "answers clients with \"port unreachable\""}
+	}
 	monitor, known := member.Monitor, m.members.health[e.MemberID].State
 	if forwarded(member.Monitored) && !decided(known) { // As in HAProxy, the first check decides.
 		monitor.Rise, monitor.Fall = 1, 1
