@@ -4,9 +4,12 @@ package inspect
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"ovnlb/actors/supervisor"
+	"ovnlb/messages"
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb/explain"
 	"ovnlb/ovn/lb/stored"
@@ -59,7 +62,9 @@ type Queued struct {
 // actor describes one actor in full. The text is its id, or anything that leads to one load balancer.
 func (r Routes) actor(ctx context.Context, text string, askOctavia bool) (Actor, error) {
 	a, found := r.System.Actor(text)
-	if !found {
+	if !found && strings.HasPrefix(text, "reporter:") { // A search would find the load balancer of one that has retired.
+		return a, fmt.Errorf("actor %.80q %w", text, messages.ErrNotFound)
+	} else if !found {
 		m, err := r.find(ctx, text, askOctavia)
 		if err != nil {
 			return a, err

@@ -46,11 +46,20 @@ func (f family) is() steps {
 	return equal(&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: scratch}, f.number)
 }
 
+// portUnreachable matches only if the quoted header has no options, with which a client could shift the quoted port.
 func (f family) portUnreachable() steps {
 	if f.ipv4 {
-		return slices.Concat(f.is(), protocolIs(unix.IPPROTO_ICMP), equal(transport(0, 2, scratch), 3, 3))
+		return slices.Concat(f.is(), protocolIs(unix.IPPROTO_ICMP), equal(transport(0, 2, scratch), 3, 3), equal(transport(quoted, 1, scratch), 0x45))
 	}
-	return slices.Concat(f.is(), protocolIs(unix.IPPROTO_ICMPV6), equal(transport(0, 2, scratch), 1, 4))
+	return slices.Concat(f.is(), protocolIs(unix.IPPROTO_ICMPV6), equal(transport(0, 2, scratch), 1, 4), equal(transport(quoted+6, 1, scratch), unix.IPPROTO_UDP))
+}
+
+// quoted is the offset of the packet that an ICMP error is about.
+const quoted = 8
+
+// refuser loads the sender of such an error, with the port that it has refused.
+func (f family) refuser(register uint32) steps {
+	return append(f.address(f.source, register), transport(quoted+f.destination+f.length+2, 2, register+portPart))
 }
 
 // part is the register at which the family's own bytes of an address begin.

@@ -186,8 +186,7 @@ func (b *builder) admitFlow(l Listener) {
 	related := hasBits(tracked(expr.CtKeySTATE), native(expr.CtStateBitRELATED)...)
 	for _, f := range families {
 		if l.Protocol == messages.UDP {
-			memberPort := steps{&expr.Ct{Key: expr.CtKeyPROTOSRC, Direction: 1, Register: value + portPart}, &expr.Ct{Key: expr.CtKeyPROTOSRC, Direction: 1, Register: key + portPart}}
-			b.rule(chain, related, fromClient(false), f.portUnreachable(), f.address(f.source, value), f.address(f.source, key), memberPort, remember(b.refusing, refusalTimeout))
+			b.rule(chain, related, fromClient(false), f.portUnreachable(), f.refuser(key), f.refuser(value), remember(b.refusing, refusalTimeout))
 		}
 	}
 	b.rule(chain, related, verdict(expr.VerdictAccept))

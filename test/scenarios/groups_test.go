@@ -12,7 +12,10 @@ import (
 
 var (
 	proberRules = []string{"egress IPv4 ", "egress IPv6 ", "ingress IPv4 icmp", "ingress IPv6 ipv6-icmp"}
-	proxyRules  = append([]string{"ingress IPv4 tcp", "ingress IPv6 tcp"}, proberRules...)
+	proxyRules  = append([]string{
+		"ingress IPv4 tcp", "ingress IPv6 tcp", "ingress IPv4 udp", "ingress IPv6 udp",
+		"ingress IPv4 sctp", "ingress IPv6 sctp", "ingress IPv4 vrrp", "ingress IPv6 vrrp",
+	}, proberRules...)
 )
 
 // awaitGroups waits until the agents' ports are in two stateful groups with just the rules that they need.

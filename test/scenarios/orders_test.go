@@ -133,7 +133,10 @@ func TestARestoreOfNorthboundNeitherEndsAProxyNorStartsOneOnADeletedPort(t *test
 	restore, repair := s.Neutron.BackupSwitchPorts()
 	row := s.row(lb)
 	s.finish(lb, s.Failover(lb.ID))
-	s.until(func() bool { return len(s.ports(proxyPorts)) == 2 && len(proxiesOf(lb, s.a, s.b)) == 2 }, "the old proxies stay")
+	s.until(func() bool {
+		now := proxiesOf(lb, s.a, s.b)
+		return len(s.ports(proxyPorts)) == 2 && len(now) == 2 && len(now[0].Peers)+len(now[1].Peers) == 2
+	}, "the old proxies stay")
 	serving, ports, latest := proxiesOf(lb, s.a, s.b), s.ports(proxyPorts), s.row(lb)
 	putBack := func(row cloud.Balancer) {
 		s.NB.Commit(ovsdb.Update("Load_Balancer", cloud.Named(lb.ID), ovsdb.Row{"external_ids": ovsdb.Map(row.ExternalIDs)}))

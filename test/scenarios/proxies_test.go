@@ -280,7 +280,11 @@ func TestWhatNoProxyWouldCarryOutIsRefused(t *testing.T) {
 	unrouted := s.overHTTP()
 	island := s.Neutron.AddNetwork("10.9.0.0/24")
 	unrouted.NetworkID, unrouted.SubnetID = island.NetworkID, island.ID
-	assert.ErrorContains(t, s.CreateLoadBalancer(unrouted), "the VIP has none")
+	unrouted.KeepInOVN()
+	direct := s.web()
+	direct.Listeners[0].Port++
+	unrouted.Listeners, unrouted.Pools = append(unrouted.Listeners, direct.Listeners...), append(unrouted.Pools, direct.Pools...)
+	assert.ErrorContains(t, s.CreateLoadBalancer(unrouted), "the proxies must hold this VIP")
 
 	plain := s.web()
 	plain.KeepInOVN()

@@ -41,7 +41,10 @@ func (r Rollout) Conclude(outcome intent.Outcome) (done bool, failed map[message
 		return false, nil
 	}
 	// A proxy whose ports lack the VIP's settings would admit other clients than the tenant has been told.
-	unmarked := slices.ContainsFunc(wanted.Registered, func(p intent.Proxy) bool { return !marked(p.Ports, wanted) && !Closed(p) })
+	// One that was closed gets a moment to open, in case this change is what it needed.
+	unmarked := slices.ContainsFunc(wanted.Registered, func(p intent.Proxy) bool {
+		return !marked(p.Ports, wanted) && (!Closed(p) || r.Waited < CatchUpTime)
+	})
 	if unmarked && !removes && r.Waited < r.Patience {
 		return false, nil
 	}
