@@ -103,3 +103,8 @@ func (s *System) syncOne(ctx context.Context, id string, request messages.Sync) 
 		return messages.SyncResult{Outcome: messages.SyncBusy}
 	}
 }
+
+// SyncMigrating does the same for a load balancer that Octavia's listing need not have as ours.
+func (s *System) SyncMigrating(ctx context.Context, id string, remove bool) messages.SyncResult {
+	return s.syncOne(ctx, id, messages.Sync{Options: messages.SyncOptions{RemoveOrphans: remove}})
+}

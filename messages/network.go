@@ -33,6 +33,8 @@ type Port struct {
 	DeviceID    string
 	DeviceOwner string
 	FixedIPs    []FixedIP
+	MAC         string
+	GroupIDs    []string
 	CreatedAt   time.Time
 	// ProxiedByDefault marks the VIP port of a load balancer whose proxies serve all that its flavor leaves open.
 	// Without it, OVN serves all that it can.
@@ -128,6 +130,8 @@ type FrontSettings struct {
 	VIPSettings
 	// Held has the VIPs that the port may use as its own.
 	Held []netip.Addr
+	// PassesOn lets the port send with any source address, to pass clients' packets on to an amphora.
+	PassesOn bool
 	// Closed means that the tenant's groups cannot be used, so that nobody is admitted.
 	Closed bool
 }
@@ -147,7 +151,7 @@ func (s FrontSettings) Mark() string {
 	case len(s.GroupIDs)+len(s.QoSPolicyID)+len(s.Held) == 0:
 		return ""
 	}
-	return fmt.Sprintf("%s%.8x", MarkPrefix, sha256.Sum256(fmt.Append(nil, s.GroupIDs, s.QoSPolicyID, s.Held)))
+	return fmt.Sprintf("%s%.8x", MarkPrefix, sha256.Sum256(fmt.Append(nil, s.GroupIDs, s.QoSPolicyID, s.Held, s.PassesOn)))
 }
 
 // Group is one of the security groups that the agents' ports share, by its name. One for each load balancer would

@@ -34,7 +34,8 @@ type Proxy struct {
 	// InService counts the load balancer's proxies that get new connections, and so may share its listeners' limits.
 	InService int `json:"in_service,omitzero"`
 	// Preferred means that it is to take the VIPs from a holder that is less fit.
-	Preferred bool `json:"preferred,omitzero"`
+	Preferred bool     `json:"preferred,omitzero"`
+	Handover  Handover `json:"handover,omitzero"`
 	// StandIns are the forms that proxies have served in place of the policies which HAProxy refuses.
 	StandIns []Policy `json:"stand_ins,omitempty"`
 	// Secrets is filled in by the agent, with those that a daemon has last sent for the proxy.
@@ -48,6 +49,14 @@ type Proxy struct {
 	PeerPort   uint16 `json:"peer_port,omitzero"`
 	// PeerKey is 32 random bytes in hexadecimal. Only the proxies of this load balancer have it.
 	PeerKey Secret `json:"peer_key,omitzero"`
+}
+
+// Handover is set while proxies that hold their VIPs take over from an amphora.
+type Handover struct {
+	// Waiting means that the amphora keeps the VIPs.
+	Waiting bool `json:"waiting,omitzero"`
+	// Amphora is its own IPv4 address. It gets the packets of the TCP connections that the proxy does not know.
+	Amphora netip.Addr `json:"amphora,omitzero"`
 }
 
 // Grace is how long its connections have once it retires.

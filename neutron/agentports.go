@@ -43,6 +43,9 @@ func settingsOf(port messages.AgentPortRequest) portFields {
 	for _, vip := range s.Held {
 		pairs = append(pairs, ports.AddressPair{IPAddress: vip.String()})
 	}
+	if s.PassesOn {
+		pairs = append(pairs, ports.AddressPair{IPAddress: "0.0.0.0/0"})
+	}
 	if fields["allowed_address_pairs"] = pairs; s.QoSPolicyID != "" {
 		fields["qos_policy_id"] = s.QoSPolicyID
 	}

@@ -168,7 +168,7 @@ func probeAddress(subnetID string, candidates ...messages.Port) (netip.Addr, boo
 func convert(port ports.Port) messages.Port {
 	converted := messages.Port{
 		ID: port.ID, Name: port.Name, NetworkID: port.NetworkID, ProjectID: port.ProjectID,
-		DeviceID: port.DeviceID, DeviceOwner: port.DeviceOwner, CreatedAt: port.CreatedAt,
+		DeviceID: port.DeviceID, DeviceOwner: port.DeviceOwner, CreatedAt: port.CreatedAt, MAC: port.MACAddress, GroupIDs: port.SecurityGroups,
 		ProxiedByDefault: port.Description == proxiedMark || slices.Contains(port.Tags, proxiedMark),
 	}
 	for _, fixed := range port.FixedIPs {

@@ -36,6 +36,8 @@ type REST struct {
 	Session Session
 	// Agent is the driver agent of the Octavia that is meant.
 	Agent Agent
+	// Migration, unless it is nil, returns a load balancer's.
+	Migration func(id string) messages.Migration
 }
 
 // resource holds what we read of any object, in a listing or in the status tree.
@@ -56,6 +58,7 @@ type resource struct {
 	MonitorID    string                `json:"healthmonitor_id"`
 	Policies     []resource            `json:"l7policies"`
 	Rules        []resource            `json:"rules"`
+	Tags         []string              `json:"tags"`
 	Position     int                   `json:"position"`
 
 	// last marks the last policy of a listener that has rules.
@@ -112,6 +115,7 @@ func (r REST) StatusSnapshot(ctx context.Context, id string) (messages.StatusSna
 	if err := r.get(ctx, &shown, nil, "loadbalancers", id); err != nil {
 		return messages.StatusSnapshot{}, err
 	}
+	migrating := r.seeThroughMigration(&shown.LoadBalancer)
 	switch lb := shown.LoadBalancer; {
 	case lb.Provisioning == messages.Deleted:
 		return messages.StatusSnapshot{}, fmt.Errorf("load balancer %s: %w", id, messages.ErrNotFound)
@@ -127,6 +131,9 @@ func (r REST) StatusSnapshot(ctx context.Context, id string) (messages.StatusSna
 		return messages.StatusSnapshot{}, err
 	}
 	snapshot := shown.LoadBalancer.snapshot()
+	if migrating {
+		tree.Statuses.LoadBalancer.Provisioning = messages.Active
+	}
 	addTree(snapshot.Statuses, tree.Statuses.LoadBalancer)
 	if lb := shown.LoadBalancer; lb.Provider == messages.ProviderOVNLB && len(lb.Listeners) > 0 {
 		if err := r.addPolicies(ctx, snapshot); err != nil {

@@ -1,6 +1,7 @@
 package ovn
 
 import (
+	"maps"
 	"reflect"
 	"time"
 
@@ -58,6 +59,7 @@ type northbound struct {
 	globalOptions map[string]string
 	notes         map[string]string // NB_Global's external_ids
 	maintenance   Maintenance
+	migrations    map[string]messages.Migration // by load balancer
 	hashesIPv6    bool
 	decode        func(id string, rows []stored.Row) stored.Stored
 
@@ -107,7 +109,7 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
-		maintenance: maintenanceOf(nil), decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
+		maintenance: maintenanceOf(nil), migrations: map[string]messages.Migration{}, decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
 		rows: map[string]*balancerRow{}, checks: map[string]*stored.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{}, flushes: map[*balancerRow]time.Duration{},
@@ -149,6 +151,7 @@ type update struct {
 	class         portClass // of the port that is being patched
 
 	newVIPs, newProbeSources []location
+	migrated                 []string // load balancers whose migration has changed
 }
 
 type touch struct {
@@ -199,7 +202,7 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 
 func (u *update) global(c *ovsdb.Change) {
 	before, rollback := u.ownedVIPPortsWork(), u.notes[keyRollback]
-	term, maintenance := u.notes[keyTerm], u.maintenance
+	term, maintenance, notes := u.notes[keyTerm], u.maintenance, maps.Clone(u.notes)
 	if c.Deleted {
 		u.globalOptions, u.notes = nil, nil
 	}
@@ -212,6 +215,7 @@ func (u *update) global(c *ovsdb.Change) {
 		}
 	}
 	u.maintenance = maintenanceOf(u.notes)
+	u.readMigrations(notes)
 	u.notice.Agents = u.notice.Agents || term != u.notes[keyTerm] || !reflect.DeepEqual(maintenance, u.maintenance)
 	u.notice.Everything = u.notice.Everything || rollback != u.notes[keyRollback]
 	u.notice.VIPOwners = u.notice.VIPOwners || before != u.ownedVIPPortsWork()

@@ -1,6 +1,7 @@
 package ovn
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net/netip"
@@ -21,6 +22,8 @@ type ReusedAddress struct {
 	Address   netip.Addr
 	// MAC is what OVN now answers with.
 	MAC string
+	// PortID is set if a migration waits for the announcement, and watches that port.
+	PortID string
 }
 
 // rememberedVacancies is the least number of given-up addresses that are remembered.
@@ -63,8 +66,11 @@ func (u *update) noteNewVIPs(now, was stored.Stored) {
 func (u *update) settleReuse() {
 	note := func(where location, mac string) {
 		if mac != "" && u.vacated.has(where) {
-			u.notice.Reused = append(u.notice.Reused, ReusedAddress{where.networkID, where.address, mac})
+			u.notice.Reused = append(u.notice.Reused, ReusedAddress{NetworkID: where.networkID, Address: where.address, MAC: mac})
 		}
+	}
+	for _, id := range u.migrated {
+		u.notice.Reused = append(u.notice.Reused, u.announcements(u.migrations[id])...)
 	}
 	for _, where := range u.newProbeSources {
 		note(where, u.globalOptions["svc_monitor_mac"])
@@ -81,8 +87,8 @@ const announcementPortPrefix = "ovnlb-announcement-"
 
 // AddAnnouncementPort makes a switch port with no address and no port security, which may therefore speak for another.
 // Neutron does not know it, so it uses no quota and keeps no subnet from being deleted.
-func (d *Databases) AddAnnouncementPort(networkID string) (id string, err error) {
-	id = announcementPortPrefix + strings.ToLower(rand.Text()[:16])
+func (d *Databases) AddAnnouncementPort(address ReusedAddress) (id string, err error) {
+	id, networkID := cmp.Or(address.PortID, announcementPortPrefix+strings.ToLower(rand.Text()[:16])), address.NetworkID
 	results, err := d.nb.Transact(
 		ovsdb.Insert(tablePort, "port", ovsdb.Row{"name": id, "external_ids": ovsdb.Map{keyOwner: owner}}),
 		ovsdb.Mutate(tableSwitch, ovsdb.Equal("name", observed.SwitchName(networkID)), ovsdb.Mutation{"ports", "insert", ovsdb.NamedUUID("port")}),

@@ -3,6 +3,7 @@ package agents
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -40,6 +41,18 @@ type grants struct {
 
 // Admit refuses a change for which the hosts, the port quota or the project's budget have no room.
 func (a *Agents) Admit(ctx context.Context, before, after messages.LoadBalancer, held bool) error {
+	return a.admit(ctx, before, after, held, nil)
+}
+
+// Rehearse returns a function that judges new load balancers as if it had admitted the earlier ones. It keeps no room.
+func (a *Agents) Rehearse() func(ctx context.Context, balancer messages.LoadBalancer, held bool) error {
+	rehearsed := map[string]promise{}
+	return func(ctx context.Context, balancer messages.LoadBalancer, held bool) error {
+		return a.admit(ctx, messages.LoadBalancer{}, balancer, held, rehearsed)
+	}
+}
+
+func (a *Agents) admit(ctx context.Context, before, after messages.LoadBalancer, held bool, rehearsed map[string]promise) error {
 	was, now := proxies.CostOf(before), proxies.CostOf(after)
 	r := placement.Request{
 		Need: placement.Need{Count: now.Proxies, Size: after.Size, Zones: after.Zones, Holds: held}, Budget: a.config.Budget,
@@ -70,8 +83,11 @@ func (a *Agents) Admit(ctx context.Context, before, after messages.LoadBalancer,
 		hosts, promises = roster.Hosts(agents, view), a.grants.promises(view)
 		own.projectID = cmp.Or(permissions.VIPProject(intent.Intent{LoadBalancer: after}, view), after.ProjectID)
 	})
+	maps.Copy(promises, rehearsed)
 	countPromises(&r, hosts, own.projectID, promises, made)
-	if err = hosts.Admit(r); err == nil {
+	if err = hosts.Admit(r); err == nil && rehearsed != nil {
+		rehearsed[after.ID] = own
+	} else if err == nil {
 		a.grants.recent[after.ID] = own
 	}
 	return err

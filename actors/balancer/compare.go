@@ -218,6 +218,9 @@ func observe(d *draft, octavia messages.LoadBalancer) {
 }
 
 func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome intent.Outcome, e protocol.Plan) error {
+	if c.octavia.Provider == messages.ProviderOVN && t.migration().Phase == messages.Withdrawing {
+		d.intent = d.intent.WithProviderOVN()
+	}
 	if err := t.learnSubnets(ctx, d); err != nil {
 		return err
 	}

@@ -24,6 +24,10 @@ func (t *task) planRemoval(ctx context.Context, c *comparison, d *draft) (err er
 		c.repair.loses = slices.ContainsFunc(c.repair.strayPorts, func(port messages.Port) bool { return t.mayHaveServed(port, c) })
 		return nil
 	}
+	if t.migration().Phase == messages.Withdrawing {
+		c.repair.probedSubnets = d.intent.ProbedSubnets()
+		return nil
+	}
 	c.repair.loses = d.state.Unconfirmed()[t.id] != intent.Added
 	return nil
 }

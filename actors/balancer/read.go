@@ -73,7 +73,9 @@ func (t *task) readOctavia(ctx context.Context, stored stored.Stored, assume pro
 	v.StatusSnapshot, apiErr = t.env.API.StatusSnapshot(ctx, t.id)
 	apiGone := errors.Is(apiErr, messages.ErrNotFound)
 	assuming := apiErr != nil && !apiGone
-	switch {
+	switch m := t.migration(); {
+	case errors.Is(apiErr, messages.ErrRefused) && m.Phase == messages.Withdrawing && m.FromAmphora():
+		return octaviaView{gone: true}, nil // It is the amphora's again, so all that we have of it is left over.
 	case errors.Is(apiErr, messages.ErrRefused):
 		return v, errors.Join(errOtherProvider, apiErr)
 	case assuming && assume != protocol.AssumeIfFailed && (assume != protocol.AssumeIfDenied || !errors.Is(apiErr, messages.ErrDenied)):
@@ -181,6 +183,11 @@ func (v octaviaView) consistent() bool {
 		}
 	}
 	return living == 0
+}
+
+func (t *task) migration() (m messages.Migration) {
+	t.env.OVN.Read(func(view ovn.View) { m = view.Migration(t.id) })
+	return m
 }
 
 func (t *task) hasSwitch(networkID string) (exists bool) {

@@ -34,7 +34,7 @@ func specify(p ovn.ProxyPorts, siblings []ovn.ProxyPorts, demand proxies.ProxyDe
 	if slices.ContainsFunc(demand.Listeners, func(l messages.Listener) bool { return l.Settings.ConnectionLimit > 0 }) {
 		spec.InService = demand.Sharers
 	}
-	spec.Preferred = proxies.Preferred(spec.ID, demand.Registered)
+	spec.Preferred, spec.Handover = proxies.Preferred(spec.ID, demand.Registered), demand.Handover
 	for _, pool := range demand.Pools {
 		// Through a router, a member's security group might not admit the proxy.
 		if len(unplugged) > 0 {

@@ -67,6 +67,16 @@ func (c *Client) Get(ctx context.Context, path string, into any) error {
 	return json.UnmarshalRead(body, into)
 }
 
+// Post decodes the daemon's answer to a request.
+func (c *Client) Post(ctx context.Context, path string, request, into any) error {
+	body, err := c.Call(ctx, path, request)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return json.UnmarshalRead(body, into)
+}
+
 // About decodes what a route shows for an id, a name or an address, with Octavia's provisioning status.
 func (c *Client) About(ctx context.Context, route, text string, into any) error {
 	// The dots are escaped because the names "." and ".." would otherwise change the path.

@@ -73,6 +73,11 @@ func (r Routes) Public() *http.ServeMux {
 	mux.HandleFunc("GET /v1/agents", func(w http.ResponseWriter, _ *http.Request) {
 		httpjson.Write(w, http.StatusOK, r.Agents.State())
 	})
+	mux.HandleFunc("GET /v1/migrations", func(w http.ResponseWriter, _ *http.Request) {
+		var listing Migrations
+		r.OVN.Read(func(view ovn.View) { listing.Migrations = view.Migrations() })
+		httpjson.Write(w, http.StatusOK, listing)
+	})
 	mux.HandleFunc("GET /v1/certificates", r.listCertificates)
 	mux.HandleFunc("GET /v1/usage", r.showUsage)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(r.Registry, promhttp.HandlerOpts{}))
@@ -122,6 +127,11 @@ func (r Routes) showActor(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	httpjson.Write(w, http.StatusOK, actor)
+}
+
+// Migrations is the answer to GET /v1/migrations.
+type Migrations struct {
+	Migrations []messages.Migration `json:"migrations"`
 }
 
 // Explained is the answer to GET /v1/explain/{id}.

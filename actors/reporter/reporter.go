@@ -126,6 +126,10 @@ func (r *reporter) sendPart(statuses messages.Statuses) (rest messages.Statuses,
 // current is called at the moment of sending.
 func (r *reporter) current(d protocol.Deliver) (messages.Statuses, error) {
 	r.self.Enter("reporting")
+	var silent bool
+	if r.env.Cache.Read(func(view ovn.View) { silent = view.Migration(r.loadBalancerID).Silent() }); silent && !d.Statuses.EndsOperation() {
+		return nil, nil
+	}
 	if !d.Refresh {
 		return d.Statuses, nil
 	}

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/spf13/cobra"
 
 	"ovnlb/actors/agents"
@@ -80,12 +78,7 @@ func maintain(ctx context.Context, daemon *inspect.Client, action string, grace 
 	if grace < time.Second || grace > inspect.MaxGrace {
 		return errors.New("--grace must be between 1s and 720h")
 	}
-	body, err := daemon.Call(ctx, fmt.Sprintf("/v1/agents/%s?grace=%.0f", action, grace.Seconds()), struct{}{})
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	return json.UnmarshalRead(body, answer)
+	return daemon.Post(ctx, fmt.Sprintf("/v1/agents/%s?grace=%.0f", action, grace.Seconds()), struct{}{}, answer)
 }
 
 func pause(ctx context.Context, duration time.Duration) error {

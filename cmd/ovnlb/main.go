@@ -41,7 +41,7 @@ func newRoot() *cobra.Command {
 		Args:  cobra.NoArgs,
 		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "ovnlb", version) },
 	})
-	root.AddCommand(newUsage(s), newExpiring(s))
+	root.AddCommand(newUsage(s), newExpiring(s), newMigrate(s))
 	root.AddCommand(newPrepareRollback(s), newAgents(s), newHostAgent(), newCertificates())
 	return root
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -45,6 +46,7 @@ type actor struct {
 	// These are the things that effects work on. Each pointer is nil while there is no such thing.
 	directory           *directory
 	process, keepalived *jail.Process
+	amphora             *netip.Addr // as in holder
 	exporter            *exporter.Server
 	logs                *logs.Source
 	// session serves the polls of the current worker, and those in held keep stopping workers from exiting.
@@ -256,7 +258,7 @@ func (a *actor) letGo() {
 	if a.space != nil {
 		a.space.Close()
 	}
-	a.directory, a.space, a.bound, a.keepalived = nil, nil, nil, nil
+	a.directory, a.space, a.bound, a.keepalived, a.amphora = nil, nil, nil, nil, nil
 }
 
 // logError may be called by a task too.

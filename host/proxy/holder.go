@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovnlb/host/cgroup"
+	"ovnlb/host/forward"
 	"ovnlb/host/haproxy"
 	"ovnlb/host/jail"
 	"ovnlb/host/keepalived"
@@ -36,23 +38,40 @@ type holder struct {
 	space   *namespace.Namespace
 	// process is nil until it has been found or started.
 	process *jail.Process
+	// amphora is the one that the kernel passes connections on to. It is nil while that is not known.
+	amphora *netip.Addr
 }
 
 func (a *actor) hold(e life.Hold) {
-	h := &holder{a.host, a.id, &directory{path: filepath.Join(a.directory.path, holderDirectory), uid: holderUID(a.directory)}, a.space, a.keepalived}
+	h := &holder{a.host, a.id, &directory{path: filepath.Join(a.directory.path, holderDirectory), uid: holderUID(a.directory)}, a.space, a.keepalived, a.amphora}
 	device := a.newWiring().deviceName
 	a.beginThen(func(context.Context) func() life.Event {
 		var result life.Held
 		if e.Proxy == nil {
 			result.Err = h.stop()
+		} else if err := h.passOn(e.Proxy.Handover.Amphora); err != nil {
+			result.Err = fmt.Errorf("passing connections on to the amphora: %w", err)
 		} else if result.Err = h.run(keepalived.Config(*e.Proxy, jail.WorkingDirectory, device), e.Rank); result.Err == nil {
 			result.Holds, result.Err = h.space.Has(e.Proxy.Ports[0].Held[0].Addr())
 		}
 		return func() life.Event {
-			a.keepalived = h.process
+			a.keepalived, a.amphora = h.process, h.amphora
 			return result
 		}
 	})
+}
+
+// passOn comes before keepalived is run, since the first packets after the VIP has moved are of the amphora's connections.
+func (h *holder) passOn(amphora netip.Addr) error {
+	if h.amphora != nil && *h.amphora == amphora {
+		return nil
+	}
+	// A host without nftables has no such rules to remove, and can still hold VIPs.
+	if err := forward.PassOn(h.space, amphora); err != nil && amphora.IsValid() {
+		return err
+	}
+	h.amphora = &amphora
+	return nil
 }
 
 func (h *holder) stop() error {

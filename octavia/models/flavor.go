@@ -32,6 +32,8 @@ func (m Flavor) apply(lb *messages.LoadBalancer) error {
 type Zone struct {
 	Name  string   `json:"-"`
 	Zones []string `json:"zones"`
+	// ComputeZone is in the profile of a load balancer that has come from the amphora.
+	ComputeZone string `json:"compute_zone"`
 }
 
 func (m *Zone) UnmarshalJSONFrom(in *jsontext.Decoder) error {
@@ -39,5 +41,9 @@ func (m *Zone) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	if *m = (Zone{}); in.PeekKind() == '"' {
 		return json.UnmarshalDecode(in, &m.Name)
 	}
-	return json.UnmarshalDecode(in, (*profile)(m))
+	err := json.UnmarshalDecode(in, (*profile)(m))
+	if len(m.Zones) == 0 && m.ComputeZone != "" {
+		m.Zones = []string{m.ComputeZone}
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package lb
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,7 +15,10 @@ import (
 // arpDelay is the time that every chassis gets to install the flow that answers ARP for a probe's source.
 const arpDelay = 2 * time.Second
 
-var purposes = []string{stored.PurposeProbe, stored.PurposeTrial, stored.PurposeDrain, stored.PurposeFlush, stored.PurposeReply, stored.PurposeRouter}
+var purposes = []string{
+	stored.PurposeProbe, stored.PurposeTrial, stored.PurposeDrain, stored.PurposeFlush, stored.PurposeReply, stored.PurposeRouter,
+	stored.PurposeAnchor, stored.PurposeOutside,
+}
 
 // newAuxiliary includes the VIP, without which the incumbent fails on any row of a switch that joins a router.
 func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) stored.Row {
@@ -145,10 +147,7 @@ func (r renderer) drainRows(main stored.Row, pools []assessment) []stored.Row {
 	if len(idle) == 0 || !lastKeyGone && !slices.ContainsFunc(main.Routers, r.hasGateway) {
 		return nil
 	}
-	port := uint16(65535)
-	for port > 1 && slices.ContainsFunc(r.intent.Listeners, func(l messages.Listener) bool { return l.Port == port }) {
-		port--
-	}
+	port := r.unusedPort(65535)
 	row := r.newAuxiliary(stored.PurposeDrain, main.Protocol)
 	row.Switches, row.Routers = main.Switches, main.Routers
 	for _, frontendIP := range r.frontendIPs {
@@ -171,6 +170,13 @@ func (r renderer) drainRows(main stored.Row, pools []assessment) []stored.Row {
 		return nil
 	}
 	return []stored.Row{row}
+}
+
+func (r renderer) unusedPort(highest uint16) uint16 {
+	for highest > 1 && slices.ContainsFunc(r.intent.Listeners, func(l messages.Listener) bool { return l.Port == highest }) {
+		highest--
+	}
+	return highest
 }
 
 // replyRows lists the members' addresses without ports. A gateway recognises a member's reply by its
@@ -243,22 +249,26 @@ func (r renderer) routerRows(main stored.Row) (rows []stored.Row) {
 		if !conflict.needed || len(main.VIPs) == 0 {
 			continue
 		}
-		foreign := func(key string) bool {
-			front, _ := netip.ParseAddrPort(key)
-			return slices.Contains(conflict.foreign, front.Addr())
-		}
-		row := r.newAuxiliary(stored.PurposeRouter, main.Protocol)
-		row.Role += "-" + conflict.router
-		row.Routers, row.Options = []string{conflict.router}, main.Options
-		row.Mappings, row.SelectionFields = main.Mappings, main.SelectionFields
-		maps.Copy(row.VIPs, main.VIPs)
-		maps.DeleteFunc(row.VIPs, func(key, _ string) bool { return foreign(key) })
-		for _, check := range main.Checks {
-			if row.VIPs[check.VIP] != "" {
-				row.Checks = append(row.Checks, stored.Check{VIP: check.VIP, Options: check.Options})
-			}
-		}
+		row := r.copyWithout(stored.PurposeRouter, main, conflict.foreign)
+		row.Role, row.Routers = row.Role+"-"+conflict.router, []string{conflict.router}
 		rows = append(rows, row)
 	}
 	return rows
+}
+
+// copyWithout returns an unattached row that balances as another does, except at some addresses.
+func (r renderer) copyWithout(purpose string, original stored.Row, addresses []netip.Addr) stored.Row {
+	row := r.newAuxiliary(purpose, original.Protocol)
+	row.Options, row.Mappings, row.SelectionFields = original.Options, original.Mappings, original.SelectionFields
+	for key, backends := range original.VIPs {
+		if front, _ := netip.ParseAddrPort(key); !slices.Contains(addresses, front.Addr()) {
+			row.VIPs[key] = backends
+		}
+	}
+	for _, check := range original.Checks {
+		if row.VIPs[check.VIP] != "" {
+			row.Checks = append(row.Checks, stored.Check{VIP: check.VIP, Options: check.Options})
+		}
+	}
+	return row
 }

@@ -51,7 +51,7 @@ type Goal struct {
 func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, world observed.World) Goal {
 	wanted = Locate(wanted, world)
 	r := renderer{asked: wanted, intent: proxies.Relayed(wanted), world: world, stored: decoded, floating: locate.FloatingIPs(wanted.VIPs, world)}
-	r.present = state.Auxiliary
+	r.present, r.migration = state.Auxiliary, world.Migration(wanted.ID)
 	for _, vip := range wanted.VIPs {
 		r.frontendIPs = append(r.frontendIPs, vip.Address)
 	}
@@ -70,7 +70,7 @@ func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, wor
 	goal := Goal{State: stored.State{ID: wanted.ID}}
 	goal.Filters, goal.Sets, r.closed = filters(wanted.LoadBalancer, r.frontendIPs, r.attachments, world)
 	goal.Groups = filterGroups(wanted.ID, goal.Filters, r.attachments, world)
-	goal.Filters = append(goal.Filters, proxyFilters(wanted)...)
+	goal.Filters = slices.Concat(goal.Filters, proxyFilters(wanted), r.amphoraFilters())
 	r.attachmentDigest = attachmentDigest(r.attachments, goal.Filters)
 	statuses := make(map[string]messages.Operating, len(decoded.Health)+1)
 	protocols := intent.ProtocolsOf(wanted.LoadBalancer)
@@ -124,6 +124,7 @@ type renderer struct {
 	frontendIPs      []netip.Addr // the VIPs and their floating IPs
 	attachments      locate.Attachments
 	conflicts        []arpConflict
+	migration        messages.Migration
 	closed           bool
 	attachmentDigest string
 }
@@ -164,7 +165,7 @@ func (r renderer) addRow(goal *Goal, old stored.Row, protocol messages.Protocol)
 	row.Options = options(row, old, affinity)
 	var auxiliary []stored.Row
 	if !r.asked.Held() {
-		auxiliary = r.auxiliaries(row, old, assessed)
+		row, auxiliary = r.handOver(row, r.auxiliaries(row, old, assessed))
 	}
 	if r.asked.NeedsProxies() || len(r.asked.Forbidden) > 0 {
 		listeners, pools = r.asked.OfProtocol(protocol)

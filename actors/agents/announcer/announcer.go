@@ -24,7 +24,7 @@ const (
 
 type OVN interface {
 	Status() ovn.Status
-	AddAnnouncementPort(networkID string) (id string, err error)
+	AddAnnouncementPort(ovn.ReusedAddress) (id string, err error)
 	RemoveAnnouncementPorts(inUse func(id string) bool) error
 }
 
@@ -62,10 +62,10 @@ func (a *announcer) Receive(message any) {
 
 func (a *announcer) announce(reused ovn.ReusedAddress) {
 	live := slices.DeleteFunc(a.env.Roster.Agents(), func(agent roster.Agent) bool { return agent.Presence != messages.AgentLive })
-	if len(live) == 0 || len(a.expiry) >= maxPorts {
+	if len(live) == 0 || len(a.expiry) >= maxPorts && reused.PortID == "" {
 		return
 	}
-	portID, err := a.env.OVN.AddAnnouncementPort(reused.NetworkID)
+	portID, err := a.env.OVN.AddAnnouncementPort(reused)
 	a.expiry[portID] = time.Now().Add(portLifetime) // A transaction that failed may still have been committed.
 	a.setTimer()
 	if err != nil {

@@ -15,6 +15,8 @@ type ledger struct {
 	meters map[string][]*meter
 	// sent has what Octavia holds, for the listeners where that is known.
 	sent map[string]messages.Statistics
+	// shared marks the listeners whose statistics in Octavia also have an amphora's part, which sent leaves out.
+	shared map[string]bool
 }
 
 // meter is the newest report of one proxy in one epoch, with what this daemon has counted of it.
@@ -25,7 +27,9 @@ type meter struct {
 	ended bool
 }
 
-func newLedger() *ledger { return &ledger{map[string][]*meter{}, map[string]messages.Statistics{}} }
+func newLedger() *ledger {
+	return &ledger{map[string][]*meter{}, map[string]messages.Statistics{}, map[string]bool{}}
+}
 
 func (l *ledger) note(host string, traffic messages.Traffic) {
 	known := traffic.Epoch == ""
@@ -79,6 +83,32 @@ func (l *ledger) due(live map[string]bool) map[string]entry {
 	return entries
 }
 
+// follow adapts a listener to its load balancer's migration, and reports whether its statistics may be sent.
+//
+// Octavia shows only the sum of the amphora's part and ours. So until the two are merged, ours is taken from what
+// the agents have receipts for.
+func (l *ledger) follow(listenerID string, m messages.Migration) bool {
+	switch {
+	case !m.FromAmphora() && l.shared[listenerID]:
+		delete(l.sent, listenerID)
+		delete(l.shared, listenerID)
+	case !m.FromAmphora():
+	case m.Phase == messages.Withdrawing:
+		delete(l.meters, listenerID)
+		delete(l.sent, listenerID)
+		delete(l.shared, listenerID)
+		return false
+	default:
+		own, counted := l.sent[listenerID], messages.Counters{}
+		for _, meter := range l.meters[listenerID] {
+			counted = sum(counted, meter.Counted)
+		}
+		own.Counters = combine(own.Counters, counted, func(a, b uint64) uint64 { return max(a, b) })
+		l.sent[listenerID], l.shared[listenerID] = own, true
+	}
+	return m.Phase != messages.Finishing
+}
+
 // next returns what Octavia is to have. The listener must be in sent.
 func (l *ledger) next(listenerID string, e entry) messages.Statistics {
 	return messages.Statistics{ListenerID: listenerID, Counters: sum(l.sent[listenerID].Counters, e.uncounted), Active: e.active}
@@ -112,6 +142,7 @@ func (l *ledger) prune(sending bool) {
 	maps.DeleteFunc(l.sent, func(id string, sent messages.Statistics) bool {
 		return !sending || len(l.meters[id]) == 0 && sent.Active == 0
 	})
+	maps.DeleteFunc(l.shared, func(id string, _ bool) bool { return len(l.meters[id]) == 0 })
 }
 
 func sum(a, b messages.Counters) messages.Counters {

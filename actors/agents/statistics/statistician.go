@@ -33,7 +33,10 @@ type (
 
 // Environment is what the statistician uses.
 type Environment struct {
-	OVN interface{ Status() ovn.Status }
+	OVN interface {
+		Status() ovn.Status
+		Read(func(ovn.View))
+	}
 	// Agent is octavia-driver-agent, and API is Octavia's REST API.
 	Agent interface {
 		ReportStatistics(context.Context, []messages.Statistics) error
@@ -69,6 +72,7 @@ func (s *statistician) Receive(message any) {
 	case Measured:
 		for _, traffic := range message.Traffic {
 			s.ledger.note(message.Host, traffic)
+			s.followMigration(traffic.ListenerID)
 		}
 	case supervisor.Tick:
 		s.scheduled = false
@@ -94,6 +98,7 @@ func (s *statistician) round(ctx context.Context) error {
 		return nil
 	}
 	due := s.ledger.due(live)
+	maps.DeleteFunc(due, func(id string, _ entry) bool { return !s.followMigration(id) })
 	for batch := range slices.Chunk(slices.Sorted(maps.Keys(due)), batchSize) {
 		if !s.env.OVN.Status().HoldsNorthLock() {
 			break
@@ -104,6 +109,14 @@ func (s *statistician) round(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (s *statistician) followMigration(listenerID string) (maySend bool) {
+	var m messages.Migration
+	if meters := s.ledger.meters[listenerID]; len(meters) > 0 {
+		s.env.OVN.Read(func(view ovn.View) { m = view.Migration(messages.LoadBalancerOfProxy(meters[0].ProxyID)) })
+	}
+	return s.ledger.follow(listenerID, m)
 }
 
 // send can be repeated after any failure, since the values are absolute.

@@ -18,6 +18,7 @@ import (
 	"ovnlb/actors/agents"
 	"ovnlb/actors/inspect"
 	"ovnlb/actors/journal"
+	"ovnlb/actors/migrations"
 	"ovnlb/neutron"
 	"ovnlb/octavia"
 	"ovnlb/octavia/config"
@@ -71,7 +72,9 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	sessions := newSessions(cfg)
 	network := neutron.New(sessions.neutron)
 	agent := octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket, StatsSocket: cfg.StatsSocket}
-	services := actors.Services{OVN: databases, Neutron: network, Agent: agent, API: sessions.api(agent), Journal: book}
+	api := sessions.api(agent)
+	api.Migration = databases.Migration
+	services := actors.Services{OVN: databases, Neutron: network, Agent: agent, API: api, Journal: book}
 	if options.Wrap != nil {
 		services = options.Wrap(services)
 	}
@@ -107,10 +110,12 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 		fixed: Checks{Version: options.Version, StateDir: stateDir},
 	})
 	registry.MustRegister(checks, routes.StatusCounts())
-	private := routes.Private(driver.Driver{
+	provider := driver.Driver{
 		Queue: system, Cache: system, Neutron: network, Agent: agent, Log: log,
 		Rights: system.Rights, Ports: databases, Agents: system.Agents, Timeouts: cfg.Timeouts, Calls: driver.NewCallCounter(registry),
-	})
+	}
+	private := routes.Private(provider)
+	migrations.Service{OVN: databases, Neutron: network, Agent: agent, API: api, Balancers: system, Hosts: system.Agents, Vet: provider.Vet}.Register(private)
 	private.Handle("POST /v1/transactions/{name}", &system.Commits)
 	private.Handle("GET /v1/checks", checks)
 	private.Handle("POST /v1/reload", reloads)

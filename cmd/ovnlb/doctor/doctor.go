@@ -65,7 +65,7 @@ func Examine(ctx context.Context, sources []config.Source, version string) iter.
 			checkDatabase("Northbound database", cfg.Northbound, ovn.Northbound),
 			checkDatabase("Southbound database", cfg.Southbound, ovn.Southbound),
 			checkNeutron, checkOctavia, checkAgent, checkStateDir, checkWeb, checkDaemon(version),
-			checkHostAgents, checkRollback,
+			checkHostAgents, checkRollback, checkMigrations,
 		} {
 			result := make(chan []Finding, 1)
 			results = append(results, result)

@@ -1,15 +1,13 @@
 package doctor
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"ovnlb/octavia"
 	"ovnlb/octavia/config"
 )
 
@@ -26,7 +24,7 @@ if all(any(metadata.distributions(name=name)) for name in ("ovnlb", "ovnlb-drive
 
 func checkPackages(ctx context.Context, _ *config.Config) []Finding {
 	const subject = "provider package"
-	python := octaviasPython()
+	python := octavia.Python()
 	output, err := exec.CommandContext(ctx, python, "-c", listDrivers).Output()
 	switch drivers := strings.Fields(string(output)); {
 	case err != nil:
@@ -44,27 +42,4 @@ func checkPackages(ctx context.Context, _ *config.Config) []Finding {
 			"uninstall both, and install one of them again"}}
 	}
 	return []Finding{fine(subject, "ovnlb's driver is installed for %s", python)}
-}
-
-// octaviasPython returns that of the virtual environment that holds this program, since the wheel
-// puts it beside Octavia. Otherwise it reads the first line of Octavia's script on PATH.
-func octaviasPython() string {
-	if self, err := os.Executable(); err == nil {
-		if _, err := os.Stat(filepath.Join(self, "../../pyvenv.cfg")); err == nil {
-			return filepath.Join(filepath.Dir(self), "python")
-		}
-	}
-	path, _ := exec.LookPath("octavia-driver-agent")
-	script, err := os.Open(path)
-	if err != nil {
-		return "python3"
-	}
-	defer script.Close()
-	line, _ := bufio.NewReader(script).ReadSlice('\n')
-	for word := range strings.FieldsSeq(strings.TrimPrefix(string(line), "#!")) {
-		if strings.HasPrefix(filepath.Base(word), "python") {
-			return word
-		}
-	}
-	return "python3"
 }

@@ -42,7 +42,7 @@ func (m *Machine) rank() keepalived.Rank {
 	// A newcomer that cannot hear its peers yet would take the VIPs from a holder that is well.
 	h.joined = h.joined || len(m.answeringPeers()) == len(wanted.Peers) || m.network.boundAt.IsZero()
 	switch {
-	case wanted.Retiring || m.record.Serving == nil || m.unboundFront() != "" || m.lacksHAProxy() || !h.joined:
+	case wanted.Retiring || wanted.Handover.Waiting || m.record.Serving == nil || m.unboundFront() != "" || m.lacksHAProxy() || !h.joined:
 		return keepalived.Unfit
 	case wanted.Preferred:
 		return keepalived.Preferred

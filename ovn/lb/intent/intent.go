@@ -32,6 +32,7 @@ type Intent struct {
 	ProxyDigest string
 	// EverHeld means that some proxy has held the VIPs. They then stay held, whatever router is added.
 	EverHeld bool
+	Handover messages.Handover
 	// Routes has the host_routes of the proxies' subnets.
 	Routes map[string][]messages.Route
 	// PartialDigest is set only if the rows have settings that this release does not know. It is the

@@ -41,3 +41,10 @@ func WithoutCheck(monitor *messages.Monitor) *messages.Monitor {
 	plain.Check = messages.Check{}
 	return &plain
 }
+
+// WithProviderOVN returns the intent as the provider ovn would have it.
+func (intent Intent) WithProviderOVN() Intent {
+	intent.Provider, intent.Listeners, intent.Pools = "", slices.Clone(intent.Listeners), slices.Clone(intent.Pools)
+	intent.normalise()
+	return intent
+}

@@ -33,7 +33,7 @@ func (intent Intent) NeededRoutes(all []messages.Route) []messages.Route {
 
 // FrontSettings returns what the proxies' front ports must have.
 func (intent Intent) FrontSettings() messages.FrontSettings {
-	settings := messages.FrontSettings{VIPSettings: intent.VIPSettings}
+	settings := messages.FrontSettings{VIPSettings: intent.VIPSettings, PassesOn: intent.Handover.Amphora.IsValid()}
 	for _, vip := range intent.VIPs {
 		if intent.Held() {
 			settings.Held = append(settings.Held, vip.Address)

@@ -53,6 +53,8 @@ type Facts interface {
 	// DropsOneWayTCP reports whether a network is a flat or VLAN one, on which a chassis drops a TCP
 	// connection that it sees in one direction only.
 	DropsOneWayTCP(networkID string) bool
+	// Migration is zero unless the load balancer is on its way from another provider, or back.
+	Migration(loadBalancerID string) messages.Migration
 	// RollingBack reports whether the operator has asked for rows that need no auxiliary ones.
 	RollingBack() bool
 }

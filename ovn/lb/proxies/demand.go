@@ -29,6 +29,7 @@ type ProxyDemand struct {
 	// Subnets lists those in which each proxy needs a port, the fronts first.
 	Subnets   []ProxySubnet
 	Front     messages.FrontSettings
+	Handover  messages.Handover
 	Sharers   int
 	Listeners []messages.Listener
 	Pools     []messages.Pool
@@ -68,6 +69,7 @@ func DemandOf(decoded stored.Stored, facts observed.Facts) ProxyDemand {
 	demand.Digest, demand.Rebuild, demand.Registered = intent.ProxyDigest, intent.Rebuild, intent.Registered
 	demand.Listeners, demand.Pools = intent.ProxiedObjects()
 	demand.StandIns, demand.Front, demand.Sharers = intent.StandIns, intent.FrontSettings(), Sharers(intent)
+	demand.Handover = intent.Handover
 	forwards := messages.Proxy{Listeners: demand.Listeners, Pools: demand.Pools}.Forwards()
 	for _, listener := range intent.Listeners {
 		demand.ListenerIDs = append(demand.ListenerIDs, listener.ID)

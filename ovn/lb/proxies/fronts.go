@@ -14,9 +14,15 @@ import (
 
 // LocateFronts gives each family of VIPs a front. Unless a router leads to the main VIP, the proxies hold them all.
 func LocateFronts(wanted intent.Intent, facts observed.Facts) intent.Intent {
-	if !wanted.NeedsProxies() {
+	if wanted.Handover = (messages.Handover{}); !wanted.NeedsProxies() {
 		wanted.Fronts, wanted.EverHeld = nil, false
 		return wanted
+	}
+	if m := facts.Migration(wanted.ID); m.Held && len(m.Amphorae) > 0 {
+		wanted.EverHeld, wanted.Handover.Waiting = true, !m.Phase.ProxiesServe()
+		if address := m.Amphorae[0].Address; address.Is4() && m.Phase != messages.Finishing {
+			wanted.Handover.Amphora = address
+		}
 	}
 	routed := withRoutedFronts(wanted, facts)
 	exists, _ := facts.Switch(wanted.Subnets[wanted.VIPs[0].SubnetID].NetworkID)

@@ -22,6 +22,10 @@ const (
 	PurposeReply = "reply"
 	// PurposeRouter rows stand in for a main row on one router, whose name ends their role.
 	PurposeRouter = "router"
+	// PurposeAnchor rows make a router answer for a VIP that is being taken over from an amphora.
+	PurposeAnchor = "anchor"
+	// PurposeOutside rows stand in for a main row on the routers meanwhile, without its IPv4 VIPs.
+	PurposeOutside = "outside"
 
 	auxiliaryPrefix = "ovnlb-"
 )

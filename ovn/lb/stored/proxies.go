@@ -21,6 +21,7 @@ type storedProxies struct {
 	StandIns []messages.Policy           `json:"stand_ins,omitempty"`
 	Routes   map[string][]messages.Route `json:"routes,omitempty"`
 	EverHeld bool                        `json:"ever_held,omitzero"`
+	Handover messages.Handover           `json:"handover,omitzero"`
 }
 
 func (e encoder) formatProxies() string {
@@ -28,7 +29,7 @@ func (e encoder) formatProxies() string {
 		return ""
 	}
 	intent := e.Intent
-	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns, intent.Routes, intent.EverHeld}
+	own := storedProxies{intent.ProxyDigest, intent.Fronts, map[string]messages.Subnet{}, intent.Registered, intent.StandIns, intent.Routes, intent.EverHeld, intent.Handover}
 	for _, front := range intent.Fronts {
 		if subnet, known := intent.Subnets[front.SubnetID]; known {
 			own.Subnets[front.SubnetID] = subnet
@@ -44,7 +45,7 @@ func (d *decoder) readProxies(text string) {
 		return
 	}
 	d.Intent.ProxyDigest, d.Intent.Fronts, d.Intent.Registered = own.Digest, own.Fronts, own.Proxies
-	d.Intent.StandIns, d.Intent.Routes, d.Intent.EverHeld = own.StandIns, own.Routes, own.EverHeld
+	d.Intent.StandIns, d.Intent.Routes, d.Intent.EverHeld, d.Intent.Handover = own.StandIns, own.Routes, own.EverHeld, own.Handover
 	if len(own.Subnets) > 0 {
 		maps.Copy(own.Subnets, d.Intent.Subnets)
 		d.Intent.Subnets = own.Subnets

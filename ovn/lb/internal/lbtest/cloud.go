@@ -13,6 +13,7 @@ import (
 // Cloud is a small topology: subnets a and a6 on network A and b on B, behind router R with a
 // gateway on the provider network P; and c on C, behind router S. Hosts .11 to .14 have ports.
 type Cloud struct {
+	Migrating    messages.Migration
 	StrictVLAN   string
 	Routing      []observed.RouterPort
 	Ports        map[locate.Site]observed.Port
@@ -139,6 +140,7 @@ func (c *Cloud) Rights(string) observed.Rights              { return c.rights }
 func (c *Cloud) DropsOneWayTCP(id string) bool              { return id == c.StrictVLAN }
 func (c *Cloud) HostsMuted() bool                           { return c.hostsMuted }
 func (c *Cloud) Host(id string) observed.Host               { return c.Hosts[id] }
+func (c *Cloud) Migration(string) messages.Migration        { return c.Migrating }
 func (c *Cloud) RollingBack() bool                          { return c.Rollback }
 func (c *Cloud) OwnedVIPPortsWork() bool                    { return c.ownersWork }
 func (c *Cloud) HashesIPv6() bool                           { return c.IPv6Hashed }

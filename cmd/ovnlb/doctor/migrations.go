@@ -1,0 +1,28 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"ovnlb/actors/inspect"
+	"ovnlb/messages"
+	"ovnlb/octavia/config"
+)
+
+// abandonedAfter is far longer than any phase takes while a command works on it.
+const abandonedAfter = 15 * time.Minute
+
+func checkMigrations(ctx context.Context, cfg *config.Config) (findings []Finding) {
+	var listing inspect.Migrations
+	_ = inspect.NewClient(cfg.Socket).Get(ctx, "/v1/migrations", &listing) // The daemon has a check of its own.
+	for _, m := range listing.Migrations {
+		if m.Phase != messages.Moved && time.Since(m.Since) > abandonedAfter {
+			findings = append(findings, Finding{
+				Warn, "migrations", fmt.Sprintf("%s has been left %s, so its tenant may be unable to change it", m.LoadBalancerID, m.Phase),
+				"run the interrupted `ovnlb migrate` command again",
+			})
+		}
+	}
+	return findings
+}

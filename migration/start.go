@@ -1,0 +1,75 @@
+package migration
+
+import (
+	"maps"
+	"slices"
+
+	"ovnlb/messages"
+)
+
+func (s Situation) start() Step {
+	m := s.Standing.Migration
+	if m.Phase == messages.Preparing {
+		if step, waits := s.awaitProxies(); waits {
+			return step
+		}
+	}
+	switch {
+	case s.Source.Provider != messages.ProviderOVNLB || slices.ContainsFunc(s.Source.Amphorae, func(a messages.SourceAmphora) bool { return !a.Parked }):
+		return Step{Action: Switch}
+	case m.Phase == messages.Moved:
+		return Step{Action: Unlock}
+	case !m.FromAmphora():
+		return enter(messages.Moved)
+	case m.Phase == messages.Preparing:
+		return enter(messages.Diverting)
+	case m.Phase == messages.Diverting && !m.Held:
+		return enter(messages.Announcing)
+	case m.Phase == messages.Announcing && !s.Standing.Announced:
+		return s.await(s.Timeout, GoBack, "no host agent has announced the VIP")
+	case m.Phase != messages.Moving:
+		return Step{Action: Enter, Phase: messages.Moving, Delay: announcementTime}
+	case s.Standing.Awaited != "":
+		return s.await(min(s.Timeout, max(s.Watch, heartbeatPatience)), GoBack, "%s", s.Standing.Awaited)
+	}
+	return s.watch()
+}
+
+func (s Situation) awaitProxies() (_ Step, waits bool) {
+	switch {
+	case s.Standing.Hopeless:
+		return Step{Action: GoBack, Reason: s.Standing.Awaited}, true
+	case s.Standing.Awaited != "":
+		return s.await(s.Timeout, GoBack, "%s", s.Standing.Awaited), true
+	}
+	for _, id := range s.Source.Online {
+		if endpoint, unproven := s.Standing.Unproven[id]; unproven && s.Standing.Migration.FromAmphora() {
+			return s.await(s.Timeout, GoBack, "member %s is healthy for the amphora, and not for the proxies", endpoint), true
+		}
+	}
+	return Step{}, false
+}
+
+// watch compares each listener with its own past. One that had no clients proves nothing, and is let through.
+func (s Situation) watch() Step {
+	arrived, missing, lost := false, false, ""
+	for _, id := range slices.Sorted(maps.Keys(s.Source.Traffic)) {
+		now, earlier := s.Source.Traffic[id], s.Earlier[id].AmphoraTotal
+		switch {
+		case now.ProxiesTotal > 0:
+			arrived = true
+		case now.AmphoraTotal >= earlier+steadyTraffic:
+			missing, lost = true, id
+		case now.AmphoraTotal > earlier:
+			missing = true
+		}
+	}
+	switch {
+	case s.Watch == 0 || arrived && !missing:
+	case s.Waited < s.Watch:
+		return Step{Action: Wait, Reason: "no client has reached the proxies yet"}
+	case lost != "":
+		return Step{Action: GoBack, Reason: "the clients of listener " + lost + " have not reached the proxies"}
+	}
+	return enter(messages.Moved)
+}

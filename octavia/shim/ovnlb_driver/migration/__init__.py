@@ -1,0 +1,1 @@
+"""The part of `ovnlb migrate` that uses Octavia's database, through Octavia's own code."""
