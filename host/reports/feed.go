@@ -86,9 +86,12 @@ func (r *Reports) take(f *feed) messages.AgentReport {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	report := messages.AgentReport{
-		Taken: r.taken, Problem: r.problem, Logs: r.logs(), Activity: drain(&f.activity, proxiesPerReport),
+		Taken: r.taken, Problem: r.problem, Activity: drain(&f.activity, proxiesPerReport),
 		Holdings: drain(&f.holdings, entriesPerReport), Results: drain(&f.results, entriesPerReport),
 		Traffic: drain(&f.traffic, entriesPerReport),
+	}
+	if r.logs != nil {
+		report.Logs = r.logs()
 	}
 	report.Recalled, f.recalled = f.recalled, nil
 	// A proxy's removal ends its traffic, so it must not overtake the last totals.

@@ -30,7 +30,7 @@ func New() *Reports {
 	return &Reports{
 		holdings: map[messages.WorkID]messages.Holding{}, proxies: map[string]messages.ProxyState{},
 		results: map[string]map[string]messages.ProbeResult{}, traffic: map[string]map[string]messages.Traffic{},
-		feeds: map[*feed]bool{}, logs: func() messages.LogState { return messages.LogState{} },
+		feeds: map[*feed]bool{},
 	}
 }
 
