@@ -64,7 +64,8 @@ def project_of(balancer):
 
 
 def lost():
-    return int(re.search(rb"(?m)^ovnlb_request_log_lines_lost_total (\d+)", daemon.get("metrics"))[1])
+    metrics = daemon.get("metrics")
+    return int(re.search(rb"(?m)^ovnlb_request_log_lines_lost_total (\d+)", metrics)[1])
 
 
 @pytest.mark.parametrize("protocol", ["UDP", "TCP"])

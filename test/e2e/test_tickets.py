@@ -36,12 +36,13 @@ def test_explain_names_the_failing_and_the_slow_member_and_no_other(cloud, make)
     print(text := daemon.command("explain", balancer.id))
     recent = explained()
     assert sum(each["requests"] for each in recent.values()) == 96
-    named = {address: each["stands_out"] for address, each in recent.items() if "stands_out" in each}
+    named = {ip: each["stands_out"] for ip, each in recent.items() if "stands_out" in each}
     assert set(named) == {failing.machine.address(), slow.machine.address()}
     assert recent[failing.machine.address()]["errors"] == 10
-    assert re.fullmatch(r"42% of its requests fail, against 0% .*", *named[failing.machine.address()])
+    assert re.match("42% of its requests fail, against 0% ", *named[failing.machine.address()])
     assert re.fullmatch(r"it is slow: it takes 3\d\d ms .*", *named[slow.machine.address()])
-    assert text.count("STANDS OUT") == daemon.command("status", balancer.id).count("STANDS OUT") == 2
+    for output in text, daemon.command("status", balancer.id):
+        assert output.count("STANDS OUT") == 2
 
 
 def test_certificates_names_and_use(cloud, make):
