@@ -48,8 +48,8 @@ def kill():
     eventually(_is_ready, False)
 
 
-def command(*arguments, status=0):
-    return lab.run("ovnlb", *arguments, *lab.OCTAVIA_CONF, status=status)
+def command(*arguments, **options):
+    return lab.run("ovnlb", *arguments, *lab.OCTAVIA_CONF, **options)
 
 
 def get(route):

@@ -58,11 +58,15 @@ def http_monitor(**fields):
     return {"type": "HTTP", "url_path": "/health"} | TIMING | fields
 
 
-@functools.cache
 def flavor(**data):
+    return flavor_of("ovnlb", **data)
+
+
+@functools.cache
+def flavor_of(provider, **data):
     """The operator makes it, and any tenant may use it."""
     name, text = uuid.uuid4().hex, json.dumps(data)
-    profile = octavia.create("flavorprofiles", name=name, provider_name="ovnlb", flavor_data=text)
+    profile = octavia.create("flavorprofiles", name=name, provider_name=provider, flavor_data=text)
     return octavia.create("flavors", name=name, flavor_profile_id=profile["id"])["id"]
 
 

@@ -1,0 +1,156 @@
+"""Load balancers of the lab's amphora provider, and their migration."""
+
+import contextlib
+import json
+import signal
+import subprocess
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from . import daemon, graph, lab, ovn, pki, proxies, streams
+from .balancer import Balancer, query
+from .rest import neutron, octavia
+from .waiting import eventually, served_by
+from .web import Way
+
+LIMITS = ["--timeout", f"{120 * lab.SLOWNESS}s"]
+# The amphora's template fails on a graph that leaves these to their defaults.
+_TLS = {"tls_ciphers": "HIGH", "tls_versions": ["TLSv1.2", "TLSv1.3"], "alpn_protocols": ["http/1.1"]}
+
+
+@contextlib.contextmanager
+def provider():
+    lab.control("start", "amphora")
+    daemon.await_ready()
+    try:
+        yield
+    finally:
+        lab.control("stop", "amphora")
+        daemon.await_ready()
+
+
+def flavor(topology):
+    return graph.flavor_of("amphora", loadbalancer_topology=topology)
+
+
+def migrate(verb, *arguments, **options):
+    """Return the last event about each load balancer, by id."""
+    limits = LIMITS if verb != "plan" else []
+    text = daemon.command("migrate", verb, "--json", *limits, *arguments, **options)
+    if verb == "plan":
+        return json.loads(text)
+    return {each["id"]: each for each in map(json.loads, text.splitlines()) if "outcome" in each}
+
+
+def migrate_in_single_steps(verb, balancer, interrupt, *arguments):
+    """Stop the command after each new step, and run it again. Return the steps."""
+    command = ["ovnlb", "migrate", verb, balancer.id, "--json", *LIMITS, *arguments]
+    seen = []
+    while True:
+        with subprocess.Popen([*command, *lab.OCTAVIA_CONF], stdout=subprocess.PIPE) as process:
+            phase = next((m["phase"] for m in records() if m["load_balancer_id"] == balancer.id), "")
+            for event in map(json.loads, process.stdout):
+                if "outcome" in event:
+                    assert event["outcome"] not in ("failed", "skipped"), event
+                    return seen
+                phase = event.get("phase", phase)
+                step = (event["step"], "" if event["step"] == "lock" else phase)
+                if event["step"] != "wait" and step not in seen:
+                    seen.append(step)
+                    process.send_signal(signal.SIGKILL)
+                    break
+        interrupt()
+
+
+def records():
+    return json.loads(daemon.get("v1/migrations"))["migrations"]
+
+
+def machines():
+    return sorted(name for name in lab.run("ip", "netns").split() if name.startswith("amphora-"))
+
+
+def leftovers(balancer):
+    """All that exists for the sake of a load balancer's amphorae. No other may have any."""
+    found = machines() + [port["name"] for port in neutron.get("ports") if "octavia" in port["name"]]
+    found += [group["name"] for group in neutron.get("security-groups", name=f"lb-{balancer.id}")]
+    for table in ("amphora", "vrrp_group"):
+        statement = f"select load_balancer_id from {table} where load_balancer_id = %(id)s"
+        statement += " and (status != 'DELETED' or updated_at > now())" * (table == "amphora")
+        found += query(statement, id=balancer.id)
+    return found + diversion(balancer)
+
+
+def diversion(balancer):
+    bindings = ovn.nbctl("--bare", "--columns=ip", "list", "Static_MAC_Binding").split()
+    return bindings + ovn.filters(balancer.id) + records() + octavia.get(balancer.path)["tags"]
+
+
+class Shop:
+    """A load balancer with one listener of each kind: HTTP, TLS, a TCP echo and UDP."""
+
+    def __init__(self, make, network, machine, topology="SINGLE", **fields):
+        self.member, certificate = machine.name, pki.Certificate("shop.example")
+        self.tls, (self.site,) = pki.client(certificate), make.sites(machine)
+        web = graph.pool("web", [self.site], healthmonitor=graph.http_monitor())
+        echo = graph.pool("echo", make.backends(machine, kind=streams.Echo), "TCP")
+        listeners = [
+            graph.http(80, web),
+            graph.https(443, "web", certificate, **_TLS),
+            graph.front("TCP", 7, echo, timeout_client_data=900_000, timeout_member_data=900_000),
+            graph.front("UDP", 53, graph.pool("names", make.backends(machine), "UDP")),
+        ]
+        fields |= {"provider": "amphora", "flavor_id": flavor(topology)}
+        self.balancer = make.adopt(Balancer.request(network, *listeners, **fields))
+        self.balancer.settle()
+        ovn.settle()
+
+    def await_served(self, *ways):
+        for way in ways:
+            way.served_by(self.member, 80)
+            way.served_by(self.member, 443, tls=self.tls)
+            served_by(self.member, way.client, way.address, 53, "UDP")
+        eventually(lambda: self.balancer.health(80, "HTTP")[self.member], "ONLINE")
+
+    def served_through(self, way):
+        """Whether the member sees a proxy or an amphora."""
+        seen = way.get(80).seen["peer"]
+        own = [ip["ip_address"] for port in proxies.ports(self.balancer.id) for ip in port["fixed_ips"]]
+        return "proxy" if seen in own else "amphora"
+
+    def statistics(self):
+        return self.balancer.api.get(f"{self.balancer.listener(80)}/stats")["total_connections"]
+
+    @contextlib.contextmanager
+    def new_connections(self, *ways):
+        """Count those that are served and those that are not, and note the longest time for one."""
+        counts, done = Counter(), threading.Event()
+
+        def keep_asking(way):
+            asks = {
+                "HTTP": lambda: way.get(80, timeout=5).outcome,
+                "TLS": lambda: way.get(443, tls=self.tls, timeout=5).outcome,
+                "UDP": lambda: way.client.ask(way.address, 53, "UDP", timeout=2),
+            }
+            while not done.wait(0.05 * lab.SLOWNESS**2):
+                for kind, ask in asks.items():
+                    began, outcome = time.monotonic(), ask()
+                    counts["slowest"] = max(counts["slowest"], round(time.monotonic() - began, 2))
+                    counts["served" if outcome == self.member else "lost"] += 1
+                    if outcome != self.member:
+                        print(time.strftime("%T"), way.client.name, way.address, kind, outcome)
+
+        with ThreadPoolExecutor(len(ways)) as pool:
+            askers = [pool.submit(keep_asking, way) for way in ways]
+            try:
+                yield counts
+            finally:
+                done.set()
+            for asker in askers:
+                asker.result()
+
+
+def open_connections(*ways: Way):
+    return streams.never_cut(*(streams.plain(way, 7) for way in ways))

@@ -1,0 +1,260 @@
+"""Moving running load balancers to the provider ovnlb, under Octavia's worker and health manager."""
+
+import contextlib
+
+import pytest
+from stack import amphora, daemon, graph, lab, ovn, probing, proxies, streams
+from stack.amphora import Shop, migrate
+from stack.balancer import listener, query
+from stack.machine import SILENCE
+from stack.rest import Refused, neutron, octavia
+from stack.waiting import eventually, served_by
+from stack.web import Way, keep_alive_load
+
+pytestmark = pytest.mark.skipif(
+    lab.release("python3-octavia") < (16,), reason="the lab's amphorae need a later Octavia"
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def amphora_provider(host_agents):
+    with amphora.provider():
+        yield
+
+
+@pytest.fixture(scope="module")
+def island(cloud):
+    """A network with no router, with a client and a member."""
+    network = cloud.tenant.network("10.0.7.0/24")
+    return network, network.machine("native", "compute1"), network.machine("hermit", "compute2")
+
+
+def outcome(verb, balancer, *arguments, status=0):
+    event = migrate(verb, balancer.id, *arguments, status=status)[balancer.id]
+    return ": ".join(event[key] for key in ("outcome", "reason") if key in event)
+
+
+def finish(balancer):
+    assert outcome("finish", balancer, "--wait", "60s") == "finished"
+    assert amphora.leftovers(balancer) == []
+
+
+def ours(balancer):
+    found = ovn.rows(balancer.id) + probing.auxiliary_rows(balancer.id) + proxies.ports(balancer.id)
+    found += [port for port in neutron.get("ports") if port["name"].startswith("ovn-lb-")]
+    return found + amphora.diversion(balancer) + neutron.get(f"ports/{balancer.vip_port}")["tags"]
+
+
+def serving_shop(cloud, make, island, routed, topology):
+    network, client, member = (cloud.front, cloud.near, cloud.far) if routed else island
+    shop = Shop(make, network, member, topology)
+    ways = [Way(client, shop.balancer.vip)]
+    if routed:
+        ways += [Way(cloud.web2, shop.balancer.vip), Way(cloud.far, shop.balancer.vip)]
+        ways.append(cloud.way_from_outside(shop.balancer))
+    shop.await_served(*ways)
+    return shop, ways
+
+
+@pytest.mark.parametrize("topology", ["SINGLE", "ACTIVE_STANDBY"])
+@pytest.mark.parametrize("routed", [True, False], ids=["routed", "isolated"])
+def test_no_connection_is_lost(cloud, make, island, routed, topology):
+    shop, ways = serving_shop(cloud, make, island, routed, topology)
+    balancer, before = shop.balancer, octavia.get(shop.balancer.path)
+    plan = migrate("plan", "--all")
+    assert [each["ready"] for each in plan["load_balancers"]] == [True], plan
+    assert plan["memory_mib"] == 1024 * len(amphora.machines())
+
+    with shop.new_connections(*ways) as counts:
+        with amphora.open_connections(*ways):
+            assert outcome("start", balancer) == "moved"
+            assert {shop.served_through(way) for way in ways} == {"proxy"}
+            assert "still have connections" in outcome("finish", balancer, status=1)
+        with amphora.open_connections(*ways):
+            finish(balancer)
+    print(f"\n{dict(counts)}")
+    assert counts["lost"] == 0 < counts["served"]
+
+    after = octavia.get(balancer.path)
+    changed = {key: after[key] for key in after if after[key] != before[key] and key != "updated_at"}
+    assert changed == {"provider": "ovnlb"}
+    for way in ways:
+        way.client.forget_neighbours()
+    shop.await_served(*ways)
+
+
+def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island):
+    shop, ways = serving_shop(cloud, make, island, True, "SINGLE")
+    balancer, machines = shop.balancer, amphora.machines()
+    total = proxies.at_rest(shop.statistics)
+
+    def serve_more():
+        nonlocal total
+        total += 10
+        assert ways[0].outcomes(80, count=10) == {shop.member}
+        eventually(shop.statistics, total)
+
+    with amphora.open_connections(ways[0]):
+        migrate("start", balancer.id, "--watch", "0")
+    serve_more()
+    daemon.restart_unchanged()
+    serve_more()
+
+    # The amphora keeps the member as it was, and goes on reporting it as healthy.
+    member = balancer.member(80, shop.member)
+    balancer.update(member, monitor_port=1)
+    eventually(balancer.operating_status, "DEGRADED")
+    assert proxies.at_rest(balancer.operating_status) == "DEGRADED"
+    balancer.update(member, monitor_port=None)
+    ways[0].served_by(shop.member, 80)
+    total = proxies.at_rest(shop.statistics)
+    assert query("select * from amphora_health h join amphora a on a.id = h.amphora_id") == []
+
+    # The amphora still has the listener that the tenant now deletes.
+    balancer.remove(balancer.listener(7))
+    ovn.settle()
+    assert {way.client.ask(way.address, 7) for way in ways} == {SILENCE}
+    assert amphora.machines() == machines
+
+    finish(balancer)
+    serve_more()
+    daemon.restart_unchanged()
+    serve_more()
+
+
+@pytest.mark.parametrize("routed", [True, False], ids=["routed", "isolated"])
+def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, island, routed):
+    shop, ways = serving_shop(cloud, make, island, routed, "SINGLE")
+    balancer, machines = shop.balancer, amphora.machines()
+
+    def there_and_back(change):
+        with shop.new_connections(*ways) as counts:
+            assert outcome("start", balancer) == "moved"
+            change()
+            assert outcome("undo", balancer, "--grace", "10s") == "undone"
+        print(f"\n{dict(counts)}")
+        assert counts["lost"] < counts["served"] / 20
+        shop.await_served(*ways)
+        assert {shop.served_through(way) for way in ways} == {"amphora"}
+        assert octavia.get(balancer.path)["provider"] == "amphora"
+        eventually(lambda: ours(balancer), [])
+
+    with amphora.open_connections(ways[0]):
+        there_and_back(lambda: None)
+    assert amphora.machines() == machines
+
+    pool = balancer.pool(80).partition("/")[2]
+    added = {"protocol": "HTTP", "protocol_port": 81, "default_pool_id": pool}
+    there_and_back(lambda: balancer.add("listeners", loadbalancer_id=balancer.id, **added))
+    ways[0].served_by(shop.member, 81)
+
+
+def test_ipv6_pauses_briefly(cloud, make):
+    extra = [{"subnet_id": cloud.front.subnets[6]["id"]}]
+    web = graph.http(80, graph.pool("web", make.sites(cloud.web2)))
+    balancer = make.balancer(cloud.front, web, provider="amphora", additional_vips=extra)
+    vips = [balancer.vip, *balancer.additional_vips]
+    ways = [Way(client, vip) for client in (cloud.near, cloud.far) for vip in vips]
+    for verb in ("start", "undo", "start", "finish"):
+        for way in ways:
+            way.served_by("web2", 80)
+        sessions = [way.session(80, reconnect=True, timeout=5) for way in ways[1::2]]
+        with keep_alive_load(sessions) as outcomes:
+            migrate(verb, balancer.id, *{"undo": ["--grace", "0"], "finish": ["--force"]}.get(verb, []))
+        print(f"\nIPv6 during {verb}: {dict(outcomes)}")
+        assert outcomes["web2"] > 0.9 * outcomes.total()
+    for way in ways:
+        way.client.forget_neighbours()
+        way.served_by("web2", 80)
+
+
+def test_plan_names_what_to_do_and_start_goes_back_by_itself(cloud, make):
+    group = cloud.tenant.create("security-groups", name="picky")["id"]
+    picky = cloud.front.machine("picky", "compute2", security_groups=[group])
+
+    def admit(prefix):
+        rule = {"security_group_id": group, "direction": "ingress", "remote_ip_prefix": prefix}
+        cloud.tenant.create("security-group-rules", **rule)
+
+    pool = graph.pool("web", make.sites(picky), healthmonitor=graph.http_monitor())
+    balancer = make.balancer(cloud.front, graph.http(80, pool), provider="amphora")
+    (own,) = query("select vrrp_ip from amphora where load_balancer_id = %(id)s", id=balancer.id)[0]
+    admit(f"{own}/32")
+    way = Way(cloud.near, balancer.vip)
+    way.served_by("picky", 80)
+    eventually(lambda: balancer.health(80, "HTTP")["picky"], "ONLINE")
+    (planned,) = migrate("plan", balancer.id)["load_balancers"]
+    assert not planned["ready"] and "--remote-ip 10.0.1.0/24" in planned["blockers"][0]
+    assert outcome("start", balancer, status=1).startswith("skipped: not ready: the security groups")
+    assert ours(balancer) == []
+
+    def goes_back(because, *arguments):
+        with keep_alive_load([way.session(80, reconnect=True)]) as outcomes:
+            said = outcome("start", balancer, *arguments, status=1)
+        assert said.startswith("failed: it has gone back") and because in said, said
+        assert octavia.get(balancer.path)["provisioning_status"] == "ACTIVE"
+        eventually(lambda: ours(balancer), [])
+        way.served_by("picky", 80)
+        return set(outcomes)
+
+    admit("10.0.1.0/24")
+    with firewall(picky, f"ip saddr != {own} tcp flags syn drop"):
+        assert goes_back("healthy for the amphora", "--timeout", "25s") == {"picky"}
+    # This stands for anything that keeps the clients from the proxies, but not the probes.
+    switch = f"neutron-{cloud.front.id}"
+    rule = [switch, "to-lport", "3000", f"ip4.src == {cloud.near.address()} && ip4.dst != {balancer.vip}"]
+    ovn.nbctl("acl-add", *rule, "drop")
+    goes_back("have not reached the proxies")
+    ovn.nbctl("acl-del", *rule)
+
+
+@contextlib.contextmanager
+def firewall(machine, rule):
+    nft = ["ip", "netns", "exec", machine.namespace, "nft"]
+    lab.run(*nft, f"table ip own {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}")
+    try:
+        yield
+    finally:
+        lab.run(*nft, "delete table ip own")
+
+
+def test_tenant_cannot_interleave_and_may_delete_it_afterwards(cloud, make):
+    web = graph.http(80, graph.pool("web", make.sites(cloud.web2)))
+    balancer = make.balancer(cloud.front, web, provider="amphora")
+
+    def try_a_change():
+        if balancer.unsettled():
+            with pytest.raises(Refused, match="^409"):
+                balancer.api.update(balancer.path, name="new")
+            refused.append(True)
+
+    refused = []
+    amphora.migrate_in_single_steps("start", balancer, try_a_change, "--watch", "0")
+    assert len(refused) > 5
+    balancer.delete()
+    assert migrate("finish", "--all")[balancer.id]["outcome"] == "finished"
+    assert amphora.machines() + amphora.records() == []
+    assert [port for port in neutron.get("ports") if "octavia" in port["name"]] == []
+
+
+def test_provider_ovn_keeps_its_path(cloud, make):
+    members = [backend.member() for backend in make.backends(cloud.web2, kind=streams.Echo)]
+    names = [backend.member() for backend in make.backends(cloud.web2)]
+    balancer = make.balancer(cloud.front, listener(7, members), listener(80, names, monitored=True))
+    ways = [Way(cloud.near, balancer.vip), cloud.way_from_outside(balancer)]
+    served_by("web2", ways[1].client, ways[1].address)
+    assert migrate("start", "--all") == {}
+
+    with amphora.open_connections(*ways):
+        assert migrate("start", "--all", "--from", "ovn")[balancer.id]["outcome"] == "moved"
+        assert octavia.get(balancer.path)["provider"] == "ovnlb" and marked(balancer)
+        assert outcome("undo", balancer) == "undone"
+        assert octavia.get(balancer.path)["provider"] == "ovn" and not marked(balancer)
+        assert [outcome(verb, balancer) for verb in ("start", "finish")] == ["moved", "finished"]
+    assert proxies.ports(balancer.id) + amphora.records() == []
+    balancer.update(balancer.member(80, "web2"), monitor_port=names[0]["protocol_port"])
+
+
+def marked(balancer):
+    (row,) = ovn.rows(balancer.id)
+    return "ovnlb:provider" in ovn.nbctl("get", "Load_Balancer", row, "external_ids")

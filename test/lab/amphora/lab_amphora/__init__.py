@@ -1,0 +1,1 @@
+"""Network namespaces that stand for amphorae, under Octavia's real worker and health manager."""
