@@ -1,6 +1,7 @@
 """Moving running load balancers to the provider ovnlb, under Octavia's worker and health manager."""
 
 import contextlib
+import functools
 
 import pytest
 from stack import amphora, daemon, graph, lab, ovn, probing, proxies, streams
@@ -45,12 +46,21 @@ def ours(balancer):
     return found + amphora.diversion(balancer) + neutron.get(f"ports/{balancer.vip_port}")["tags"]
 
 
+@functools.cache
+def remote_client(tenant, router):
+    """It is behind the router, in a subnet where the amphorae have no port."""
+    network = tenant.network("10.0.8.0/24")
+    router.join(network)
+    return network.machine("remote")
+
+
 def serving_shop(cloud, make, island, routed, topology):
     network, client, member = (cloud.front, cloud.near, cloud.far) if routed else island
     shop = Shop(make, network, member, topology)
     ways = [Way(client, shop.balancer.vip)]
     if routed:
-        ways += [Way(cloud.web2, shop.balancer.vip), Way(cloud.far, shop.balancer.vip)]
+        others = (cloud.web2, remote_client(cloud.tenant, cloud.router))
+        ways += [Way(each, shop.balancer.vip) for each in others]
         ways.append(cloud.way_from_outside(shop.balancer))
     shop.await_served(*ways)
     return shop, ways

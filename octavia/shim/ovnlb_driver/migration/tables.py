@@ -21,7 +21,7 @@ BALANCERS = models.LoadBalancer.__table__
 AMPHORAE = models.Amphora.__table__
 HEALTH = models.AmphoraHealth.__table__
 STATISTICS = models.ListenerStatistics.__table__
-TAGS = models.Tags.__table__
+TAGS = TABLES["tags"]
 
 LOCK_TAG = "ovnlb:migrating:"
 
