@@ -136,7 +136,7 @@ func (f *fortress) files() (names []string) {
 // it sends secrets only when the agent asks for them.
 func (f *fortress) converge() {
 	f.t.Helper()
-	f.proxy.Pools[0].Members[0].Weight++
+	needReload(&f.proxy)
 	revision, sent := f.assign(f.proxy), false
 	f.await(f.proxy, func(state messages.ProxyState) bool {
 		if len(state.Wanted) > 0 && !sent {

@@ -56,7 +56,7 @@ func TestProxyIsConfinedAndLeavesNothingBehind(t *testing.T) {
 		}
 		assert.Regexp(t, `(?s)Groups:\s*\n.*CapInh:\s0+\nCapPrm:\s0+\nCapEff:\s0+\nCapBnd:\s0+\n.*NoNewPrivs:\s1`,
 			read("status"))
-		assert.Regexp(t, `(?s)data size +536870912 +536870912.*core file size +[01] +[01] `, read("limits"))
+		assert.Regexp(t, `(?s)data size +402653184 +402653184.*core file size +[01] +[01] `, read("limits"))
 		assert.NotContains(t, read("net/dev"), "site")
 		assert.DirExists(t, fmt.Sprintf("/proc/%d/root/proxy/sockets", pid))
 		for _, hidden := range []string{"run", "proc", "tmp", "etc/passwd"} {
@@ -159,6 +159,12 @@ func (s *site) startSlow(proxy messages.Proxy, m *member) <-chan error {
 	return done
 }
 
+// needReload makes a change that HAProxy's runtime API cannot carry out.
+func needReload(proxy *messages.Proxy) {
+	timeouts := &proxy.Listeners[0].Settings.Timeouts
+	timeouts.ClientData = max(timeouts.ClientData, 50_000) + 1
+}
+
 func TestReloadsFailNoRequestAndLoseNoCount(t *testing.T) {
 	s := newSite(t)
 	n, proxy := s.newNode("a").start(), s.proxy(10, s.member(back, 100), s.member(back, 101))
@@ -186,8 +192,8 @@ func TestReloadsFailNoRequestAndLoseNoCount(t *testing.T) {
 			}
 		})
 	}
-	for weight := range 10 {
-		proxy.Pools[0].Members[0].Weight = weight + 2
+	for range 10 {
+		needReload(&proxy)
 		n.serve(proxy)
 	}
 	done.Store(true)
@@ -349,7 +355,7 @@ func TestMembersHealthSurvivesReloadsAndRestarts(t *testing.T) {
 	monitor.Interval, monitor.Timeout, monitor.Rise = 600, 60, 10
 	n.serve(proxy)
 	sick.sick.Store(false)
-	proxy.Pools[0].Members[0].Weight++
+	needReload(&proxy)
 	n.serve(proxy)
 	assert.Equal(t, map[string]int{well.ID: 6}, s.answers(address(proxy), 6))
 	n.kill()
@@ -378,7 +384,7 @@ func TestPingMonitor(t *testing.T) {
 	s.eventually(func(t *assert.CollectT) {
 		assert.Equal(t, map[string]int{steady.ID: 4}, s.answers(address(proxy), 4))
 	})
-	proxy.Pools[0].Members[1].Weight++
+	needReload(&proxy)
 	n.serve(proxy)
 	assert.Equal(t, map[string]int{steady.ID: 4}, s.answers(address(proxy), 4))
 	s.own(back, 102, true)
@@ -415,7 +421,7 @@ func TestRetiringProxyFinishesItsRequests(t *testing.T) {
 	n, proxy := s.newNode("a").start(), s.proxy(10, m)
 	n.serve(proxy)
 	slow := s.startSlow(proxy, m)
-	proxy.Pools[0].Members[0].Weight++ // The request is then with an earlier worker, which outlasts the current one.
+	needReload(&proxy) // The request is then with an earlier worker, which outlasts the current one.
 	n.serve(proxy)
 	proxy.Retiring = true
 	n.assign(proxy)

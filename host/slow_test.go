@@ -143,7 +143,7 @@ func TestSlowHAProxyIsWaitedFor(t *testing.T) {
 			n.delayHAProxy()
 			revision := n.start().serve(proxy).Revision
 			pid, release := n.hold(proxy, argument, func() {
-				if proxy.Pools[0].Members[0].Weight++; argument == "-c" {
+				if needReload(&proxy); argument == "-c" {
 					revision = n.assign(proxy)
 				} else {
 					require.NoError(t, syscall.Kill(processes(n.uid(proxy))[0], syscall.SIGKILL))
@@ -167,7 +167,7 @@ func TestInterruptedCheckIsNeitherARefusalNorTheMaster(t *testing.T) {
 	n.delayHAProxy()
 	n.start().serve(proxy)
 	master := processes(n.uid(proxy))[0]
-	proxy.Pools[0].Members[0].Weight++
+	needReload(&proxy)
 	check, _ := n.hold(proxy, "-c", func() { n.assign(proxy) })
 	require.NoError(t, syscall.Kill(check, syscall.SIGKILL))
 	state := n.await(proxy, func(s messages.ProxyState) bool { return s.Problem != "" })
@@ -222,7 +222,7 @@ func TestMembersAndHAProxyAreWatchedDuringACheck(t *testing.T) {
 	n.start().serve(proxy)
 	n.awaitMember(proxy, m.ID, messages.ProbePassing, "HTTP 200")
 	master := processes(n.uid(proxy))[0]
-	proxy.Pools[0].Members[0].Weight++
+	needReload(&proxy)
 	var revision messages.Revision
 	check, release := n.hold(proxy, "-c", func() { revision = n.assign(proxy) })
 

@@ -99,3 +99,17 @@ func TestOnlyProxiesOnLiveHostsHaveConnections(t *testing.T) {
 	l.prune(true)
 	require.Equal(t, newLedger(), l)
 }
+
+func TestAnAmphorasPartIsNeverTakenForOurs(t *testing.T) {
+	live, moved := map[string]bool{"host": true}, messages.Migration{From: "amphora", Phase: messages.Moved}
+	l := newLedger() // It is that of a daemon which has just started.
+	l.note("host", messages.Traffic{ProxyID: "x", ListenerID: "l", Epoch: "0", Total: messages.Counters{Connections: 7}, Counted: messages.Counters{Connections: 5}})
+
+	require.True(t, l.follow("l", moved))
+	require.Equal(t, uint64(7), l.next("l", l.due(live)["l"]).Connections)
+
+	moved.Phase = messages.Finishing
+	require.False(t, l.follow("l", moved), "the two parts are being merged")
+	require.True(t, l.follow("l", messages.Migration{}))
+	require.NotContains(t, l.sent, "l", "the merged sum must be read from Octavia")
+}

@@ -1,0 +1,122 @@
+package migration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"ovnlb/messages"
+)
+
+// world is one load balancer in Octavia's database, and a daemon that does at once what it is asked.
+type world struct {
+	t        *testing.T
+	source   messages.Source
+	standing messages.Standing
+	// applied is the phase that OVN has, and served the configuration that the amphorae have.
+	applied messages.Phase
+	served  string
+	// blackHole keeps clients from the proxies, and failingNova fails each failover.
+	blackHole, failingNova bool
+	blockers               []string
+	// calls counts down to the one after which the command dies.
+	calls, failovers int
+}
+
+var errKilled = errors.New("killed")
+
+func newWorld(t *testing.T, provider messages.Provider) *world {
+	w := &world{t: t, served: "first", source: messages.Source{
+		ID: "lb", Provider: provider, Provisioning: messages.Active, Digest: "first", Online: []string{"m"},
+		Traffic: map[string]messages.SourceTraffic{"l": {}},
+	}}
+	if provider != messages.ProviderOVN {
+		w.source.Amphorae = []messages.SourceAmphora{{ID: "a", Ready: true, Heard: true}}
+	}
+	return w
+}
+
+func (w *world) called() error {
+	if len(w.source.Amphorae) == 0 && w.standing.Migration.FromAmphora() {
+		assert.True(w.t, w.applied.ProxiesServe(), "nothing serves")
+	}
+	if w.standing.Migration.FromAmphora() && !w.applied.ProxiesServe() {
+		assert.Equal(w.t, w.source.Digest, w.served, "the amphorae serve an old configuration")
+	}
+	if w.calls--; w.calls == 0 {
+		return errKilled
+	}
+	return nil
+}
+
+func (w *world) Describe(context.Context, string, []messages.Amphora) (messages.Source, error) {
+	traffic := w.source.Traffic["l"]
+	if !w.applied.ProxiesServe() {
+		traffic.AmphoraTotal += steadyTraffic
+	} else if !w.blackHole {
+		traffic.ProxiesTotal++
+	}
+	w.source.Traffic = map[string]messages.SourceTraffic{"l": traffic}
+	source := w.source
+	source.Amphorae = slices.Clone(source.Amphorae)
+	return source, nil
+}
+
+func (w *world) Change(_ context.Context, name string, m messages.Migration) error {
+	s := &w.source
+	assert.True(w.t, name == "lock" || m.Lock != "" && m.Lock == s.Lock, "%s without the lock", name)
+	switch name {
+	case "lock":
+		assert.Equal(w.t, w.standing.Migration.Lock, m.Lock, "a daemon would take this lock for a stuck request")
+		s.Lock, s.Provisioning = m.Lock, messages.PendingUpdate
+	case "unlock":
+		s.Lock, s.Provisioning = "", messages.Active
+	case "switch", "switch_back":
+		if s.Provider = m.From; name == "switch" {
+			s.Provider = messages.ProviderOVNLB
+		}
+		for i := range s.Amphorae {
+			s.Amphorae[i].Parked = name == "switch"
+		}
+	case "forget_amphorae":
+		s.Amphorae = nil
+	}
+	return w.called()
+}
+
+func (w *world) Post(_ context.Context, route string, body, answer any) error {
+	m := &w.standing.Migration
+	switch path.Base(route) {
+	case "standing":
+		*answer.(*messages.Standing) = w.standing
+		return nil
+	case "survey":
+		survey := messages.Survey{Migration: *m, Blockers: w.blockers}
+		if source := body.(messages.SurveyRequest).Sources[0]; m.Phase == "" {
+			survey.Migration = messages.Migration{LoadBalancerID: "lb", From: source.Provider, Digest: source.Digest, VIPPortID: "vip"}
+		}
+		survey.Migration.Amphorae = nil
+		for _, amphora := range w.source.Amphorae {
+			survey.Migration.Amphorae = append(survey.Migration.Amphorae, messages.Amphora{ID: amphora.ID})
+		}
+		*answer.(*[]messages.Survey) = []messages.Survey{survey}
+	case "record":
+		*m = body.(messages.RecordRequest).New
+	case "apply":
+		assert.Equal(w.t, m.Lock, w.source.Lock, "a tenant's request could interleave")
+		w.applied, w.standing.Announced, w.standing.Remains = m.Phase, true, m.Phase != messages.Withdrawing
+	case "failover":
+		if w.failovers++; w.failingNova {
+			w.source.Provisioning = messages.Failed
+		} else {
+			w.source.Provisioning, w.served = messages.Active, w.source.Digest
+			w.source.Amphorae = []messages.SourceAmphora{{ID: fmt.Sprint("a", w.failovers), Ready: true, Heard: true}}
+		}
+	}
+	return w.called()
+}

@@ -1,0 +1,61 @@
+package proxies_test
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"ovnlb/messages"
+	. "ovnlb/ovn/lb/internal/lbtest"
+	"ovnlb/ovn/lb/stored"
+)
+
+func fromAmphora(r *Rig, phase messages.Phase, held bool) {
+	r.Migrating = messages.Migration{
+		From: "amphora", Phase: phase, NetworkID: "A", VIPs: []netip.Addr{r.Stored().Intent.VIPs[0].Address}, Held: held,
+		Amphorae: []messages.Amphora{{PortID: "amphora", Address: Address("a", 50)}},
+	}
+	r.Wake()
+}
+
+func TestEachPhaseOfAMigrationAttachesOnlyWhatItMay(t *testing.T) {
+	for phase, expected := range map[messages.Phase]string{
+		messages.Preparing: "", messages.Diverting: "anchor silence", messages.Moved: "switches anchor silence close",
+		messages.Finishing: "switches router silence close", messages.Returning: "anchor silence", messages.Restoring: "",
+	} {
+		r := OverHTTP()
+		fromAmphora(r, phase, false)
+		filter := func(text string) bool {
+			return slices.ContainsFunc(r.State.Filters, func(f stored.Filter) bool { return f.Action == "drop" && strings.Contains(f.Match, text) })
+		}
+		var found []string
+		for name, is := range map[string]bool{
+			"switches": len(r.Row().Switches) > 0, "router": len(r.Row().Routers) > 0, "silence": filter("arp.op == 2"), "close": filter("tcp.dst != {0, 80} || udp"),
+			"anchor": slices.ContainsFunc(r.State.Auxiliary, func(row stored.Row) bool { return row.Purpose() == stored.PurposeAnchor && len(row.Routers) > 0 }),
+		} {
+			if is {
+				found = append(found, name)
+			}
+		}
+		assert.ElementsMatch(t, strings.Fields(expected), found, phase)
+		assert.True(t, r.Wake().Empty(), phase)
+	}
+}
+
+func TestAnAmphoraAnswersForAHeldVIPUntilAProxyDoes(t *testing.T) {
+	r := OverHTTP()
+	fromAmphora(r, messages.Diverting, true)
+	assert.Equal(t, messages.Handover{Waiting: true, Amphora: Address("a", 50)}, r.Stored().Intent.Handover)
+
+	fromAmphora(r, messages.Moving, true)
+	assert.False(t, r.Stored().Intent.Handover.Waiting)
+	assert.NotContains(t, fmt.Sprint(r.State.Filters), "arp.op == 2")
+
+	r.Deployed.Proxies[0].State.Holds = true
+	r.Wake()
+	assert.Contains(t, fmt.Sprint(r.State.Filters), "arp.op == 2")
+}
