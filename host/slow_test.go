@@ -72,6 +72,9 @@ func (f famine) starve(pids ...int) {
 // endure returns once the processes have been kept waiting in so many seconds, or one of them has ended.
 func (f famine) endure(seconds int, pids ...int) {
 	require.Eventually(f.t, func() bool {
+		for _, pid := range pids { // The agent may since have moved it into the proxy's own group.
+			_ = f.set("cgroup.procs", strconv.Itoa(pid))
+		}
 		stat, _ := os.ReadFile(filepath.Join(f.directory, "cpu.stat"))
 		_, rest, _ := strings.Cut(string(stat), "nr_throttled ")
 		throttled, _ := strconv.Atoi(strings.Fields(rest)[0])

@@ -172,9 +172,15 @@ func (j *job) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if j.Source = source; j.Earlier == nil {
-		j.Earlier = source.Traffic
+	if j.Earlier == nil {
+		j.Earlier, j.Rises, j.Source = source.Traffic, map[string]int{}, source
 	}
+	for id, traffic := range source.Traffic {
+		if traffic.AmphoraTotal > j.Source.Traffic[id].AmphoraTotal {
+			j.Rises[id]++
+		}
+	}
+	j.Source = source
 	return nil
 }
 

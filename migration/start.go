@@ -23,10 +23,10 @@ func (s Situation) start() Step {
 		return enter(messages.Moved)
 	case m.Phase == messages.Preparing:
 		return enter(messages.Diverting)
+	case !s.Standing.Announced:
+		return s.await(s.Timeout, GoBack, "no host agent has announced its addresses")
 	case m.Phase == messages.Diverting && !m.Held:
-		return enter(messages.Announcing)
-	case m.Phase == messages.Announcing && !s.Standing.Announced:
-		return s.await(s.Timeout, GoBack, "no host agent has announced the VIP")
+		return Step{Action: Enter, Phase: messages.Announcing, Delay: announcementTime}
 	case m.Phase != messages.Moving:
 		return Step{Action: Enter, Phase: messages.Moving, Delay: announcementTime}
 	case s.Standing.Awaited != "":
@@ -47,10 +47,14 @@ func (s Situation) awaitProxies() (_ Step, waits bool) {
 			return s.await(s.Timeout, GoBack, "member %s is healthy for the amphora, and not for the proxies", endpoint), true
 		}
 	}
+	used := s.sum(func(t messages.SourceTraffic) uint64 { return t.AmphoraTotal }) > 0
+	if used && s.Watch > 0 && !s.switched() && len(s.Rises) == 0 && s.Waited < heartbeatInterval {
+		return Step{Action: Wait, Reason: "the amphora has yet to say how busy it is"}, true
+	}
 	return Step{}, false
 }
 
-// watch compares each listener with its own past. One that had no clients proves nothing, and is let through.
+// watch compares each listener with its own past. One that had no clients, or a single burst, proves nothing.
 func (s Situation) watch() Step {
 	arrived, missing, lost := false, false, ""
 	for _, id := range slices.Sorted(maps.Keys(s.Source.Traffic)) {
@@ -58,7 +62,7 @@ func (s Situation) watch() Step {
 		switch {
 		case now.ProxiesTotal > 0:
 			arrived = true
-		case now.AmphoraTotal >= earlier+steadyTraffic:
+		case now.AmphoraTotal >= earlier+steadyTraffic && s.Rises[id] > 1:
 			missing, lost = true, id
 		case now.AmphoraTotal > earlier:
 			missing = true

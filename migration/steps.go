@@ -83,6 +83,8 @@ type Situation struct {
 	Waited time.Duration
 	// Earlier is the traffic when this command first looked.
 	Earlier map[string]messages.SourceTraffic
+	// Rises counts, by listener, the heartbeats since then that have reported new connections.
+	Rises map[string]int
 }
 
 const (
@@ -90,8 +92,9 @@ const (
 	announcementTime = 1500 * time.Millisecond
 	// statisticsLag is how far the proxies' counts in Octavia can be behind.
 	statisticsLag = 7 * time.Second
-	// heartbeatPatience is three of the amphora's usual intervals.
-	heartbeatPatience = 30 * time.Second
+	// heartbeatInterval is a little more than the amphora's usual one.
+	heartbeatInterval = 11 * time.Second
+	heartbeatPatience = 3 * heartbeatInterval
 	// failoverPatience is for Nova.
 	failoverPatience = 20 * time.Minute
 	// steadyTraffic is how many new connections show that a listener has clients all the time.
@@ -178,7 +181,7 @@ func (s Situation) ending() (_ Step, ends bool) {
 		return Step{Action: Skip, Reason: fmt.Sprintf(format, arguments...)}, true
 	}
 	gone := m.Phase == messages.Finishing || m.FromAmphora() && len(s.Source.Amphorae) == 0 && m.Phase == messages.Moved
-	switch open := s.open(func(t messages.SourceTraffic) uint64 { return t.AmphoraOpen }); {
+	switch open := s.sum(func(t messages.SourceTraffic) uint64 { return t.AmphoraOpen }); {
 	case s.deleted() && s.Goal != Finish:
 		return skip("it has been deleted: `ovnlb migrate finish` removes what is left")
 	case s.deleted():
@@ -189,7 +192,7 @@ func (s Situation) ending() (_ Step, ends bool) {
 	case s.Goal == Undo && gone:
 		return skip("its amphorae are being removed: complete that with `ovnlb migrate finish`")
 	case s.Goal == Finish && m.Phase != messages.Moved && m.Phase != messages.Finishing:
-		return skip("it is %s: complete `ovnlb migrate start` first", m.Phase)
+		return skip("it is %s: first complete the command that was interrupted", m.Phase)
 	case m.Phase != messages.Moved:
 	case s.Goal == Undo && m.FromAmphora() && s.Source.HashesPorts:
 		return skip("a pool now has the algorithm SOURCE_IP_PORT, which the amphora lacks")
@@ -205,7 +208,7 @@ func (s Situation) ending() (_ Step, ends bool) {
 
 var forward = []messages.Phase{messages.Preparing, messages.Diverting, messages.Announcing}
 
-func (s Situation) open(of func(messages.SourceTraffic) uint64) (count uint64) {
+func (s Situation) sum(of func(messages.SourceTraffic) uint64) (count uint64) {
 	for _, traffic := range s.Source.Traffic {
 		count += of(traffic)
 	}

@@ -12,7 +12,7 @@ func (s Situation) undo() Step {
 	if m.Held { // The proxy's connections end with its hold on the address, so there is nothing to wait for.
 		back = messages.Restoring
 	}
-	switch open := s.open(func(t messages.SourceTraffic) uint64 { return t.ProxiesOpen }); {
+	switch open := s.sum(func(t messages.SourceTraffic) uint64 { return t.ProxiesOpen }); {
 	case m.Phase == messages.Moved && m.FromAmphora():
 		return enter(messages.Rebuilding)
 	case s.switched():

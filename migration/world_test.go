@@ -31,7 +31,7 @@ type world struct {
 var errKilled = errors.New("killed")
 
 func newWorld(t *testing.T, provider messages.Provider) *world {
-	w := &world{t: t, served: "first", source: messages.Source{
+	w := &world{t: t, standing: messages.Standing{Announced: true}, served: "first", source: messages.Source{
 		ID: "lb", Provider: provider, Provisioning: messages.Active, Digest: "first", Online: []string{"m"},
 		Traffic: map[string]messages.SourceTraffic{"l": {}},
 	}}

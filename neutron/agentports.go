@@ -66,6 +66,7 @@ func (c *Client) UpdateAgentPort(ctx context.Context, port messages.AgentPortReq
 			fields["qos_policy_id"] = nil
 		}
 		// ports.Update would look for headers in the fields, and so insists on a struct.
+		//nolint:bodyclose // gophercloud reads and closes it
 		_, err := client.Put(ctx, client.ServiceURL("ports", port.ID), map[string]any{"port": fields}, nil, &gophercloud.RequestOpts{OkCodes: []int{http.StatusOK}})
 		return err
 	}))
@@ -86,7 +87,7 @@ func (c *Client) CreateAgentPort(ctx context.Context, port messages.AgentPortReq
 		return ports.Create(ctx, client, fields).ExtractInto(&made)
 	})
 	if err == nil && made.Binding == "binding_failed" {
-		return cmp.Or(c.DeletePort(ctx, made.ID), fmt.Errorf("Neutron cannot bind a port of subnet %s to %s: %w", port.SubnetID, port.Host, messages.ErrHostUnfit))
+		return cmp.Or(c.DeletePort(ctx, made.ID), fmt.Errorf("a port of subnet %s cannot be bound to %s: %w", port.SubnetID, port.Host, messages.ErrHostUnfit))
 	}
 	return err
 }

@@ -28,7 +28,7 @@ func (r REST) Zones(ctx context.Context, name string) ([]string, error) {
 		err = r.get(ctx, &shown, nil, "availabilityzoneprofiles", shown.Zone.ProfileID)
 	}
 	if errors.Is(err, messages.ErrNotFound) { // It is not the load balancer that is missing.
-		return nil, fmt.Errorf("Octavia does not show the availability zone %.80q", name)
+		return nil, fmt.Errorf("the availability zone %.80q is not in Octavia", name)
 	} else if err == nil {
 		err = json.Unmarshal([]byte(shown.Profile.Data), &zone)
 	}

@@ -22,6 +22,9 @@ const withheldAddress = "100::"
 
 // Divert makes those things match a migration's phase.
 func (d *Databases) Divert(m messages.Migration) error {
+	if (m.Phase == messages.Restoring || m.Phase == messages.Withdrawing) && len(m.Amphorae) > 0 {
+		d.remindRouters(m)
+	}
 	operations, err := d.withholdIPv6(m)
 	if err != nil {
 		return err
@@ -51,14 +54,34 @@ func (v View) pinAmphora(m messages.Migration) (operations []ovsdb.Operation) {
 	return operations
 }
 
-// centraliseVIP leads a distributed floating IP through the gateway, which is where the rows will balance it.
+// distributedVIP returns the NAT rows that lead the VIP's floating IP past the gateway, where the rows will balance it.
+func (v View) distributedVIP(m messages.Migration) []string {
+	return slices.DeleteFunc(slices.Clone(v.north.natsOf[m.VIPPortID]), func(uuid string) bool { return m.Held || v.north.nats[uuid].externalMAC == "" })
+}
+
 func (v View) centraliseVIP(m messages.Migration) (operations []ovsdb.Operation) {
-	for _, uuid := range v.north.natsOf[m.VIPPortID] {
-		if v.north.nats[uuid].externalMAC != "" && m.Phase.Diverted() && !m.Held {
+	for _, uuid := range v.distributedVIP(m) {
+		if m.Phase.Diverted() && m.Phase != messages.Diverting {
 			operations = append(operations, ovsdb.Update(tableNAT, ovsdb.Is(uuid), ovsdb.Row{"external_mac": ovsdb.Set[string]{}}))
 		}
 	}
 	return operations
+}
+
+// remindRouters corrects what they have learnt behind the static binding. If the Southbound database refuses, they learn
+// it from the next announcement.
+func (d *Databases) remindRouters(m messages.Migration) {
+	var operations []ovsdb.Operation
+	d.Read(func(view View) {
+		for _, router := range view.Interfaces(m.NetworkID) {
+			for _, vip := range m.VIPs {
+				update := ovsdb.Update("MAC_Binding", ovsdb.Equal("logical_port", "lrp-"+router.PortID), ovsdb.Row{"mac": m.Amphorae[0].MAC})
+				update.Where = append(update.Where, ovsdb.Equal("ip", vip.String()))
+				operations = append(operations, update)
+			}
+		}
+	})
+	_, _ = d.sb.Transact(operations...)
 }
 
 func (d *Databases) withholdIPv6(m messages.Migration) (operations []ovsdb.Operation, _ error) {

@@ -32,6 +32,9 @@ func (d *Databases) Explain(id, objectID string) (explanations []explain.Explana
 	ports := map[string]string{} // row uuids, by port id
 	d.Read(func(view View) {
 		state, stored := view.State(id), view.Stored(id)
+		if front, exists := explain.FrontPort(stored.Intent); exists && view.north.portsByID[front.ID] != nil {
+			ports[front.ID] = view.north.portsByID[front.ID].row.uuid()
+		}
 		for _, pool := range stored.Intent.Pools {
 			for _, member := range pool.Members {
 				if port := explain.MemberPort(state, stored, member, view); port.ID != "" && wanted(pool.ID, member.ID) {

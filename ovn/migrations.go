@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -80,19 +81,26 @@ func (d *Databases) RecordMigration(id string, change messages.RecordRequest) er
 	return err
 }
 
-// announcements lists what a migration's phase must tell the VIP's neighbours.
-func (n *northbound) announcements(m messages.Migration) (all []ReusedAddress) {
+// announcements lists what a migration's phase must tell the neighbours of its addresses.
+func (v View) announcements(m messages.Migration) (all []ReusedAddress) {
+	add := func(networkID string, address netip.Addr, mac string) {
+		digest := sha256.Sum256(fmt.Append(nil, m.LoadBalancerID, m.Lock, m.Phase, address))
+		all = append(all, ReusedAddress{networkID, address, mac, fmt.Sprintf("%s%.8x", announcementPortPrefix, digest)})
+	}
 	for _, vip := range m.VIPs {
-		var mac string
-		interfaces := n.interfaces[m.NetworkID]
-		if i := slices.IndexFunc(interfaces, func(p *observed.RouterPort) bool { return p.Holds(vip) }); i >= 0 && m.Phase == messages.Announcing {
-			mac = interfaces[i].MAC
-		} else if m.Phase == messages.Restoring && len(m.Amphorae) > 0 {
-			mac = m.Amphorae[0].MAC
+		routers := v.Interfaces(m.NetworkID)
+		if i := slices.IndexFunc(routers, func(p observed.RouterPort) bool { return p.Holds(vip) }); i >= 0 && m.Phase == messages.Announcing {
+			add(m.NetworkID, vip, routers[i].MAC)
+		} else if (m.Phase == messages.Restoring || m.Phase == messages.Withdrawing) && len(m.Amphorae) > 0 {
+			add(m.NetworkID, vip, m.Amphorae[0].MAC)
 		}
-		if mac != "" {
-			portID := fmt.Sprintf("%s%.8x", announcementPortPrefix, sha256.Sum256(fmt.Append(nil, m.LoadBalancerID, m.Lock, m.Phase, vip)))
-			all = append(all, ReusedAddress{m.NetworkID, vip, mac, portID})
+	}
+	// OVN announces a floating IP that has been centralised only a second later.
+	if vip, _ := v.Port(m.VIPPortID); m.Phase == messages.Diverting && len(v.distributedVIP(m)) > 0 {
+		for _, port := range v.RouterPorts(vip.FloatingRouter) {
+			if port.Gateway {
+				add(port.NetworkID, vip.FloatingIP, port.MAC)
+			}
 		}
 	}
 	return all
@@ -100,7 +108,7 @@ func (n *northbound) announcements(m messages.Migration) (all []ReusedAddress) {
 
 // Announced reports whether each of a migration's announcements has its port.
 func (v View) Announced(m messages.Migration) bool {
-	return !slices.ContainsFunc(v.north.announcements(m), func(address ReusedAddress) bool {
+	return !slices.ContainsFunc(v.announcements(m), func(address ReusedAddress) bool {
 		port, _ := v.Port(address.PortID)
 		return port.Link != observed.LinkUp
 	})

@@ -54,7 +54,7 @@ func (p *port) fixedIPs(yield func(location) bool) {
 
 // noteNewVIPs takes the load balancer's present and earlier contents.
 func (u *update) noteNewVIPs(now, was stored.Stored) {
-	if !u.announce || len(was.Intent.VIPs) > 0 {
+	if !u.announce || len(was.Intent.VIPs) > 0 || u.migrations[now.Intent.ID].Phase != "" { // An amphora still has that one.
 		return
 	}
 	for _, vip := range now.Intent.VIPs {
@@ -70,7 +70,7 @@ func (u *update) settleReuse() {
 		}
 	}
 	for _, id := range u.migrated {
-		u.notice.Reused = append(u.notice.Reused, u.announcements(u.migrations[id])...)
+		u.notice.Reused = append(u.notice.Reused, View{north: u.northbound}.announcements(u.migrations[id])...)
 	}
 	for _, where := range u.newProbeSources {
 		note(where, u.globalOptions["svc_monitor_mac"])

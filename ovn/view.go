@@ -199,6 +199,7 @@ func (v View) public(p *port) (observed.Port, bool) {
 	public := observed.Port{ID: p.id, NetworkID: observed.NetworkOf(p.switchName), ProjectID: p.projectID, Disabled: p.disabled}
 	public.InUse, public.Local, public.Unprobeable = p.hasDevice, p.kind == "localport", p.unprobeable()
 	public.AnswersARP = len(p.addresses) > 0 && !slices.Contains(p.addresses, "unknown") && p.kind == ""
+	public.Balancer = p.balancerDevice
 	if p.forServer() {
 		public.Link = p.link
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"ovnlb/actors/agents/roster"
 	"ovnlb/messages"
@@ -95,6 +96,11 @@ func (a *Agents) hosts() (agents []Agent) {
 			agents = slices.Insert(agents, i, Agent{Agent: roster.Agent{Host: host, Presence: messages.AgentLost}})
 		}
 		agents[i].Drained, agents[i].Revoked = true, maintenance.ShutOut[host]
+	}
+	for i, agent := range agents {
+		if upTo, revoked := maintenance.Revoked[agent.Host]; revoked && agent.Presence != messages.AgentLive {
+			agents[i].Problem = "its certificate is refused, unless it was made after " + upTo.UTC().Format(time.RFC3339)
+		}
 	}
 	return agents
 }
@@ -243,7 +249,9 @@ func DescribeProxy(view ovn.View, loadBalancerID string, placed observed.Placed)
 func awaited(leaving observed.Placed, condition proxies.Condition, work ovn.AgentWork, shortage ovn.Shortage) (_ string, stuck bool) {
 	switch {
 	case condition == proxies.Retiring && leaving.State != nil && leaving.State.Open > 0:
-		return fmt.Sprintf("%d connections to end", leaving.State.Open), false
+		return fmt.Sprintf("its connections to end, of which it has %d", leaving.State.Open), false
+	case condition == proxies.Retiring && leaving.State != nil && !leaving.State.Finished:
+		return "its agent to stop it", false
 	case condition == proxies.Retiring:
 		return "its ports to be deleted", false
 	case shortage.Reason != "" && shortage.Possible == 0:

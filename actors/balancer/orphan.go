@@ -26,7 +26,6 @@ func (t *task) planRemoval(ctx context.Context, c *comparison, d *draft) (err er
 	}
 	if t.migration().Phase == messages.Withdrawing {
 		c.repair.probedSubnets = d.intent.ProbedSubnets()
-		return nil
 	}
 	c.repair.loses = d.state.Unconfirmed()[t.id] != intent.Added
 	return nil

@@ -87,6 +87,9 @@ func (s *step) reviewProxies(proxies []*proxy) {
 		if grace, leaving := s.facts.Maintenance.Leaving(p.Host, p.id); leaving {
 			p.grace = grace
 		}
+		if p.spec != nil && p.spec.MayHold() { // Its clients follow the VIP at once, so their connections would never end.
+			p.grace = time.Second
+		}
 		p.ended = withdrawn && (p.lost && state == nil || state != nil && state.Finished) ||
 			s.lasted(p.retiredSince, cmp.Or(p.grace, messages.RetireGrace)+retirementMargin)
 		if p.spec != nil && withdrawn {

@@ -106,11 +106,12 @@ func printProxies(out io.Writer, state agents.State) {
 	}
 	table.Flush()
 	for _, agent := range state.Agents {
-		if agent.Revoked {
+		switch {
+		case agent.Revoked:
 			fmt.Fprintf(out, "%s is revoked. It needs a new certificate, and `ovnlb agents undrain`.\n", agent.Host)
-		} else if agent.Drained {
+		case agent.Drained:
 			fmt.Fprintf(out, "%s is drained, and takes no proxy.\n", agent.Host)
-		} else if agent.Presence == messages.AgentLive && agent.HAProxy == "" {
+		case agent.Presence == messages.AgentLive && agent.HAProxy == "":
 			fmt.Fprintf(out, "%s has no HAProxy, and takes no proxy.\n", agent.Host)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -122,14 +123,15 @@ func awaitEmpty(ctx context.Context, daemon *inspect.Client, host string, out io
 }
 
 func describeDrain(host string, left []agents.Proxy, problems []string) string {
-	text := fmt.Sprintf("Proxies left on %s: %d\n", host, len(left))
+	var text strings.Builder
+	fmt.Fprintf(&text, "Proxies left on %s: %d\n", host, len(left))
 	for _, p := range left[:min(len(left), shownWaits)] {
 		if p.Waiting != "" {
-			text += fmt.Sprintf("  %s (%s) waits for %s\n", p.LoadBalancerID, printable(p.Name), printable(p.Waiting))
+			fmt.Fprintf(&text, "  %s (%s) waits for %s\n", p.LoadBalancerID, printable(p.Name), printable(p.Waiting))
 		}
 	}
 	for _, problem := range problems {
-		text += "  Problem: " + printable(problem) + "\n"
+		fmt.Fprintln(&text, "  Problem:", printable(problem))
 	}
-	return text
+	return text.String()
 }

@@ -144,7 +144,7 @@ func printActor(out io.Writer, actor inspect.Actor) {
 
 func printVIPSettings(out io.Writer, tree inspect.StatusTree) {
 	if tree.Held {
-		fmt.Fprintln(out, "VIP: held by one proxy at a time, because no router answers for it")
+		fmt.Fprintln(out, "VIP: held by one proxy at a time, because no router led to it when it began to serve")
 	}
 	if groups := tree.VIPSettings.GroupIDs; len(groups) > 0 {
 		fmt.Fprintln(out, "VIP's security groups:", printable(strings.Join(groups, ", ")))

@@ -115,6 +115,9 @@ func proxyNode(proxy inspect.ProxyStatus) node {
 	if proxy.Holds {
 		n.text += ", holds the VIP"
 	}
+	if len(proxy.Full) > 0 {
+		n.children = append(n.children, leaf("it has all the connections that a connection_limit or the flavor allows"))
+	}
 	if proxy.Silent {
 		n.children = append(n.children, leaf("its agent does not report on it, so that is the last that was known"))
 	}

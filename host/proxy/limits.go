@@ -58,7 +58,7 @@ func (h *Host) confine(id string, size messages.Size, process *jail.Process) err
 
 func (h *Host) confineTo(name string, limits cgroup.Limits, process *jail.Process) error {
 	if h.unbounded != nil {
-		return nil
+		return nil //nolint:nilerr // The host has reported that, and a proxy without limits is better than none.
 	}
 	group := h.cgroup.Child(name)
 	if err := group.Set(limits); err != nil {

@@ -19,7 +19,7 @@ func (a *actor) openSockets(e life.OpenSockets) {
 	if a.openLogSocket(e.Proxy.Logs); e.Proxy.Logs == nil {
 		a.host.logs.SwitchOff()
 	}
-	if a.exporter != nil && !(haproxy.Exports(*e.Proxy) && a.directory.hasSocket(haproxy.MetricsSocket)) {
+	if a.exporter != nil && (!haproxy.Exports(*e.Proxy) || !a.directory.hasSocket(haproxy.MetricsSocket)) {
 		a.exporter.Close()
 		a.exporter = nil
 	}

@@ -55,13 +55,17 @@ def test_many_move_with_one_command(cloud, make):
     network = tenant.network("10.8.0.0/16")
     pools = [{"start": "10.8.0.10", "end": "10.8.9.250"}]
     tenant.neutron.update(f"subnets/{network.subnets[4]['id']}", allocation_pools=pools)
-    tenant.neutron.request("PUT", f"routers/{tenant.create('routers')['id']}/add_router_interface", {
-        "subnet_id": network.subnets[4]["id"]
-    })
+    tenant.neutron.request(
+        "PUT",
+        f"routers/{tenant.create('routers')['id']}/add_router_interface",
+        {"subnet_id": network.subnets[4]["id"]},
+    )
     client, sites = network.machine("client"), make.sites(network.machine("web", "compute2"))
 
     def create(_):
-        made = Balancer.request(network, graph.http(80, graph.pool("web", sites)), provider="amphora")
+        made = Balancer.request(
+            network, graph.http(80, graph.pool("web", sites)), provider="amphora"
+        )
         made.settle()
         return made
 

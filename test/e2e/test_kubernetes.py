@@ -101,7 +101,7 @@ ANNOTATIONS = {
 
 
 def test_annotations_come_and_go_in_any_order(cloud: Cloud, make: Owner) -> None:
-    """The controller manager opens node ports only to the nodes' subnet, and replaces the pool for PROXY."""
+    """The controller manager opens node ports only to their subnet, and has a pool for PROXY."""
     group = cloud.tenant.create("security-groups", name="lb-sg")["id"]
     rule = {"direction": "ingress", "protocol": "tcp", "remote_ip_prefix": cloud.front.cidr()}
     cloud.tenant.create("security-group-rules", security_group_id=group, **rule)

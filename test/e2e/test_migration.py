@@ -1,4 +1,4 @@
-"""Moving running load balancers to the provider ovnlb, under Octavia's worker and health manager."""
+"""Moving load balancers to the provider ovnlb, under Octavia's worker and health manager."""
 
 import contextlib
 import functools
@@ -21,6 +21,14 @@ pytestmark = pytest.mark.skipif(
 def amphora_provider(host_agents):
     with amphora.provider():
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_migration_left():
+    """One that a failed test leaves would fail the later ones too."""
+    yield
+    if amphora.records():
+        migrate("finish", "--all", "--force")
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +94,9 @@ def test_no_connection_is_lost(cloud, make, island, routed, topology):
     assert counts["lost"] == 0 < counts["served"]
 
     after = octavia.get(balancer.path)
-    changed = {key: after[key] for key in after if after[key] != before[key] and key != "updated_at"}
+    changed = {
+        key: after[key] for key in after if after[key] != before[key] and key != "updated_at"
+    }
     assert changed == {"provider": "ovnlb"}
     for way in ways:
         way.client.forget_neighbours()
@@ -113,11 +123,11 @@ def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island)
     # The amphora keeps the member as it was, and goes on reporting it as healthy.
     member = balancer.member(80, shop.member)
     balancer.update(member, monitor_port=1)
-    eventually(balancer.operating_status, "DEGRADED")
-    assert proxies.at_rest(balancer.operating_status) == "DEGRADED"
+    eventually(balancer.operating_status, "ERROR")
+    assert proxies.at_rest(balancer.operating_status) == "ERROR"
     balancer.update(member, monitor_port=None)
-    ways[0].served_by(shop.member, 80)
-    total = proxies.at_rest(shop.statistics)
+    eventually(balancer.operating_status, "ONLINE")
+    serve_more()
     assert query("select * from amphora_health h join amphora a on a.id = h.amphora_id") == []
 
     # The amphora still has the listener that the tenant now deletes.
@@ -170,7 +180,9 @@ def test_ipv6_pauses_briefly(cloud, make):
             way.served_by("web2", 80)
         sessions = [way.session(80, reconnect=True, timeout=5) for way in ways[1::2]]
         with keep_alive_load(sessions) as outcomes:
-            migrate(verb, balancer.id, *{"undo": ["--grace", "0"], "finish": ["--force"]}.get(verb, []))
+            migrate(
+                verb, balancer.id, *{"undo": ["--grace", "0"], "finish": ["--force"]}.get(verb, [])
+            )
         print(f"\nIPv6 during {verb}: {dict(outcomes)}")
         assert outcomes["web2"] > 0.9 * outcomes.total()
     for way in ways:
@@ -195,7 +207,9 @@ def test_plan_names_what_to_do_and_start_goes_back_by_itself(cloud, make):
     eventually(lambda: balancer.health(80, "HTTP")["picky"], "ONLINE")
     (planned,) = migrate("plan", balancer.id)["load_balancers"]
     assert not planned["ready"] and "--remote-ip 10.0.1.0/24" in planned["blockers"][0]
-    assert outcome("start", balancer, status=1).startswith("skipped: not ready: the security groups")
+    assert outcome("start", balancer, status=1).startswith(
+        "skipped: not ready: the security groups"
+    )
     assert ours(balancer) == []
 
     def goes_back(because, *arguments):
@@ -212,7 +226,12 @@ def test_plan_names_what_to_do_and_start_goes_back_by_itself(cloud, make):
         assert goes_back("healthy for the amphora", "--timeout", "25s") == {"picky"}
     # This stands for anything that keeps the clients from the proxies, but not the probes.
     switch = f"neutron-{cloud.front.id}"
-    rule = [switch, "to-lport", "3000", f"ip4.src == {cloud.near.address()} && ip4.dst != {balancer.vip}"]
+    rule = [
+        switch,
+        "to-lport",
+        "3000",
+        f"ip4.src == {cloud.near.address()} && ip4.dst != {balancer.vip}",
+    ]
     ovn.nbctl("acl-add", *rule, "drop")
     goes_back("have not reached the proxies")
     ovn.nbctl("acl-del", *rule)

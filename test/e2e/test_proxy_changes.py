@@ -25,7 +25,9 @@ class App:
         echoes = make.backends(cloud.web1, cloud.web2, kind=streams.Echo)
         (self.spare,) = make.sites(cloud.web3)
         tcp = graph.TIMING | {"type": "TCP"}
-        site = graph.pool("web", make.sites(cloud.web1, cloud.web2), healthmonitor=graph.http_monitor())
+        site = graph.pool(
+            "web", make.sites(cloud.web1, cloud.web2), healthmonitor=graph.http_monitor()
+        )
         calls = graph.pool("grpc", [grpc_member], healthmonitor=tcp, **OVER_TLS)
         moved = graph.to_url("http://moved.example/", graph.rule("PATH", "EQUAL_TO", "/old"))
         self.balancer = make.balancer(
@@ -38,7 +40,9 @@ class App:
         )
         proxies.await_hosts(self.balancer, self.network, *agents.HOSTS)
         self.outside = cloud.way_from_outside(self.balancer)
-        self.direct = [Way(cloud.near, each.address) for each in proxies.of(self.balancer, self.network)]
+        self.direct = [
+            Way(cloud.near, each.address) for each in proxies.of(self.balancer, self.network)
+        ]
         for way in (self.outside, *self.direct):
             way.served_by("web1 web2", 80)
 

@@ -31,12 +31,16 @@ def shy(cloud):
     group = cloud.tenant.create("security-groups", name="own-subnet")["id"]
     for version in (4, 6):
         rule = {"remote_ip_prefix": cloud.back.cidr(version), "ethertype": f"IPv{version}"}
-        cloud.tenant.create("security-group-rules", security_group_id=group, direction="ingress", **rule)
+        cloud.tenant.create(
+            "security-group-rules", security_group_id=group, direction="ingress", **rule
+        )
     return [cloud.back.machine(name, "compute2", security_groups=[group]) for name in ("a", "b")]
 
 
 def serve(cloud, make, members, listener=None, balancer=None, **pool):
-    entry = graph.front("UDP", 80, graph.pool("datagrams", members, "UDP", **pool), **listener or {})
+    entry = graph.front(
+        "UDP", 80, graph.pool("datagrams", members, "UDP", **pool), **listener or {}
+    )
     made = make.balancer(cloud.front, entry, provider="ovnlb", **balancer or {})
     proxies.await_serving(made, 2)
     return made
@@ -85,7 +89,9 @@ def test_steady_flows_leave_a_dead_member(cloud, make, shy):
     with flows.busy("a", way) as answered:
         first.kill()
         eventually(answered, {"b"})
-    eventually(lambda: balancer.health(80, "UDP"), {"pool": "DEGRADED", "a": "ERROR", "b": "ONLINE"})
+    eventually(
+        lambda: balancer.health(80, "UDP"), {"pool": "DEGRADED", "a": "ERROR", "b": "ONLINE"}
+    )
     first.start()
     served_by("a b", way.client, way.address, 80, "UDP")
 

@@ -16,7 +16,9 @@ def test_members_that_admit_only_their_subnet_serve_outside_clients(cloud, make)
     members = make.backends(cloud.back.machine("shy", "compute2", security_groups=[group]))
     pool = graph.pool("database", members, "TCP", "LEAST_CONNECTIONS")
     limits = {"connection_limit": 200, "timeout_member_connect": 3000}
-    balancer = make.balancer(cloud.front, graph.front("TCP", 5432, pool, **limits), provider="ovnlb")
+    balancer = make.balancer(
+        cloud.front, graph.front("TCP", 5432, pool, **limits), provider="ovnlb"
+    )
     served_by("shy", cloud.outside, cloud.way_from_outside(balancer).address, 5432)
 
 
@@ -30,7 +32,9 @@ def test_clients_and_members_behind_a_subnets_host_route(cloud, make):
     """The machine "vpn" stands for a gateway, and has an address of the network behind it."""
     network, remote = cloud.tenant.network("10.0.61.0/24"), "192.168.77.5"
     cloud.router.join(network)
-    vpn = network.machine("vpn", "compute2", allowed_address_pairs=[{"ip_address": "192.168.77.0/24"}])
+    vpn = network.machine(
+        "vpn", "compute2", allowed_address_pairs=[{"ip_address": "192.168.77.0/24"}]
+    )
     lab.run("ip", "-n", vpn.namespace, "address", "add", f"{remote}/32", "dev", "lo")
     subnet = network.subnets[4]["id"]
     (backend,) = make.backends(vpn)
@@ -41,7 +45,9 @@ def test_clients_and_members_behind_a_subnets_host_route(cloud, make):
 
     route = {"destination": "192.168.77.0/24", "nexthop": vpn.address()}
     cloud.tenant.neutron.update(f"subnets/{subnet}", host_routes=[route])
-    eventually(lambda: {client.ask(balancer.vip, 80, source=remote) for _ in range(10)}, {"vpn"}, 90)
+    eventually(
+        lambda: {client.ask(balancer.vip, 80, source=remote) for _ in range(10)}, {"vpn"}, 90
+    )
 
 
 def test_member_whose_certificate_lacks_the_clients_name_shows_error(cloud, make):

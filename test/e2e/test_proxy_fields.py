@@ -39,7 +39,9 @@ def way(cloud, balancer):
 def test_vip_by_each_of_its_fields(cloud, make, provider):
     members = [backend.member() for backend in make.backends(cloud.web2)]
     address, subnet = cloud.front.unused_address(), cloud.front.subnets[4]["id"]
-    port = cloud.tenant.create("ports", network_id=cloud.front.id, fixed_ips=[{"subnet_id": subnet}])
+    port = cloud.tenant.create(
+        "ports", network_id=cloud.front.id, fixed_ips=[{"subnet_id": subnet}]
+    )
     for fields in (
         {"vip_subnet_id": subnet, "vip_address": address},
         {"vip_network_id": cloud.front.id},

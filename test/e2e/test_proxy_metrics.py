@@ -43,7 +43,9 @@ def test_each_proxy_gives_the_figures_of_all_under_the_amphoras_names(cloud, mak
         f'octavia_pool_active_members{{pool="{pool}:{listener}"}} 1',
     ]
     for address in (*own, balancer.vip):
-        eventually(lambda: [line for line in expected if line not in scrape(cloud.near, address)], [])
+        eventually(
+            lambda: [line for line in expected if line not in scrape(cloud.near, address)], []
+        )
 
     text = scrape(cloud.near, balancer.vip)
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from stack import graph, pki, proxies
+from stack import pki, proxies
 from stack.graph import TIMING, front, http, http_monitor, pool
 from stack.waiting import eventually
 from stack.web import Way

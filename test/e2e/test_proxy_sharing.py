@@ -148,7 +148,9 @@ def test_greedy_project_leaves_room_for_another_a_failover_and_a_drain(cloud, ma
 
 def test_patching_every_host_in_turn_loses_nothing(cloud, make):
     web = graph.http(80, graph.pool("web", make.sites(cloud.web2, cloud.web3)))
-    echo = graph.front("TCP", 7, graph.pool("e", make.backends(cloud.web2, kind=streams.Echo), "TCP"))
+    echo = graph.front(
+        "TCP", 7, graph.pool("e", make.backends(cloud.web2, kind=streams.Echo), "TCP")
+    )
     balancers = [make.balancer(cloud.front, web, echo, provider="ovnlb") for _ in range(3)]
     await_serving(6)
     ways = [Way(cloud.far, balancer.vip) for balancer in balancers]
@@ -163,7 +165,7 @@ def test_patching_every_host_in_turn_loses_nothing(cloud, make):
             with streams.never_cut(streams.plain(straight, 7)):
                 drain = ["agents", "drain", host, "--wait", "--grace", "1h"]
                 draining = background.submit(daemon.command, *drain)
-                waits = ["1 connections to end"]
+                waits = ["its connections to end, of which it has 1"]
                 eventually(lambda: [proxy.get("waiting") for proxy in on(host)], waits, 90, 0.3)
             assert "connections to end" in draining.result()
             hazards.reboot(host)

@@ -12,7 +12,9 @@ from stack.tenant import Tenant
 from stack.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("host_agents")
-with_groups = pytest.mark.skipif(lab.release("python3-octavia") < (16,), reason="Octavia lacks them")
+with_groups = pytest.mark.skipif(
+    lab.release("python3-octavia") < (16,), reason="Octavia lacks them"
+)
 
 
 def group(tenant, *rules, **fields):
@@ -45,8 +47,14 @@ def test_groups_admit_by_prefix_remote_group_and_port(cloud, make):
     def admitted():
         asked = [(client, port) for client in clients for port in (80, 81)]
         with ThreadPoolExecutor(lab.AT_ONCE) as pool:
-            found = pool.map(lambda a: set(a[0].tally(routes.get(a[0].name, balancer.vip), a[1], count=6)), asked)
-        return {(client.name, port): each for (client, port), each in zip(asked, found) if each != {SILENCE}}
+            found = pool.map(
+                lambda a: set(a[0].tally(routes.get(a[0].name, balancer.vip), a[1], count=6)), asked
+            )
+        return {
+            (client.name, port): each
+            for (client, port), each in zip(asked, found)
+            if each != {SILENCE}
+        }
 
     eventually(admitted, {("outside", 80): {"web2"}, ("friend", 81): {"web2"}})
 

@@ -14,11 +14,12 @@ import (
 // hear stores all of a report, because this daemon's cache may not show the work yet. Each load balancer
 // decides what to believe.
 func (l *link) hear(from *session, report messages.AgentReport) {
-	if l.refuses(from) {
+	switch {
+	case l.refuses(from):
 		return
-	} else if report.Hello != nil {
+	case report.Hello != nil:
 		l.adopt(from, *report.Hello, report.Traffic)
-	} else if from != l.session {
+	case from != l.session:
 		return
 	}
 	l.hearLogs(report.Logs)

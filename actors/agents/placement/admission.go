@@ -35,7 +35,7 @@ func (all Hosts) admitProxies(r Request) error {
 	if r.Need.Count == 0 {
 		return nil
 	}
-	fit := Hosts(slices.DeleteFunc(slices.Clone(all), func(h Host) bool { return !h.Open || h.Unfit(r.Need) != "" }))
+	fit := slices.DeleteFunc(slices.Clone(all), func(h Host) bool { return !h.Open || h.Unfit(r.Need) != "" })
 	switch {
 	case r.More.Proxies == 0 && (len(fit) > 0 || !slices.ContainsFunc(all, func(h Host) bool { return h.Open })):
 		return nil // Its proxies can be changed while their agents are away.
@@ -66,13 +66,20 @@ func (all Hosts) admitProxies(r Request) error {
 	}
 	switch free := 1 - reserve - reserved.Share(whole); {
 	case len(chosen) < count || free < -1e-9:
-		return messages.Unsupported("the hosts have no room for this load balancer's proxies: " +
-			"choose a smaller flavor, or ask your cloud's operator")
+		return messages.Unsupported("the hosts have no room for this load balancer's proxies, for lack of %s: "+
+			"choose a smaller flavor, or ask your cloud's operator", scarcer(reserved.Plus(count-len(chosen), r.Need.Size.Reserved()), whole))
 	case r.Budget.Proxies == 0 && r.Project.Proxies > 0 && r.Reserved.Plus(count, r.Need.Size.Reserved()).Share(whole) > free:
 		return messages.Unsupported("this project's proxies would have more of the hosts' room than is left for all others, " +
 			"which is its budget: delete some load balancers, or ask your cloud's operator")
 	}
 	return nil
+}
+
+func scarcer(reserved, whole messages.Resources) string {
+	if (messages.Resources{CPUs: reserved.CPUs}).Share(whole) == reserved.Share(whole) {
+		return "processors"
+	}
+	return "memory"
 }
 
 func admitPorts(r Request) error {

@@ -60,6 +60,9 @@ func judgeAgents(state agents.State) (findings []Finding) {
 			if state.LastRefusal != "" {
 				remedy += "; if it runs, note that the daemon last " + state.LastRefusal
 			}
+			if agent.Problem != "" {
+				remedy += "; note that " + agent.Problem
+			}
 			warn(remedy, "the agent on %s is %s", agent.Host, agent.Presence)
 			continue
 		}

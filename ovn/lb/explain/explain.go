@@ -78,6 +78,10 @@ func Members(state stored.State, stored stored.Stored, world observed.World, evi
 			// ovn-northd is what takes a member out, after a change and after a failed probe alike.
 			e.Lingers = evidence.Stalled && e.installed[e.Endpoint] && len(e.Obstacles) > 0 && port.Link != observed.LinkDown
 			e.vlans(port)
+			if e.note(port.Balancer, "it is a load balancer's VIP: explain that one too, and see that it does not lead back here"); port.Balancer {
+				port = observed.Port{}
+			}
+			e.blocked(e.loops(member), "it is this load balancer's own floating IP, so each connection comes back until a limit is reached")
 			if pool.Proxied() {
 				e.proxies(member, port)
 			} else {
@@ -92,6 +96,13 @@ func Members(state stored.State, stored stored.Stored, world observed.World, evi
 		}
 	}
 	return explanations
+}
+
+// loops finds what admission could not refuse, since the floating IP was attached later.
+func (e *explainer) loops(member messages.Member) bool {
+	asked := e.stored.Intent
+	return slices.Contains(locate.FloatingIPs(asked.VIPs, e.world), member.Address) &&
+		slices.ContainsFunc(asked.Listeners, func(l messages.Listener) bool { return l.Port == member.Port && sendsTo(l, e.pool.ID) })
 }
 
 // MemberPort returns a member's port, or the zero port.

@@ -10,6 +10,7 @@ import (
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/explain"
 	. "ovnlb/ovn/lb/internal/lbtest"
+	"ovnlb/ovn/lb/locate"
 	"ovnlb/ovn/lb/observed"
 )
 
@@ -109,4 +110,27 @@ func TestWordsDoNotContradictTheTraffic(t *testing.T) {
 		assert.False(t, got[1].Lingers)
 		assert.NotContains(t, strings.Join(got[1].Notes, " "), "traffic is sent")
 	}
+}
+
+func TestWhatStandsBeforeAndBehindTheProxiesIsExplained(t *testing.T) {
+	closed := observed.SecurityGroups{IDs: []string{"sg"}, Rules: []observed.Rule{{Priority: 1001, Match: "outport == @neutron_pg_drop && ip", Action: "drop"}}}
+	obstacles := func(r *Rig, closedPort string) string {
+		evidence := explain.Evidence{Ports: map[string]observed.SecurityGroups{closedPort: closed}}
+		return strings.Join(explain.Members(r.State, r.Stored(), r.World(), evidence)[0].Obstacles, "; ")
+	}
+
+	r := OverHTTP()
+	assert.Contains(t, obstacles(r, "vm-a-11"), "security group sg admits")
+	site := locate.Site{NetworkID: "A", Address: Address("a", 11)}
+	r.Ports[site] = observed.Port{ID: "vm-a-11", Balancer: true}
+	assert.Empty(t, obstacles(r, "vm-a-11"), "the groups of another load balancer's VIP port filter nothing")
+
+	asked := r.Stored().Intent
+	asked.VIPSettings.GroupIDs = []string{"sg"}
+	r.Converge(asked)
+	assert.Contains(t, obstacles(r, "vm-a-13"), "no rule of the VIP's security groups admits TCP port 80")
+
+	r = Proxying(Web(messages.Member{ID: "m", SubnetID: "a", Address: IP("203.0.113.50"), Port: 80, Weight: 1}))
+	r.Float("203.0.113.50")
+	assert.Contains(t, obstacles(r, ""), "own floating IP")
 }

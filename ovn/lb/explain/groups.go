@@ -43,7 +43,7 @@ func (e *explainer) securityGroups(member messages.Member, port observed.Port) {
 		if len(outside) > 0 || len(inside) == 0 {
 			inside = e.paths.Allowed(paths.Everywhere(member.Address))
 		}
-		e.admit(member, port, groups.IDs, inside)
+		e.admit(e.pool.Protocol, member.Endpoint(), port.ID, groups.IDs, inside)
 		return
 	}
 	shut := slices.DeleteFunc(slices.Clone(inside), func(client netip.Prefix) bool {
@@ -54,10 +54,10 @@ func (e *explainer) securityGroups(member messages.Member, port observed.Port) {
 	switch {
 	case a.Obstacle == paths.GroupAdmitsNobodyOutside:
 		e.hindered(true, shutsOut, limit, "outside the cloud")
-		e.admit(member, port, groups.IDs, outside)
+		e.admit(e.pool.Protocol, member.Endpoint(), port.ID, groups.IDs, outside)
 	case len(shut) > 0:
 		e.hindered(true, shutsOut, limit, "in "+sets.Braced(shut))
-		e.admit(member, port, groups.IDs, shut)
+		e.admit(e.pool.Protocol, member.Endpoint(), port.ID, groups.IDs, shut)
 	default:
 		e.note(slices.ContainsFunc(slices.Concat(inside, outside), func(client netip.Prefix) bool {
 			return !sets.Covers(a.Prefixes, client)
@@ -76,20 +76,20 @@ func describeGroups(ids []string) string {
 }
 
 // admit adds the commands that let the clients in. An id that is not safe in a command is left out.
-func (e *explainer) admit(member messages.Member, port observed.Port, groupIDs []string, clients []netip.Prefix) {
+func (e *explainer) admit(protocol messages.Protocol, target netip.AddrPort, portID string, groupIDs []string, clients []netip.Prefix) {
 	group := "GROUP"
 	if len(groupIDs) > 0 && messages.ValidID(groupIDs[0]) {
 		group = groupIDs[0]
-	} else if len(groupIDs) == 0 && messages.ValidID(port.ID) {
-		e.Remedies = append(e.Remedies, "openstack port set --security-group GROUP "+port.ID)
+	} else if len(groupIDs) == 0 && messages.ValidID(portID) {
+		e.Remedies = append(e.Remedies, "openstack port set --security-group GROUP "+portID)
 	}
 	ethertype := "IPv4"
-	if member.Address.Is6() {
+	if target.Addr().Is6() {
 		ethertype = "IPv6"
 	}
 	for _, prefix := range clients {
 		e.Remedies = append(e.Remedies, "openstack security group rule create "+fmt.Sprintf(
 			"--ingress --ethertype %s --protocol %s --dst-port %d --remote-ip %s %s",
-			ethertype, e.pool.Protocol, member.Port, prefix, group))
+			ethertype, protocol, target.Port(), prefix, group))
 	}
 }

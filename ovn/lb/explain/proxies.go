@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/intent"
 	"ovnlb/ovn/lb/internal/sets"
 	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/paths"
@@ -40,7 +41,7 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 			"no other is healthy", p.Host)
 		e.note(p.Unreachable, "the proxy on %s is cut off from the others: look at that host's tunnels", p.Host)
 		e.note(p.Missed && !p.Outdated, "the proxy on %s still serves an earlier configuration, because its agent is silent", p.Host)
-		e.note(len(p.Full) > 0, "the proxy on %s is at a listener's connection_limit, so new clients wait or are dropped", p.Host)
+		e.note(len(p.Full) > 0, "the proxy on %s is at a listener's connection_limit, or at its flavor's connections, so new clients wait or are dropped", p.Host)
 		e.note(len(p.AtLimit) > 0, "the proxy on %s is at its limit of %v, so clients wait: a larger flavor has more", p.Host, p.AtLimit)
 		e.note(p.Blocked, "the proxy on %s has missed a change to the policies or the filters, so it is blocked "+
 			"until its agent has made that change", p.Host)
@@ -68,7 +69,33 @@ func (e *explainer) proxies(member messages.Member, port observed.Port) {
 	e.note(len(serving) > 0 && len(troubled) > 0, "the proxy on %s gets no connections", strings.Join(troubled, " or "))
 	e.rejections(member, listeners)
 	e.checked("the way to the VIP", "the proxies")
+	e.admitsClients(listeners)
 	e.admitsProxies(member, port)
+}
+
+// FrontPort returns a port that has the VIP's security groups, if there are any.
+func FrontPort(asked intent.Intent) (_ observed.FrontPort, exists bool) {
+	if len(asked.VIPSettings.GroupIDs) == 0 || len(asked.Registered) == 0 || len(asked.Registered[0].Ports) == 0 {
+		return observed.FrontPort{}, false
+	}
+	return asked.Registered[0].Ports[0], true
+}
+
+func (e *explainer) admitsClients(listeners []messages.Listener) {
+	front, _ := FrontPort(e.stored.Intent)
+	groups, shut := e.evidence.Ports[front.ID], 0
+	for _, listener := range listeners {
+		a := paths.Admit(groups, listener.Protocol, netip.AddrPortFrom(front.Address, listener.Port))
+		if !a.Filtered || len(a.Obscure)+len(a.Prefixes)+len(a.Groups) > 0 {
+			continue
+		}
+		const text = "no rule of the VIP's security groups admits %s port %d"
+		shut++
+		e.hindered(shut < len(listeners), text, strings.ToUpper(string(listener.Protocol)), listener.Port)
+		e.blocked(shut == len(listeners), text, strings.ToUpper(string(listener.Protocol)), listener.Port)
+		e.admit(listener.Protocol, netip.AddrPortFrom(front.Address, listener.Port), "", e.stored.Intent.VIPSettings.GroupIDs,
+			[]netip.Prefix{paths.Everywhere(front.Address)})
+	}
 }
 
 // rejections names what HAProxy does not serve as it was asked for, on the way to a member.
@@ -106,6 +133,6 @@ func (e *explainer) admitsProxies(member messages.Member, port observed.Port) {
 		shut := !slices.ContainsFunc(a.Prefixes, source.Overlaps)
 		e.blocked(shut, "%s", text)
 		e.note(!shut, "%s", text)
-		e.admit(member, port, groups.IDs, []netip.Prefix{source})
+		e.admit(e.pool.Protocol, member.Endpoint(), port.ID, groups.IDs, []netip.Prefix{source})
 	}
 }

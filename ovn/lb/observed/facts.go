@@ -92,6 +92,8 @@ type Port struct {
 	Link           Link
 	// InUse means that the port has a device, such as a server.
 	InUse bool
+	// Balancer means that it is a load balancer's VIP port, whose groups filter nothing.
+	Balancer bool
 	// Local means that the port is a localport, which is present on every chassis.
 	Local bool
 	// AnswersARP means that the switch answers ARP for the port, unless it is told to skip ports that are down.

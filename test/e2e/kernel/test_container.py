@@ -10,7 +10,8 @@ from stack.web import keep_alive_load
 
 pytestmark = pytest.mark.usefixtures("host_agents")
 HOST = "compute1"
-CAPABILITIES = "NET_ADMIN NET_RAW SYS_ADMIN DAC_OVERRIDE SETUID SETGID CHOWN SYS_CHROOT SETPCAP KILL"
+CAPABILITIES = """NET_ADMIN NET_RAW SYS_ADMIN DAC_OVERRIDE
+    SETUID SETGID CHOWN SYS_CHROOT SETPCAP KILL"""
 
 
 def bundle():
@@ -35,7 +36,10 @@ def bundle():
             *map(shared, ["/opt", "/sys/fs/cgroup", "/run/openvswitch", "/run/ovnlb-proxies"]),
             shared("/run/netns", "rshared"),
         ],
-        "linux": {"namespaces": [{"type": "mount"}, {"type": "ipc"}], "rootfsPropagation": "rshared"},
+        "linux": {
+            "namespaces": [{"type": "mount"}, {"type": "ipc"}],
+            "rootfsPropagation": "rshared",
+        },
     }
 
 

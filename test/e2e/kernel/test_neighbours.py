@@ -51,7 +51,10 @@ def test_greedy_tenant_costs_its_neighbour_no_request(cloud, make):
     sites = make.sites(cloud.web2)
     slow = [graph.to_url("http://x/", graph.rule("PATH", "REGEX", "^/(a+)+$"))] * 10
     patient = {"l7policies": graph.in_order(*slow), "timeout_client_data": 600_000}
-    listeners = graph.http(80, graph.pool("web", sites), **patient), graph.http(80, graph.pool("web", sites))
+    listeners = (
+        graph.http(80, graph.pool("web", sites), **patient),
+        graph.http(80, graph.pool("web", sites)),
+    )
     greedy, neighbour = (make.balancer(cloud.front, each, provider="ovnlb") for each in listeners)
     for balancer in (greedy, neighbour):
         proxies.await_hosts(balancer, cloud.front, *agents.HOSTS)
@@ -59,7 +62,11 @@ def test_greedy_tenant_costs_its_neighbour_no_request(cloud, make):
     # Both go to their proxies on one host, so that no other can take over.
     attack, way = (Way(cloud.far, shown(b, "gateway")["addresses"][0]) for b in (greedy, neighbour))
     way.served_by("web2", 80)
-    before, calm, done = proxies.processes(), latencies(way, lambda count: count > 100), threading.Event()
+    before, calm, done = (
+        proxies.processes(),
+        latencies(way, lambda count: count > 100),
+        threading.Event(),
+    )
 
     with ThreadPoolExecutor(6) as pool, contextlib.ExitStack() as opened:
         opened.callback(done.set)
@@ -70,7 +77,9 @@ def test_greedy_tenant_costs_its_neighbour_no_request(cloud, make):
         eventually(greedy.operating_status, "DEGRADED")
         burning = latencies(way, lambda count: count > 200)
         group = f"/sys/fs/cgroup/ovnlb/gateway/{shown(greedy, 'gateway')['id']}"
-        used = lab.on("gateway", "sh", "-c", f"cd {group}; grep . cpu.max memory.max memory.current pids.max")
+        used = lab.on(
+            "gateway", "sh", "-c", f"cd {group}; grep . cpu.max memory.max memory.current pids.max"
+        )
     print(f"\nbefore: {calm}\nthroughout: {during.result()}\nat the limit: {burning}\n{used}")
     for burner in burners:
         burner.result()

@@ -11,13 +11,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 from . import daemon, graph, lab, ovn, pki, proxies, streams
 from .balancer import Balancer, query
+from .flows import Flow
+from .machine import SILENCE
 from .rest import neutron, octavia
 from .waiting import eventually, served_by
 from .web import Way
 
 LIMITS = ["--timeout", f"{120 * lab.SLOWNESS}s"]
 # The amphora's template fails on a graph that leaves these to their defaults.
-_TLS = {"tls_ciphers": "HIGH", "tls_versions": ["TLSv1.2", "TLSv1.3"], "alpn_protocols": ["http/1.1"]}
+_TLS = {
+    "tls_ciphers": "HIGH",
+    "tls_versions": ["TLSv1.2", "TLSv1.3"],
+    "alpn_protocols": ["http/1.1"],
+}
 
 
 @contextlib.contextmanager
@@ -50,7 +56,9 @@ def migrate_in_single_steps(verb, balancer, interrupt, *arguments):
     seen = []
     while True:
         with subprocess.Popen([*command, *lab.OCTAVIA_CONF], stdout=subprocess.PIPE) as process:
-            phase = next((m["phase"] for m in records() if m["load_balancer_id"] == balancer.id), "")
+            phase = next(
+                (m["phase"] for m in records() if m["load_balancer_id"] == balancer.id), ""
+            )
             for event in map(json.loads, process.stdout):
                 if "outcome" in event:
                     assert event["outcome"] not in ("failed", "skipped"), event
@@ -74,7 +82,9 @@ def machines():
 
 def leftovers(balancer):
     """All that exists for the sake of a load balancer's amphorae. No other may have any."""
-    found = machines() + [port["name"] for port in neutron.get("ports") if "octavia" in port["name"]]
+    found = machines() + [
+        port["name"] for port in neutron.get("ports") if "octavia" in port["name"]
+    ]
     found += [group["name"] for group in neutron.get("security-groups", name=f"lb-{balancer.id}")]
     for table in ("amphora", "vrrp_group"):
         statement = f"select load_balancer_id from {table} where load_balancer_id = %(id)s"
@@ -117,7 +127,9 @@ class Shop:
     def served_through(self, way):
         """Whether the member sees a proxy or an amphora."""
         seen = way.get(80).seen["peer"]
-        own = [ip["ip_address"] for port in proxies.ports(self.balancer.id) for ip in port["fixed_ips"]]
+        own = [
+            ip["ip_address"] for port in proxies.ports(self.balancer.id) for ip in port["fixed_ips"]
+        ]
         return "proxy" if seen in own else "amphora"
 
     def statistics(self):
@@ -128,18 +140,26 @@ class Shop:
         """Count those that are served and those that are not, and note the longest time for one."""
         counts, done = Counter(), threading.Event()
 
+        def datagram(way):
+            """The userspace datapath drops what is on its way whenever a port comes or goes."""
+            with Flow(way.client, way.address, 53, "UDP") as flow:
+                if (outcome := flow.ask(timeout=1)) == SILENCE:
+                    counts["datagrams sent again"] += 1
+                    return flow.ask(timeout=1)
+                return outcome
+
         def keep_asking(way):
             asks = {
                 "HTTP": lambda: way.get(80, timeout=5).outcome,
                 "TLS": lambda: way.get(443, tls=self.tls, timeout=5).outcome,
-                "UDP": lambda: way.client.ask(way.address, 53, "UDP", timeout=2),
+                "UDP": lambda: datagram(way),
             }
             while not done.wait(0.05 * lab.SLOWNESS**2):
                 for kind, ask in asks.items():
                     began, outcome = time.monotonic(), ask()
                     counts["slowest"] = max(counts["slowest"], round(time.monotonic() - began, 2))
                     counts["served" if outcome == self.member else "lost"] += 1
-                    if outcome != self.member:
+                    if outcome != self.member or time.monotonic() - began > lab.SLOWNESS:
                         print(time.strftime("%T"), way.client.name, way.address, kind, outcome)
 
         with ThreadPoolExecutor(len(ways)) as pool:

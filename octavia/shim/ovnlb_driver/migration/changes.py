@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from octavia.db import repositories
@@ -14,10 +14,12 @@ from oslo_utils import timeutils
 from . import tables
 from .tables import AMPHORAE, BALANCERS, HEALTH, STATISTICS, TABLES, TAGS, Row, rows, transaction
 
+Change = Callable[[Row], None]
+
 _COUNTERS = ("bytes_in", "bytes_out", "total_connections", "request_errors")
 
 # MariaDB rolls a transaction back if a heartbeat has changed a row that it has read.
-_repeating = api.wrap_db_retry(
+_repeating: Callable[[Change], Change] = api.wrap_db_retry(
     max_retries=5,
     retry_on_deadlock=True,
     exception_checker=lambda error: isinstance(error, exception.DBError) and "1020" in str(error),
@@ -125,7 +127,7 @@ def switch_back(migration: Row) -> None:
     with _locked(migration) as session:
         live, parked = tables.amphorae_of(session, migration)
         for amphora in parked:
-            restored = {"id": tables.other_id(amphora["id"]), "status": "BOOTING"}
+            restored: Row = {"id": tables.other_id(amphora["id"]), "status": "BOOTING"}
             restored |= {"compute_id": None, "updated_at": timeutils.utcnow()}
             if restored["id"] not in [each["id"] for each in live]:
                 session.execute(AMPHORAE.insert().values(amphora | restored))
