@@ -169,4 +169,31 @@ show_shop_from outside "$floating_ip"
 step "Its two proxies run on host agents"
 echo "\$ ovnlb agents"
 ovnlb agents
+
+step "A third is an amphora's, for which a network namespace stands in here"
+"$LAB_SH" start amphora
+os loadbalancer create --name old --provider amphora --vip-subnet-id demo --vip-address 10.0.1.102 \
+    --wait
+os loadbalancer listener create old --name old --protocol HTTP --protocol-port 80 --wait
+os loadbalancer pool create --name old --listener old --protocol HTTP --lb-algorithm ROUND_ROBIN --wait
+os loadbalancer member create old --address 10.0.1.11 --protocol-port 8080 --wait
+show_requests_from client 10.0.1.102 web1
+
+step "The operator moves it to ovnlb, while a client keeps asking"
+id=$(value id loadbalancer show old)
+while [[ ! -e $TMPDIR/moved ]]; do
+    ip netns exec client curl -sm5 http://10.0.1.102/ || echo "no answer"
+    sleep 0.05
+done >"$TMPDIR/answers" &
+asking=$!
+for command in "plan $id" "start $id" "finish --wait 1m $id"; do
+    echo "\$ ovnlb migrate $command"
+    read -ra words <<<"$command"
+    ovnlb migrate "${words[@]}" --config-file "$LAB_DIR/etc/octavia.conf"
+done
+touch "$TMPDIR/moved"
+wait $asking
+echo "Its provider is now $(value provider loadbalancer show old). Meanwhile the client was answered by:"
+sort "$TMPDIR/answers" | uniq -c
+[[ $(sort -u "$TMPDIR/answers") == web1 ]]
 echo
