@@ -29,8 +29,9 @@ type rig struct {
 	t      *testing.T
 	nb, sb *ovsdbtest.Server
 
-	mu    sync.Mutex
-	woken []string
+	mu     sync.Mutex
+	woken  []string
+	reused []ReusedAddress
 }
 
 func newRig(t *testing.T) *rig {
@@ -49,6 +50,7 @@ func connect(t *testing.T, nb, sb ovsdb.Config) *rig {
 	go fresh.Run(t.Context(), func(notice Notice) {
 		fresh.mu.Lock()
 		defer fresh.mu.Unlock()
+		fresh.reused = append(fresh.reused, notice.Reused...)
 		for _, wake := range notice.Wakes {
 			fresh.woken = append(fresh.woken, wake.LoadBalancerID)
 		}

@@ -144,6 +144,17 @@ func TestARetiredProxyIsToldOnlyOnceOVNHasStoppedSendingToIt(t *testing.T) {
 	assert.True(t, plan.PlaceProxies && plan.Work.Ended[siteOn("a").ID()])
 }
 
+func TestAHolderThatLeavesDoesNotWaitForConnectionsThatHaveLostItsAddress(t *testing.T) {
+	r := newRig("a")
+	r.hear("a", "a")
+	r.facts.Demand.Subnets[0].Held = []netip.Prefix{netip.MustParsePrefix("10.0.0.100/24")}
+	r.facts.Demand.Registered = []intent.Proxy{{ID: siteOn("a").ID(), Retiring: true}}
+
+	plan := r.step(r.step(0).Next.Sub(r.now))
+
+	assert.Equal(t, 1, plan.Orders["a"].Work[0].Proxy.GraceSeconds)
+}
+
 func TestProxiesThatNeverStartAreReplacedEverMoreSlowly(t *testing.T) {
 	r := newRig("a")
 	var lives []time.Duration

@@ -69,6 +69,9 @@ func TestProxiesShowInTheCommandsAndFireAlerts(t *testing.T) {
 	report, status := s.run("agents", "drain", "--wait", "net1")
 	assert.Equal(t, 1, status, report)
 	s.succeed("agents", "undrain", "net1")
+	report, status = s.run("agents", "revoke", "nte1")
+	assert.Equal(t, 1, status, "a mistyped host would seem to be shut out: %s", report)
+	assert.Contains(t, s.succeed("agents", "revoke", "--force", "gone"), "gone is shut out")
 
 	first.Shape(func(_ messages.Proxy, state *messages.ProxyState) { state.Up, state.Problem = false, "out of memory" })
 
