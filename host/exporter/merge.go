@@ -18,6 +18,11 @@ import (
 // scrape is one HAProxy's metrics, by name.
 type scrape = map[string]*dto.MetricFamily
 
+const idleMetric = "haproxy_process_idle_time_percent"
+
+// isFresh is false for one of which only the counters were kept.
+func isFresh(s scrape) bool { return s[idleMetric] != nil }
+
 // combination says what figure stands for those of all the proxies.
 func combination(metric string) func([]float64) float64 {
 	has := func(parts ...string) bool {
@@ -57,14 +62,14 @@ type merger struct {
 func (m merger) write(out io.Writer, scrapes []scrape) error {
 	var idle, allocated []float64
 	for _, s := range scrapes {
-		for _, metric := range s["haproxy_process_idle_time_percent"].GetMetric() {
+		for _, metric := range s[idleMetric].GetMetric() {
 			idle = append(idle, valueOf(metric))
 		}
 		for _, metric := range s["haproxy_process_pool_allocated_bytes"].GetMetric() {
 			allocated = append(allocated, valueOf(metric))
 		}
 	}
-	count := float64(len(scrapes))
+	count := float64(len(idle))
 	families := []*dto.MetricFamily{
 		gauge("octavia_loadbalancer_cpu", "The percentage of their time for which the proxies are busy.", 100-sum(idle)/count),
 		gauge("octavia_loadbalancer_memory", "The percentage of the proxies' memory that connections and buffers take.",

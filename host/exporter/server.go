@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,8 +25,8 @@ import (
 
 const (
 	scrapeTimeout = 3 * time.Second
-	// maxScrape has room for some 5,000 members.
-	maxScrape = 32 << 20
+	// A scrape may take so many bytes for each listener, pool and member, and for the rest. The most is some 5,000 members.
+	scrapePerObject, scrapeBase, maxScrape = 16 << 10, 256 << 10, 32 << 20
 	// An answer is used again for a second, or for restFactor times as long as it took to make. No cgroup bounds the agent.
 	restFactor = 20
 )
@@ -39,13 +40,14 @@ type Server struct {
 	mu      sync.Mutex
 	answer  []byte
 	staleAt time.Time
-	// last keeps the sums from falling, which would look like a restart, while some proxy does not answer.
+	// last has each proxy's counters. It keeps their sums from falling, which would look like a restart, while one does not answer.
 	last map[string][]byte
 }
 
 type subject struct {
 	merger
-	path string
+	path  string
+	limit int
 	// sources has each proxy's health port, by id.
 	sources map[string]netip.AddrPort
 }
@@ -67,7 +69,12 @@ func (s *Server) Describe(proxy messages.Proxy, memoryMiB int) {
 	for _, peer := range proxy.Peers {
 		sources[peer.ID] = netip.AddrPortFrom(peer.Address, proxy.HealthPort)
 	}
-	s.subject.Store(&subject{merger{haproxy.AmphoraBackends(proxy), memoryMiB}, haproxy.MetricsPath(proxy), sources})
+	backends, objects := haproxy.AmphoraBackends(proxy), len(proxy.Listeners)
+	for _, name := range backends {
+		poolID, _, _ := strings.Cut(name, ":")
+		objects += 1 + len(messages.LoadBalancer{Pools: proxy.Pools}.Pool(poolID).Members)
+	}
+	s.subject.Store(&subject{merger{backends, memoryMiB}, haproxy.MetricsPath(proxy), min(scrapeBase+objects*scrapePerObject, maxScrape), sources})
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
@@ -92,34 +99,54 @@ func (s *Server) current() []byte {
 	texts := make([][]byte, len(ids))
 	var fetching sync.WaitGroup
 	for i, id := range ids {
-		fetching.Go(func() { texts[i], _ = s.fetch(about.sources[id], about.path) })
+		fetching.Go(func() { texts[i], _ = s.fetch(about.sources[id], about) })
 	}
 	fetching.Wait()
+	parsing.Lock()
+	defer parsing.Unlock()
 	began, earlier := time.Now(), s.last
 	s.last, s.answer = map[string][]byte{}, nil
 	var scrapes []scrape
 	for i, id := range ids {
-		if s.last[id] = texts[i]; texts[i] == nil {
-			s.last[id] = earlier[id]
+		text := usedLines(texts[i], "")
+		if s.last[id] = usedLines(text, "_total"); text == nil {
+			text, s.last[id] = earlier[id], earlier[id]
 		}
 		parser := expfmt.NewTextParser(model.LegacyValidation)
-		if parsed, err := parser.TextToMetricFamilies(bytes.NewReader(s.last[id])); err == nil && len(parsed) > 0 {
+		if parsed, err := parser.TextToMetricFamilies(bytes.NewReader(text)); err == nil && len(parsed) > 0 {
 			scrapes = append(scrapes, parsed)
 		}
 	}
 	var answer bytes.Buffer
-	if len(scrapes) > 0 && about.write(&answer, scrapes) == nil {
+	if slices.ContainsFunc(scrapes, isFresh) && about.write(&answer, scrapes) == nil {
 		s.answer = answer.Bytes()
 	}
 	s.staleAt = time.Now().Add(max(time.Second, restFactor*time.Since(began)))
 	return s.answer
 }
 
-func (s *Server) fetch(source netip.AddrPort, path string) ([]byte, error) {
-	dial := func(context.Context, string, string) (net.Conn, error) {
-		return probe.Dial(s.network, source, scrapeTimeout, maxScrape)
+// parsing is held for all load balancers, since a parsed scrape takes several times the memory of its text.
+var parsing sync.Mutex
+
+// usedLines keeps those of the metrics that have one of the amphora's names, and this suffix. A tenant can put a machine
+// in a peer's place, so it also drops what has more labels than HAProxy gives.
+func usedLines(text []byte, suffix string) (used []byte) {
+	const mostLabels = 4
+	for line := range bytes.Lines(text) {
+		name := bytes.TrimPrefix(bytes.TrimPrefix(line, []byte("# HELP ")), []byte("# TYPE "))
+		name = name[:max(0, bytes.IndexAny(name, " {"))]
+		if _, known := renamings[string(name)]; (known || string(name) == idleMetric) && bytes.HasSuffix(name, []byte(suffix)) && bytes.Count(line, []byte(`"`)) <= 2*mostLabels {
+			used = append(used, line...)
+		}
 	}
-	request, err := http.NewRequestWithContext(context.Background(), http.MethodGet, "http://"+source.String()+path, nil)
+	return used
+}
+
+func (s *Server) fetch(source netip.AddrPort, about *subject) ([]byte, error) {
+	dial := func(context.Context, string, string) (net.Conn, error) {
+		return probe.Dial(s.network, source, scrapeTimeout, about.limit)
+	}
+	request, err := http.NewRequestWithContext(context.Background(), http.MethodGet, "http://"+source.String()+about.path, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,8 @@ const (
 var (
 	endpointType = nftables.MustConcatSetType(nftables.TypeIP6Addr, nftables.TypeInetService)
 	flowType     = nftables.MustConcatSetType(nftables.TypeIP6Addr, nftables.TypeInetService, nftables.TypeMark)
-	rangeType    = nftables.MustConcatSetType(nftables.TypeIP6Addr, nftables.TypeMark)
+	// numberedType is an address with the length of its prefix, or with a listener's mark.
+	numberedType = nftables.MustConcatSetType(nftables.TypeIP6Addr, nftables.TypeMark)
 
 	numbers = map[messages.Protocol]byte{messages.TCP: unix.IPPROTO_TCP, messages.UDP: unix.IPPROTO_UDP, messages.SCTP: unix.IPPROTO_SCTP}
 )
@@ -112,6 +113,8 @@ func endpointOf(bytes []byte) netip.AddrPort {
 
 func native(number uint32) []byte { return binary.NativeEndian.AppendUint32(nil, number) }
 
+func port(number uint16) []byte { return binary.BigEndian.AppendUint16(nil, number) }
+
 func transport(offset, length, register uint32) expr.Any {
 	return &expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: length}
 }
@@ -143,6 +146,16 @@ func fromClient(is bool) steps {
 
 // mark tells the listener of a flow.
 func (l Listener) mark() []byte { return native(uint32(numbers[l.Protocol])<<16 | uint32(l.Port)) }
+
+// client loads the key under which a client's member is remembered.
+func (l Listener) client(f family) steps {
+	return append(f.client(l.Granularity.AsSlice()), &expr.Immediate{Register: key + portPart, Data: l.mark()})
+}
+
+// flow loads a flow's key, and its member as the value, from a packet of its client or else of its member.
+func (l Listener) flow(f family, original bool) steps {
+	return slices.Concat(f.endpoint(original, key), f.endpoint(!original, value), steps{&expr.Immediate{Register: key + markPart, Data: l.mark()}})
+}
 
 func (l Listener) owns() steps { return equal(tracked(expr.CtKeyMARK), l.mark()...) }
 

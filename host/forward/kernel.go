@@ -67,7 +67,7 @@ func replace(conn *nftables.Conn, rules Rules) error {
 	if err := cmp.Or(chainsErr, setsErr, countersErr); err != nil {
 		return err
 	}
-	b := &builder{Conn: conn, rules: rules, lasting: map[string]bool{}}
+	b := &builder{Conn: conn, rules: rules, lasting: map[string]bool{}, counters: counters}
 	conn.FlushTable(table)
 	for _, chain := range chains {
 		if chain.Table.Name == table.Name && chain.Hooknum == nil {

@@ -25,6 +25,8 @@ type Rules struct {
 	Listeners []Listener
 	// Destinations are the addresses at which clients arrive.
 	Destinations []netip.Addr
+	// Sources are those of the proxy's ports.
+	Sources []netip.Prefix
 	// Flows and Packets bound all listeners together. The second is for one second.
 	Flows, Packets int
 }
@@ -82,6 +84,9 @@ func RulesFor(proxy messages.Proxy, limits Limits, known Knowledge) (rules Rules
 	}
 	for _, front := range proxy.Fronts() {
 		rules.Destinations = append(rules.Destinations, front.Destinations()...)
+	}
+	for _, port := range proxy.Ports {
+		rules.Sources = append(rules.Sources, port.Address)
 	}
 	rules.Flows, rules.Packets = max(limits.Flows, min(asked, limits.MostFlows)), int(limits.CPUs*packetsPerCPU)
 	return rules

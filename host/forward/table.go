@@ -44,14 +44,19 @@ type builder struct {
 	// lasting has the sets and counters of the earlier rules. Those that the new ones use are taken out, and the rest deleted.
 	lasting map[string]bool
 	sets    uint32
+	// counters are those of the earlier rules.
+	counters map[string]*nftables.CounterObj
 
-	flows, refusing                 *nftables.Set
+	flows, refusing, clients        *nftables.Set
 	choose, forward, account, leave *nftables.Chain
 }
 
 func (b *builder) build() {
 	b.flows = b.dynamic(flowsName(b.rules), flowType, b.rules.Flows)
 	b.refusing = b.dynamic(refusingName, endpointType, maxClients)
+	if slices.ContainsFunc(b.rules.Listeners, func(l Listener) bool { return l.Persistence > 0 }) {
+		b.clients = b.dynamic("clients", numberedType, maxClients)
+	}
 	b.untrack(b.base("arrive", nftables.ChainHookPrerouting, nftables.ChainPriorityRaw), true)
 	b.untrack(b.base("depart", nftables.ChainHookOutput, nftables.ChainPriorityRaw), false)
 	b.rule(b.base("answer", nftables.ChainHookPrerouting, nftables.ChainPriorityMangle),
@@ -70,6 +75,27 @@ func (b *builder) build() {
 		b.listener(l)
 	}
 	b.rule(b.forward, verdict(expr.VerdictDrop))
+	b.translateSources()
+}
+
+// translateSources gives flows the proxy's own address. Masquerading keeps a source port below 1024 among those few,
+// which the clients of NTP or syslog would use up, so such flows are given one of the others.
+func (b *builder) translateSources() {
+	ours, low := hasBits(tracked(expr.CtKeyMARK), 0xff, 0xff, 0xff, 0xff), steps{transport(0, 2, scratch), &expr.Cmp{Op: expr.CmpOpLt, Register: scratch, Data: port(1024)}}
+	for _, own := range b.rules.Sources {
+		f, hop := families[0], expr.RtNexthop4
+		if own.Addr().Is6() {
+			f, hop = families[1], expr.RtNexthop6
+		}
+		b.rule(b.leave, ours, f.is(), low, steps{
+			&expr.Rt{Key: hop, Register: key}, masked(key, net.CIDRMask(own.Bits(), own.Addr().BitLen())),
+			&expr.Cmp{Register: key, Data: own.Masked().Addr().AsSlice()},
+			&expr.Immediate{Register: key, Data: own.Addr().AsSlice()},
+			&expr.Immediate{Register: value, Data: port(1024)}, &expr.Immediate{Register: value + 1, Data: port(65535)},
+			&expr.NAT{Type: expr.NATTypeSourceNAT, Family: uint32(f.number), RegAddrMin: key, RegProtoMin: value, RegProtoMax: value + 1, Specified: true},
+		})
+	}
+	b.rule(b.leave, ours, steps{&expr.Masq{}})
 }
 
 const refusingName = "refusing"
@@ -114,30 +140,25 @@ func (b *builder) untrack(chain *nftables.Chain, arriving bool) {
 }
 
 func (b *builder) listener(l Listener) {
-	var clients *nftables.Set
-	if l.Persistence > 0 {
-		size := maxClients / len(b.rules.Listeners)
-		clients = b.dynamic(l.name(fmt.Sprint("clients_", size)), nftables.TypeIP6Addr, size)
-	}
-	b.chooseMember(l, clients)
+	b.chooseMember(l)
 	b.admitFlow(l)
 	b.rule(b.account, l.owns(), fromClient(true), b.count(l.ID+inCounter))
 	b.rule(b.account, l.owns(), fromClient(false), b.count(l.ID+outCounter))
-	b.rule(b.leave, l.owns(), b.count(l.ID+newCounter), steps{&expr.Masq{}})
+	b.rule(b.leave, l.owns(), b.count(l.ID+newCounter))
 	for _, f := range families {
-		if clients != nil {
+		if l.Persistence > 0 {
 			b.rule(b.account, l.owns(), f.is(), protocolIs(numbers[l.Protocol]), fromClient(true),
-				f.client(l.Granularity.AsSlice()), f.endpoint(false, value), remember(clients, l.Persistence))
+				l.client(f), f.endpoint(false, value), remember(b.clients, l.Persistence))
 		}
 	}
 }
 
 // chooseMember sees only the first packet of each flow.
-func (b *builder) chooseMember(l Listener, clients *nftables.Set) {
+func (b *builder) chooseMember(l Listener) {
 	chain := b.chain(l, "choose")
 	b.rule(chain, steps{&expr.Immediate{Register: scratch, Data: l.mark()}, &expr.Ct{Key: expr.CtKeyMARK, SourceRegister: true, Register: scratch}})
 	var kept *nftables.Set
-	if clients != nil {
+	if l.Persistence > 0 {
 		kept = b.fixed(&nftables.Set{Name: l.name("kept"), KeyType: endpointType}, len(l.Kept), func(i int) nftables.SetElement {
 			return nftables.SetElement{Key: endpointBytes(l.Kept[i])}
 		})
@@ -145,23 +166,35 @@ func (b *builder) chooseMember(l Listener, clients *nftables.Set) {
 	for _, f := range families {
 		for _, address := range b.rules.Destinations {
 			if address.Is4() == f.ipv4 {
-				b.rule(b.choose, protocolIs(numbers[l.Protocol]), equal(transport(2, 2, scratch), binary.BigEndian.AppendUint16(nil, l.Port)...),
+				b.rule(b.choose, protocolIs(numbers[l.Protocol]), equal(transport(2, 2, scratch), port(l.Port)...),
 					f.is(), equal(f.header(f.destination, scratch), address.AsSlice()...), jump(chain))
 			}
 		}
-		if clients != nil { // A client whose member is gone is forgotten, and gets another.
-			known := slices.Concat(f.is(), f.client(l.Granularity.AsSlice()), lookUp(clients, key))
+		// A flow that has lost its member chooses again, and must no longer count as that one's load.
+		b.rule(chain, f.is(), l.flow(f, true), forget(b.flows))
+		if l.Persistence > 0 { // A client whose member is gone is forgotten, and gets another.
+			known := slices.Concat(f.is(), l.client(f), lookUp(b.clients, key))
 			b.rule(chain, known, contains(kept, value), f.translate())
-			b.rule(chain, known, steps{&expr.Dynset{Operation: dynsetDelete, SetName: clients.Name, SrcRegKey: key, SrcRegData: value}})
+			b.rule(chain, known, forget(b.clients))
 		}
 		if turns := l.Schedule[f.ipv4]; len(turns) > 0 {
 			schedule := &nftables.Set{Name: l.name(fmt.Sprint("turns_", f.length)), IsMap: true, KeyType: nftables.TypeMark, DataType: endpointType}
+			taken := b.turnsTaken(l, len(turns))
 			b.fixed(schedule, len(turns), func(i int) nftables.SetElement {
-				return nftables.SetElement{Key: native(uint32(i)), Val: endpointBytes(turns[i])}
+				return nftables.SetElement{Key: native(uint32(i)), Val: endpointBytes(turns[(taken+i)%len(turns)])}
 			})
 			b.rule(chain, f.is(), l.turn(f, uint32(len(turns))), lookUp(schedule, scratch), f.translate())
 		}
 	}
+}
+
+// turnsTaken lets a round robin go on where it was, since a new rule counts from zero. Flows that come more rarely than
+// new rules would otherwise all get the first member.
+func (b *builder) turnsTaken(l Listener, turns int) int {
+	if flows := b.counters[l.ID+newCounter]; flows != nil && l.Algorithm == messages.RoundRobin {
+		return int(flows.Packets % uint64(turns))
+	}
+	return 0
 }
 
 // turn picks a place in the schedule. The hash has a fixed seed, so that all proxies choose alike.
@@ -199,15 +232,17 @@ func (b *builder) admitFlow(l Listener) {
 	for _, phase := range phasesOf(l.Protocol) {
 		for _, f := range families {
 			for _, original := range []bool{true, false} {
-				parts := []steps{
-					f.is(), fromClient(original), phase.when, f.endpoint(original, key), f.endpoint(!original, value),
-					{&expr.Immediate{Register: key + markPart, Data: l.mark()}},
-				}
+				parts := []steps{f.is(), fromClient(original), phase.when, l.flow(f, original)}
 				for _, set := range sets {
 					parts = append(parts, remember(set, phase.timeout))
 				}
 				b.rule(chain, append(parts, verdict(expr.VerdictAccept))...)
 			}
+		}
+	}
+	for _, f := range families {
+		if len(sets) > 1 { // The listener's set may have had room where the proxy's had none.
+			b.rule(chain, f.is(), fromClient(true), l.flow(f, true), forget(sets[0]))
 		}
 	}
 	b.rule(chain, b.count(l.ID+refusedCounter), verdict(expr.VerdictDrop))
@@ -233,7 +268,7 @@ func phasesOf(protocol messages.Protocol) (phases []phase) {
 // allow enforces allowed_cidrs here too, because a neighbour can dial the proxy's own address.
 func (b *builder) allow(l Listener) *nftables.Chain {
 	chain := b.chain(l, "allow")
-	ranges := b.fixed(&nftables.Set{Name: l.name("allowed"), KeyType: rangeType}, len(l.Allowed), func(i int) nftables.SetElement {
+	ranges := b.fixed(&nftables.Set{Name: l.name("allowed"), KeyType: numberedType}, len(l.Allowed), func(i int) nftables.SetElement {
 		return nftables.SetElement{Key: append(wide(l.Allowed[i].Masked().Addr()), native(uint32(l.Allowed[i].Bits()))...)}
 	})
 	for _, f := range families {
@@ -253,6 +288,10 @@ func (b *builder) allow(l Listener) *nftables.Chain {
 // remember ends the rule if the set is full.
 func remember(set *nftables.Set, timeout time.Duration) steps {
 	return steps{&expr.Dynset{Operation: unix.NFT_DYNSET_OP_UPDATE, SetName: set.Name, SrcRegKey: key, SrcRegData: value, Timeout: timeout}}
+}
+
+func forget(set *nftables.Set) steps {
+	return steps{&expr.Dynset{Operation: dynsetDelete, SetName: set.Name, SrcRegKey: key, SrcRegData: value}}
 }
 
 // dynamic returns a map to endpoints that packets fill, and that outlasts a change of the rules. Its size cannot

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"errors"
 	"runtime"
 	"time"
 
@@ -53,7 +54,12 @@ func (h *Host) jail(uid uint32, directory string, size messages.Size) jail.Jail 
 // confine puts a proxy's HAProxy into its cgroup, whether it has just been started or was picked up.
 func (h *Host) confine(id string, size messages.Size, process *jail.Process) error {
 	limits := h.config.For(size)
-	return h.confineTo(id, cgroup.Limits{CPUs: limits.CPUs, MemoryMiB: limits.MemoryMiB, Tasks: tasksOf(limits)}, process)
+	err := h.confineTo(id, cgroup.Limits{CPUs: limits.CPUs, MemoryMiB: limits.MemoryMiB, Tasks: tasksOf(limits)}, process)
+	if size.MemoryMiB > 0 {
+		return err
+	}
+	// When the proxies' room is full, the kernel would kill the largest, which may be within what its flavor has reserved.
+	return errors.Join(err, process.MoveTo(cgroup.KillFirst))
 }
 
 func (h *Host) confineTo(name string, limits cgroup.Limits, process *jail.Process) error {

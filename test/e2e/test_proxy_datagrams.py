@@ -1,6 +1,7 @@
 """UDP through the proxies' kernels."""
 
 import contextlib
+import itertools
 import socket
 from collections import Counter
 
@@ -81,6 +82,45 @@ def test_datagrams_of_any_size_from_anywhere_are_served_and_counted(cloud, make,
     eventually(counted, [before[0] + 1, before[1] + sent, before[2] + sent])
 
 
+class Witness(Backend):
+    """Answers with the port that it has been asked from."""
+
+    def _serve_udp(self, server):
+        while client := server.recvfrom(100)[1]:
+            server.sendto(str(client[1]).encode(), client)
+
+
+def test_clients_with_a_low_port_do_not_compete_for_the_low_ones(cloud, make, shy):
+    (witness,) = make.backends(shy[0], kind=Witness)
+    extra = {"additional_vips": [{"subnet_id": cloud.front.subnets[6]["id"]}]}
+    balancer = serve(cloud, make, [witness.member(4), witness.member(6)], balancer=extra)
+    vips = {socket.AF_INET: balancer.vip, socket.AF_INET6: balancer.additional_vips[0]}
+    for family, vip in vips.items():
+        eventually(lambda: cloud.near.ask(vip, 80, "UDP").isdigit(), True)
+        with cloud.near.socket(family, "UDP") as client:
+            client.settimeout(5 * lab.SLOWNESS)
+            client.bind(("", 123))
+            client.sendto(b"?", (vip, 80))
+            assert int(client.recv(100)) >= 1024
+
+
+def test_turns_and_remembered_clients_outlast_new_rules(cloud, make, shy):
+    members = make.backends(*shy)
+    balancer = serve(cloud, make, members)
+    address = proxies.of(balancer, cloud.front)[0].address
+    ports = itertools.count(81)
+
+    def after_new_rules():
+        balancer.add(
+            "listeners", loadbalancer_id=balancer.id, protocol="UDP", protocol_port=next(ports)
+        )
+        return cloud.near.ask(address, 80, "UDP")
+
+    assert sorted(after_new_rules() for _ in range(4)) == list("aabb")
+    balancer.update(balancer.pool(80, "UDP"), session_persistence={"type": "SOURCE_IP"})
+    assert len({after_new_rules() for _ in range(3)}) == 1
+
+
 def test_steady_flows_leave_a_dead_member(cloud, make, shy):
     first, second = make.backends(*shy)
     balancer = serve(cloud, make, [first, second], healthmonitor=monitor("UDP"))
@@ -110,6 +150,19 @@ def test_weights_limit_and_least_connections(cloud, make, shy):
             assert list(least.values())[:4] == ["b"] * 4
             assert Counter(least.values()) == {"a": 2, "b": 6, SILENCE: 2}
         assert {flow: flow.ask() for flow in weighted} == weighted
+
+
+def test_flows_that_have_moved_count_for_their_new_member(cloud, make, shy):
+    balancer = serve(cloud, make, make.backends(*shy), lb_algorithm="LEAST_CONNECTIONS")
+    address, first = proxies.of(balancer, cloud.front)[0].address, balancer.member(80, "a", "UDP")
+    with opened(cloud.near, address, 8) as steady:
+        assert set(steady.values()) == {"a", "b"}
+        balancer.update(first, admin_state_up=False)
+        assert {flow.ask() for flow in steady} == {"b"}
+        balancer.update(first, admin_state_up=True)
+        balancer.update(first, weight=2)  # By the end of this the proxy has counted again.
+        with opened(cloud.near, address, 8) as later:
+            assert set(later.values()) == {"a"}
 
 
 def test_persistence_with_its_granularity_and_timeout(cloud, make, shy):

@@ -1,6 +1,5 @@
 """VIPs that no router leads to, which one proxy at a time holds."""
 
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +7,7 @@ from stack import agents, daemon, graph, hazards, lab, proxies
 from stack.rest import neutron, octavia
 from stack.tenant import Tenant
 from stack.waiting import eventually, served_by
-from stack.web import Way, keep_alive_load, seconds_of_failure
+from stack.web import Way, keep_alive_load, seconds_until_served
 
 pytestmark = pytest.mark.usefixtures("host_agents")
 
@@ -61,9 +60,9 @@ def test_holders_host_dies_with_every_daemon_down(island):
     daemon.kill()
     try:
         with hazards.dead_host(holder):
-            failed = seconds_of_failure(island.ways, 80, time.monotonic(), watch=8, rate=4)
-        print(f"\nThe last request that failed began after {failed:.1f} s.")
-        assert failed < 4
+            paused = seconds_until_served(island.ways, 80, watch=8, rate=8)
+        print(f"\nClients were served again after {paused:.1f} s.")
+        assert paused < 4
     finally:
         daemon.restart_unchanged()
     await_service(island)

@@ -101,7 +101,7 @@ func (m *Machine) forwarded(e Forwarded) {
 	if f.reading.Listeners != nil && e.Reading.Excess > f.reading.Excess {
 		m.strain.packetsAt = m.now
 	}
-	if m.forgetCrowds(); m.traffic.ledger.addKernel(listeners) {
+	if m.forgetCrowds(true); m.traffic.ledger.addKernel(listeners) {
 		m.traffic.changed, m.traffic.activeAt = true, m.now
 	}
 	f.reading, f.dueAt = e.Reading, aligned(m.now.Add(m.interval(true)+time.Duration(flows)*readingPause))

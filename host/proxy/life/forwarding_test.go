@@ -86,6 +86,34 @@ func TestForwardingNeedsNoHAProxy(t *testing.T) {
 	assert.Equal(t, []messages.Limit{messages.LimitPackets}, s.state.AtLimit)
 }
 
+func TestAListenerWithManyFlowsIsFullThoughHAProxyIsReadMoreOften(t *testing.T) {
+	s := untranscribed(t)
+	s.change(withForwarded(messages.UDP))
+	s.await("r1")
+	for refused := range uint64(40) {
+		s.count(forward.Counts{Active: 20_000, Refused: refused})
+		s.wait(time.Second)
+	}
+	assert.Equal(t, []string{"data"}, s.state.Full)
+	s.wait(30 * time.Second)
+	assert.Empty(t, s.state.Full)
+}
+
+func TestANewcomerLeavesTheVIPToAPeerThatItCannotHearYet(t *testing.T) {
+	s := untranscribed(t)
+	s.silent["10.0.0.3"], s.unbound = true, []string{"front"}
+	s.change(func(p *messages.Proxy) { p.Ports[0].Held = []netip.Prefix{netip.MustParsePrefix("10.0.0.9/24")} }, withPeer)
+	s.wait(time.Second)
+	s.unbound = nil
+	s.repeatOrder()
+	rank := func() keepalived.Rank { return emitted[Hold](s)[len(emitted[Hold](s))-1].Rank }
+
+	s.wait(3 * time.Second)
+	assert.Equal(t, keepalived.Unfit, rank())
+	s.await("r1")
+	assert.Equal(t, keepalived.Fit, rank())
+}
+
 func TestAMemberThatRefusesClientsFailsThoughItsProbesPass(t *testing.T) {
 	s := transcribe(t)
 	s.change(withForwarded(messages.UDP), withoutHTTP)

@@ -40,7 +40,7 @@ func (m *Machine) advanceHolding() {
 func (m *Machine) rank() keepalived.Rank {
 	h, wanted := &m.holding, m.record.Wanted
 	// A newcomer that cannot hear its peers yet would take the VIPs from a holder that is well.
-	h.joined = h.joined || len(m.answeringPeers()) == len(wanted.Peers) || m.network.boundAt.IsZero()
+	h.joined = h.joined || len(m.answeringPeers()) == len(wanted.Peers) || m.unboundFront() == "" && m.network.boundAt.IsZero()
 	switch {
 	case wanted.Retiring || wanted.Handover.Waiting || m.record.Serving == nil || m.unboundFront() != "" || m.lacksHAProxy() || !h.joined:
 		return keepalived.Unfit

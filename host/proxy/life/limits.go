@@ -31,7 +31,7 @@ func (m *Machine) readLimits(stats master.Stats) {
 			m.noteCrowded(id)
 		}
 	}
-	m.forgetCrowds()
+	m.forgetCrowds(false)
 }
 
 func (m *Machine) noteCrowded(listenerID string) {
@@ -41,8 +41,12 @@ func (m *Machine) noteCrowded(listenerID string) {
 	m.crowded[listenerID] = crowding{cmp.Or(m.crowded[listenerID].first, m.now), m.now}
 }
 
-func (m *Machine) forgetCrowds() {
-	maps.DeleteFunc(m.crowded, func(_ string, c crowding) bool { return m.since(c.last) >= roomAfter })
+// forgetCrowds follows a reading of the kernel, or else of HAProxy. The kernel's are far apart when it has many flows.
+func (m *Machine) forgetCrowds(ofKernel bool) {
+	maps.DeleteFunc(m.crowded, func(id string, c crowding) bool {
+		_, forwarded := m.forwarding.reading.Listeners[id]
+		return (ofKernel || !forwarded) && m.since(c.last) >= roomAfter
+	})
 }
 
 func (m *Machine) fullListeners() (ids []string) {
