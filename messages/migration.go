@@ -74,14 +74,17 @@ type Migration struct {
 	Amphorae []Amphora `json:"amphorae,omitempty"`
 	// GroupID is the security group that Octavia has made for them.
 	GroupID string `json:"group,omitzero"`
+	// ServerGroupID, like each ComputeID, is lost from Octavia's database some days after the load balancer's deletion.
+	ServerGroupID string `json:"server_group,omitzero"`
 }
 
 // Amphora describes one by its port in the VIP's subnet.
 type Amphora struct {
-	ID      string     `json:"id"`
-	PortID  string     `json:"port"`
-	MAC     string     `json:"mac"`
-	Address netip.Addr `json:"address"`
+	ID        string     `json:"id"`
+	ComputeID string     `json:"compute_id"`
+	PortID    string     `json:"port"`
+	MAC       string     `json:"mac"`
+	Address   netip.Addr `json:"address"`
 }
 
 // FromAmphora is false for the zero value, which stands for no migration.
@@ -100,8 +103,9 @@ type Source struct {
 	// Lock is that of the migration which has made it pending, if one has.
 	Lock string `json:"lock"`
 	// Digest changes with anything that the tenant can configure.
-	Digest   string          `json:"digest"`
-	Amphorae []SourceAmphora `json:"amphorae"`
+	Digest        string          `json:"digest"`
+	Amphorae      []SourceAmphora `json:"amphorae"`
+	ServerGroupID string          `json:"server_group_id"`
 	// ComputeFlavor is the size of machine that its flavor asks for, if it does.
 	ComputeFlavor string `json:"compute_flavor"`
 	SRIOV         bool   `json:"sriov"`
@@ -123,6 +127,10 @@ type SourceAmphora struct {
 	Ready  bool `json:"ready"`
 	// Heard means that it has sent a heartbeat since its record last changed.
 	Heard bool `json:"heard"`
+	// Expired means that its certificate has, or nearly, so that Octavia could no longer change it.
+	Expired bool `json:"expired"`
+	// Holds means that it has been asked, and has the VIP.
+	Holds bool `json:"holds"`
 }
 
 // SourceTraffic counts a listener's connections. UDP flows never count as open.

@@ -112,6 +112,12 @@ func (h *Helper) Change(ctx context.Context, name string, m messages.Migration) 
 	return h.call(ctx, name, m, new(any))
 }
 
+// Holder asks the amphorae which of them has the VIP. The id is empty if none says so.
+func (h *Helper) Holder(ctx context.Context, m messages.Migration) (amphoraID string, err error) {
+	err = h.call(ctx, "holder", m, &amphoraID)
+	return amphoraID, err
+}
+
 // Memory returns the MiB of each of a load balancer's amphorae, which is zero where Nova does not say.
 func (h *Helper) Memory(ctx context.Context, id string) (each []int, err error) {
 	err = h.call(ctx, "memory", messages.Migration{LoadBalancerID: id}, &each)

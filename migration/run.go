@@ -1,6 +1,7 @@
 package migration
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -19,6 +20,7 @@ import (
 type Database interface {
 	Describe(ctx context.Context, id string, recorded []messages.Amphora) (messages.Source, error)
 	Change(ctx context.Context, name string, m messages.Migration) error
+	Holder(ctx context.Context, m messages.Migration) (amphoraID string, _ error)
 }
 
 // Daemon is any one.
@@ -98,9 +100,11 @@ type job struct {
 	// acted means that it has changed something, and cause is why it has gone back.
 	acted bool
 	cause string
+	// refusal is Octavia's answer to a request for a failover, if that has failed.
+	refusal error
 }
 
-var errBlocked = errors.New("not ready")
+var errBlocked, errIgnored = errors.New("not ready"), errors.New("Octavia has kept the old ones")
 
 func (j *job) run(ctx context.Context) (Outcome, string) {
 	for since, awaited := time.Now(), ""; ; {
@@ -120,6 +124,8 @@ func (j *job) run(ctx context.Context) (Outcome, string) {
 			step = Step{Action: GoBack, Reason: err.Error()}
 			j.goBack(step.Reason)
 			j.Applied = true // The way back needs nothing of this phase.
+		case err != nil && step.Action == Discard && j.locked(): // The proxies serve, so the tenant need not wait for the remedy.
+			return j.fail(errors.Join(err, j.change(ctx, "unlock")))
 		case err != nil:
 			return j.fail(err)
 		}
@@ -135,6 +141,8 @@ func (j *job) run(ctx context.Context) (Outcome, string) {
 
 func (j *job) end(step Step) (Outcome, string) {
 	switch {
+	case step.Action == Done && j.Goal == Start && j.runner.Goal == Undo:
+		return Failed, fmt.Sprintf("it stays with ovnlb, because its amphorae need a failover and have had none: %v", cmp.Or(j.refusal, errIgnored))
 	case step.Action == Done && j.cause != "":
 		return Failed, "it has gone back to its old provider, because " + j.cause
 	case step.Action == Done && j.acted:
@@ -220,6 +228,8 @@ func (j *job) take(ctx context.Context, step Step) (err error) {
 		return pause(ctx, j.runner.Poll)
 	case GoBack:
 		j.goBack(step.Reason)
+	case Stay:
+		j.Goal, j.Watch = Start, 0
 	case Begin, Enter:
 		return j.enter(ctx, step)
 	case Forget:
@@ -236,10 +246,11 @@ func (j *job) take(ctx context.Context, step Step) (err error) {
 		if j.FailedOver = true; j.Source.Lock != "" {
 			err = j.change(ctx, "unlock")
 		}
-		if err == nil {
-			err = j.ask(ctx, "failover")
+		if err == nil { // The next look shows whether it has begun.
+			j.refusal = j.ask(ctx, "failover")
 		}
 	case Discard:
+		j.Discarded = true
 		if err = j.change(ctx, "delete_machines"); err == nil {
 			err = j.ask(ctx, "clear")
 		}
@@ -263,11 +274,24 @@ func (j *job) enter(ctx context.Context, step Step) error {
 	if err := pause(ctx, step.Delay); err != nil {
 		return err
 	}
+	if step.Action == Begin && j.deleted() {
+		return j.record(ctx, remainsOf(j.Source))
+	}
 	again := []messages.Phase{messages.Diverting, messages.Returning, messages.Restoring}
 	if step.Action == Begin || m.FromAmphora() && (m.Phase == messages.Rebuilding || slices.Contains(again, step.Phase)) {
 		source, lost := j.Source, step.Phase == messages.Moved
 		if lost { // What the amphorae were given is no longer known.
 			source.Provider, source.Digest = "amphora", ""
+		}
+		if back := step.Phase == messages.Returning || step.Phase == messages.Restoring; back && len(source.Amphorae) > 1 {
+			// OVN cannot tell, since it drops their claims to the VIP.
+			holder, err := j.runner.Database.Holder(ctx, m)
+			if err != nil {
+				return err
+			}
+			for i, amphora := range source.Amphorae {
+				source.Amphorae[i].Holds = amphora.ID == holder
+			}
 		}
 		var surveys []messages.Survey
 		request := messages.SurveyRequest{Sources: []messages.Source{source}, Admit: true}
@@ -283,6 +307,15 @@ func (j *job) enter(ctx context.Context, step Step) error {
 	}
 	m.Phase = step.Phase
 	return j.record(ctx, m)
+}
+
+// remainsOf stands in for the lost record of a load balancer that has been deleted.
+func remainsOf(source messages.Source) messages.Migration {
+	m := messages.Migration{LoadBalancerID: source.ID, Name: source.Name, ProjectID: source.ProjectID, From: "amphora", Phase: messages.Finishing}
+	for _, amphora := range source.Amphorae {
+		m.Amphorae = append(m.Amphorae, messages.Amphora{ID: amphora.ID, ComputeID: amphora.ComputeID, PortID: amphora.PortID})
+	}
+	return m
 }
 
 func pause(ctx context.Context, duration time.Duration) error {

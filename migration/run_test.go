@@ -146,3 +146,41 @@ func TestARecordThatWasLostWithNorthboundIsMadeAgain(t *testing.T) {
 		w.requireAtRest("amphora", "")
 	})
 }
+
+func TestARefusalLeavesTheTenantInCharge(t *testing.T) {
+	inWorld(t, "amphora", func(w *world) {
+		w.expect(Start, Moved, "")
+		w.source.Amphorae[0].Expired, w.refused = true, []string{"failover", "delete_machines"}
+		w.expect(Undo, Failed, "stays with ovnlb, because its amphorae need a failover and have had none: 403")
+		w.requireAtRest(messages.ProviderOVNLB, messages.Moved)
+
+		w.expect(Finish, Failed, "403")
+		w.requireAtRest(messages.ProviderOVNLB, messages.Finishing)
+		w.refused = nil
+		w.expect(Finish, Finished, "")
+		w.requireAtRest(messages.ProviderOVNLB, "")
+	})
+}
+
+func TestTheMachinesOfADeletedLoadBalancerGoIfEitherSideKnowsThem(t *testing.T) {
+	for _, lose := range []func(*world){
+		func(w *world) { w.source.Amphorae = nil },
+		func(w *world) { w.standing.Migration = messages.Migration{} },
+	} {
+		inWorld(t, "amphora", func(w *world) {
+			w.expect(Start, Moved, "")
+			w.source.Provisioning = messages.Deleted
+			lose(w)
+			w.expect(Finish, Finished, "")
+			assert.Equal(t, 1, w.discarded)
+			assert.Zero(t, w.standing.Migration)
+		})
+	}
+}
+
+func TestATenantsOwnTagIsNoLock(t *testing.T) {
+	s := Situation{Goal: Start, Options: usual, Source: messages.Source{Provider: "amphora", Provisioning: messages.PendingUpdate, Lock: "forged"}}
+	assert.Equal(t, Wait, Next(s).Action)
+	s.Waited = usual.Timeout
+	assert.Equal(t, Begin, Next(s).Action, "no request takes so long, so the record has been lost")
+}

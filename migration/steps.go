@@ -30,8 +30,9 @@ const (
 	Fail Action = "fail"
 
 	Wait Action = "wait"
-	// GoBack turns a start into an undo.
+	// GoBack turns a start into an undo, and Stay an undo into a start.
 	GoBack Action = "go back"
+	Stay   Action = "stay"
 	// Begin surveys the load balancer and makes its record, and Forget removes that.
 	Begin  Action = "begin"
 	Forget Action = "forget"
@@ -77,8 +78,8 @@ type Situation struct {
 	Standing messages.Standing
 	// Lock is this command's.
 	Lock string
-	// Applied means that this command has had the present phase carried out, and FailedOver that it has asked for a failover.
-	Applied, FailedOver bool
+	// Applied means that this command has had the present phase carried out. The others say which steps it has taken.
+	Applied, FailedOver, Discarded bool
 	// Waited is the time since the last step that was not a wait.
 	Waited time.Duration
 	// Earlier is the traffic when this command first looked.
@@ -158,8 +159,12 @@ func (s Situation) withoutRecord() Step {
 	switch {
 	case s.parked() && !s.deleted():
 		return Step{Action: Begin, Phase: messages.Moved}
+	case s.parked() && s.Goal == Finish:
+		return Step{Action: Begin, Phase: messages.Finishing}
 	case s.deleted() && s.Goal == Start:
 		return Step{Action: Skip, Reason: "it does not exist"}
+	case s.Source.Lock != "" && s.Waited < s.Timeout: // A tenant can write the tag too, but a request of its own will end.
+		return Step{Action: Wait, Reason: "a request is under way"}
 	case s.Source.Lock != "" && s.Source.Provider == messages.ProviderOVNLB:
 		return Step{Action: Unlock}
 	case s.Source.Lock != "":
@@ -236,7 +241,7 @@ func (s Situation) finish() Step {
 	switch m := s.Standing.Migration; {
 	case m.Phase != messages.Finishing:
 		return enter(messages.Finishing)
-	case len(s.Source.Amphorae) > 0:
+	case len(s.Source.Amphorae) > 0 || s.deleted() && m.FromAmphora() && !s.Discarded:
 		return Step{Action: Discard}
 	case s.locked():
 		return Step{Action: Unlock}

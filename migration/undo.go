@@ -58,7 +58,8 @@ func (s Situation) heard() bool {
 
 // stale reports whether the amphorae would serve something else than the tenant has asked for, or nothing.
 func (s Situation) stale() bool {
-	outdated := s.Source.Digest != s.Standing.Migration.Digest || s.FailedOver || !s.heard() && s.Waited >= heartbeatPatience
+	outdated := s.Source.Digest != s.Standing.Migration.Digest || s.FailedOver || !s.heard() && s.Waited >= heartbeatPatience ||
+		slices.ContainsFunc(s.Source.Amphorae, func(a messages.SourceAmphora) bool { return a.Expired })
 	return s.Source.Provisioning == messages.Failed || !s.replaced() && outdated
 }
 
@@ -66,6 +67,8 @@ func (s Situation) rebuild() Step {
 	switch {
 	case s.busy():
 		return s.await(failoverPatience, Fail, "Octavia is rebuilding its amphorae")
+	case s.FailedOver && s.Source.Provisioning == messages.Active: // The tenant's changes would reach only the amphorae.
+		return Step{Action: Stay}
 	case s.FailedOver:
 		return Step{Action: Fail, Reason: "Octavia could not rebuild its amphorae, so the proxies go on serving: run undo again, or start to keep them"}
 	}

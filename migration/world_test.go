@@ -24,11 +24,14 @@ type world struct {
 	// blackHole keeps clients from the proxies, and failingNova fails each failover.
 	blackHole, failingNova bool
 	blockers               []string
+	// refused names the calls that fail, and discarded counts the machines that Nova has deleted.
+	refused   []string
+	discarded int
 	// calls counts down to the one after which the command dies.
 	calls, failovers int
 }
 
-var errKilled = errors.New("killed")
+var errKilled, errRefused = errors.New("killed"), errors.New("403")
 
 func newWorld(t *testing.T, provider messages.Provider) *world {
 	w := &world{t: t, standing: messages.Standing{Announced: true}, served: "first", source: messages.Source{
@@ -68,8 +71,11 @@ func (w *world) Describe(context.Context, string, []messages.Amphora) (messages.
 }
 
 func (w *world) Change(_ context.Context, name string, m messages.Migration) error {
+	if slices.Contains(w.refused, name) {
+		return errRefused
+	}
 	s := &w.source
-	assert.True(w.t, name == "lock" || m.Lock != "" && m.Lock == s.Lock, "%s without the lock", name)
+	assert.True(w.t, name == "lock" || s.Provisioning == messages.Deleted || m.Lock != "" && m.Lock == s.Lock, "%s without the lock", name)
 	switch name {
 	case "lock":
 		assert.Equal(w.t, w.standing.Migration.Lock, m.Lock, "a daemon would take this lock for a stuck request")
@@ -83,13 +89,20 @@ func (w *world) Change(_ context.Context, name string, m messages.Migration) err
 		for i := range s.Amphorae {
 			s.Amphorae[i].Parked = name == "switch"
 		}
+	case "delete_machines":
+		w.discarded += len(m.Amphorae)
 	case "forget_amphorae":
 		s.Amphorae = nil
 	}
 	return w.called()
 }
 
+func (w *world) Holder(context.Context, messages.Migration) (string, error) { return "", w.called() }
+
 func (w *world) Post(_ context.Context, route string, body, answer any) error {
+	if slices.Contains(w.refused, path.Base(route)) {
+		return errRefused
+	}
 	m := &w.standing.Migration
 	switch path.Base(route) {
 	case "standing":
@@ -108,7 +121,7 @@ func (w *world) Post(_ context.Context, route string, body, answer any) error {
 	case "record":
 		*m = body.(messages.RecordRequest).New
 	case "apply":
-		assert.Equal(w.t, m.Lock, w.source.Lock, "a tenant's request could interleave")
+		assert.True(w.t, m.Lock == w.source.Lock || w.source.Provisioning == messages.Deleted, "a tenant's request could interleave")
 		w.applied, w.standing.Announced, w.standing.Remains = m.Phase, true, m.Phase != messages.Withdrawing
 	case "failover":
 		if w.failovers++; w.failingNova {

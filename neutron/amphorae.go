@@ -1,8 +1,10 @@
 package neutron
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/attributestags"
@@ -49,8 +51,41 @@ func (c *Client) AmphoraGroup(ctx context.Context, loadBalancerID string, port m
 	return id, err
 }
 
-// DeleteAmphoraGroup fails while any port has the group.
+// DeleteAmphoraPorts removes those in the tenant's networks that Octavia has made.
+func (c *Client) DeleteAmphoraPorts(ctx context.Context, amphorae []messages.Amphora) error {
+	for _, amphora := range amphorae {
+		own, err := c.PortsNamed(ctx, "octavia-lb-member-"+amphora.ID)
+		if amphora.PortID != "" {
+			own = append(own, messages.Port{ID: amphora.PortID})
+		}
+		for _, port := range own {
+			err = cmp.Or(err, c.DeletePort(ctx, port.ID))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// DeleteAmphoraGroup first removes the ports that earlier failovers have left in it. It fails while any other has the group.
 func (c *Client) DeleteAmphoraGroup(ctx context.Context, id string) error {
+	var members []ports.Port
+	err := c.call(ctx, "listing the ports of security group "+id, func(client *gophercloud.ServiceClient) error {
+		pages, err := ports.List(client, ports.ListOpts{SecurityGroups: []string{id}}).AllPages(ctx)
+		if err == nil {
+			members, err = ports.ExtractPorts(pages)
+		}
+		return err
+	})
+	for _, port := range members {
+		if strings.HasPrefix(port.Name, "octavia-lb-vrrp-") && slices.Contains(port.SecurityGroups, id) {
+			err = cmp.Or(err, c.DeletePort(ctx, port.ID))
+		}
+	}
+	if err != nil {
+		return err
+	}
 	return unlessGone(c.call(ctx, "deleting security group "+id, func(client *gophercloud.ServiceClient) error {
 		return groups.Delete(ctx, client, id).Err
 	}))

@@ -310,6 +310,11 @@ func (t *task) repair(ctx context.Context, c *comparison) (protocol.Result, erro
 
 func (t *task) write(ctx context.Context, r repair) error {
 	t.flag()
+	if r.vipPorts > 0 {
+		if err := t.disconnectAmphorae(ctx); err != nil {
+			return err
+		}
+	}
 	if r.draft != nil {
 		if err := t.commit(r.draft, r.plan); err != nil {
 			if errors.Is(err, ovsdb.ErrStale) {

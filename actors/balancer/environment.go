@@ -54,6 +54,7 @@ type OVN interface {
 	Status() ovn.Status
 	Read(func(ovn.View))
 	Commit(lb.Plan) error
+	Divert(messages.Migration) error
 	Refresh() error
 	TakeTurn(ctx context.Context, name string, begin func())
 	SetAgentWork(loadBalancerID string, work ovn.AgentWork)
@@ -72,6 +73,7 @@ type Neutron interface {
 	Port(ctx context.Context, id string) (messages.Port, error)
 	HostRoutes(ctx context.Context, subnetIDs []string) (map[string][]messages.Route, error)
 	EnsureProbePort(context.Context, messages.ProbePortRequest) (netip.Addr, error)
+	DeleteAmphoraPorts(context.Context, []messages.Amphora) error
 }
 
 // Agent is octavia-driver-agent: its status and get sockets.

@@ -89,3 +89,18 @@ func (t *task) deleteVIPPorts(ctx context.Context, vips int) error {
 	t.enter(askingNeutron)
 	return t.env.Ports.DeleteVIPPorts(ctx, t.id, vips)
 }
+
+// disconnectAmphorae comes before the rows of a load balancer that has moved are deleted. Its amphorae would otherwise
+// serve again, with their old configuration, and their ports would keep the tenant from deleting its networks.
+func (t *task) disconnectAmphorae(ctx context.Context) error {
+	m := t.migration()
+	if m.Phase != messages.Moved || !m.FromAmphora() {
+		return nil
+	}
+	t.enter(askingNeutron)
+	if err := t.env.Neutron.DeleteAmphoraPorts(ctx, m.Amphorae); err != nil {
+		return err
+	}
+	m.Phase = ""
+	return t.env.OVN.Divert(m)
+}

@@ -147,6 +147,9 @@ func (j *job) note(before intent.Intent) {
 func (t *task) deleteLoadBalancer(ctx context.Context, d *draft, j *job, vips int) error {
 	j.note(d.intent)
 	j.unprobed = append(j.unprobed, d.intent.ProbedSubnets()...)
+	if err := t.disconnectAmphorae(ctx); err != nil {
+		return err
+	}
 	if err := t.commit(d, lb.Diff(d.state, lb.Goal{})); err != nil {
 		return err
 	}

@@ -82,6 +82,7 @@ func (v *verdict) judgeAmphora(e evidence) {
 			"connection_limit on port %d will hold for the listener, and not for each member", listener.Port)
 	}
 	for _, pool := range e.Intent.Pools {
+		v.differ(!pool.Monitored() && len(pool.Members) > 0, "pool %s has no health monitor, so nothing checks that its members' own firewalls admit the proxies", pool.ID)
 		for _, member := range pool.Members {
 			v.judgeGroups(e, pool, member)
 		}

@@ -31,8 +31,7 @@ type Neutron interface {
 	Subnet(ctx context.Context, id string) (messages.Subnet, error)
 	Port(ctx context.Context, id string) (messages.Port, error)
 	PortsOf(ctx context.Context, computeID string) ([]messages.Port, error)
-	PortsNamed(ctx context.Context, names ...string) ([]messages.Port, error)
-	DeletePort(ctx context.Context, id string) error
+	DeleteAmphoraPorts(context.Context, []messages.Amphora) error
 	MarkProxied(ctx context.Context, portID string) error
 	UnmarkProxied(ctx context.Context, portID string) error
 	AdoptVIPPort(context.Context, messages.Port) error
@@ -140,23 +139,17 @@ func (s Service) clear(ctx context.Context, m messages.Migration) error {
 	if err := s.adoptVIPPort(ctx, m); err != nil && !errors.Is(err, messages.ErrNotFound) {
 		return err
 	}
-	for _, amphora := range m.Amphorae {
-		ports, err := s.Neutron.PortsNamed(ctx, "octavia-lb-member-"+amphora.ID)
-		for _, port := range append(ports, messages.Port{ID: amphora.PortID}) {
-			err = cmp.Or(err, s.Neutron.DeletePort(ctx, port.ID))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if m.GroupID == "" {
-		return nil
+	if err := s.Neutron.DeleteAmphoraPorts(ctx, m.Amphorae); err != nil || m.GroupID == "" {
+		return err
 	}
 	return s.Neutron.DeleteAmphoraGroup(ctx, m.GroupID)
 }
 
 // adoptVIPPort leaves the name and the owner of a port that the tenant has made.
 func (s Service) adoptVIPPort(ctx context.Context, m messages.Migration) error {
+	if m.VIPPortID == "" {
+		return nil
+	}
 	port, err := s.Neutron.Port(ctx, m.VIPPortID)
 	if err != nil {
 		return err

@@ -113,8 +113,10 @@ func (s Service) findAmphorae(ctx context.Context, e *evidence) error {
 	if len(m.Amphorae) > 0 && !slices.ContainsFunc(e.Source.Amphorae, func(a messages.SourceAmphora) bool { return a.PortID == holder }) {
 		holder = m.Amphorae[0].PortID
 	}
-	m.Amphorae = nil
-	for _, amphora := range holderFirst(e.Source.Amphorae, holder) {
+	// A failover starts the standby first, and that one then keeps the VIP.
+	rebuilt := len(m.Amphorae) > 0
+	m.Amphorae, m.ServerGroupID = nil, e.Source.ServerGroupID
+	for _, amphora := range holderFirst(e.Source.Amphorae, holder, rebuilt) {
 		ports, err := s.Neutron.PortsOf(ctx, amphora.ComputeID)
 		if err != nil {
 			return err
@@ -124,7 +126,7 @@ func (s Service) findAmphorae(ctx context.Context, e *evidence) error {
 		if i < 0 {
 			continue
 		}
-		m.Amphorae = append(m.Amphorae, messages.Amphora{ID: amphora.ID, PortID: amphora.PortID, MAC: ports[i].MAC, Address: ports[i].FixedIPs[0].Address})
+		m.Amphorae = append(m.Amphorae, messages.Amphora{ID: amphora.ID, ComputeID: amphora.ComputeID, PortID: amphora.PortID, MAC: ports[i].MAC, Address: ports[i].FixedIPs[0].Address})
 		if m.GroupID == "" {
 			if m.GroupID, err = s.Neutron.AmphoraGroup(ctx, m.LoadBalancerID, ports[i]); err != nil {
 				return err
@@ -134,16 +136,18 @@ func (s Service) findAmphorae(ctx context.Context, e *evidence) error {
 	return nil
 }
 
-// holderFirst goes by the roles if no amphora has claimed the VIP.
-func holderFirst(amphorae []messages.SourceAmphora, holder string) []messages.SourceAmphora {
+// holderFirst goes by the roles if no amphora has the VIP by its own word or by OVN's.
+func holderFirst(amphorae []messages.SourceAmphora, holder string, standbyFirst bool) []messages.SourceAmphora {
 	rank := func(a messages.SourceAmphora) int {
 		switch {
-		case a.PortID == holder:
+		case a.Holds:
 			return 0
-		case a.Backup:
+		case a.PortID == holder:
+			return 1
+		case a.Backup == standbyFirst:
 			return 2
 		}
-		return 1
+		return 3
 	}
 	return slices.SortedStableFunc(slices.Values(amphorae), func(a, b messages.SourceAmphora) int { return rank(a) - rank(b) })
 }

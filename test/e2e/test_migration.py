@@ -136,6 +136,9 @@ def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island)
     assert {way.client.ask(way.address, 7) for way in ways} == {SILENCE}
     assert amphora.machines() == machines
 
+    (group,) = neutron.get("security-groups", name=f"lb-{balancer.id}")
+    leaked = {"name": "octavia-lb-vrrp-leaked", "security_groups": [group["id"]]}
+    neutron.create("ports", network_id=cloud.front.id, project_id=group["project_id"], **leaked)
     finish(balancer)
     serve_more()
     daemon.restart_unchanged()
@@ -144,7 +147,7 @@ def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island)
 
 @pytest.mark.parametrize("routed", [True, False], ids=["routed", "isolated"])
 def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, island, routed):
-    shop, ways = serving_shop(cloud, make, island, routed, "SINGLE")
+    shop, ways = serving_shop(cloud, make, island, routed, "ACTIVE_STANDBY" if routed else "SINGLE")
     balancer, machines = shop.balancer, amphora.machines()
 
     def there_and_back(change):
@@ -249,7 +252,10 @@ def firewall(machine, rule):
 
 def test_tenant_cannot_interleave_and_may_delete_it_afterwards(cloud, make):
     web = graph.http(80, graph.pool("web", make.sites(cloud.web2)))
-    balancer = make.balancer(cloud.front, web, provider="amphora")
+    own = cloud.tenant.create("ports", network_id=cloud.front.id)["id"]
+    balancer = make.balancer(cloud.front, web, provider="amphora", vip_port_id=own)
+    way = Way(cloud.far, balancer.vip)
+    way.served_by("web2", 80)
 
     def try_a_change():
         if balancer.unsettled():
@@ -261,9 +267,15 @@ def test_tenant_cannot_interleave_and_may_delete_it_afterwards(cloud, make):
     amphora.migrate_in_single_steps("start", balancer, try_a_change, "--watch", "0")
     assert len(refused) > 5
     balancer.delete()
+    ovn.settle()
+    assert not way.get(80, timeout=2).seen, "the amphora serves again"
+    assert [port for port in neutron.get("ports") if "octavia" in port["name"]] == []
+    assert ovn.nbctl("--bare", "list", "Static_MAC_Binding").split() == []
+
+    # Octavia's housekeeping does this to the parked rows of a deleted load balancer.
+    query("update amphora set load_balancer_id = null, updated_at = now() where status = 'DELETED'")
     assert migrate("finish", "--all")[balancer.id]["outcome"] == "finished"
     assert amphora.machines() + amphora.records() == []
-    assert [port for port in neutron.get("ports") if "octavia" in port["name"]] == []
 
 
 def test_provider_ovn_keeps_its_path(cloud, make):

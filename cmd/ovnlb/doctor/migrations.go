@@ -19,7 +19,7 @@ func checkMigrations(ctx context.Context, cfg *config.Config) (findings []Findin
 	for _, m := range listing.Migrations {
 		if m.Phase != messages.Moved && time.Since(m.Since) > abandonedAfter {
 			findings = append(findings, Finding{
-				Warn, "migrations", fmt.Sprintf("%s has been left %s, so its tenant may be unable to change it", m.LoadBalancerID, m.Phase),
+				Warn, "migrations", fmt.Sprintf("%s has been left %s, so its tenant's changes may be refused, or take no effect", m.LoadBalancerID, m.Phase),
 				"run the interrupted `ovnlb migrate` command again",
 			})
 		}

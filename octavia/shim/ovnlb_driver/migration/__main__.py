@@ -22,8 +22,7 @@ def _load(arguments: list[str]) -> dict[str, Callable[[dict[str, Any]], object]]
 
     config.register_cli_opts()
     cfg.CONF(arguments, project="octavia")
-    calls = [reading.select, reading.select_migrating, reading.describe, reading.memory]
-    return {call.__name__: call for call in (*calls, *changes.ALL)}
+    return {call.__name__: call for call in (*reading.ALL, *changes.ALL)}
 
 
 def main() -> None:

@@ -128,7 +128,7 @@ def switch_back(migration: Row) -> None:
         live, parked = tables.amphorae_of(session, migration)
         for amphora in parked:
             restored: Row = {"id": tables.other_id(amphora["id"]), "status": "BOOTING"}
-            restored |= {"compute_id": None, "updated_at": timeutils.utcnow()}
+            restored |= {"compute_id": None, "cert_busy": False, "updated_at": timeutils.utcnow()}
             if restored["id"] not in [each["id"] for each in live]:
                 session.execute(AMPHORAE.insert().values(amphora | restored))
     time.sleep(1 if parked else 0)
@@ -148,11 +148,11 @@ def delete_machines(migration: Row) -> None:
     with _locked(migration) as session:
         _, parked = tables.amphorae_of(session, migration)
         balancers = rows(session, BALANCERS, BALANCERS.c.id == migration["load_balancer_id"])
-    for amphora in parked:
-        tables.compute().delete(amphora["compute_id"])
-    for balancer in balancers:
-        if balancer["server_group_id"]:
-            tables.compute().delete_server_group(balancer["server_group_id"])
+    for compute_id in {each["compute_id"] for each in (*parked, *migration.get("amphorae", ()))}:
+        tables.compute().delete(compute_id)
+    groups = {migration.get("server_group"), *(each["server_group_id"] for each in balancers)}
+    for group_id in filter(None, groups):
+        tables.compute().delete_server_group(group_id)
 
 
 @_repeating
@@ -160,8 +160,12 @@ def forget_amphorae(migration: Row) -> None:
     balancer_id, groups, vips = migration["load_balancer_id"], TABLES["vrrp_group"], TABLES["vip"]
     with _locked(migration) as session:
         for amphora in tables.amphorae_of(session, migration)[1]:
-            for each_id in (amphora["id"], tables.other_id(amphora["id"])):
+            own_id = tables.other_id(amphora["id"])
+            for each_id in (amphora["id"], own_id):
                 _retire_row(session, each_id, None)
+            # As after any deletion, this lets the health manager delete a machine that lives on.
+            ended = {"id": own_id, "load_balancer_id": None, "updated_at": timeutils.utcnow()}
+            session.execute(AMPHORAE.insert().values(amphora | ended))
         _merge_statistics(session, migration, into=None)
         session.execute(groups.delete().where(groups.c.load_balancer_id == balancer_id))
         # Octavia would otherwise delete the VIP's port as an amphora's. The provider does that now.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import datetime
 import functools
 import hashlib
 import json
@@ -9,6 +11,7 @@ from collections import Counter
 from typing import Any
 
 from octavia.db import repositories
+from oslo_utils import timeutils
 
 from . import tables
 from .tables import AMPHORAE, BALANCERS, HEALTH, TAGS, Row, children, rows, transaction
@@ -78,7 +81,7 @@ def _amphorae(session: Any, migration: Row) -> list[Row]:
         row["amphora_id"]: row["last_update"]
         for row in rows(session, HEALTH, HEALTH.c.amphora_id.in_([each["id"] for each in live]))
     }
-    described = {}
+    described, tomorrow = {}, timeutils.utcnow() + datetime.timedelta(days=1)
     for row in live + parked:  # One that is half way back counts as parked.
         is_parked = row["status"] == "DELETED"
         own_id = tables.other_id(row["id"]) if is_parked else row["id"]
@@ -91,6 +94,7 @@ def _amphorae(session: Any, migration: Row) -> list[Row]:
             "parked": is_parked,
             "ready": is_parked or row["status"] == "ALLOCATED",
             "heard": beats.get(row["id"], changed) > changed,
+            "expired": (row["cert_expiration"] or tomorrow) < tomorrow,
         }
     return list(described.values())
 
@@ -128,6 +132,7 @@ def describe(migration: Row) -> Row:
                 "provisioning_status": balancer["provisioning_status"],
                 "lock": tables.lock_of(session, balancer),
                 "digest": _digest(configuration),
+                "server_group_id": balancer["server_group_id"] or "",
                 "compute_flavor": flavor.get("compute_flavor", ""),
                 "sriov": any(each.get("vnic_type") == "direct" for each in plugs),
                 "hashes_ports": any(pool["lb_algorithm"] == "SOURCE_IP_PORT" for pool in pools),
@@ -149,3 +154,20 @@ def memory(migration: Row) -> list[int]:
     with transaction() as session:
         live, _ = tables.amphorae_of(session, migration)
     return [_memory_of(each["compute_flavor"]) for each in live]
+
+
+def holder(migration: Row) -> str:
+    """A controller that cannot reach the amphorae gets no answer."""
+    once = {"conn_max_retries": 1, "conn_retry_interval": 0}
+    once |= {"req_conn_timeout": 5, "req_read_timeout": 5}
+    with transaction() as session:
+        live, _ = tables.amphorae_of(session, migration)
+        models = [repositories.AmphoraRepository().get(session, id=each["id"]) for each in live]
+    for amphora in models:
+        with contextlib.suppress(Exception):  # One that lacks the address raises too.
+            if tables.amphora_driver().get_interface_from_ip(amphora, migration["vips"][0], once):
+                return str(amphora.id)
+    return ""
+
+
+ALL = (select, select_migrating, describe, memory, holder)

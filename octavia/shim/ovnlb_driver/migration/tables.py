@@ -58,11 +58,12 @@ def lock_of(session: Any, balancer: Row) -> str:
 
 
 def amphorae_of(session: Any, migration: Row) -> tuple[list[Row], list[Row]]:
-    """Return the live ones and the parked ones. These may outlast their load balancer's row."""
+    """Return the live ones and the parked ones. Housekeeping takes the date and the load balancer
+    from these when it purges a deleted load balancer, and then only the record names them."""
     own = AMPHORAE.c.load_balancer_id == migration["load_balancer_id"]
     recorded = AMPHORAE.c.id.in_([other_id(each["id"]) for each in migration.get("amphorae", ())])
     live = rows(session, AMPHORAE, own, AMPHORAE.c.status != "DELETED")
-    return live, rows(session, AMPHORAE, sa.or_(own, recorded), IS_PARKED)
+    return live, rows(session, AMPHORAE, sa.or_(sa.and_(own, IS_PARKED), recorded))
 
 
 def children(session: Any, table: str, column: str, parents: list[Row]) -> list[Row]:
@@ -74,3 +75,9 @@ def children(session: Any, table: str, column: str, parents: list[Row]) -> list[
 def compute() -> Any:
     name = cfg.CONF.controller_worker.compute_driver
     return driver.DriverManager("octavia.compute.drivers", name, invoke_on_load=True).driver
+
+
+@functools.cache
+def amphora_driver() -> Any:
+    name = cfg.CONF.controller_worker.amphora_driver
+    return driver.DriverManager("octavia.amphora.drivers", name, invoke_on_load=True).driver

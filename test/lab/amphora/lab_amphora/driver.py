@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 from typing import Any
 
+from octavia.amphorae.drivers.haproxy.exceptions import NotFound
 from octavia.amphorae.drivers.haproxy.rest_api_driver import HaproxyAmphoraLoadBalancerDriver
 from octavia.common import utils
 from oslo_config import cfg
@@ -46,7 +47,6 @@ class Agent:
                 commands.append(f"route replace default via {subnet['gateway']}")
         batch = "".join(f"{command} dev {device}\n" for command in commands)
         machine.inside("ip", "-force", "-batch", "-", text=batch)
-        (machine.home / "device").write_text(device)
 
     def plug_network(self, amphora: Any, info: dict[str, Any]) -> None:
         machine = Machine(amphora.compute_id)
@@ -56,8 +56,11 @@ class Agent:
             machine.inside("ip", "addr", "replace", address, "dev", device)
         machine.inside("ip", "link", "set", device, "up")
 
-    def get_interface(self, amphora: Any, *_: Any, **__: Any) -> dict[str, str]:
-        return {"interface": (Machine(amphora.compute_id).home / "device").read_text()}
+    def get_interface(self, amphora: Any, address: str, *_: Any, **__: Any) -> dict[str, str]:
+        found = Machine(amphora.compute_id).inside("ip", "-oneline", "addr", "show", "to", address)
+        if not found:
+            raise NotFound()
+        return {"interface": found.split()[1]}
 
     def upload_cert_pem(self, _: Any, balancer_id: str, name: str, pem: bytes) -> None:
         directory = Path(cfg.CONF.haproxy_amphora.base_cert_dir, balancer_id)
