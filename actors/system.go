@@ -85,6 +85,7 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	s.supervisor.OnKind(func(kind string) { s.metrics.restarts.WithLabelValues(kind) })
 	timing := protocol.Config{PendingGrace: config.PendingGrace, SettleTime: config.SettleTime, SweepInterval: config.SweepInterval}
 	collector := &ports.Collector{OVN: services.OVN, Neutron: services.Neutron, MinAge: config.PendingGrace}
+	config.Agents.AuditInterval = config.SweepInterval
 	s.Agents = agents.New(config.Agents)
 	s.startBalancers(timing, collector)
 	s.startWatchers()

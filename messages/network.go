@@ -151,7 +151,16 @@ func (s FrontSettings) Mark() string {
 	case len(s.GroupIDs)+len(s.QoSPolicyID)+len(s.Held) == 0:
 		return ""
 	}
-	return fmt.Sprintf("%s%.8x", MarkPrefix, sha256.Sum256(fmt.Append(nil, s.GroupIDs, s.QoSPolicyID, s.Held, s.PassesOn)))
+	return fmt.Sprintf("%s%.8x", s.groupsMark(), sha256.Sum256(fmt.Append(nil, s.QoSPolicyID, s.Held, s.PassesOn)))
+}
+
+func (s FrontSettings) groupsMark() string {
+	return fmt.Sprintf("%s%.8x", MarkPrefix, sha256.Sum256(fmt.Append(nil, s.GroupIDs)))
+}
+
+// Filters reports whether a port with that mark admits nobody whom the groups would keep out.
+func (s FrontSettings) Filters(mark string) bool {
+	return len(s.GroupIDs) == 0 || mark == ClosedMark || strings.HasPrefix(mark, s.groupsMark())
 }
 
 // Group is one of the security groups that the agents' ports share, by its name. One for each load balancer would

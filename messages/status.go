@@ -72,6 +72,10 @@ type StatusSnapshot struct {
 	ProjectID string
 	Provider  Provider
 	ChangedAt time.Time
+	// These are the load balancer's own settings, for when the get socket withholds it.
+	Name        string
+	Disabled    bool
+	VIPSettings VIPSettings
 	// Statuses holds every object, or in a listing the load balancer alone.
 	Statuses Statuses
 }

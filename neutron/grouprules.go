@@ -49,6 +49,15 @@ func missingRules(name messages.Group, present []rules.SecGroupRule) (needed []r
 	})
 }
 
+// admitsClients reports whether a rule, such as one that the cloud gives every new group, would let clients past the
+// tenants' own groups.
+func admitsClients(name messages.Group, rule rules.SecGroupRule) bool {
+	return name == messages.FilteredGroup && rule.Direction == string(rules.DirIngress) &&
+		!slices.ContainsFunc(missingRules(name, nil), func(own rules.CreateOpts) bool {
+			return rule.Protocol != "" && rule.PortRangeMin == own.PortRangeMin && rule.PortRangeMax == own.PortRangeMax && covers(rule, own)
+		})
+}
+
 // covers must know every form of a rule that Neutron takes for the same, since it refuses a duplicate.
 func covers(present rules.SecGroupRule, needed rules.CreateOpts) bool {
 	protocol := present.Protocol == "" || present.Protocol == string(needed.Protocol) ||

@@ -39,7 +39,15 @@ func (c *Client) EnsureGroup(ctx context.Context, name messages.Group) (id strin
 	} else if kept, err = c.createGroup(ctx, string(name)); err != nil {
 		return "", err
 	}
-	for _, rule := range missingRules(name, kept.Rules) {
+	var allowed []rules.SecGroupRule
+	for _, rule := range kept.Rules {
+		if !admitsClients(name, rule) {
+			allowed = append(allowed, rule)
+		} else if err := c.deleteRule(ctx, rule.ID); err != nil {
+			return "", err
+		}
+	}
+	for _, rule := range missingRules(name, allowed) {
 		rule.SecGroupID = kept.ID
 		err := c.call(ctx, "adding a rule to security group "+string(name), func(client *gophercloud.ServiceClient) error {
 			return rules.Create(ctx, client, rule).Err
@@ -54,6 +62,12 @@ func (c *Client) EnsureGroup(ctx context.Context, name messages.Group) (id strin
 		}
 	}
 	return kept.ID, err
+}
+
+func (c *Client) deleteRule(ctx context.Context, id string) error {
+	return unlessGone(c.call(ctx, "deleting security group rule "+id, func(client *gophercloud.ServiceClient) error {
+		return rules.Delete(ctx, client, id).Err
+	}))
 }
 
 func (c *Client) createGroup(ctx context.Context, name string) (made group, err error) {

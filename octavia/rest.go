@@ -17,6 +17,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"ovnlb/messages"
+	"ovnlb/octavia/models"
 )
 
 const (
@@ -60,6 +61,9 @@ type resource struct {
 	Rules        []resource            `json:"rules"`
 	Tags         []string              `json:"tags"`
 	Position     int                   `json:"position"`
+	Enabled      *bool                 `json:"admin_state_up"`
+	GroupIDs     []string              `json:"vip_sg_ids"`
+	QoSPolicyID  string                `json:"vip_qos_policy_id"`
 
 	// last marks the last policy of a listener that has rules.
 	last bool
@@ -67,6 +71,8 @@ type resource struct {
 
 func (r resource) snapshot() messages.StatusSnapshot {
 	snapshot := messages.StatusSnapshot{ID: r.ID, ProjectID: r.ProjectID, Provider: r.Provider, Statuses: messages.Statuses{}}
+	snapshot.Name, snapshot.Disabled = models.Clip(r.Name), r.Enabled != nil && !*r.Enabled
+	snapshot.VIPSettings = messages.VIPSettings{GroupIDs: slices.Compact(slices.Sorted(slices.Values(r.GroupIDs))), QoSPolicyID: r.QoSPolicyID}
 	snapshot.ChangedAt, _ = time.Parse("2006-01-02T15:04:05", strings.TrimSuffix(cmp.Or(r.UpdatedAt, r.CreatedAt), "Z"))
 	r.addTo(snapshot.Statuses, messages.KindLoadBalancer)
 	return snapshot

@@ -141,6 +141,8 @@ type Shortage struct {
 	// Reason, unless it is empty, says why there are hosts for only Possible proxies.
 	Reason   string
 	Possible int
+	// Refused means that the reason is Neutron's, as when a subnet has no free address.
+	Refused bool
 	// Misplaced lists the proxies whose hosts do not reach all their subnets, or are no longer meant for them.
 	Misplaced []string
 }

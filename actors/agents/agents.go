@@ -81,6 +81,8 @@ type Config struct {
 	TLSFile string
 	// LostAfter is how long an agent may be silent before others take over its work.
 	LostAfter time.Duration
+	// AuditInterval is the time between two checks of a project's rights.
+	AuditInterval time.Duration
 	// Timeouts stand in for a listener's zeros.
 	Timeouts messages.Timeouts
 	// Logs is nil unless the proxies are to log requests.
@@ -145,7 +147,7 @@ func (a *Agents) Start(s *supervisor.Supervisor, services Services) {
 	}))
 	a.placer = spawn("placer", placer.Environment{
 		OVN: services.OVN, Neutron: services.Neutron, Octavia: services.Agent, Rights: services.Rights, Roster: &a.roster,
-		Publish: func(problems placer.Problems) { a.placeProblems.Store(&problems) },
+		AuditInterval: a.config.AuditInterval, Publish: func(problems placer.Problems) { a.placeProblems.Store(&problems) },
 	}.Produce)
 	a.announcer = spawn("announcer", announcer.Environment{OVN: services.OVN, Roster: &a.roster, Links: a.links}.Produce)
 	a.keeper = spawn("revocations", a.produceRevocationKeeper)

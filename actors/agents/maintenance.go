@@ -126,7 +126,7 @@ func (a *Agents) surveyForRebalancing() (hosts placement.Hosts, settled []movabl
 					lb.Hosts = append(lb.Hosts, p.Host)
 				}
 			}
-			if len(lb.Hosts) == asked.ProxyCount() && len(work.Proxies) == len(lb.Hosts) {
+			if len(lb.Hosts) == asked.ProxyCount() && len(work.Proxies) == len(lb.Hosts) && !view.Shortage(id).Refused {
 				settled = append(settled, lb)
 			}
 		}

@@ -254,6 +254,8 @@ func awaited(leaving observed.Placed, condition proxies.Condition, work ovn.Agen
 		return "its agent to stop it", false
 	case condition == proxies.Retiring:
 		return "its ports to be deleted", false
+	case shortage.Refused:
+		return "a port for its replacement: " + shortage.Reason, true
 	case shortage.Reason != "" && shortage.Possible == 0:
 		return "a host for its replacement: " + shortage.Reason, true
 	case work.Hosts == 0:

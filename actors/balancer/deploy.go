@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,7 +94,7 @@ func (b *balancer) deploymentFacts() (facts deployment.Facts, concerned bool) {
 		}
 		if ours {
 			facts.Probes = health.AgentProbes(decoded.Intent, view)
-			facts.Cost, facts.ProjectID = proxies.CostOf(decoded.Intent.LoadBalancer), permissions.VIPProject(decoded.Intent, view)
+			facts.Cost, facts.ProjectID = proxies.CostOf(decoded.Intent.LoadBalancer), cmp.Or(permissions.VIPProject(decoded.Intent, view), decoded.Intent.Owner)
 		}
 		for subnetID := range facts.Probes {
 			facts.ProberPorts = with(facts.ProberPorts, subnetID, view.ProberPorts(projectID, subnetID))

@@ -136,6 +136,7 @@ func (v *octaviaView) standIn(decoded stored.Stored, own []messages.Operation) {
 	v.incomplete = v.incomplete && v.Status().Provisioning != messages.PendingDelete
 	v.copy = wanted.LoadBalancer
 	v.copy.Provider, v.copy.ProjectID = v.Provider, v.ProjectID
+	v.copy.Name, v.copy.Disabled, v.copy.VIPSettings = v.Name, v.Disabled, v.VIPSettings
 }
 
 // changesSettings reports whether something below the load balancer is being made or changed. The

@@ -15,6 +15,8 @@ const (
 	withdrawalTime = 3 * time.Second
 	// retirementMargin bounds how long a proxy may keep its ports after the time that its connections have.
 	retirementMargin = 9 * time.Minute
+	// filterPatience is how long Neutron gets to give a proxy's ports the VIP's new groups.
+	filterPatience = 8 * time.Second
 	// longestPatience bounds how long a new proxy gets to start, in units of agent_lost_after.
 	longestPatience = 30
 )
@@ -25,9 +27,9 @@ type proxy struct {
 	id string
 	// spec is nil while the rows or the ports do not say what the proxy should be. It then goes on as it is.
 	spec *messages.Proxy
-	// These are zero unless it is in trouble, or the rows have retired it.
-	troubledSince, retiredSince time.Time
-	lost, ended                 bool
+	// These are zero unless it is in trouble, the rows have retired it, or its ports lack the VIP's groups.
+	troubledSince, retiredSince, unfilteredSince time.Time
+	lost, ended                                  bool
 	// grace is the time that the operator has given its connections, which outlasts an undrain.
 	grace time.Duration
 }
@@ -142,8 +144,11 @@ func (s *step) describeProxies(proxies []*proxy) {
 	}
 	for _, p := range proxies {
 		_, leaving := s.facts.Maintenance.Leaving(p.Host, p.id)
+		fronts := p.Fronts(demand)
+		unfiltered := slices.ContainsFunc(fronts, func(port observed.FrontPort) bool { return !demand.Front.Filters(port.Mark) })
+		p.unfilteredSince = since(p.unfilteredSince, s.now, unfiltered)
 		s.work.Proxies = append(s.work.Proxies, observed.Placed{
-			ProxySite: p.ProxySite, Ports: p.Fronts(demand), State: s.state(p),
+			ProxySite: p.ProxySite, Ports: fronts, State: s.state(p), Unfiltered: s.lasted(p.unfilteredSince, filterPatience),
 			Leaving: leaving || slices.Contains(s.facts.Shortage.Misplaced, p.id), Lost: p.lost,
 		})
 		if p.ended {

@@ -175,6 +175,9 @@ func shorter(asked, defaults messages.Timeouts) bool {
 		less(asked.MemberConnect, defaults.MemberConnect)
 }
 
+// maxHeldVIPs is the default of Neutron's max_allowed_address_pair.
+const maxHeldVIPs = 10
+
 // admitWay reports whether the proxies would hold the VIPs, which leaves OVN nothing to balance.
 func (d Driver) admitWay(ctx context.Context, before, after messages.LoadBalancer) (held bool, err error) {
 	if held = d.Cache.Held(after.ID); after.NeedsProxies() && !before.NeedsProxies() {
@@ -189,6 +192,9 @@ func (d Driver) admitWay(ctx context.Context, before, after messages.LoadBalance
 	if direct := after.DirectListeners(); held && len(direct) > 0 {
 		return false, messages.Unsupported("the proxies must hold this VIP, because no router led to it, and OVN can then not "+
 			"serve port %d: use a load balancer of its own for that%s", direct[0].Port, useProxy)
+	}
+	if held && len(after.VIPs) > maxHeldVIPs {
+		return false, messages.Unsupported("the proxies can hold at most %d VIPs that no router leads to: give each subnet a router", maxHeldVIPs)
 	}
 	return held, nil
 }

@@ -114,7 +114,11 @@ func (d Driver) allocateOne(ctx context.Context, id string, port messages.Port, 
 		return err
 	}
 	fixed, ok := port.AddressIn(vip.SubnetID)
-	if i := slices.IndexFunc(port.FixedIPs, func(f messages.FixedIP) bool { return f.Address == wanted }); i >= 0 {
+	// Octavia keeps the subnet and the address that were asked for, so an equal address in another subnet proves nothing.
+	asked := func(f messages.FixedIP) bool {
+		return f.Address == wanted && f.SubnetID == cmp.Or(vip.SubnetID, f.SubnetID)
+	}
+	if i := slices.IndexFunc(port.FixedIPs, asked); i >= 0 {
 		fixed, ok = port.FixedIPs[i], true
 	}
 	if !ok {

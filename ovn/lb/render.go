@@ -7,6 +7,7 @@
 package lb
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -90,6 +91,9 @@ func Locate(intent intent.Intent, facts observed.Facts) intent.Intent {
 	intent = locate.Members(proxies.LocateFronts(intent, facts), facts)
 	if rights := facts.Rights(intent.ID); rights.ProjectID != "" {
 		intent = proxies.LocateFronts(permissions.Forbid(intent, rights, facts), facts)
+	}
+	if intent.Provider == messages.ProviderOVNLB {
+		intent.Owner = cmp.Or(permissions.VIPProject(intent, facts), intent.Owner)
 	}
 	return proxies.Update(intent, facts)
 }

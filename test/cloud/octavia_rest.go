@@ -203,7 +203,7 @@ func (t *tree) render() Fields {
 		pools = append(pools, Fields{"id": pool.ID})
 	}
 	return Fields{
-		"id": lb.ID, "name": lb.Name, "project_id": lb.ProjectID, "provider": lb.provider(),
+		"id": lb.ID, "name": lb.Name, "project_id": lb.ProjectID, "provider": lb.provider(), "admin_state_up": !bool(lb.Disabled),
 		"provisioning_status": lb.Provisioning, "operating_status": lb.Operating,
 		"vip_address": lb.Address, "vip_port_id": lb.PortID, "vip_subnet_id": lb.SubnetID, "vip_network_id": lb.NetworkID,
 		"created_at": timestamp(t.createdAt), "updated_at": timestamp(t.updatedAt),

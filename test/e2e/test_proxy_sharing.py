@@ -4,6 +4,7 @@ import contextlib
 import select
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from stack import agents, daemon, graph, hazards, ovn, proxies, streams
@@ -38,6 +39,9 @@ def test_three_proxies_all_serve_and_act_as_one(cloud, make):
     size = graph.flavor(proxies=3)
     balancer = make.balancer(cloud.front, *listeners, provider="ovnlb", flavor_id=size)
     await_serving(3)
+    own_score = int(Path("/proc/self/oom_score_adj").read_text())
+    scores = {int(proxies.read(pid, "oom_score_adj")) for pid in proxies.processes()}
+    assert scores == {min(own_score + 500, 1000)}, "memory that is not reserved is taken back first"
     way = Way(cloud.far, balancer.vip)
     own = [proxy.address for proxy in proxies.of(balancer, cloud.front)]
 

@@ -7,7 +7,7 @@ import pytest
 from stack import graph, lab, ovn, proxies, streams
 from stack.balancer import Balancer, listener
 from stack.machine import SILENCE
-from stack.rest import Refused, neutron, octavia
+from stack.rest import Refused, keystone, neutron, octavia
 from stack.tenant import Tenant
 from stack.waiting import eventually
 
@@ -81,6 +81,36 @@ def test_groups_that_come_later_close_a_listener_that_stays_in_ovn(cloud, make):
     balancer.update(balancer.path, vip_sg_ids=[group(cloud.tenant)])
     ovn.settle()
     assert (balancer.operating_status(), cloud.near.ask(balancer.vip, 80)) == ("ERROR", SILENCE)
+
+
+@with_groups
+def test_groups_hold_against_default_rules_reserved_ports_and_a_withdrawn_share(cloud, make):
+    owner, anyone = Tenant(), {"remote_ip_prefix": "0.0.0.0/0"}
+    lent = group(owner, (80, anyone))
+    offer = {"object_type": "security_group", "object_id": lent, "action": "access_as_shared"}
+    share = owner.create("rbac-policies", target_tenant=cloud.tenant.id, **offer)
+    listeners = *two_ports(make.backends(cloud.web2)), graph.front("TCP", 65534, "web")
+    balancer = make.balancer(cloud.front, *listeners, provider="ovnlb")
+
+    def admitted():
+        return [p for p in (80, 81, 65534) if cloud.near.ask(balancer.vip, p, timeout=1) == "web2"]
+
+    # This is what a cloud's default rule for new groups would leave.
+    (service,) = keystone.get("projects", name="service")
+    ours = {"name": "ovnlb-filtered-proxies", "project_id": service["id"]}
+    if not neutron.get("security-groups", **ours):
+        neutron.create("security-groups", **ours)
+    (filtered,) = neutron.get("security-groups", **ours)
+    rule = {"direction": "ingress", "protocol": "tcp", "port_range_min": 81, "port_range_max": 81}
+    neutron.create("security-group-rules", security_group_id=filtered["id"], **rule)
+
+    balancer.update(balancer.path, vip_sg_ids=[lent])
+    ovn.settle()
+    eventually(admitted, [80])
+
+    owner.neutron.delete(f"rbac-policies/{share['id']}")
+    eventually(balancer.operating_status, "ERROR")
+    eventually(admitted, [])
 
 
 def test_another_projects_policy_is_refused_even_to_an_admin(cloud):

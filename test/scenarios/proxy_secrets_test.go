@@ -85,6 +85,17 @@ func TestADeletedSecretLeavesNothingPendingAndStopsNothing(t *testing.T) {
 	assert.Equal(t, messages.Status{Provisioning: messages.Active, Operating: messages.Online}, s.Octavia.Status(lb.ID))
 }
 
+func TestADeletedSecretDoesNotKeepALoadBalancerFromBeingDisabled(t *testing.T) {
+	s := withProxies(t, sweeping, impatient)
+	lb := s.create(s.overTLS())
+	s.Octavia.DeleteSecret("first")
+
+	s.finish(lb, s.Unattended().Update(lb.ID, cloud.Fields{"admin_state_up": false}))
+
+	assert.Empty(t, s.listed(lb))
+	assert.Equal(t, messages.Status{Provisioning: messages.Active, Operating: messages.Offline}, s.Octavia.Status(lb.ID))
+}
+
 func TestADeletedSecretKeepsNoRequestOfOurOwnFromFinishing(t *testing.T) {
 	s := withProxies(t, verifying)
 	lb := s.create(s.overTLS())

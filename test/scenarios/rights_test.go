@@ -3,6 +3,7 @@ package scenarios
 import (
 	"fmt"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -151,6 +152,13 @@ func TestVIPsNeedAnAddressAndAPortThatTheProjectMayHave(t *testing.T) {
 	second := s.Neutron.AddSubnet(s.home, "10.8.0.0/24")
 	additional.AdditionalVIPs = []cloud.AdditionalVIP{{SubnetID: second.ID, PortID: server.ID, Address: server.Address()}}
 	assertRefused(t, s.CreateLoadBalancer(additional), "unsupported", notOurs)
+
+	twin, gateway := s.Neutron.AddNetwork("203.0.113.0/24"), s.public.LoadBalancer()
+	gateway.Address = "203.0.113.254"
+	decoy := twin.Port("decoy", "", "")
+	decoy.FixedIPs[0].Address = netip.MustParseAddr(gateway.Address)
+	gateway.PortID = s.Neutron.AddPort(decoy).ID
+	assertRefused(t, s.CreateLoadBalancer(gateway), "invalid", "no address in the VIP's subnet")
 
 	outside := s.public.LoadBalancer()
 	outside.Address = "203.0.113.254"

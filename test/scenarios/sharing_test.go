@@ -46,6 +46,14 @@ func TestAProjectThatAsksWithoutEndLeavesPortsForOthersAndForReplacements(t *tes
 		s.finish(lb, nil)
 	}
 	first := granted[0]
+	for _, lb := range granted[1:] {
+		s.Neutron.DeletePort(s.Octavia.LoadBalancer(lb.ID).PortID)
+	}
+	s.stop()
+	s.start()
+	s.awaitLive("a", "b")
+	s.until(func() bool { return len(s.agents().Agents[0].Proxies) == len(granted) }, "the daemon has not found the proxies")
+	assert.ErrorContains(t, s.CreateLoadBalancer(s.overHTTP()), "its budget", "deleting the VIPs' ports has hidden their project")
 
 	neighbour, network := s.overHTTP(), s.Neutron.AddNetwork("10.9.0.0/24")
 	s.Neutron.AddRouter(network)
@@ -130,6 +138,22 @@ func TestADrainThatNoHostCanHelpSaysWhy(t *testing.T) {
 	s.until(func() bool { return s.agents().Agents[1].Proxies[0].Stuck }, "it is not stuck")
 	assert.Contains(t, s.agents().Agents[1].Proxies[0].Waiting, "a host for its replacement")
 	assert.Len(t, fronts(s.b), 1)
+}
+
+func TestAMoveThatGetsNoPortHoldsUpNeitherADrainNorARebalancing(t *testing.T) {
+	s := withProxies(t)
+	s.create(s.overHTTP())
+	s.create(s.overHTTP())
+	s.fleet.Add("c")
+	s.awaitLive("a", "b", "c")
+	s.Neutron.LimitPorts(1)
+
+	assert.Contains(t, string(s.maintain("rebalance")), `"moving":1`)
+	s.until(func() bool { return strings.Contains(string(s.maintain("rebalance")), `"moving":0`) }, "the rebalancing does not end")
+
+	s.maintain("a/drain")
+	s.until(func() bool { return s.agents().Agents[0].Proxies[0].Stuck }, "it is not stuck")
+	assert.Contains(t, s.agents().Agents[0].Proxies[0].Waiting, "a port for its replacement")
 }
 
 func TestARevokedHostStaysOutThroughARestoreOfNorthbound(t *testing.T) {

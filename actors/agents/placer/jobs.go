@@ -28,6 +28,8 @@ type job struct {
 	remove []ovn.AgentPort
 	// ifUnknown means that the load balancer has no rows. Only Octavia can tell whether it is gone.
 	ifUnknown bool
+	// ifRefused means that the port has its settings, and is changed only if the project may no longer use them.
+	ifRefused bool
 }
 
 // carryOut notes when to come back to each subject.
@@ -72,7 +74,7 @@ type worker struct {
 
 func (w worker) do(ctx context.Context, j job) error {
 	if j.port != nil && j.port.ID != "" {
-		return w.update(ctx, j.subject.loadBalancerID, *j.port)
+		return w.update(ctx, j.subject.loadBalancerID, *j.port, j.ifRefused)
 	} else if j.port != nil {
 		return w.create(ctx, j.users, *j.port)
 	}
@@ -95,7 +97,7 @@ func (w worker) create(ctx context.Context, loadBalancerIDs []string, port messa
 	for _, id := range loadBalancerIDs {
 		asked := w.intent(id)
 		if err = w.env.Rights.RequirePort(ctx, asked, port.SubnetID); err == nil {
-			err = w.env.Rights.RequireVIPSettings(ctx, asked, port.Settings.VIPSettings)
+			port.Settings, _, err = w.usable(ctx, asked, port.Settings) // An update follows, and reports the refusal.
 			break
 		}
 	}
@@ -108,20 +110,27 @@ func (w worker) create(ctx context.Context, loadBalancerIDs []string, port messa
 	return err
 }
 
-// update closes a port that cannot have the tenant's groups, since it would otherwise admit those whom they keep out.
-func (w worker) update(ctx context.Context, loadBalancerID string, port messages.AgentPortRequest) error {
-	asked, held := w.intent(loadBalancerID), port.Settings.Held
-	groups := messages.VIPSettings{GroupIDs: port.Settings.GroupIDs}
-	refusal := w.env.Rights.RequireVIPSettings(ctx, asked, groups)
-	if refusal != nil {
-		port.Settings = messages.FrontSettings{Closed: true, Held: held}
-	} else if refusal = w.env.Rights.RequireVIPSettings(ctx, asked, messages.VIPSettings{QoSPolicyID: port.Settings.QoSPolicyID}); refusal != nil {
-		port.Settings.VIPSettings = groups
+// usable leaves out what the project may not use. A port that cannot have the tenant's groups is closed, since it
+// would otherwise admit those whom they keep out.
+func (w worker) usable(ctx context.Context, asked intent.Intent, settings messages.FrontSettings) (_ messages.FrontSettings, refusal, err error) {
+	groups := messages.VIPSettings{GroupIDs: settings.GroupIDs}
+	if refusal = w.env.Rights.RequireVIPSettings(ctx, asked, groups); refusal != nil {
+		settings = messages.FrontSettings{Closed: true, Held: settings.Held}
+	} else if refusal = w.env.Rights.RequireVIPSettings(ctx, asked, messages.VIPSettings{QoSPolicyID: settings.QoSPolicyID}); refusal != nil {
+		settings.VIPSettings = groups
 	}
-	if _, refused := errors.AsType[*messages.Refusal](refusal); refusal != nil && !refused {
-		return refusal
+	if _, refused := errors.AsType[*messages.Refusal](refusal); !refused {
+		return settings, nil, refusal
 	}
-	err := w.send(ctx, port, w.env.Neutron.UpdateAgentPort)
+	return settings, refusal, nil
+}
+
+func (w worker) update(ctx context.Context, loadBalancerID string, port messages.AgentPortRequest, ifRefused bool) (err error) {
+	var refusal error
+	if port.Settings, refusal, err = w.usable(ctx, w.intent(loadBalancerID), port.Settings); err != nil || ifRefused && refusal == nil {
+		return err
+	}
+	err = w.send(ctx, port, w.env.Neutron.UpdateAgentPort)
 	if err = cmp.Or(err, refusal); err != nil {
 		return fmt.Errorf("load balancer %s: %w", loadBalancerID, err)
 	}

@@ -59,6 +59,8 @@ type Environment struct {
 	Octavia Octavia
 	Rights  Rights
 	Roster  interface{ Agents() []roster.Agent }
+	// AuditInterval is how often a project's right to its VIP's groups and policy is checked.
+	AuditInterval time.Duration
 	// Publish is called after each round.
 	Publish func(Problems)
 }
@@ -109,8 +111,10 @@ type placer struct {
 	roomFreed bool
 	// filtered has the load balancers whose VIPs have security groups.
 	filtered map[string]bool
-	refusals refusals
-	later    map[subject]retry
+	// auditedAt is by load balancer.
+	auditedAt map[string]time.Time
+	refusals  refusals
+	later     map[subject]retry
 	// outage is set while rounds fail before they come to any subject.
 	outage retry
 	// spareSince is by load balancer and port.
@@ -122,6 +126,7 @@ func (e Environment) Produce(self *supervisor.Ref) supervisor.Actor {
 	return &placer{
 		env: e, self: self, awaitingHost: map[string]bool{}, later: map[subject]retry{},
 		spareSince: map[string]map[string]time.Time{}, groups: newGroups(), refusals: refusals{}, filtered: map[string]bool{},
+		auditedAt: map[string]time.Time{},
 	}
 }
 
@@ -227,6 +232,7 @@ func (p *placer) round(ctx context.Context) error {
 		clear(p.awaitingHost)
 		clear(p.later)
 		clear(p.spareSince)
+		clear(p.auditedAt)
 		return nil
 	}
 	var projectID string

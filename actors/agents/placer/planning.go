@@ -3,6 +3,8 @@ package placer
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -20,6 +22,8 @@ const (
 	// spareTime is how long a port stays after its proxy has stopped needing it. The request that
 	// freed it usually deletes it sooner.
 	spareTime = 30 * time.Second
+	// refusalTime is the delay between attempts at which Neutron's refusal of a port counts as lasting.
+	refusalTime = 2 * time.Second
 	// recheckTime is how soon Octavia is asked again about a load balancer that has proxies and no rows.
 	recheckTime = 3 * time.Second
 )
@@ -42,15 +46,31 @@ func (p *placer) planProxies(ctx context.Context, projectID string) (jobs []job)
 		for _, subnet := range demand.Subnets {
 			p.learnNetworks(ctx, s, subnet.ID)
 		}
-		own := p.proxyJobs(id, placeProxies(id, demand, ports, work, s))
+		plan := placeProxies(id, demand, ports, work, s)
+		own := append(p.proxyJobs(id, plan), p.auditJobs(id, plan.granted)...)
 		p.roomFreed = p.roomFreed || len(demand.Subnets) == 0
 		if demand.Rowless && len(ports) > 0 {
 			own = append(own, job{subject: subject{loadBalancerID: id}, remove: ports, ifUnknown: true})
 		}
 		if len(own) == 0 && len(p.spareSince[id]) == 0 {
-			delete(p.later, subject{loadBalancerID: id})
+			if delete(p.later, subject{loadBalancerID: id}); len(plan.granted) > 0 {
+				p.later[subject{loadBalancerID: id}] = retry{at: p.auditedAt[id].Add(p.env.AuditInterval)}
+			}
 		}
 		jobs = append(jobs, own...)
+	}
+	return jobs
+}
+
+// auditJobs notices that a group or a policy is no longer shared with the project, of which Neutron tells nobody.
+func (p *placer) auditJobs(id string, granted []messages.AgentPortRequest) (jobs []job) {
+	if len(granted) == 0 {
+		delete(p.auditedAt, id)
+	} else if time.Since(p.auditedAt[id]) >= p.env.AuditInterval {
+		p.auditedAt[id] = time.Now()
+		for _, request := range granted {
+			jobs = append(jobs, job{subject: subject{loadBalancerID: id}, port: &request, ifRefused: true})
+		}
 	}
 	return jobs
 }
@@ -94,6 +114,11 @@ func (p *placer) endMoves() error {
 
 func (p *placer) proxyJobs(id string, plan proxyPlan) (jobs []job) {
 	about := subject{loadBalancerID: id}
+	last := p.later[about]
+	refused := errors.Is(last.err, messages.ErrRefused) || errors.Is(last.err, messages.ErrConflict)
+	if refused && last.delay >= refusalTime && len(plan.create) > 0 && plan.shortage.Reason == "" {
+		plan.shortage.Reason, plan.shortage.Refused, plan.awaitsHost = fmt.Sprintf("%.300v", last.err), true, true
+	}
 	p.env.OVN.SetShortage(id, plan.shortage)
 	for _, host := range plan.failed {
 		p.refusals.add(about, host)

@@ -31,6 +31,8 @@ func (s survey) need(due proxies.ProxyDemand) placement.Need {
 type proxyPlan struct {
 	create, update []messages.AgentPortRequest
 	remove         []ovn.AgentPort
+	// granted has the ports that have the tenant's groups or policy already.
+	granted []messages.AgentPortRequest
 	// spare ports belong to proxies that stay, and may go once no connection uses them.
 	spare []ovn.AgentPort
 	// awaitsHost means that the plan would be another if another host took proxies.
@@ -117,6 +119,8 @@ func (plan *proxyPlan) complete(p ovn.ProxyPorts, due proxies.ProxyDemand) {
 			plan.create = append(plan.create, request)
 		} else if port.Mark != request.Settings.Mark() {
 			plan.update = append(plan.update, request)
+		} else if len(request.Settings.GroupIDs)+len(request.Settings.QoSPolicyID) > 0 {
+			plan.granted = append(plan.granted, request)
 		}
 	}
 	for _, port := range p.Ports {

@@ -20,6 +20,8 @@ type Intent struct {
 	Inherited []string
 	// Created is when ovnlb made the first row, in Unix seconds. It is zero for adopted rows.
 	Created int64
+	// Owner is the project that the VIP's port has last had, under the provider ovnlb. A tenant can delete that port.
+	Owner string
 
 	// Rebuild is when the user last asked for new proxies, in Unix milliseconds.
 	Rebuild int64

@@ -45,7 +45,8 @@ func (intent Intent) FrontSettings() messages.FrontSettings {
 
 // Unfilterable reports whether a listener must stay closed, because its clients would not pass the VIP's security groups.
 func (intent Intent) Unfilterable(listener messages.Listener) bool {
-	return len(intent.VIPSettings.GroupIDs) > 0 && listener.PoolID != "" && !intent.Proxies(listener)
+	alwaysOpen := listener.Protocol == messages.TCP && (listener.Port == messages.HealthPort || listener.Port == messages.PeerPort)
+	return len(intent.VIPSettings.GroupIDs) > 0 && (listener.PoolID != "" && !intent.Proxies(listener) || alwaysOpen)
 }
 
 // Proxy is one that has been up at some time.
@@ -98,7 +99,7 @@ func (intent Intent) ProxiedObjects() (listeners []messages.Listener, pools []me
 	intent = intent.Permitted()
 	for _, listener := range intent.Listeners {
 		// OVN alone could not disable one, because a neighbour can dial a proxy's own address.
-		if intent.Proxies(listener) && !listener.Disabled && !intent.Disabled {
+		if intent.Proxies(listener) && !listener.Disabled && !intent.Disabled && !intent.Unfilterable(listener) {
 			listeners = append(listeners, listener)
 		}
 	}

@@ -24,6 +24,8 @@ type Placed struct {
 	Leaving bool
 	// Lost means that it has been in trouble for so long that another is to take its place.
 	Lost bool
+	// Unfiltered means that its ports have lacked the VIP's groups for longer than a change takes.
+	Unfiltered bool
 }
 
 // FrontPort is a proxy's port in a front.

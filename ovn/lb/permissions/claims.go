@@ -138,7 +138,13 @@ func Forbid(intent intent.Intent, rights observed.Rights, facts observed.Facts) 
 		}
 	}
 	for _, vip := range othersVIPs(intent, rights.ProjectID, facts) {
-		if port, _ := facts.Port(vip.PortID); port.InUse || port.NetworkID != intent.Subnets[vip.SubnetID].NetworkID {
+		if port, _ := facts.Port(vip.PortID); port.InUse {
+			forbidden[intent.ID] = true
+		}
+	}
+	for _, vip := range intent.VIPs { // A port on another network gives no right to the address.
+		subnet, known := intent.Subnets[vip.SubnetID]
+		if port, exists := facts.Port(vip.PortID); exists && known && port.NetworkID != subnet.NetworkID {
 			forbidden[intent.ID] = true
 		}
 	}

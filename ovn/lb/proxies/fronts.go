@@ -12,7 +12,8 @@ import (
 	"ovnlb/ovn/lb/observed"
 )
 
-// LocateFronts gives each family of VIPs a front. Unless a router leads to the main VIP, the proxies hold them all.
+// LocateFronts gives each family of VIPs a front. Unless a router leads to each, the proxies hold them all. Once
+// routed, they stay so while one leads to the main VIP, since the change would cut its connections.
 func LocateFronts(wanted intent.Intent, facts observed.Facts) intent.Intent {
 	if wanted.Handover = (messages.Handover{}); !wanted.NeedsProxies() {
 		wanted.Fronts, wanted.EverHeld = nil, false
@@ -26,7 +27,8 @@ func LocateFronts(wanted intent.Intent, facts observed.Facts) intent.Intent {
 	}
 	routed := withRoutedFronts(wanted, facts)
 	exists, _ := facts.Switch(wanted.Subnets[wanted.VIPs[0].SubnetID].NetworkID)
-	if !wanted.EverHeld && (!exists || hasRouter(routed, facts) || len(wanted.DirectListeners()) > 0) {
+	stays := len(wanted.Fronts) > 0 && !wanted.Held() && hasRouter(routed, routed.VIPs[:1], facts)
+	if !wanted.EverHeld && (!exists || stays || hasRouter(routed, routed.VIPs, facts) || len(wanted.DirectListeners()) > 0) {
 		return routed
 	}
 	wanted.Fronts = nil
@@ -62,7 +64,9 @@ func withRoutedFronts(wanted intent.Intent, facts observed.Facts) intent.Intent 
 				continue
 			}
 		}
-		wanted.Fronts = append(wanted.Fronts, front)
+		if vip == wanted.VIPs[0] || gatewayIn(wanted, front.SubnetID, facts).IsValid() {
+			wanted.Fronts = append(wanted.Fronts, front)
+		}
 	}
 	return wanted
 }
@@ -96,14 +100,25 @@ func proxiedSubnets(intent intent.Intent) (subnetIDs []string) {
 	return sets.Sorted(subnetIDs)
 }
 
-// HasRouter reports whether a router could lead the main VIP's clients to the load balancer's proxies.
+// HasRouter reports whether a router could lead the clients of each family to the load balancer's proxies.
 func HasRouter(intent intent.Intent, facts observed.Facts) bool {
-	return hasRouter(withRoutedFronts(intent, facts), facts)
+	return hasRouter(withRoutedFronts(intent, facts), intent.VIPs, facts)
 }
 
-func hasRouter(intent intent.Intent, facts observed.Facts) bool {
-	return len(intent.Fronts) > 0 && intent.Fronts[0].VIP == intent.VIPs[0].Address &&
-		gatewayIn(intent, intent.Fronts[0].SubnetID, facts).IsValid()
+func hasRouter(wanted intent.Intent, vips []messages.VIP, facts observed.Facts) bool {
+	return !slices.ContainsFunc(vips, func(vip messages.VIP) bool {
+		front, has := frontOf(wanted, vip)
+		return !has || !gatewayIn(wanted, front.SubnetID, facts).IsValid()
+	})
+}
+
+func frontOf(wanted intent.Intent, vip messages.VIP) (intent.Front, bool) {
+	for _, front := range wanted.Fronts {
+		if front.VIP.Is4() == vip.Address.Is4() {
+			return front, true
+		}
+	}
+	return intent.Front{}, false
 }
 
 // gatewayIn returns the address of a router in a subnet. Replies must pass the router that has translated

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"ovnlb/ovn/lb/intent"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/stored"
 )
 
@@ -12,7 +13,7 @@ import (
 
 // reviewProtection notes what each proxy enforces, and blocks an outdated one that enforces something else. The
 // block lasts until the proxy has caught up, and not merely until its agent is heard again.
-func reviewProtection(proxies []intent.Proxy, wanted intent.Intent) {
+func reviewProtection(proxies []intent.Proxy, wanted intent.Intent, deployment observed.Deployment) {
 	if len(proxies) == 0 {
 		return
 	}
@@ -28,7 +29,8 @@ func reviewProtection(proxies []intent.Proxy, wanted intent.Intent) {
 			p.Protection = due
 		}
 		differs := p.Protection.Digest != "" && p.Protection.Digest != due.Digest
-		p.Blocked = differs && (p.Blocked || p.Outdated)
+		unfiltered := slices.ContainsFunc(p.Ports, func(port observed.FrontPort) bool { return !wanted.FrontSettings().Filters(port.Mark) })
+		p.Blocked = differs && (p.Blocked || p.Outdated) || unfiltered && (p.Blocked || deployment.Find(p.ID).Unfiltered)
 	}
 }
 

@@ -89,10 +89,12 @@ func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 		wanted.ProxyDigest = digest
 	}
 	deployment := facts.Deployment(wanted.ID)
-	proxies := slices.Clone(earlier)
+	// A QoS policy that the project may no longer use must not keep a proxy from being replaced.
+	proxies, unlimited := slices.Clone(earlier), wanted
+	unlimited.VIPSettings.QoSPolicyID = ""
 	for _, placed := range deployment.Proxies {
 		known := slices.ContainsFunc(proxies, func(p intent.Proxy) bool { return p.ID == placed.ID() })
-		if !known && placed.State != nil && placed.State.Up && len(placed.Ports) > 0 && marked(placed.Ports, wanted) {
+		if !known && placed.State != nil && placed.State.Up && len(placed.Ports) > 0 && (marked(placed.Ports, wanted) || marked(placed.Ports, unlimited)) {
 			proxies = append(proxies, intent.Proxy{
 				ID: placed.ID(), Host: placed.Host, Rebuild: placed.Rebuild, Ports: placed.Ports, Isolated: true,
 			})
@@ -110,7 +112,7 @@ func Update(wanted intent.Intent, facts observed.Facts) intent.Intent {
 	for i := range proxies {
 		weigh(&proxies[i], proxies, deployment, wanted, facts)
 	}
-	reviewProtection(proxies, wanted)
+	reviewProtection(proxies, wanted, deployment)
 	for i, p := range proxies {
 		proxies[i].Isolated = !p.Retiring && isolated(p, proxies, wanted, deployment, facts)
 	}

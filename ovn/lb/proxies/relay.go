@@ -141,11 +141,15 @@ func NoteUnserved(wanted intent.Intent, protocol messages.Protocol, health map[s
 	}
 	own, carriers := wanted.LoadBalancer, Carriers(wanted)
 	own.Listeners, own.Pools = wanted.OfProtocol(protocol)
+	frontless := slices.ContainsFunc(wanted.VIPs, func(vip messages.VIP) bool {
+		_, has := frontOf(wanted, vip)
+		return !has
+	})
 	for _, listener := range own.Listeners {
 		serves := func(p intent.Proxy) bool { return Serves(p, listener, health) }
 		if wanted.Proxies(listener) && !wanted.Disabled && !slices.ContainsFunc(carriers, serves) {
 			health[listener.ID] = messages.Down
-		} else if wanted.Proxies(listener) && failsSomeClients(carriers, listener, health) {
+		} else if wanted.Proxies(listener) && (frontless && !wanted.Disabled || failsSomeClients(carriers, listener, health)) {
 			health[listener.ID] = messages.Degraded
 		}
 	}

@@ -108,3 +108,34 @@ func TestAProxyIsNotServingWithoutItsCertificateOrItsProcess(t *testing.T) {
 	assert.Equal(t, proxies.Incomplete, proxies.ConditionOf(stored.Intent.Registered[0], stored.Health))
 	assert.Equal(t, proxies.Stopped, proxies.ConditionOf(stored.Intent.Registered[1], stored.Health))
 }
+
+func TestAProxyWhosePortsCannotHaveNewGroupsAdmitsNobody(t *testing.T) {
+	r := OverHTTP()
+	wanted := r.Stored().Intent
+	wanted.VIPSettings.GroupIDs = []string{"g"}
+	r.Converge(wanted)
+	assert.Equal(t, messages.Online, listenerStatus(r), "a change that goes well cuts no connection")
+
+	r.Deployed.Proxies[0].Unfiltered, r.Deployed.Proxies[1].Unfiltered = true, true
+	assert.Equal(t, messages.Down, listenerStatus(r))
+	assert.Empty(t, proxyBackends(r))
+	assert.NotEmpty(t, r.State.Filters)
+
+	r.Deployed.Proxies[0].Unfiltered, r.Deployed.Proxies[1].Unfiltered = false, false
+	assert.Equal(t, messages.Down, listenerStatus(r), "a restart of the daemon must not open it")
+	r.Deployed.Proxies[0].Ports[0].Mark = wanted.FrontSettings().Mark()
+	assert.Equal(t, messages.Online, listenerStatus(r))
+}
+
+func TestAFamilyWithNoRouterIsHeldOrElseShows(t *testing.T) {
+	lb := Web(Member("m1", "a", 11))
+	lb.VIPs = append(lb.VIPs, messages.VIP{Address: Address("a6", 100), SubnetID: "a6", PortID: "second"})
+	assert.True(t, Proxying(lb).Stored().Intent.Held())
+
+	r := OverHTTP()
+	routed := r.Stored().Intent.WithSubnet("a6", Subnets["a6"])
+	routed.VIPs = lb.VIPs
+	r.Converge(routed)
+	assert.False(t, r.Stored().Intent.Held(), "that would cut the other family's connections")
+	assert.Equal(t, messages.Degraded, listenerStatus(r))
+}

@@ -189,6 +189,7 @@ func (d *decoder) record(text string) (own record) {
 		return record{}
 	}
 	d.Intent.Name, d.Intent.Created, d.Intent.Inherited = own.Name, own.Created, own.Inherited
+	d.Intent.Owner = own.Owner
 	// The first release stored an empty subnet whenever Neutron did not show one.
 	maps.DeleteFunc(own.Subnets, func(_ string, subnet messages.Subnet) bool { return subnet.NetworkID == "" })
 	if d.Intent.Subnets == nil {

@@ -21,6 +21,7 @@ type record struct {
 	Version int    `json:"v"`
 	Name    string `json:"name,omitzero"`
 	Created int64  `json:"created,omitzero"`
+	Owner   string `json:"project,omitzero"`
 	// Protocols names all the load balancer's rows, so that the loss of one shows in the others.
 	Protocols  []messages.Protocol        `json:"protocols"`
 	VIPSubnets []string                   `json:"vip_subnets"`
@@ -58,7 +59,7 @@ var (
 
 func newRecord(wanted intent.Intent, listeners []messages.Listener, pools []messages.Pool, closed bool) record {
 	r := record{
-		Version: recordVersion, Name: wanted.Name, Created: wanted.Created,
+		Version: recordVersion, Name: wanted.Name, Created: wanted.Created, Owner: wanted.Owner,
 		Protocols: intent.ProtocolsOf(wanted.LoadBalancer), Inherited: wanted.Inherited,
 		Subnets:   map[string]messages.Subnet{},
 		Listeners: map[string]listenerRecord{}, Pools: map[string]poolRecord{}, Members: map[string]memberRecord{},
