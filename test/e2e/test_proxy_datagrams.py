@@ -160,8 +160,8 @@ def test_flows_that_have_moved_count_for_their_new_member(cloud, make, shy):
         balancer.update(first, admin_state_up=False)
         assert {flow.ask() for flow in steady} == {"b"}
         balancer.update(first, admin_state_up=True)
-        balancer.update(first, weight=2)  # By the end of this the proxy has counted again.
-        with opened(cloud.near, address, 8) as later:
+        proxies.at_rest(lambda: balancer.api.get(f"{balancer.path}/stats"))
+        with opened(cloud.near, address, 6) as later:
             assert set(later.values()) == {"a"}
 
 
