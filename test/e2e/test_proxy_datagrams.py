@@ -153,7 +153,7 @@ def test_weights_limit_and_least_connections(cloud, make, shy):
 
 
 def test_flows_that_have_moved_count_for_their_new_member(cloud, make, shy):
-    balancer = serve(cloud, make, make.backends(*shy), lb_algorithm="LEAST_CONNECTIONS")
+    balancer = serve(cloud, make, make.backends(*shy), algorithm="LEAST_CONNECTIONS")
     address, first = proxies.of(balancer, cloud.front)[0].address, balancer.member(80, "a", "UDP")
     with opened(cloud.near, address, 8) as steady:
         assert set(steady.values()) == {"a", "b"}

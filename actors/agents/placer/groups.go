@@ -34,6 +34,9 @@ func (p *placer) tendGroups(ctx context.Context) {
 		}
 		filtered := p.groups[messages.FilteredGroup]
 		filtered.needed = slices.ContainsFunc(slices.Collect(maps.Keys(p.filtered)), view.HasProxyPorts)
+		// A port that was still being deleted, or a restart, may have left it behind.
+		open := p.groups[messages.ProxiesGroup]
+		filtered.mayExist = filtered.mayExist || open.mayExist && !open.needed
 	})
 	for name, g := range p.groups {
 		g.mayExist = g.mayExist || g.needed
