@@ -104,7 +104,7 @@ type job struct {
 	refusal error
 }
 
-var errBlocked, errIgnored = errors.New("not ready"), errors.New("Octavia has kept the old ones")
+var errBlocked, errIgnored = errors.New("not ready"), errors.New("the old ones are still in use")
 
 func (j *job) run(ctx context.Context) (Outcome, string) {
 	for since, awaited := time.Now(), ""; ; {

@@ -32,7 +32,8 @@ func (a *Agents) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
 	}
 	state, counts := a.summary(), map[messages.Presence]int{messages.AgentLive: 0, messages.AgentSilent: 0, messages.AgentLost: 0}
-	for _, agent := range state.Agents {
+	// The summary also lists hosts that were drained or revoked and are gone, which must not raise an alert.
+	for _, agent := range a.roster.Agents() {
 		counts[agent.Presence]++
 	}
 	for presence, count := range counts {
