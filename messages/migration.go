@@ -70,6 +70,8 @@ type Migration struct {
 	VIPs      []netip.Addr `json:"vips,omitempty"`
 	// Held means that the VIP's subnet has no router, so that a proxy takes the address itself.
 	Held bool `json:"held,omitzero"`
+	// Distributed means that its floating IP was, so that the gateway does not know its open connections.
+	Distributed bool `json:"distributed,omitzero"`
 	// Amphorae begins with the one that has the VIP.
 	Amphorae []Amphora `json:"amphorae,omitempty"`
 	// GroupID is the security group that Octavia has made for them.

@@ -184,3 +184,16 @@ func TestATenantsOwnTagIsNoLock(t *testing.T) {
 	s.Waited = usual.Timeout
 	assert.Equal(t, Begin, Next(s).Action, "no request takes so long, so the record has been lost")
 }
+
+func TestConnectionsThroughADistributedFloatingIPGetTimeToSpeak(t *testing.T) {
+	s := Situation{Goal: Start, Options: Options{Idle: time.Minute}, Lock: "own", Applied: true, Waited: 50 * time.Second}
+	s.Source = messages.Source{Provider: messages.ProviderOVNLB, Lock: "own", Traffic: map[string]messages.SourceTraffic{"l": {AmphoraOpen: 1}}}
+	s.Standing = messages.Standing{Announced: true, Migration: messages.Migration{From: "amphora", Phase: messages.Announcing, Distributed: true}}
+	assert.Equal(t, Wait, Next(s).Action)
+
+	later, central, unused := s, s, s
+	later.Waited, central.Standing.Migration.Distributed, unused.Source.Traffic = time.Minute, false, nil
+	for _, each := range []Situation{later, central, unused} {
+		assert.Equal(t, messages.Moving, Next(each).Phase)
+	}
+}

@@ -27,12 +27,19 @@ func (s Situation) start() Step {
 		return s.await(s.Timeout, GoBack, "no host agent has announced its addresses")
 	case m.Phase == messages.Diverting && !m.Held:
 		return Step{Action: Enter, Phase: messages.Announcing, Delay: announcementTime}
+	case m.Phase == messages.Announcing && m.Distributed && s.Waited < s.Idle && s.mayHaveConnections():
+		return Step{Action: Wait, Reason: "the gateway would take an idle connection through the floating IP for a new one"}
 	case m.Phase != messages.Moving:
 		return Step{Action: Enter, Phase: messages.Moving, Delay: announcementTime}
 	case s.Standing.Awaited != "":
 		return s.await(min(s.Timeout, max(s.Watch, heartbeatPatience)), GoBack, "%s", s.Standing.Awaited)
 	}
 	return s.watch()
+}
+
+// mayHaveConnections goes by the last heartbeat, once there has been time for one.
+func (s Situation) mayHaveConnections() bool {
+	return s.Waited < heartbeatInterval || s.sum(func(t messages.SourceTraffic) uint64 { return t.AmphoraOpen }) > 0
 }
 
 func (s Situation) awaitProxies() (_ Step, waits bool) {

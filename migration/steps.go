@@ -66,6 +66,8 @@ type Options struct {
 	Timeout time.Duration
 	// Watch is how long a start looks for traffic at the proxies, and Grace how long open connections are waited for.
 	Watch, Grace time.Duration
+	// Idle is how long the connections through a distributed floating IP get to make themselves known to the gateway.
+	Idle time.Duration
 	// Force lets a finish cut them.
 	Force bool
 }

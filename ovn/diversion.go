@@ -59,6 +59,8 @@ func (v View) distributedVIP(m messages.Migration) []string {
 	return slices.DeleteFunc(slices.Clone(v.north.natsOf[m.VIPPortID]), func(uuid string) bool { return m.Held || v.north.nats[uuid].externalMAC == "" })
 }
 
+func (v View) HasDistributedVIP(m messages.Migration) bool { return len(v.distributedVIP(m)) > 0 }
+
 func (v View) centraliseVIP(m messages.Migration) (operations []ovsdb.Operation) {
 	for _, uuid := range v.distributedVIP(m) {
 		if m.Phase.Diverted() && m.Phase != messages.Diverting {

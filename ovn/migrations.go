@@ -28,6 +28,7 @@ func (u *update) readMigrations(earlier map[string]string) {
 				continue
 			}
 			var m messages.Migration
+			delete(u.announced, id)
 			if delete(u.migrations, id); json.Unmarshal([]byte(u.notes[key]), &m) == nil && m.LoadBalancerID == id && m.Phase != "" {
 				u.migrations[id] = m
 			}
@@ -95,8 +96,8 @@ func (v View) announcements(m messages.Migration) (all []ReusedAddress) {
 			add(m.NetworkID, vip, m.Amphorae[0].MAC)
 		}
 	}
-	// OVN announces a floating IP that has been centralised only a second later.
-	if vip, _ := v.Port(m.VIPPortID); m.Phase == messages.Diverting && len(v.distributedVIP(m)) > 0 {
+	// OVN announces a floating IP only a second after this phase has centralised it, and meanwhile drops its packets.
+	if vip, _ := v.Port(m.VIPPortID); m.Phase == messages.Announcing && v.HasDistributedVIP(m) {
 		for _, port := range v.RouterPorts(vip.FloatingRouter) {
 			if port.Gateway {
 				add(port.NetworkID, vip.FloatingIP, port.MAC)
@@ -106,10 +107,22 @@ func (v View) announcements(m messages.Migration) (all []ReusedAddress) {
 	return all
 }
 
-// Announced reports whether each of a migration's announcements has its port.
+// noteAnnouncement remembers a port that is up, since it may be gone again before a slow command looks.
+func (u *update) noteAnnouncement(p *port) {
+	if p.link != observed.LinkUp || !strings.HasPrefix(p.id, announcementPortPrefix) {
+		return
+	}
+	for id, m := range u.migrations {
+		if slices.ContainsFunc(View{north: u.northbound}.announcements(m), func(address ReusedAddress) bool { return address.PortID == p.id }) {
+			u.announced[id] = append(u.announced[id], p.id)
+		}
+	}
+}
+
+// Announced reports whether each of a migration's announcements has had its port.
 func (v View) Announced(m messages.Migration) bool {
 	return !slices.ContainsFunc(v.announcements(m), func(address ReusedAddress) bool {
 		port, _ := v.Port(address.PortID)
-		return port.Link != observed.LinkUp
+		return port.Link != observed.LinkUp && !slices.Contains(v.north.announced[m.LoadBalancerID], address.PortID)
 	})
 }

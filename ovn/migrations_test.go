@@ -64,3 +64,24 @@ func TestAReusedVIPIsAnnouncedOnlyIfNoAmphoraHasIt(t *testing.T) {
 		r.mu.Unlock()
 	}
 }
+
+func TestAnAnnouncementCountsAfterItsPortHasGone(t *testing.T) {
+	t.Parallel()
+	r, m := newRig(t), migration(messages.Restoring, "a")
+	m.Amphorae = []messages.Amphora{{MAC: "fa:16:3e:00:00:09"}}
+	announced := func() (is bool) {
+		r.Read(func(view View) { is = view.Announced(m) })
+		return is
+	}
+	r.nbctl("ls-add neutron-n1")
+	require.NoError(t, r.RecordMigration("lb1", messages.RecordRequest{New: m}))
+	var portID string
+	r.Read(func(view View) { portID = view.announcements(m)[0].PortID })
+	r.nbctl("lsp-add neutron-n1 %s", portID)
+	require.False(t, announced())
+
+	r.nbctl("set Logical_Switch_Port %s up=true", portID)
+	r.nbctl("lsp-del %s", portID)
+
+	assert.True(t, announced())
+}

@@ -60,6 +60,7 @@ type northbound struct {
 	notes         map[string]string // NB_Global's external_ids
 	maintenance   Maintenance
 	migrations    map[string]messages.Migration // by load balancer
+	announced     map[string][]string           // by load balancer, the ports of its migration that have been up
 	hashesIPv6    bool
 	decode        func(id string, rows []stored.Row) stored.Stored
 
@@ -109,7 +110,7 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
-		maintenance: maintenanceOf(nil), migrations: map[string]messages.Migration{}, decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
+		maintenance: maintenanceOf(nil), migrations: map[string]messages.Migration{}, announced: map[string][]string{}, decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
 		rows: map[string]*balancerRow{}, checks: map[string]*stored.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{}, flushes: map[*balancerRow]time.Duration{},

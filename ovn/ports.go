@@ -129,6 +129,7 @@ func (u *update) port(c *ovsdb.Change) {
 		delete(u.ports, row)
 	} else {
 		u.listPort(p)
+		u.noteAnnouncement(p)
 	}
 }
 

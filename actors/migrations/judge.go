@@ -76,6 +76,7 @@ func (v *verdict) judgeAmphora(e evidence) {
 	v.differ(source.ComputeFlavor != "", "its flavor's compute_flavor %s has no counterpart, so it gets proxies of the default size", source.ComputeFlavor)
 	v.differ(e.Intent.ZoneName != "" && len(e.Intent.Zones) == 0, "its availability zone names no compute_zone, so its proxies may be in any zone")
 	v.differ(slices.ContainsFunc(m.VIPs, netip.Addr.Is6), "its open IPv6 connections end when it moves")
+	v.differ(m.Distributed, "its floating IP will go through the gateway, and a connection that is silent for all of --idle meanwhile is reset")
 	v.differ(m.Held, "its VIP has no router, so one proxy holds the address, and the other stands by")
 	for _, listener := range e.Intent.Listeners {
 		v.differ(listener.Forwarded() && listener.Settings.ConnectionLimit > 0,

@@ -95,7 +95,7 @@ func (s Service) gather(ctx context.Context, e *evidence) error {
 		m.Held = slices.ContainsFunc(balancer.VIPs, func(vip messages.VIP) bool {
 			return !slices.ContainsFunc(view.Interfaces(m.NetworkID), func(port observed.RouterPort) bool { return port.Holds(vip.Address) })
 		})
-		e.Intent = locate.Members(e.Intent, view)
+		m.Distributed, e.Intent = view.HasDistributedVIP(*m), locate.Members(e.Intent, view)
 	})
 	if e.Groups, err = s.OVN.GroupsAt(locate.MemberSites(e.Intent)); err != nil {
 		return err

@@ -48,6 +48,7 @@ func newMigrate(s *settings) *cobra.Command {
 	var o migration.Options
 	var undoGrace time.Duration
 	start := newMigrateStep(s, migration.Start, &o, "Give new connections to ovnlb, and leave the open ones to the amphorae")
+	start.Flags().DurationVar(&o.Idle, "idle", time.Minute, "the longest silence of a connection through a distributed floating IP that is to be kept")
 	start.Flags().DurationVar(&o.Watch, "watch", 15*time.Second, "how long to look for clients at the proxies before going back, or 0 not to look")
 	undo := newMigrateStep(s, migration.Undo, &o, "Return load balancers to their old provider, with what their tenants have changed")
 	undo.Flags().DurationVar(&undoGrace, "grace", time.Minute, "how long the proxies' connections get to end by themselves")
@@ -132,7 +133,7 @@ func newMigrateStep(s *settings, goal migration.Goal, options *migration.Options
 	cmd.Flags().IntVar(&batch, "batch", 10, "how many to work on at once")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 2*time.Minute, "how long each step may wait for the cloud")
 	return selecting(s, cmd, goal == migration.Start, func(cmd *cobra.Command, c *selection) error {
-		if batch < 1 || batch > mostAtOnce || options.Timeout <= 0 || min(options.Watch, options.Grace) < 0 {
+		if batch < 1 || batch > mostAtOnce || options.Timeout <= 0 || min(options.Watch, options.Grace, options.Idle) < 0 {
 			return fmt.Errorf("--batch must be between 1 and %d, --timeout more than 0, and no time negative", mostAtOnce)
 		}
 		report := newMigrationReport(cmd, c)

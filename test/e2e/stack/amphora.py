@@ -17,7 +17,8 @@ from .rest import neutron, octavia
 from .waiting import eventually, served_by
 from .web import Way
 
-LIMITS = ["--timeout", f"{120 * lab.SLOWNESS}s"]
+_TIMEOUT = ["--timeout", f"{120 * lab.SLOWNESS}s"]
+_LIMITS = {"plan": [], "start": [*_TIMEOUT, "--idle", "8s"], "undo": _TIMEOUT, "finish": _TIMEOUT}
 # The amphora's template fails on a graph that leaves these to their defaults.
 _TLS = {
     "tls_ciphers": "HIGH",
@@ -43,8 +44,7 @@ def flavor(topology):
 
 def migrate(verb, *arguments, **options):
     """Return the last event about each load balancer, by id."""
-    limits = LIMITS if verb != "plan" else []
-    text = daemon.command("migrate", verb, "--json", *limits, *arguments, **options)
+    text = daemon.command("migrate", verb, "--json", *_LIMITS[verb], *arguments, **options)
     if verb == "plan":
         return json.loads(text)
     return {each["id"]: each for each in map(json.loads, text.splitlines()) if "outcome" in each}
@@ -52,7 +52,7 @@ def migrate(verb, *arguments, **options):
 
 def migrate_in_single_steps(verb, balancer, interrupt, *arguments):
     """Stop the command after each new step, and run it again. Return the steps."""
-    command = ["ovnlb", "migrate", verb, balancer.id, "--json", *LIMITS, *arguments]
+    command = ["ovnlb", "migrate", verb, balancer.id, "--json", *_LIMITS[verb], *arguments]
     seen = []
     while True:
         with subprocess.Popen([*command, *lab.OCTAVIA_CONF], stdout=subprocess.PIPE) as process:
@@ -141,7 +141,7 @@ class Shop:
         counts, done = Counter(), threading.Event()
 
         def datagram(way):
-            """The userspace datapath drops what is on its way whenever a port comes or goes."""
+            """One that is on its way while flows change can be dropped, so clients try twice."""
             with Flow(way.client, way.address, 53, "UDP") as flow:
                 if (outcome := flow.ask(timeout=1)) == SILENCE:
                     counts["datagrams sent again"] += 1
@@ -173,4 +173,4 @@ class Shop:
 
 
 def open_connections(*ways: Way):
-    return streams.never_cut(*(streams.plain(way, 7) for way in ways))
+    return streams.never_cut(*(kind(way, 7) for way in ways for kind in (streams.plain, streams.download)))

@@ -5,12 +5,14 @@ import itertools
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from socket import socket
 from typing import IO, Any
 
+from . import lab
 from .machine import Backend, Machine
 from .pki import Certificate
 from .web import Way
@@ -28,7 +30,7 @@ def _skip_headers(reader: IO[bytes]) -> None:
 
 
 class Echo(Backend):
-    """Sends each line back, also after an upgrade to WebSocket."""
+    """Sends each line back, also after an upgrade to WebSocket. After "MORE" it only sends."""
 
     def _answer(self, connection: socket) -> None:
         with connection, contextlib.suppress(OSError), connection.makefile("rb") as reader:
@@ -36,6 +38,9 @@ class Echo(Backend):
                 if line.startswith(b"GET "):
                     _skip_headers(reader)
                     line = b"HTTP/1.1 101 Switching Protocols\r\n" + _UPGRADE + _ACCEPT + b"\r\n"
+                while line == b"MORE\n":
+                    connection.sendall(line)
+                    time.sleep(0.01 * lab.SLOWNESS**2)
                 connection.sendall(line)
 
 
@@ -55,6 +60,14 @@ def plain(way: Way, port: int, websocket: bool = False) -> Iterator[Exchange]:
             assert b" 101 " in reader.readline()
             _skip_headers(reader)
         yield _over(reader, peer.sendall)
+
+
+@contextlib.contextmanager
+def download(way: Way, port: int) -> Iterator[Exchange]:
+    """Its client never speaks first."""
+    with way.client.connect(way.address, port, 20) as peer:
+        peer.sendall(b"MORE\n")
+        yield lambda line: line if peer.recv(1 << 20) else b""
 
 
 @contextlib.contextmanager
