@@ -50,7 +50,9 @@ func PassOn(space *namespace.Namespace, amphora netip.Addr) error {
 		note := steps{&expr.Dynset{Operation: unix.NFT_DYNSET_OP_UPDATE, SetName: theirs.Name, SrcRegKey: key, Timeout: passedOnTimeout}}
 		forget := steps{&expr.Dynset{Operation: dynsetDelete, SetName: theirs.Name, SrcRegKey: key}}
 		send := steps{&expr.Immediate{Register: scratch, Data: amphora.AsSlice()}, &expr.Dup{RegAddr: scratch}}
-		chain("learn", nftables.ChainHookOutput, slices.Concat(equal(flags, reset), leaving, note), slices.Concat(equal(flags, reset), drop))
+		// What is passed on leaves by the same hook, and a client's own reset among it has to reach the amphora.
+		chain("learn", nftables.ChainHookOutput, slices.Concat(arriving, contains(theirs, key), verdict(expr.VerdictAccept)),
+			slices.Concat(equal(flags, reset), leaving, note), slices.Concat(equal(flags, reset), drop))
 		chain("pass", nftables.ChainHookPrerouting,
 			slices.Concat(hasBits(flags, syn), arriving, forget), slices.Concat(arriving, contains(theirs, key), note, send, drop))
 		return conn.Flush()

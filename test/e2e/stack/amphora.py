@@ -173,4 +173,6 @@ class Shop:
 
 
 def open_connections(*ways: Way):
-    return streams.never_cut(*(kind(way, 7) for way in ways for kind in (streams.plain, streams.download)))
+    return streams.never_cut(
+        *(kind(way, 7) for way in ways for kind in (streams.plain, streams.download))
+    )

@@ -151,7 +151,7 @@ def delete_machines(migration: Row) -> None:
     for compute_id in {each["compute_id"] for each in (*parked, *migration.get("amphorae", ()))}:
         tables.compute().delete(compute_id)
     groups = {migration.get("server_group"), *(each["server_group_id"] for each in balancers)}
-    for group_id in filter(None, groups):
+    for group_id in groups - {None, ""}:
         tables.compute().delete_server_group(group_id)
 
 
