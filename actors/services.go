@@ -27,6 +27,7 @@ type OVN interface {
 	agents.OVN
 	SetRights(map[string]observed.Rights)
 	SetHostRoutes(map[string][]messages.Route)
+	CentraliseMigratingVIPs() error
 	Locks() (north, south ovn.Lock)
 }
 

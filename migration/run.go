@@ -109,7 +109,7 @@ var errBlocked, errIgnored = errors.New("not ready"), errors.New("the old ones a
 func (j *job) run(ctx context.Context) (Outcome, string) {
 	for since, awaited := time.Now(), ""; ; {
 		if err := j.look(ctx); err != nil {
-			return j.fail(err)
+			return j.fail(cmp.Or(context.Cause(ctx), err))
 		}
 		j.Waited = time.Since(since)
 		step := Next(j.Situation)
@@ -127,7 +127,7 @@ func (j *job) run(ctx context.Context) (Outcome, string) {
 		case err != nil && step.Action == Discard && j.locked(): // The proxies serve, so the tenant need not wait for the remedy.
 			return j.fail(errors.Join(err, j.change(ctx, "unlock")))
 		case err != nil:
-			return j.fail(err)
+			return j.fail(cmp.Or(context.Cause(ctx), err))
 		}
 		if step.Action != Wait {
 			since, j.acted = time.Now(), true

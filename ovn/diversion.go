@@ -70,6 +70,20 @@ func (v View) centraliseVIP(m messages.Migration) (operations []ovsdb.Operation)
 	return operations
 }
 
+// CentraliseMigratingVIPs undoes what Neutron does at each update of a floating IP, for as long as an amphora has its VIP.
+func (d *Databases) CentraliseMigratingVIPs() (err error) {
+	var operations []ovsdb.Operation
+	d.Read(func(view View) {
+		for _, m := range view.north.migrations {
+			operations = append(operations, view.centraliseVIP(m)...)
+		}
+	})
+	if len(operations) > 0 {
+		_, err = d.nb.Transact(operations...)
+	}
+	return err
+}
+
 // remindRouters corrects what they have learnt behind the static binding. If the Southbound database refuses, they learn
 // it from the next announcement.
 func (d *Databases) remindRouters(m messages.Migration) {

@@ -23,9 +23,12 @@ const (
 )
 
 // Janitor configures the actor that releases what load balancers share, once none of them needs it:
-// probe ports, and the centralisation of members' floating IPs.
+// probe ports, and the centralisation of members' floating IPs. It also keeps those of migrating VIPs centralised.
 type Janitor struct {
-	OVN     OVN
+	OVN interface {
+		OVN
+		CentraliseMigratingVIPs() error
+	}
 	Neutron interface {
 		RecomputeFloatingIP(ctx context.Context, id string) error
 	}
@@ -94,7 +97,7 @@ func (j *janitor) schedule() {
 }
 
 func (j *janitor) release(ctx context.Context) error {
-	err := errors.Join(j.releaseProbePorts(ctx), j.releaseFloatingIPs(ctx))
+	err := errors.Join(j.config.OVN.CentraliseMigratingVIPs(), j.releaseProbePorts(ctx), j.releaseFloatingIPs(ctx))
 	if err == nil {
 		j.retry = 0
 		return nil

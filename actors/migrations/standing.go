@@ -21,7 +21,9 @@ func standingOf(id string, view ovn.View) messages.Standing {
 	}
 	for _, pool := range decoded.Intent.Pools {
 		for _, member := range pool.Members {
-			if pool.Monitored() && decoded.Health[member.ID] != messages.Online {
+			// A member counts as ONLINE until its first check has ended, so only the proxies' own results are proof.
+			unchecked := pool.Proxied() && !intent.SwitchedOff(decoded.Intent.LoadBalancer, pool) && !allPass(view.AgentResults(member.ID))
+			if pool.Monitored() && (decoded.Health[member.ID] != messages.Online || unchecked) {
 				s.Unproven[member.ID] = member.Endpoint().String()
 			}
 		}
@@ -32,6 +34,10 @@ func standingOf(id string, view ovn.View) messages.Standing {
 		s.Awaited += ", since " + view.Shortage(id).Reason
 	}
 	return s
+}
+
+func allPass(results []messages.AgentResult) bool {
+	return len(results) > 0 && !slices.ContainsFunc(results, func(r messages.AgentResult) bool { return r.State != messages.ProbePassing })
 }
 
 func refused(wanted intent.Intent) string {

@@ -71,11 +71,11 @@ func selecting(s *settings, cmd *cobra.Command, isNew bool, run func(*cobra.Comm
 	}
 	cmd.MarkFlagsMutuallyExclusive("all", "project")
 	cmd.RunE = func(cmd *cobra.Command, ids []string) (err error) {
-		switch bad := slices.IndexFunc(ids, func(id string) bool { return !messages.ValidID(id) }); {
+		switch bad := slices.IndexFunc(ids, func(id string) bool { return !messages.IsUUID(id) }); {
 		case len(ids) > 0 == (c.all || c.project != ""):
 			return errors.New("give either the ids of load balancers, or --project, or --all")
 		case bad >= 0:
-			return fmt.Errorf("%.80q is not an id", ids[bad])
+			return fmt.Errorf("%.80q is not the id of a load balancer, and names are not accepted", ids[bad])
 		case isNew && sourceProviders[c.from] == nil:
 			return errors.New("--from must be amphora or ovn")
 		}
@@ -123,7 +123,15 @@ func (c *selection) find(ctx context.Context) (err error) {
 			c.ids = append(c.ids, m.LoadBalancerID)
 		}
 	}
-	return nil
+	if len(c.ids) > 0 || c.all {
+		return nil
+	}
+	// A project's name or a mistyped id would otherwise look like work that is done.
+	others, err := c.helper.Select(ctx, slices.Concat(messages.AmphoraProviders, []messages.Provider{messages.ProviderOVN, messages.ProviderOVNLB}), c.project)
+	if err == nil && len(others) == 0 {
+		err = fmt.Errorf("no project with the id %.80q has a load balancer", c.project)
+	}
+	return err
 }
 
 func newMigrateStep(s *settings, goal migration.Goal, options *migration.Options, short string) *cobra.Command {

@@ -100,11 +100,11 @@ func (p *migrationPlan) count(ctx context.Context, c *selection, id string) erro
 }
 
 func printPlan(out io.Writer, plan migrationPlan) {
-	ready := 0
+	ready, begun := 0, 0
 	for _, move := range plan.LoadBalancers {
 		verdict := "not ready"
 		if move.Phase != "" {
-			verdict = "is " + string(move.Phase)
+			verdict, begun = "is "+string(move.Phase)+", and not finished", begun+1
 		} else if move.Ready {
 			verdict, ready = "ready", ready+1
 		}
@@ -116,7 +116,7 @@ func printPlan(out io.Writer, plan migrationPlan) {
 			fmt.Fprintln(out, "    Differs:", printable(difference))
 		}
 	}
-	fmt.Fprintf(out, "\n%d of %d are ready. Moving those frees %s and %d MiB of memory", ready, len(plan.LoadBalancers),
+	fmt.Fprintf(out, "\n%d of %d that have yet to move are ready. Moving those frees %s and %d MiB of memory", ready, len(plan.LoadBalancers)-begun,
 		counted(plan.Machines, "virtual machine"), plan.MemoryMiB)
 	if plan.UnsizedMachines > 0 {
 		fmt.Fprintf(out, ", besides that of %d whose size Nova did not say", plan.UnsizedMachines)

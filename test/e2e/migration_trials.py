@@ -1,4 +1,4 @@
-"""Migrations that take too long for the suite: interrupted after every step, and many at once."""
+"""Migrations that take too long for the suite: other topologies, interruptions, many at once."""
 
 import os
 import time
@@ -11,7 +11,19 @@ from stack.balancer import Balancer
 from stack.rest import neutron
 from stack.tenant import Tenant
 from stack.web import Way
-from test_migration import amphora_provider, island, ours, serving_shop  # noqa: F401
+from test_migration import (  # noqa: F401
+    amphora_provider,
+    island,
+    move_under_traffic,
+    no_migration_left,
+    ours,
+    serving_shop,
+)
+
+
+@pytest.mark.parametrize("routed, topology", [(True, "SINGLE"), (False, "ACTIVE_STANDBY")])
+def test_no_connection_is_lost(cloud, make, island, routed, topology):  # noqa: F811
+    move_under_traffic(cloud, make, island, routed, topology)
 
 
 def kill_the_daemon():

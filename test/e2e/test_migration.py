@@ -74,9 +74,12 @@ def serving_shop(cloud, make, island, routed, topology):
     return shop, ways
 
 
-@pytest.mark.parametrize("topology", ["SINGLE", "ACTIVE_STANDBY"])
-@pytest.mark.parametrize("routed", [True, False], ids=["routed", "isolated"])
+@pytest.mark.parametrize("routed, topology", [(True, "ACTIVE_STANDBY"), (False, "SINGLE")])
 def test_no_connection_is_lost(cloud, make, island, routed, topology):
+    move_under_traffic(cloud, make, island, routed, topology)
+
+
+def move_under_traffic(cloud, make, island, routed, topology):
     shop, ways = serving_shop(cloud, make, island, routed, topology)
     balancer, before = shop.balancer, octavia.get(shop.balancer.path)
     plan = migrate("plan", "--all")
@@ -168,8 +171,25 @@ def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, 
 
     pool = balancer.pool(80).partition("/")[2]
     added = {"protocol": "HTTP", "protocol_port": 81, "default_pool_id": pool}
-    there_and_back(lambda: balancer.add("listeners", loadbalancer_id=balancer.id, **added))
+
+    def change():
+        balancer.add("listeners", loadbalancer_id=balancer.id, **added)
+        if routed:
+            distribute_floating_ip(balancer, ways[-1])
+            ways[-1].served_by(shop.member, 81)
+
+    there_and_back(change)
     ways[0].served_by(shop.member, 81)
+
+
+def distribute_floating_ip(balancer, way):
+    """Neutron does so whenever it finds the VIP's port up, and clients then reach the amphora."""
+    (rule,) = ovn.nbctl(
+        "--bare", "--columns=_uuid", "find", "NAT", f"external_ip={way.address}"
+    ).split()
+    mac = neutron.get(f"ports/{balancer.vip_port}")["mac_address"]
+    ovn.nbctl("set", "NAT", rule, f'external_mac="{mac}"')
+    eventually(lambda: ovn.nbctl("get", "NAT", rule, "external_mac").strip(), "[]")
 
 
 def test_ipv6_pauses_briefly(cloud, make):
@@ -284,7 +304,8 @@ def test_provider_ovn_keeps_its_path(cloud, make):
     balancer = make.balancer(cloud.front, listener(7, members), listener(80, names, monitored=True))
     ways = [Way(cloud.near, balancer.vip), cloud.way_from_outside(balancer)]
     served_by("web2", ways[1].client, ways[1].address)
-    assert migrate("start", "--all") == {}
+    assert migrate("start", "--all") == migrate("start", "--project", cloud.tenant.id) == {}
+    daemon.command("migrate", "start", "--project", "a-name", status=1)
 
     with amphora.open_connections(*ways):
         assert migrate("start", "--all", "--from", "ovn")[balancer.id]["outcome"] == "moved"

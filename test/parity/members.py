@@ -77,6 +77,11 @@ ASYNCHRONOUS = _asynchronous()
 CLOSED = SimpleNamespace(name="closed", port=next(_ports))
 
 
+def _listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextlib.contextmanager
 def http2_only(directory):
     """A server that speaks nothing else, as those of gRPC do."""
@@ -92,7 +97,7 @@ def http2_only(directory):
     """ + "\n")
     with subprocess.Popen(["haproxy", "-q", "-n", "100", "-f", "cfg"], cwd=directory) as process:
         try:
-            eventually(lambda: LOOPBACK.ask("127.0.0.1", server.port) != "Connection refused", True)
+            eventually(lambda: _listens(server.port), True)
             yield server
         finally:
             process.kill()

@@ -16,6 +16,9 @@ const abandonedAfter = 15 * time.Minute
 func checkMigrations(ctx context.Context, cfg *config.Config) (findings []Finding) {
 	var listing inspect.Migrations
 	_ = inspect.NewClient(cfg.Socket).Get(ctx, "/v1/migrations", &listing) // The daemon has a check of its own.
+	if count := len(listing.Migrations); count > 0 {
+		findings = append(findings, fine("migrations", "%d are begun and not finished, which `ovnlb migrate plan --all` lists", count))
+	}
 	for _, m := range listing.Migrations {
 		if m.Phase != messages.Moved && time.Since(m.Since) > abandonedAfter {
 			findings = append(findings, Finding{

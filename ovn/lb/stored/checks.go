@@ -27,6 +27,11 @@ type monitorTarget struct {
 // storeChecks sets both keys. A provider name that only a later version knows stays as it is.
 func (e encoder) storeChecks(keys map[string]string) {
 	if e.Intent.Provider != messages.ProviderOVNLB {
+		if keys[keyProvider] == string(messages.ProviderOVNLB) { // Its migration is being undone.
+			delete(keys, keyProvider)
+			delete(keys, keyChecks)
+			delete(keys, keySettings)
+		}
 		return
 	}
 	own := storedChecks{map[string]messages.Check{}, map[string]monitorTarget{}}

@@ -154,7 +154,7 @@ class Shop:
                 "TLS": lambda: way.get(443, tls=self.tls, timeout=5).outcome,
                 "UDP": lambda: datagram(way),
             }
-            while not done.wait(0.05 * lab.SLOWNESS**2):
+            while not done.wait(0.2 * lab.SLOWNESS):
                 for kind, ask in asks.items():
                     began, outcome = time.monotonic(), ask()
                     counts["slowest"] = max(counts["slowest"], round(time.monotonic() - began, 2))
