@@ -22,7 +22,8 @@ def rules():
     return sorted((rule["direction"], rule["protocol"] or "any") for rule in found)
 
 
-NEEDED = [("egress", "any")] * 2 + [("ingress", p) for p in ("icmp", "ipv6-icmp", "tcp", "tcp")]
+ADMITTED = ["icmp", "ipv6-icmp", *2 * ["tcp", "udp", "sctp", "vrrp"]]
+NEEDED = [("egress", "any")] * 2 + [("ingress", protocol) for protocol in sorted(ADMITTED)]
 
 
 @contextlib.contextmanager
