@@ -151,7 +151,7 @@ def test_pass_through(way, tls, certificates):
         with way.session(port, tls=tls) as session:
             assert session.connect().getpeercert(binary_form=True) == certificates.member.der()
     assert way.get(447, tls=tls).seen["proxy"][1] == way.client.address()
-    assert way.get(448, tls=tls).seen["peer"] == way.client.address(), "it stays in OVN"
+    assert way.get(448, tls=tls).seen["peer"] != way.client.address(), "a proxy carries it too"
 
 
 def test_tls_to_members(way):
