@@ -8,7 +8,7 @@ import pytest
 from stack import agents, amphora, daemon, graph
 from stack.amphora import migrate
 from stack.balancer import Balancer
-from stack.rest import neutron
+from stack.rest import keystone, neutron
 from stack.tenant import Tenant
 from stack.web import Way
 from test_migration import (  # noqa: F401
@@ -58,9 +58,9 @@ def test_command_and_daemon_are_killed_after_each_step(cloud, make, island, rout
 
 def test_many_move_with_one_command(cloud, make):
     count = int(os.environ.get("COUNT") or 100)
-    service = neutron.as_user("octavia").get("security-groups", name="default")
+    (service,) = keystone.get("projects", name="service")
     unlimited = dict.fromkeys(("port", "security_group", "security_group_rule"), -1)
-    for project in {group["project_id"] for group in service} | {cloud.tenant.id}:
+    for project in (service["id"], cloud.tenant.id):
         neutron.request("PUT", f"quotas/{project}", {"quota": unlimited})
     tenant = Tenant(prefix="many-")
     neutron.request("PUT", f"quotas/{tenant.id}", {"quota": unlimited})

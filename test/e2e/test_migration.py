@@ -106,6 +106,7 @@ def move_under_traffic(cloud, make, island, routed, topology):
     shop.await_served(*ways)
 
 
+@pytest.mark.slow
 def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island):
     shop, ways = serving_shop(cloud, make, island, True, "SINGLE")
     balancer, machines = shop.balancer, amphora.machines()
@@ -148,6 +149,7 @@ def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island)
     serve_more()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("routed", [True, False], ids=["routed", "isolated"])
 def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, island, routed):
     shop, ways = serving_shop(cloud, make, island, routed, "ACTIVE_STANDBY" if routed else "SINGLE")
@@ -192,6 +194,7 @@ def distribute_floating_ip(balancer, way):
     eventually(lambda: ovn.nbctl("get", "NAT", rule, "external_mac").strip(), "[]")
 
 
+@pytest.mark.slow
 def test_ipv6_pauses_briefly(cloud, make):
     extra = [{"subnet_id": cloud.front.subnets[6]["id"]}]
     web = graph.http(80, graph.pool("web", make.sites(cloud.web2)))
@@ -270,6 +273,7 @@ def firewall(machine, rule):
         lab.run(*nft, "delete table ip own")
 
 
+@pytest.mark.slow
 def test_tenant_cannot_interleave_and_may_delete_it_afterwards(cloud, make):
     web = graph.http(80, graph.pool("web", make.sites(cloud.web2)))
     own = cloud.tenant.create("ports", network_id=cloud.front.id)["id"]

@@ -164,10 +164,16 @@ def test_a_client_can_neither_split_a_line_nor_leave_out_the_project(cloud, make
     balancer = make.balancer(cloud.front, front, provider="ovnlb")
     proxies.await_serving(balancer, 2)
     way = Way(cloud.near, balancer.vip)
+
+    def lines():
+        """The agents may still have some of a load balancer that an earlier test has made."""
+        earlier = re.compile(rf" {project_of(balancer)} (?!{balancer.id})[0-9a-f-]{{36}} ")
+        return [each["text"] for each in collector.messages() if not earlier.match(each["text"])]
+
     with syslog.Collector("TCP", PORT) as collector:
         way.get(443)  # The handshake fails.
         way.get(443, "/" + "x" * 3000, tls=pki.client(authority, authority.issue('a" b\nc')))
-        eventually(lambda: len(collector.messages()), 2)
-        failed, odd = sorted((each["text"] for each in collector.messages()), key=len)
+        eventually(lambda: len(lines()), 2)
+        failed, odd = sorted(lines(), key=len)
     assert re.match(rf" {project_of(balancer)} {balancer.id} \S+ {way.client.address()} ", failed)
     assert re.search(r'x" 200 \d+ \d+ 0 "/CN=a\\" b#0Ac" ', odd)

@@ -172,7 +172,7 @@ def test_flavor(cloud):
     with by_octavia("Policy does not allow"):
         data = {"provider_name": "ovnlb", "flavor_data": json.dumps({"proxy_tcp": True})}
         cloud.tenant.octavia.create("flavorprofiles", name="mine", **data)
-    flavor = graph.flavor.__wrapped__(proxy_tcp=True)
+    flavor = graph.flavor_of.__wrapped__("ovnlb", proxy_tcp=True)
     octavia.update(f"flavors/{flavor}", enabled=False)
     with by_octavia("not allowed"):
         Balancer.request(cloud.front, flavor_id=flavor)
