@@ -181,8 +181,14 @@ func (r *round) harassLeaders(d dice) {
 }
 
 func (r *round) harassNetwork(d dice) {
+	harassed := map[string]time.Time{}
 	for r.pause(d.upTo(400 * time.Millisecond)) {
 		c := pick(d, r.controllers...)
+		// A chain of these faults would stall a daemon for longer than settle_time, which a takeover does not allow for.
+		if r.takeover && time.Since(harassed[c.name]) < 2*settleTime {
+			continue
+		}
+		harassed[c.name] = time.Now()
 		switch nb, either := c.relays[0], pick(d, c.relays...); d.IntN(4) {
 		case 0:
 			r.history.fault("ovsdb: connection cut", c.name)

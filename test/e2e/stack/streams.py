@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import select
 import subprocess
 import sys
 import threading
@@ -9,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from socket import socket
+from socket import MSG_PEEK, SHUT_WR, socket
 from typing import IO, Any
 
 from . import lab
@@ -29,8 +30,12 @@ def _skip_headers(reader: IO[bytes]) -> None:
         pass
 
 
+def _has_spoken(client: socket) -> bool:
+    return bool(select.select([client], [], [], 0)[0] and client.recv(1, MSG_PEEK))
+
+
 class Echo(Backend):
-    """Sends each line back, also after an upgrade to WebSocket. After "MORE" it only sends."""
+    """Sends each line back, also after an upgrade to WebSocket. It repeats "MORE" until told."""
 
     def _answer(self, connection: socket) -> None:
         with connection, contextlib.suppress(OSError), connection.makefile("rb") as reader:
@@ -38,7 +43,7 @@ class Echo(Backend):
                 if line.startswith(b"GET "):
                     _skip_headers(reader)
                     line = b"HTTP/1.1 101 Switching Protocols\r\n" + _UPGRADE + _ACCEPT + b"\r\n"
-                while line == b"MORE\n":
+                while line == b"MORE\n" and not _has_spoken(connection):
                     connection.sendall(line)
                     time.sleep(0.01 * lab.SLOWNESS**2)
                 connection.sendall(line)
@@ -68,6 +73,11 @@ def download(way: Way, port: int) -> Iterator[Exchange]:
     with way.client.connect(way.address, port, 20) as peer:
         peer.sendall(b"MORE\n")
         yield lambda line: line if peer.recv(1 << 20) else b""
+        if lab.GUESTS:  # The kernel's datapath passes no reset on to an amphora without a router.
+            peer.sendall(b"STOP\n")
+            peer.shutdown(SHUT_WR)
+            while peer.recv(1 << 20):
+                pass
 
 
 @contextlib.contextmanager
