@@ -1,7 +1,7 @@
 """The plugin's tests, with a router on the subnets that they make.
 
-Proxies need one. The plugin makes it only for tests that boot servers, and its options for using
-an existing subnet fail before any test runs.
+Most clouds have one. The plugin makes it only for tests that boot servers, and its options for
+using an existing subnet fail before any test runs.
 """
 
 from pathlib import Path
