@@ -62,15 +62,16 @@ func (v View) distributedVIP(m messages.Migration) []string {
 func (v View) HasDistributedVIP(m messages.Migration) bool { return len(v.distributedVIP(m)) > 0 }
 
 func (v View) centraliseVIP(m messages.Migration) (operations []ovsdb.Operation) {
+	if !m.Phase.Diverted() || m.Phase == messages.Diverting {
+		return nil
+	}
 	for _, uuid := range v.distributedVIP(m) {
-		if m.Phase.Diverted() && m.Phase != messages.Diverting {
-			operations = append(operations, ovsdb.Update(tableNAT, ovsdb.Is(uuid), ovsdb.Row{"external_mac": ovsdb.Set[string]{}}))
-		}
+		operations = append(operations, ovsdb.Update(tableNAT, ovsdb.Is(uuid), ovsdb.Row{"external_mac": ovsdb.Set[string]{}}))
 	}
 	return operations
 }
 
-// CentraliseMigratingVIPs undoes what Neutron does at each update of a floating IP, for as long as an amphora has its VIP.
+// CentraliseMigratingVIPs is needed because Neutron can distribute a floating IP again for as long as an amphora has its VIP.
 func (d *Databases) CentraliseMigratingVIPs() (err error) {
 	var operations []ovsdb.Operation
 	d.Read(func(view View) {
