@@ -185,7 +185,7 @@ def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, 
 
 
 def distribute_floating_ip(balancer, way):
-    """Neutron does so whenever it finds the VIP's port up, and clients then reach the amphora."""
+    """Neutron has been seen to do so during a migration, and clients then reach the amphora."""
     (rule,) = ovn.nbctl(
         "--bare", "--columns=_uuid", "find", "NAT", f"external_ip={way.address}"
     ).split()
