@@ -31,8 +31,7 @@ type hosts struct {
 // host is a Chassis_Private row.
 type host struct {
 	observed.Host
-	chassis  string
-	sequence int
+	chassis string
 	// lateSince is the uptime from which the host has owed an answer, or zero.
 	lateSince time.Duration
 	// suspected means that members of the host may be in ERROR because of it.
@@ -86,7 +85,7 @@ func (h *hosts) host(c *ovsdb.Change) {
 		case "chassis":
 			row.chassis = intern(c.String())
 		case "nb_cfg":
-			row.sequence, row.lateSince = c.Int(), 0 // a host that is slow but moving is alive
+			row.Confirmed, row.lateSince = c.Int(), 0 // a host that is slow but moving is alive
 		}
 	}
 }
@@ -129,7 +128,7 @@ func (h *hosts) hostOf(b *binding) observed.Host {
 func (h *hosts) review(now, patience time.Duration) (portIDs []string) {
 	credible := len(h.rows) == 1
 	for _, row := range h.rows {
-		credible = credible || row.sequence == h.sequence
+		credible = credible || row.Confirmed == h.sequence
 	}
 	was := h.byChassis
 	h.byChassis, h.edited = make(map[string]*host, len(h.rows)), false
@@ -144,7 +143,7 @@ func (h *hosts) review(now, patience time.Duration) (portIDs []string) {
 		h.byChassis[row.chassis] = row
 		due := h.sequence
 		if h.muted() {
-			due = row.sequence
+			due = row.Confirmed
 		}
 		if row.advance(due, credible, now, patience) {
 			changed[row.chassis] = true
@@ -206,7 +205,7 @@ func (n *northbound) membersOn(portIDs []string) (wakes []messages.Wake) {
 func (row *host) advance(sequence int, credible bool, now, patience time.Duration) bool {
 	was := row.State
 	switch {
-	case row.sequence == sequence:
+	case row.Confirmed == sequence:
 		row.State, row.lateSince = observed.HostAnswering, 0
 	case row.lateSince == 0 || !credible && was != observed.HostSilent:
 		row.State, row.lateSince = observed.HostLate, now

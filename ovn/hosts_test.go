@@ -23,7 +23,7 @@ func TestAHostIsSilentOnlyWhileAnotherAnswers(t *testing.T) {
 	assert.Empty(t, h.review(patience, patience))
 	assert.Empty(t, h.review(5*patience, patience), "when no host answers, none is blamed")
 
-	a.sequence = 1
+	a.Confirmed = 1
 	assert.Empty(t, h.review(5*patience+time.Second, patience), "the other gets its full time from now")
 	assert.Equal(t, []string{"on-b"}, h.review(6*patience, patience))
 	assert.Equal(t, observed.HostSilent, b.State)
@@ -32,14 +32,14 @@ func TestAHostIsSilentOnlyWhileAnotherAnswers(t *testing.T) {
 	assert.Empty(t, h.review(7*patience, patience))
 	assert.Equal(t, observed.HostSilent, b.State, "a further rise does not revive it")
 
-	a.sequence, b.sequence = 2, 2
+	a.Confirmed, b.Confirmed = 2, 2
 	assert.Equal(t, []string{"on-b"}, h.review(8*patience, patience))
 }
 
 func TestNoHostIsBlamedWhileOVNTellsThemNotToAnswer(t *testing.T) {
 	const patience = time.Minute
 	h := newHosts()
-	h.rows["old"] = &host{Host: observed.Host{Name: "old"}, chassis: "old", sequence: 1}
+	h.rows["old"] = &host{Host: observed.Host{Name: "old", Confirmed: 1}, chassis: "old"}
 	h.rows["obedient"] = &host{Host: observed.Host{Name: "obedient"}, chassis: "obedient"}
 	h.sequence, h.options = 1, map[string]string{"enable_chassis_nb_cfg_update": "false"}
 

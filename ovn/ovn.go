@@ -63,6 +63,8 @@ type Databases struct {
 	nb, sb  *ovsdb.Client
 	batcher *ovsdb.Batcher
 	notify  func(Notice)
+	// primed tells askHosts that a primer waits for a rise of nb_cfg.
+	primed chan struct{}
 	// hashesIPv6 is what the schema says, kept for the load that follows on the same connection.
 	hashesIPv6 bool
 
@@ -79,7 +81,7 @@ type Databases struct {
 // New takes the settings of the two connections; it supplies what they monitor and lock.
 func New(nb, sb ovsdb.Config) *Databases {
 	d := &Databases{north: newNorthbound(), south: newSouthbound(), agents: newAgentFacts(), notify: func(Notice) {}}
-	d.rules.groups = map[string]*askedGroup{}
+	d.rules.groups, d.primed = map[string]*askedGroup{}, make(chan struct{}, 1)
 	nb, sb = Northbound(nb), Southbound(sb)
 	nb.Replica, sb.Replica = northReplica{d}, southReplica{d}
 	nb.Described = func(schema ovsdb.Schema) {
@@ -230,10 +232,20 @@ func (r southReplica) Update(changes ovsdb.Changes) error {
 	return r.write(func() (notice Notice, err error) {
 		var portIDs []string
 		notice.Backends, portIDs, err = r.south.apply(changes)
+		if r.south.edited && len(r.south.primers) > 0 {
+			notice.Wakes = r.north.onTrial()
+		}
 		if r.south.edited {
 			portIDs = append(portIDs, r.south.review(uptime(), r.hostPatience())...)
 		}
-		notice.Wakes, notice.Chassis, r.south.chassisChanged = r.north.membersOn(portIDs), r.south.chassisChanged, false
+		if r.south.primerAwaitsRise() {
+			select {
+			case r.primed <- struct{}{}:
+			default:
+			}
+		}
+		notice.Wakes = append(notice.Wakes, r.north.membersOn(portIDs)...)
+		notice.Chassis, r.south.chassisChanged = r.south.chassisChanged, false
 		return notice, err
 	})
 }

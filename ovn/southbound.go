@@ -7,6 +7,7 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/observed"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 )
 
@@ -36,6 +37,8 @@ var southboundTables = []ovsdb.Table{
 type southbound struct {
 	monitors  map[rowID]*monitor
 	byBackend map[digest]*monitor
+	// primers holds, for each primer, the first nb_cfg that comes after it.
+	primers map[*monitor]int
 	hosts
 	chassisRows, chassisByHost map[string]*chassisRow
 	// chassisChanged means that some host's zones or networks have, since the last notice.
@@ -58,7 +61,8 @@ type monitor struct {
 
 func newSouthbound() *southbound {
 	return &southbound{
-		monitors: map[rowID]*monitor{}, byBackend: map[digest]*monitor{}, hosts: newHosts(), clock: uptime(),
+		monitors: map[rowID]*monitor{}, byBackend: map[digest]*monitor{}, primers: map[*monitor]int{},
+		hosts: newHosts(), clock: uptime(),
 		chassisRows: map[string]*chassisRow{}, chassisByHost: map[string]*chassisRow{},
 	}
 }
@@ -90,6 +94,9 @@ func (s *southbound) apply(changes ovsdb.Changes) (backends []observed.Backend, 
 			portIDs = s.binding(c, portIDs)
 		}
 	})
+	for m, rise := range s.primers {
+		s.primers[m] = cmp.Or(rise, s.sequence+1)
+	}
 	return backends, portIDs, err
 }
 
@@ -101,10 +108,14 @@ func (s *southbound) monitor(c *ovsdb.Change, now time.Time, backends []observed
 	}
 	if c.Deleted {
 		delete(s.monitors, rowIDOf(c.UUID))
+		delete(s.primers, m)
 		return backends
 	}
-	m.seen = cmp.Or(m.seen, now.Sub(started))
 	m.patch(c, now)
+	if m.seen == 0 && m.port == stored.PrimerPort {
+		s.primers[m] = 0 // apply fills it in, since the same update may raise nb_cfg.
+	}
+	m.seen = cmp.Or(m.seen, now.Sub(started))
 	if m.kind == "" || m.kind == "load-balancer" {
 		s.byBackend[digestOf(m.backend())] = m
 		backends = append(backends, m.backend())

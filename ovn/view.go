@@ -238,7 +238,7 @@ func (v View) ProbeSource(subnetID string, subnet messages.Subnet) (source netip
 func (v View) Probe(backend observed.Backend) observed.Probe {
 	if m := v.south.byBackend[digestOf(backend)]; m != nil {
 		age := max(0, v.south.clock-m.seen)
-		return observed.Probe{Status: m.status, Since: m.since, Exists: true, Age: age, Passed: m.passed}
+		return observed.Probe{Status: m.status, Since: m.since, Exists: true, Age: age, Passed: m.passed, Rise: v.south.primers[m]}
 	}
 	return observed.Probe{}
 }

@@ -12,8 +12,12 @@ import (
 	"ovnlb/ovn/lb/stored"
 )
 
-// arpDelay is the time that every chassis gets to install the flow that answers ARP for a probe's source.
-const arpDelay = 2 * time.Second
+const (
+	// arpDelay is the time that a chassis gets to install the flow that answers ARP for a probe's source, if nobody asks it to confirm that.
+	arpDelay = 2 * time.Second
+	// lateARPDelay is the time for a chassis that has been asked, and has not confirmed it.
+	lateARPDelay = 10 * time.Second
+)
 
 var purposes = []string{
 	stored.PurposeProbe, stored.PurposeTrial, stored.PurposeDrain, stored.PurposeFlush, stored.PurposeReply, stored.PurposeRouter,
@@ -116,14 +120,25 @@ func (r renderer) firstTarget(
 		return member.Endpoint(), mapping
 	}
 	origin, cached := r.world.PortAt(port.NetworkID, source)
-	primer := netip.AddrPortFrom(source, 1)
+	primer := netip.AddrPortFrom(source, stored.PrimerPort)
 	switch {
 	case !cached && r.world.Sources[r.intent.SubnetOf(member)] == source: // Neutron has only just made the port
 		return netip.AddrPort{}, ""
-	case origin.Local && r.world.Probe(observed.Backend{PortID: origin.ID, Endpoint: primer, Protocol: protocol}).Age < arpDelay:
+	case origin.Local && !installed(r.world.Probe(observed.Backend{PortID: origin.ID, Endpoint: primer, Protocol: protocol}), r.world.Host(portID)):
 		return primer, origin.ID + ":" + stored.Bracketed(source)
 	}
 	return member.Endpoint(), mapping
+}
+
+// installed reports whether the host can be taken to have the flows of a primer.
+func installed(primer observed.Probe, host observed.Host) bool {
+	switch {
+	case primer.Rise > 0 && host.Confirmed >= primer.Rise:
+		return true
+	case host.State == observed.HostLate:
+		return primer.Age >= lateARPDelay
+	}
+	return primer.Age >= arpDelay
 }
 
 // drainRows lists the members that may still have connections under a port that no listener uses.

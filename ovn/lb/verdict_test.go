@@ -128,6 +128,27 @@ func runningPair() *Rig {
 	return r
 }
 
+func TestMembersAreProbedOnceTheirHostHasThePrimersFlows(t *testing.T) {
+	const primer = "10.0.1.2:1"
+	for name, c := range map[string]struct {
+		age   time.Duration
+		host  observed.Host
+		tried string
+	}{
+		"confirmed at once":      {0, observed.Host{Confirmed: 7}, both},
+		"an earlier rise":        {0, observed.Host{Confirmed: 6}, primer},
+		"a slow host":            {2 * lb.ARPDelay, observed.Host{Confirmed: 6, State: observed.HostLate}, primer},
+		"a host that stays late": {time.Minute, observed.Host{Confirmed: 6, State: observed.HostLate}, both},
+	} {
+		r := runningPair()
+		r.Ports[locate.Site{NetworkID: "A", Address: Address("a", 2)}] = observed.Port{ID: "source", NetworkID: "A", Local: true}
+		r.Hosts["vm-a-11"], r.Hosts["vm-a-12"] = c.host, c.host
+		r.Probes[primer] = observed.Probe{Exists: true, Age: c.age, Rise: 7}
+		r.Apply(Creation(pair()))
+		assert.Equal(t, c.tried, listedFor(r, stored.PurposeTrial), name)
+	}
+}
+
 func TestAMonitorIsEnforcedOnlyAfterItsTrial(t *testing.T) {
 	r := runningPair()
 	r.Ports[locate.Site{NetworkID: "A", Address: Address("a", 2)}] = observed.Port{ID: "source", NetworkID: "A", Local: true}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"ovnlb/messages"
+	"ovnlb/ovn/lb/stored"
 	"ovnlb/ovn/ovsdb"
 	"ovnlb/test/cloud"
 )
@@ -119,6 +120,15 @@ func TestHostsAreAskedOnlyForMonitoredMembersAndOnlyIfAllowed(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestHostsAreAskedAtOnceToConfirmAPrimer(t *testing.T) {
+	s := running(t, cloud.Settings{"ovnlb.host_check_interval": "3600"})
+	s.AddChassis("only").Run(s.servers[0])
+
+	s.Probe("offline", cloud.Backend{Server: s.servers[1], Port: stored.PrimerPort, Protocol: "tcp"})
+
+	s.until(func() bool { return s.PassOnRise() == 1 }, "nb_cfg has not risen")
 }
 
 func TestDaemonWithoutTheLockKeepsAMemberOut(t *testing.T) {

@@ -130,6 +130,8 @@ const (
 type Host struct {
 	Name  string
 	State HostState
+	// Confirmed is the nb_cfg up to which the chassis has installed its flows.
+	Confirmed int
 }
 
 // HostState says whether a chassis has confirmed the latest rise of nb_cfg.
@@ -160,6 +162,8 @@ type Probe struct {
 	Age    time.Duration
 	// Passed means that this daemon has seen the row online at some time.
 	Passed bool
+	// Rise is the first nb_cfg that came after the row. It is known for primers only.
+	Rise int
 }
 
 // World is everything besides a load balancer's own rows that its derivation depends on.

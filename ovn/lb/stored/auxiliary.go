@@ -30,6 +30,9 @@ const (
 	auxiliaryPrefix = "ovnlb-"
 )
 
+// PrimerPort is the port of a primer: a backend that a trial lists only so that OVN installs the flows of its probe's source.
+const PrimerPort = 1
+
 // AuxiliaryName names an auxiliary row. No id has an underscore, so that separates the id from the role.
 func AuxiliaryName(id, role string) string { return auxiliaryPrefix + id + "_" + role }
 
