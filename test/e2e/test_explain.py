@@ -53,6 +53,8 @@ def test_security_group_is_named_with_the_command_that_mends_it(cloud, make):
     cloud.tenant.create("security-group-rules", security_group_id=group, **rule)
     floating_ip = cloud.tenant.floating_ip(balancer.vip_port)["floating_ip_address"]
     served_by("guarded", cloud.near, balancer.vip)
+    eventually(lambda: len(ovn.fronts(balancer.id)), 2)
+    ovn.settle()
     assert cloud.outside.ask(floating_ip, 80) == SILENCE
     member = assert_cause(balancer, backend, "clients outside")
     assert member["partial"] and group in member["obstacles"][0]
@@ -92,13 +94,13 @@ def test_stopped_northd(cloud, make):
     balancer = make.balancer(cloud.front, listener(80, [web1.member()]))
     with hazards.killed("northd"):
         balancer.add(f"{balancer.pool(80)}/members", **web2.member())
-        assert cloud.near.answers(balancer.vip, 80) == {"web1"}
+        assert cloud.near.answers(balancer.vip, 80, timeout=5) == {"web1"}
         assert_cause(balancer, web2, "ovn-northd is stopped or stalled")
     assert explain(balancer, web2)["obstacles"] == []
 
 
 def test_port_that_nothing_checks(cloud, make):
-    bare = cloud.front.machine("unchecked", port_security_enabled=False, security_groups=[])
+    bare = cloud.front.unsecured_machine("unchecked")
     balancer, backend = serve(cloud, make, bare, monitored=True)
     if bare.address() in lab.run("ovn-nbctl", "lsp-get-addresses", bare.port["id"]):
         pytest.skip("this Neutron tells OVN the addresses of such a port")

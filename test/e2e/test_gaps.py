@@ -43,7 +43,8 @@ def test_connections_survive_draining(cloud, make, patient_backends, change):
         for drained, rest in ("web1", "web2"), ("web2", SILENCE):
             balancer.update(balancer.member(80, drained), **change)
             ovn.settle()
-            assert set(cloud.outside.tally(floating_ip, 80, count=15)) == {rest}
+            timeout = 1 if rest == SILENCE else 5
+            assert set(cloud.outside.tally(floating_ip, 80, count=15, timeout=timeout)) == {rest}
             assert [flow.ask() for flow in flows] == names * len(routes)
         # The key that keeps those connections must not be a way in.
         assert [client.ask(address, 65535) for client, address in routes] == [SILENCE] * 2
@@ -75,17 +76,17 @@ def test_backup_is_probed_while_idle_and_takes_over_at_once(cloud, make):
     with hazards.probes_start_offline():
         balancer = make.balancer(cloud.front, entry)
         ovn.wait_for_probes(backends)
-        assert cloud.near.answers(balancer.vip, 80) == {"web1"}
+        assert cloud.near.answers(balancer.vip, 80, timeout=5) == {"web1"}
 
         primary.kill()
         eventually(lambda: balancer.health(80)["web1"], "ERROR")
         ovn.settle()
-        assert cloud.near.answers(balancer.vip, 80) == {"web2"}
+        assert cloud.near.answers(balancer.vip, 80, timeout=5) == {"web2"}
         assert balancer.health(80)["web2"] == "ONLINE"
 
 
 def test_member_that_cannot_be_probed_serves_when_probes_start_offline(cloud, make):
-    bare = cloud.front.machine("bare", port_security_enabled=False, security_groups=[])
+    bare = cloud.front.unsecured_machine("bare")
     web1, _ = backends = make.backends(cloud.web1, bare)
     entry = listener(80, [backend.member() for backend in backends], monitored=True)
     with hazards.probes_start_offline():

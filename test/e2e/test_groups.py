@@ -59,7 +59,7 @@ def test_proxies_serve_where_new_groups_have_no_egress_rules(cloud, make):
 
 def test_stateless_group_with_only_tcp_is_replaced_under_running_proxies(cloud, make):
     balancer, way = serve(cloud, make)
-    proxies.await_hosts(balancer, cloud.front, "compute1", "gateway")
+    proxies.await_serving(balancer, 2)
     daemon.kill()
     (mended,), ports = groups(), [port["id"] for port in proxies.ports()]
     (service,) = keystone.get("projects", name="service")

@@ -66,7 +66,7 @@ def test_member_without_a_port_does_not_stop_the_others(cloud, make):
 
 def test_member_whose_addresses_ovn_does_not_know_gets_traffic(cloud, make):
     """Neutron leaves them out for a port with neither port security nor DHCP."""
-    unsecured = cloud.front.machine("unsecured", port_security_enabled=False, security_groups=[])
+    unsecured = cloud.front.unsecured_machine("unsecured")
     members = [backend.member() for backend in make.backends(cloud.web1, unsecured)]
     balancer = make.balancer(cloud.front, listener(80, members, monitored=True))
 

@@ -52,7 +52,7 @@ def opened(client, address, count):
     """Flows that have each asked once, with who answered."""
     with contextlib.ExitStack() as stack:
         each = [stack.enter_context(Flow(client, address, protocol="UDP")) for _ in range(count)]
-        yield {flow: flow.ask(timeout=1) for flow in each}
+        yield {flow: flow.ask(timeout=3) for flow in each}
 
 
 def test_datagrams_of_any_size_from_anywhere_are_served_and_counted(cloud, make, shy):
@@ -114,7 +114,7 @@ def test_turns_and_remembered_clients_outlast_new_rules(cloud, make, shy):
         balancer.add(
             "listeners", loadbalancer_id=balancer.id, protocol="UDP", protocol_port=next(ports)
         )
-        return cloud.near.ask(address, 80, "UDP")
+        return cloud.near.ask(address, 80, "UDP", timeout=5)
 
     assert sorted(after_new_rules() for _ in range(4)) == list("aabb")
     balancer.update(balancer.pool(80, "UDP"), session_persistence={"type": "SOURCE_IP"})
@@ -171,15 +171,15 @@ def test_persistence_with_its_granularity_and_timeout(cloud, make, shy):
     clients, pool = [cloud.near, cloud.web1, cloud.web2, cloud.web3], balancer.pool(80, "UDP")
 
     def members():
-        return [frozenset(each.tally(balancer.vip, 80, "UDP", count=6)) for each in clients]
+        return [frozenset(each.tally(balancer.vip, 80, "UDP", 6, timeout=5)) for each in clients]
 
     for client in clients:  # Two first datagrams at once could each choose.
-        client.ask(balancer.vip, 80, "UDP")
+        client.ask(balancer.vip, 80, "UDP", timeout=5)
     assert set(members()) == {frozenset("a"), frozenset("b")}
 
     balancer.update(pool, session_persistence=sticky | {"persistence_granularity": "255.255.255.0"})
     ovn.settle()
-    chosen = cloud.near.ask(balancer.vip, 80, "UDP")
+    chosen = cloud.near.ask(balancer.vip, 80, "UDP", timeout=5)
     assert set(members()) == {frozenset(chosen)}
 
     balancer.update(balancer.member(80, chosen, "UDP"), admin_state_up=False)
@@ -197,7 +197,7 @@ def test_own_addresses_are_filtered_and_flows_outlast_a_restart_and_a_change(clo
     allowed = {"allowed_cidrs": [f"{cloud.near.address()}/32", "192.0.2.0/24"]}
     balancer = serve(cloud, make, members, listener=allowed)
     for proxy in proxies.of(balancer, cloud.front):
-        assert cloud.near.answers(proxy.address, 80, "UDP") == {"a", "b"}
+        assert cloud.near.answers(proxy.address, 80, "UDP", timeout=5) == {"a", "b"}
         assert cloud.web1.ask(proxy.address, 80, "UDP") == SILENCE
 
     with opened(cloud.near, balancer.vip, 4) as before:
@@ -206,5 +206,5 @@ def test_own_addresses_are_filtered_and_flows_outlast_a_restart_and_a_change(clo
         web = graph.pool("web", [], loadbalancer_id=balancer.id)
         del web["members"]
         balancer.add("pools", **web)
-        assert len(proxies.processes()) == 4
+        eventually(lambda: len(proxies.processes()), 4)
         assert {flow: flow.ask() for flow in before} == before

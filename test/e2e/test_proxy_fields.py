@@ -52,7 +52,8 @@ def test_vip_by_each_of_its_fields(cloud, make, provider):
         made = make.adopt(Balancer(shown, api))
         made.settle()
         assert api.get(made.path).items() >= fields.items()
-        served_by("web2", cloud.near, made.vip)
+        with ovn.global_option("ignore_lsp_down", "false"):  # A user's port needs it under Zed.
+            served_by("web2", cloud.near, made.vip)
 
 
 @both_providers

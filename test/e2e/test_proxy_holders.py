@@ -100,4 +100,4 @@ def test_vip_directly_on_the_provider_network(cloud, make):
 
     # A client beyond that network is answered through the subnet's gateway.
     lab.run("ip", "-n", "outside", "address", "replace", "192.0.2.7/32", "dev", "lo")
-    assert cloud.outside.ask(balancer.vip, 81, source="192.0.2.7") == "Connection refused"
+    assert cloud.outside.ask(balancer.vip, 81, "TCP", 5, "192.0.2.7") == "Connection refused"

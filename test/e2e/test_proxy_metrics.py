@@ -50,6 +50,7 @@ def test_each_proxy_gives_the_figures_of_all_under_the_amphoras_names(cloud, mak
     text = scrape(cloud.near, balancer.vip)
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     amphoras = {entry[0].strip(" {") for entry in METRIC_MAP.values()}
+    amphoras = {name.replace("frontent", "frontend") for name in amphoras}  # Zed misspells one.
     amphoras |= {"octavia_loadbalancer_cpu", "octavia_loadbalancer_memory"}
     assert set(re.findall(r"(?m)^\w+", text)) == amphoras
     ids = {listener, pool, member, id_of(balancer.listener(9100, "PROMETHEUS"))}

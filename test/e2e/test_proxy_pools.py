@@ -124,11 +124,14 @@ def test_backup_serves_only_while_the_others_fail(balancer, ways, sites):
 
 
 @pytest.mark.parametrize("port", [84, 85], ids=["HTTP_COOKIE", "APP_COOKIE"])
-def test_cookie_holds_at_both_proxies(way, port):
+def test_cookie_holds_at_both_proxies(cloud, way, addresses, port):
     logins = [way.get(port, "/login" if port == 85 else "/") for _ in range(6)]
     assert len({login.outcome for login in logins}) > 1
     for login in logins:
         cookie = {"Cookie": login.headers["set-cookie"].partition(";")[0]}
+        for address in addresses:  # An application's cookie takes a moment to reach the other.
+            direct = Way(cloud.near, address)
+            eventually(lambda: direct.outcomes(port, "/", cookie, count=3), {login.outcome})
         assert way.outcomes(port, "/", cookie, count=10) == {login.outcome}
 
 

@@ -35,12 +35,14 @@ def test_three_proxies_all_serve_and_act_as_one(cloud, make):
     sticky = {"type": "APP_COOKIE", "cookie_name": "session"}
     web = graph.pool("web", make.sites(cloud.web2, cloud.web3), session_persistence=sticky)
     echo = graph.pool("echo", make.backends(cloud.web2, kind=streams.Echo), "TCP")
-    listeners = graph.http(80, web), graph.front("TCP", 7, echo, connection_limit=1500)
+    patient = {"timeout_client_data": 900_000, "timeout_member_data": 900_000}
+    listeners = graph.http(80, web), graph.front("TCP", 7, echo, connection_limit=1500, **patient)
     size = graph.flavor(proxies=3)
     balancer = make.balancer(cloud.front, *listeners, provider="ovnlb", flavor_id=size)
     await_serving(3)
     own_score = int(Path("/proc/self/oom_score_adj").read_text())
-    scores = {int(proxies.read(pid, "oom_score_adj")) for pid in proxies.processes()}
+    texts = [proxies.read(pid, "oom_score_adj") for pid in proxies.processes()]
+    scores = {int(text) for text in texts if text}  # An old worker may just have ended.
     assert scores == {min(own_score + 500, 1000)}, "memory that is not reserved is taken back first"
     way = Way(cloud.far, balancer.vip)
     own = [proxy.address for proxy in proxies.of(balancer, cloud.front)]

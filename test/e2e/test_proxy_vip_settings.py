@@ -70,7 +70,8 @@ def test_groups_admit_by_prefix_remote_group_and_port(cloud, make):
 
     assert change(group(cloud.tenant, (80, outsiders), stateful=False)) == {}
     eventually(balancer.operating_status, "ERROR")
-    assert len(change()) == 6
+    change()
+    eventually(admitted, {(each.name, port): {"web2"} for each in clients for port in (80, 81)})
     eventually(balancer.operating_status, "ONLINE")
 
 

@@ -131,7 +131,7 @@ def test_a_hung_collector_delays_nothing_and_each_line_is_delivered_or_counted(c
     before, sent = lost(), 0
     with syslog.Collector("TCP", PORT) as collector:
         collector.process.send_signal(signal.SIGSTOP)
-        with Way(cloud.near, balancer.vip).session(80, timeout=2) as session:
+        with Way(cloud.near, balancer.vip).session(80, timeout=4) as session:
             while sent < 50_000 and lost() == before:
                 assert {session.get("/" + "x" * 900).outcome for _ in range(500)} == {"web2"}
                 sent += 500

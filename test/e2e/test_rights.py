@@ -35,10 +35,11 @@ def other(cloud):
     tenant = Tenant(cloud.public, "other-")
     network = tenant.network("10.0.90.0/24")
     subnet = network.subnets[4]["id"]
+    fixed = {"ip_address": "10.0.90.10"}
     yield SimpleNamespace(
         tenant=tenant,
         network=network,
-        port=tenant.create("ports", network_id=network.id)["id"],
+        port=tenant.create("ports", network_id=network.id, fixed_ips=[fixed])["id"],
         member={"address": "10.0.90.9", "protocol_port": 80, "subnet_id": subnet},
     )
     assert our_ports(network.id) == []

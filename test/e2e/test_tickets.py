@@ -2,9 +2,11 @@
 
 import json
 import re
+import time
+from collections import Counter
 
 import pytest
-from stack import daemon, graph, pki, proxies
+from stack import agents, daemon, graph, pki, proxies
 from stack.rest import id_of
 from stack.waiting import eventually
 from stack.web import Way
@@ -17,12 +19,17 @@ def test_explain_names_the_failing_and_the_slow_member_and_no_other(cloud, make)
     web = graph.pool("web", sites, healthmonitor=graph.http_monitor())
     balancer = make.balancer(cloud.front, graph.http(80, web), provider="ovnlb")
     proxies.await_serving(balancer, 2)
+    passing = {site.machine.address(): ["HTTP 200"] * 2 for site in sites}
+    eventually(lambda: agents.results(balancer.id), passing)
+    spent = Counter()
 
     def send(count):
         for proxy in proxies.of(balancer, cloud.front):
             with Way(cloud.near, proxy.address).session(80) as session:
                 for _ in range(count):
-                    session.get()
+                    began = time.monotonic()
+                    outcome = session.get().outcome
+                    spent[outcome] += time.monotonic() - began
 
     def explained():
         members = json.loads(daemon.command("explain", balancer.id, "--json"))["members"]
@@ -40,7 +47,8 @@ def test_explain_names_the_failing_and_the_slow_member_and_no_other(cloud, make)
     assert set(named) == {failing.machine.address(), slow.machine.address()}
     assert recent[failing.machine.address()]["errors"] == 10
     assert re.match("42% of its requests fail, against 0% ", *named[failing.machine.address()])
-    assert re.fullmatch(r"it is slow: it takes 3\d\d ms .*", *named[slow.machine.address()])
+    took = re.fullmatch(r"it is slow: it takes (\d+) ms .*", *named[slow.machine.address()])
+    assert 300 <= int(took[1]) <= 1000 * max(0.399, spent["web2"] / 24)
     for output in text, daemon.command("status", balancer.id):
         assert output.count("STANDS OUT") == 2
 

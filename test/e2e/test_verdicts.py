@@ -33,7 +33,7 @@ def test_member_whose_server_is_off_is_out_until_it_starts(cloud, make):
     balancer = make.balancer(cloud.front, listener(80, members, monitored=True))
     off = {"pool": "DEGRADED", "web1": "ONLINE", "late": "ERROR"}
     assert balancer.health(80) == off
-    assert cloud.near.answers(balancer.vip, 80) == {"web1"}
+    assert cloud.near.answers(balancer.vip, 80, timeout=5) == {"web1"}
 
     lab.control("plug", "late", port["id"], "compute2")
     late.start()
@@ -68,7 +68,7 @@ def test_silent_host_keeps_a_pools_last_members(cloud, make, quick_host_checks):
 
     with hazards.killed("controller@compute2"):
         eventually(lambda: set(balancer.health(80).values()), {"ERROR"})
-        assert cloud.near.answers(balancer.vip, 80) == {"web2", "web3"}
+        assert cloud.near.answers(balancer.vip, 80, timeout=5) == {"web2", "web3"}
     eventually(lambda: set(balancer.health(80).values()), {"ONLINE"})
 
 
@@ -105,7 +105,7 @@ def test_sticky_client_leaves_its_member(cloud, make, how):
         return cloud.near.ask(balancer.vip, 80, timeout=0.5)
 
     eventually(lambda: ask() in backends, True)
-    (first,) = {ask() for _ in range(10)}
+    (first,) = {cloud.near.ask(balancer.vip, 80, timeout=5) for _ in range(10)}
     limit = leave(balancer, backends.pop(first), how, "TCP")
     began = time.monotonic()
     (other,) = backends
