@@ -42,9 +42,9 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 	const unfitHelp = "Whether this daemon cannot do the job of the lock's holder, and so leaves the lock to any other."
 	gauge("lock_unfit", unfitHelp, prometheus.Labels{"database": "northbound"}, func() float64 { return bit(s.Unfit().Northbound != "") })
 	gauge("lock_unfit", unfitHelp, prometheus.Labels{"database": "southbound"}, func() float64 { return bit(s.Unfit().Southbound != "") })
-	held := new(atomic.Int64)
+	kept := new(atomic.Int64)
 	gauge("removals_held", "Whether OVN serves something that Octavia does not know, which stays until a sync.", nil,
-		func() float64 { return bit(held.Load() > 0) })
+		func() float64 { return bit(kept.Load() > 0) })
 	repairs := counters("repairs_total", "Changes made without a request.", "kind")
 	sweeps := counters("sweeps_total", "Sweeps, by whether they could do all their work.", "result")
 	return &metrics{
@@ -59,10 +59,10 @@ func newMetrics(s *System, registry prometheus.Registerer) *metrics {
 			Withheld: with.NewCounter(prometheus.CounterOpts{
 				Name: "writes_withheld_total", Help: "Writes given up for a while, because another daemon kept undoing them.",
 			}),
-			Held:      held,
-			Followed:  repairs.WithLabelValues("followed"),
-			Recovered: repairs.WithLabelValues("recovered"),
-			Collected: repairs.WithLabelValues("collected"),
+			RemovalsKept: kept,
+			Followed:     repairs.WithLabelValues("followed"),
+			Recovered:    repairs.WithLabelValues("recovered"),
+			Collected:    repairs.WithLabelValues("collected"),
 		},
 		refusals: with.NewCounter(prometheus.CounterOpts{
 			Name: "requests_refused_total", Help: "Valid requests refused for overload, shutdown or a failed journal write.",
@@ -80,4 +80,4 @@ func bit(set bool) float64 {
 }
 
 // HoldsRemovals reports whether OVN serves something that Octavia does not know, as far as this daemon has found.
-func (s *System) HoldsRemovals() bool { return s.metrics.balancers.Held.Load() > 0 }
+func (s *System) HoldsRemovals() bool { return s.metrics.balancers.RemovalsKept.Load() > 0 }

@@ -15,11 +15,11 @@ import (
 
 // Services is everything outside that the actors touch. Each actor names the part that it uses.
 type Services struct {
-	OVN     OVN
-	Neutron Neutron
-	Agent   Agent
-	API     API
-	Journal Journal
+	OVN         OVN
+	Neutron     Neutron
+	DriverAgent DriverAgent
+	API         API
+	Journal     Journal
 }
 
 type OVN interface {
@@ -40,8 +40,8 @@ type Neutron interface {
 	RecomputeFloatingIP(ctx context.Context, id string) error
 }
 
-type Agent interface {
-	balancer.Agent
+type DriverAgent interface {
+	balancer.DriverAgent
 	agents.DriverAgent
 }
 
@@ -59,12 +59,12 @@ type Journal interface {
 
 // watchedAgent remembers whether the last status failed.
 type watchedAgent struct {
-	Agent
+	DriverAgent
 	failed atomic.Bool
 }
 
 func (a *watchedAgent) Report(ctx context.Context, statuses messages.Statuses) error {
-	err := a.Agent.Report(ctx, statuses)
+	err := a.DriverAgent.Report(ctx, statuses)
 	a.failed.Store(err != nil)
 	return err
 }

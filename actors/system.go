@@ -5,7 +5,7 @@
 //	├─ reporter      one for each load balancer that has statuses to send
 //	├─ watcher       health, topology, floating IPs, host agents
 //	├─ link          one for each host agent
-//	├─ listener, term, placer, secrets, statistics: the rest of the daemon's side of the host agents
+//	├─ listener, term, placer, announcer, secrets, revocations, statistics: the rest of the daemon's side of the host agents
 //	└─ sweeper, auditor, route watcher, janitor, maintenance, lock keeper
 package actors
 
@@ -72,11 +72,11 @@ type System struct {
 
 // Start runs the actors, beginning with what an earlier run left in the journal.
 func Start(config Config, services Services, backlog journal.Backlog, log zerolog.Logger, registry prometheus.Registerer) *System {
-	agent := &watchedAgent{Agent: services.Agent}
-	services.Agent = agent
+	agent := &watchedAgent{DriverAgent: services.DriverAgent}
+	services.DriverAgent = agent
 	s := &System{config: config, services: services, started: time.Now()}
 	s.Rights = rights.Checker{
-		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, AnyNetwork: config.AnyNetwork,
+		OVN: services.OVN, Neutron: services.Neutron, DriverAgent: services.DriverAgent, API: services.API, AnyNetwork: config.AnyNetwork,
 	}
 	s.unfit.Store(new(messages.Unfit))
 	s.metrics = newMetrics(s, registry)
@@ -90,13 +90,13 @@ func Start(config Config, services Services, backlog journal.Backlog, log zerolo
 	s.startBalancers(timing, collector)
 	s.startWatchers()
 	s.Agents.Start(s.supervisor, agents.Services{
-		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Rights: s.Rights,
+		OVN: services.OVN, Neutron: services.Neutron, DriverAgent: services.DriverAgent, API: services.API, Rights: s.Rights,
 		Balancers: s.balancers, WakeAll: s.watchers[messages.CauseAgents].Reloaded,
 	})
 	registry.MustRegister(s.Agents)
 	s.startHousekeeping(timing, collector, backlog.Lost)
 	s.lockKeeper = s.supervisor.Spawn("lock-keeper", "lock-keeper", housekeeping.LockKeeper{
-		SweepInterval: config.SweepInterval, OVN: services.OVN, Agent: agent, API: services.API, Neutron: services.Neutron,
+		SweepInterval: config.SweepInterval, OVN: services.OVN, DriverAgent: agent, API: services.API, Neutron: services.Neutron,
 		ReportFailed: agent.failed.Load, Publish: func(unfit messages.Unfit) { s.unfit.Store(&unfit) },
 	}.Produce)
 	s.resume(backlog)
@@ -107,16 +107,16 @@ func (s *System) startBalancers(timing protocol.Config, collector *ports.Collect
 	services := s.services
 	env := &balancer.Environment{
 		Protocol: timing, AgentLostAfter: s.config.Agents.LostAfter,
-		OVN: services.OVN, Neutron: services.Neutron, Agent: services.Agent, API: services.API, Journal: services.Journal,
+		OVN: services.OVN, Neutron: services.Neutron, DriverAgent: services.DriverAgent, API: services.API, Journal: services.Journal,
 		HostAgents: s.Agents, Commits: &s.Commits, Ports: collector, Rights: s.Rights,
 		Unfinished: &s.unfinished, Limiters: balancer.NewLimiters(), Metrics: s.metrics.balancers,
 	}
 	s.balancers = s.supervisor.NewDirectory("balancer", "", func(id string) supervisor.Producer {
 		return balancer.Producer(env, id)
 	})
-	s.gatherer = reporter.NewGatherer(services.Agent, func(id string) bool { return len(s.unfinished.Of(id)) > 0 })
+	s.gatherer = reporter.NewGatherer(services.DriverAgent, func(id string) bool { return len(s.unfinished.Of(id)) > 0 })
 	reporters := &reporter.Environment{
-		Agent: services.Agent, Cache: services.OVN, Gatherer: s.gatherer, Committed: s.latestCommitted,
+		DriverAgent: services.DriverAgent, Cache: services.OVN, Gatherer: s.gatherer, Committed: s.latestCommitted,
 	}
 	s.reporters = s.supervisor.NewDirectory("reporter", reporterPrefix, func(id string) supervisor.Producer {
 		return reporter.Producer(reporters, id)
@@ -140,7 +140,7 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 	services := s.services
 	s.sweeper = s.supervisor.Spawn("sweeper", "sweeper", housekeeping.Sweeper{
 		Interval: s.config.SweepInterval, Protocol: timing, AtOnce: journalLost,
-		OVN: services.OVN, API: services.API, Agent: services.Agent, Balancers: s.balancers, Ports: collector,
+		OVN: services.OVN, API: services.API, DriverAgent: services.DriverAgent, Balancers: s.balancers, Ports: collector,
 		Done: s.metrics.sweepsDone, Failed: s.metrics.sweepsFailed,
 	}.Produce)
 	s.auditor = s.supervisor.Spawn("auditor", "auditor", housekeeping.Auditor{

@@ -252,7 +252,7 @@ func (n *node) hear(report messages.AgentReport) {
 		n.states[state.ID], n.history = state, append(n.history, state)
 	}
 	for _, result := range report.Results {
-		n.members[resultKey{result.PortID, result.MemberID}] = result
+		n.members[resultKey{result.ProberID, result.MemberID}] = result
 	}
 	for _, traffic := range report.Traffic {
 		key := trafficKey{traffic.ProxyID, traffic.ListenerID}
@@ -316,7 +316,7 @@ func (n *node) awaitMember(proxy messages.Proxy, id string, state messages.Probe
 	n.t.Helper()
 	n.eventually(func(t *assert.CollectT) {
 		result := look(n, func() messages.ProbeResult { return n.members[resultKey{proxy.ID, id}] })
-		assert.Equal(t, messages.ProbeResult{PortID: proxy.ID, MemberID: id, State: state, Detail: detail}, result)
+		assert.Equal(t, messages.ProbeResult{ProberID: proxy.ID, MemberID: id, State: state, Detail: detail}, result)
 	})
 }
 

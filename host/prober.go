@@ -121,7 +121,7 @@ func (p *prober) assign(order probeThrough) {
 			member.stop()
 		}
 		if p.members[id] == nil {
-			p.reports.SetMember(messages.ProbeResult{PortID: p.portID, MemberID: id, LoadBalancerID: member.loadBalancerID})
+			p.reports.SetMember(messages.ProbeResult{ProberID: p.portID, MemberID: id, LoadBalancerID: member.loadBalancerID})
 		}
 	}
 	if order.space == nil {
@@ -170,7 +170,7 @@ func (p *prober) finish(a *attempt) {
 
 func (p *prober) publish(member *probedMember, detail string) {
 	p.reports.SetMember(messages.ProbeResult{
-		PortID: p.portID, MemberID: member.MemberID, LoadBalancerID: member.loadBalancerID,
+		ProberID: p.portID, MemberID: member.MemberID, LoadBalancerID: member.loadBalancerID,
 		State: member.tally.State(), Detail: detail,
 	})
 }

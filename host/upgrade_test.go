@@ -34,6 +34,7 @@ func (n *node) inherit(proxy messages.Proxy) {
 	}
 	inherited, err := filepath.Glob("testdata/0.1.0/*")
 	require.NoError(n.t, err)
+	require.NotEmpty(n.t, inherited)
 	for _, source := range inherited {
 		text, err := os.ReadFile(source)
 		require.NoError(n.t, err)

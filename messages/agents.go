@@ -79,8 +79,8 @@ const (
 )
 
 type ProbeResult struct {
-	// PortID is the id of the prober's port, or of the proxy that checks the member.
-	PortID   string `json:"port"`
+	// ProberID is the id of the prober's port, or of the proxy that checks the member.
+	ProberID string `json:"port"`
 	MemberID string `json:"member"`
 	// LoadBalancerID is empty from a proxy, whose id already names its load balancer.
 	LoadBalancerID string     `json:"load_balancer,omitzero"`

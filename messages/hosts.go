@@ -51,7 +51,7 @@ type HostReport struct {
 // ResultKey names a member, and the port or the proxy that probes it.
 type ResultKey struct{ ProberID, MemberID string }
 
-func (r ProbeResult) Key() ResultKey { return ResultKey{r.PortID, r.MemberID} }
+func (r ProbeResult) Key() ResultKey { return ResultKey{r.ProberID, r.MemberID} }
 
 // TrafficKey names a listener on one proxy.
 type TrafficKey struct{ ProxyID, ListenerID string }

@@ -189,6 +189,27 @@ type Counters struct {
 	RequestErrors uint64 `json:"request_errors"`
 }
 
+func (c Counters) Plus(other Counters) Counters {
+	return c.combine(other, func(a, b uint64) uint64 { return a + b })
+}
+
+// Minus stops at zero.
+func (c Counters) Minus(other Counters) Counters {
+	return c.combine(other, func(a, b uint64) uint64 { return a - min(a, b) })
+}
+
+// Max takes the higher of each counter.
+func (c Counters) Max(other Counters) Counters {
+	return c.combine(other, func(a, b uint64) uint64 { return max(a, b) })
+}
+
+func (c Counters) combine(other Counters, each func(a, b uint64) uint64) Counters {
+	return Counters{
+		BytesIn: each(c.BytesIn, other.BytesIn), BytesOut: each(c.BytesOut, other.BytesOut),
+		Connections: each(c.Connections, other.Connections), RequestErrors: each(c.RequestErrors, other.RequestErrors),
+	}
+}
+
 // Traffic is what one proxy has served on one listener.
 type Traffic struct {
 	ProxyID    string `json:"proxy"`

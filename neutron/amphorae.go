@@ -19,17 +19,10 @@ func (c *Client) PortsOf(ctx context.Context, computeID string) (found []message
 	if computeID == "" { // An empty filter would select every port.
 		return nil, nil
 	}
-	err = c.call(ctx, "listing the ports of "+computeID, func(client *gophercloud.ServiceClient) error {
-		pages, err := ports.List(client, ports.ListOpts{DeviceID: computeID}).AllPages(ctx)
-		if err != nil {
-			return err
-		}
-		listed, err := ports.ExtractPorts(pages)
-		for _, port := range listed {
-			found = append(found, convert(port))
-		}
-		return err
-	})
+	listed, err := c.listPorts(ctx, "the ports of "+computeID, ports.ListOpts{DeviceID: computeID})
+	for _, port := range listed {
+		found = append(found, convert(port))
+	}
 	return found, err
 }
 
@@ -70,14 +63,7 @@ func (c *Client) DeleteAmphoraPorts(ctx context.Context, amphorae []messages.Amp
 
 // DeleteAmphoraGroup first removes the ports that earlier failovers have left in it. It fails while any other has the group.
 func (c *Client) DeleteAmphoraGroup(ctx context.Context, id string) error {
-	var members []ports.Port
-	err := c.call(ctx, "listing the ports of security group "+id, func(client *gophercloud.ServiceClient) error {
-		pages, err := ports.List(client, ports.ListOpts{SecurityGroups: []string{id}}).AllPages(ctx)
-		if err == nil {
-			members, err = ports.ExtractPorts(pages)
-		}
-		return err
-	})
+	members, err := c.listPorts(ctx, "the ports of security group "+id, ports.ListOpts{SecurityGroups: []string{id}})
 	for _, port := range members {
 		if strings.HasPrefix(port.Name, "octavia-lb-vrrp-") && slices.Contains(port.SecurityGroups, id) {
 			err = cmp.Or(err, c.DeletePort(ctx, port.ID))

@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/gophercloud/gophercloud/v2"
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 	"golang.org/x/sync/singleflight"
 
 	"ovnlb/messages"
@@ -90,18 +89,6 @@ func (a *answer) Unwrap() []error { return a.kinds }
 // ForTenant returns what Neutron would have told a tenant who made the same mistake, or "" if the
 // fault may lie with our rights or with Neutron.
 func (a *answer) ForTenant() string { return a.forTenant }
-
-// RecomputeFloatingIP makes Neutron write a floating IP's NAT row afresh. It rewrites the
-// description unchanged, because an empty update would disassociate the address.
-func (c *Client) RecomputeFloatingIP(ctx context.Context, id string) error {
-	return unlessGone(c.call(ctx, "updating floating IP "+id, func(client *gophercloud.ServiceClient) error {
-		found, err := floatingips.Get(ctx, client, id).Extract()
-		if err != nil {
-			return err
-		}
-		return floatingips.Update(ctx, client, id, floatingips.UpdateOpts{Description: &found.Description}).Err
-	}))
-}
 
 func unlessGone(err error) error {
 	if errors.Is(err, messages.ErrNotFound) {

@@ -84,12 +84,11 @@ func (c *Client) createGroup(ctx context.Context, name string) (made group, err 
 
 // replaceGroup moves our ports from one group to another, and deletes the first.
 func (c *Client) replaceGroup(ctx context.Context, oldID, newID string) error {
-	err := c.call(ctx, "moving ports out of security group "+oldID, func(client *gophercloud.ServiceClient) error {
-		pages, err := ports.List(client, ports.ListOpts{SecurityGroups: []string{oldID}}).AllPages(ctx)
-		if err != nil {
-			return err
-		}
-		listed, err := ports.ExtractPorts(pages)
+	listed, err := c.listPorts(ctx, "the ports of security group "+oldID, ports.ListOpts{SecurityGroups: []string{oldID}})
+	if err != nil {
+		return err
+	}
+	err = c.call(ctx, "moving ports out of security group "+oldID, func(client *gophercloud.ServiceClient) (err error) {
 		for _, port := range listed {
 			ours := port.DeviceOwner == messages.ProxyOwner || port.DeviceOwner == messages.ProberOwner
 			if i := slices.Index(port.SecurityGroups, oldID); err == nil && ours && i >= 0 {

@@ -14,7 +14,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/portsecurity"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
-	"github.com/gophercloud/gophercloud/v2/pagination"
 
 	"ovnlb/messages"
 )
@@ -42,22 +41,28 @@ func (names byName) ToPortListQuery() (string, error) {
 
 // PortsNamed returns the ports with any of these names, lowest id first.
 func (c *Client) PortsNamed(ctx context.Context, names ...string) (found []messages.Port, err error) {
-	err = c.call(ctx, "listing ports", func(client *gophercloud.ServiceClient) error {
-		return ports.List(client, byName(names)).EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
-			listed, err := ports.ExtractPorts(page)
-			for _, port := range listed {
-				if slices.Contains(names, port.Name) { // MySQL compares without regard to case
-					found = append(found, convert(port))
-				}
-			}
-			return true, err
-		})
+	listed, err := c.listPorts(ctx, "ports", byName(names))
+	for _, port := range listed {
+		if slices.Contains(names, port.Name) { // MySQL compares without regard to case
+			found = append(found, convert(port))
+		}
+	}
+	slices.SortFunc(found, func(a, b messages.Port) int { return strings.Compare(a.ID, b.ID) })
+	return found, err
+}
+
+func (c *Client) listPorts(ctx context.Context, what string, filter ports.ListOptsBuilder) (listed []ports.Port, err error) {
+	err = c.call(ctx, "listing "+what, func(client *gophercloud.ServiceClient) error {
+		pages, err := ports.List(client, filter).AllPages(ctx)
+		if err == nil {
+			listed, err = ports.ExtractPorts(pages)
+		}
+		return err
 	})
 	if errors.Is(err, messages.ErrNotFound) { // a list is at worst empty, so this is a fault that may pass
 		return nil, errors.New(err.Error())
 	}
-	slices.SortFunc(found, func(a, b messages.Port) int { return strings.Compare(a.ID, b.ID) })
-	return found, err
+	return listed, err
 }
 
 // CreatePort makes a port. The caller looks for it by name first.

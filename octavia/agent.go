@@ -11,8 +11,8 @@ import (
 	"ovnlb/octavia/models"
 )
 
-// Agent talks to octavia-driver-agent.
-type Agent struct {
+// DriverAgent talks to octavia-driver-agent.
+type DriverAgent struct {
 	StatusSocket string
 	GetSocket    string
 	StatsSocket  string
@@ -26,7 +26,7 @@ type statusRecord struct {
 
 // Report writes statuses to Octavia's database, the load balancer's last. With ErrNotSent or
 // ErrRefused that last one was not written. With any other error all may have been.
-func (a Agent) Report(ctx context.Context, statuses messages.Statuses) error {
+func (a DriverAgent) Report(ctx context.Context, statuses messages.Statuses) error {
 	update := map[messages.Kind][]statusRecord{}
 	for object, status := range statuses {
 		update[object.Kind] = append(update[object.Kind], statusRecord{object.ID, status.Provisioning, status.Operating})
@@ -53,7 +53,7 @@ var collision = regexp.MustCompile(`Record has changed since last read|Deadlock 
 
 // LoadBalancer returns Octavia's copy, in which objects that are failed or being deleted look
 // like any other. It gives ErrNotFound for one that is deleted or not yet committed.
-func (a Agent) LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error) {
+func (a DriverAgent) LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error) {
 	var model models.LoadBalancer
 	if err := a.get(ctx, messages.KindLoadBalancer, id, &model, &model.ID); err != nil {
 		return messages.LoadBalancer{}, err
@@ -65,17 +65,42 @@ func (a Agent) LoadBalancer(ctx context.Context, id string) (messages.LoadBalanc
 	return lb, nil
 }
 
-// LoadBalancerOfPool returns the copy of the load balancer that holds a pool.
-func (a Agent) LoadBalancerOfPool(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
-	var pool models.Pool
-	if err := a.get(ctx, messages.KindPool, poolID, &pool, &pool.ID); err != nil {
+// LoadBalancerOf returns the copy of the load balancer that has a pool, a listener or an L7 policy.
+func (a DriverAgent) LoadBalancerOf(ctx context.Context, object messages.Object) (messages.LoadBalancer, error) {
+	if object.Kind == messages.KindPool {
+		var pool models.Pool
+		if err := a.get(ctx, object.Kind, object.ID, &pool, &pool.ID); err != nil {
+			return messages.LoadBalancer{}, err
+		}
+		return a.LoadBalancer(ctx, pool.LoadBalancerID)
+	}
+	policy, listener := models.Policy{ListenerID: object.ID}, models.Listener{}
+	if object.Kind == messages.KindPolicy {
+		if err := a.get(ctx, object.Kind, object.ID, &policy, &policy.ID); err != nil {
+			return messages.LoadBalancer{}, err
+		}
+	}
+	if err := a.get(ctx, messages.KindListener, policy.ListenerID, &listener, &listener.ID); err != nil {
 		return messages.LoadBalancer{}, err
 	}
-	return a.LoadBalancer(ctx, pool.LoadBalancerID)
+	return a.LoadBalancer(ctx, listener.LoadBalancerID)
+}
+
+// Secrets returns those of one listener or pool. Octavia gives no answer about an object with a
+// deleted secret, so asking for the whole load balancer would let one spoil the others.
+func (a DriverAgent) Secrets(ctx context.Context, user messages.Object) ([]messages.Secret, error) {
+	if user.Kind == messages.KindPool {
+		var pool models.Pool
+		err := a.get(ctx, user.Kind, user.ID, &pool, &pool.ID)
+		return pool.Secrets(), err
+	}
+	var listener models.Listener
+	err := a.get(ctx, user.Kind, user.ID, &listener, &listener.ID)
+	return listener.Secrets(), err
 }
 
 // get fills a model, whose id stays empty if Octavia has no such object.
-func (a Agent) get(ctx context.Context, kind messages.Kind, id string, model any, modelID *string) error {
+func (a DriverAgent) get(ctx context.Context, kind messages.Kind, id string, model any, modelID *string) error {
 	timeout := workTimeout
 	if id == messages.Nobody { // This only asks whether the socket answers.
 		timeout = exchangeTimeout

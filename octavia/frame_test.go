@@ -32,7 +32,7 @@ func FuzzFrame(f *testing.F) {
 }
 
 // answering is a driver agent that gives one reply to everything.
-func answering(t *testing.T, reply string) Agent {
+func answering(t *testing.T, reply string) DriverAgent {
 	path := filepath.Join(t.TempDir(), "s")
 	listener, err := net.Listen("unix", path)
 	require.NoError(t, err)
@@ -45,14 +45,14 @@ func answering(t *testing.T, reply string) Agent {
 			conn.Close()
 		}
 	}()
-	return Agent{StatusSocket: path, GetSocket: path}
+	return DriverAgent{StatusSocket: path, GetSocket: path}
 }
 
 // Whether a report may be sent again depends on these distinctions.
 func TestAFailedReportSaysWhatOctaviaMayHaveSeen(t *testing.T) {
-	report := func(agent Agent) error { return agent.Report(t.Context(), nil) }
+	report := func(agent DriverAgent) error { return agent.Report(t.Context(), nil) }
 	require.NoError(t, report(answering(t, `{"status_code": 200}`)))
-	assert.ErrorIs(t, report(Agent{StatusSocket: filepath.Join(t.TempDir(), "absent")}), messages.ErrNotSent)
+	assert.ErrorIs(t, report(DriverAgent{StatusSocket: filepath.Join(t.TempDir(), "absent")}), messages.ErrNotSent)
 	assert.ErrorIs(t, report(answering(t, `{"status_code": 500, "fault_string": "no such listener"}`)), messages.ErrRefused)
 	lost := report(answering(t, ""))
 	assert.ErrorIs(t, lost, io.EOF)

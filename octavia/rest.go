@@ -35,8 +35,8 @@ type Session interface {
 // REST reads Octavia's API, the only place that shows statuses.
 type REST struct {
 	Session Session
-	// Agent is the driver agent of the Octavia that is meant.
-	Agent Agent
+	// DriverAgent is the driver agent of the Octavia that is meant.
+	DriverAgent DriverAgent
 	// Migration, unless it is nil, returns a load balancer's.
 	Migration func(id string) messages.Migration
 }

@@ -41,7 +41,7 @@ func (v View) pinAmphora(m messages.Migration) (operations []ovsdb.Operation) {
 	pinned := !m.Held && len(m.Amphorae) > 0 && (m.Phase.Diverted() && m.Phase != messages.Finishing || m.Phase == messages.Restoring)
 	for _, router := range v.Interfaces(m.NetworkID) {
 		for _, vip := range m.VIPs {
-			name := "lrp-" + router.PortID
+			name := routerPortPrefix + router.PortID
 			remove := ovsdb.Delete(tableStaticMAC, ovsdb.Equal("logical_port", name))
 			remove.Where = append(remove.Where, ovsdb.Equal("ip", vip.String()))
 			if operations = append(operations, remove); pinned && router.Holds(vip) {
@@ -92,7 +92,7 @@ func (d *Databases) remindRouters(m messages.Migration) {
 	d.Read(func(view View) {
 		for _, router := range view.Interfaces(m.NetworkID) {
 			for _, vip := range m.VIPs {
-				update := ovsdb.Update("MAC_Binding", ovsdb.Equal("logical_port", "lrp-"+router.PortID), ovsdb.Row{"mac": m.Amphorae[0].MAC})
+				update := ovsdb.Update("MAC_Binding", ovsdb.Equal("logical_port", routerPortPrefix+router.PortID), ovsdb.Row{"mac": m.Amphorae[0].MAC})
 				update.Where = append(update.Where, ovsdb.Equal("ip", vip.String()))
 				operations = append(operations, update)
 			}

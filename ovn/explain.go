@@ -1,9 +1,7 @@
 package ovn
 
 import (
-	"encoding/hex"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -50,11 +48,6 @@ func (d *Databases) Explain(id, objectID string) (explanations []explain.Explana
 		explanations = explain.Members(view.State(id), view.Stored(id), world, evidence)
 	})
 	return slices.DeleteFunc(explanations, func(e explain.Explanation) bool { return !wanted(e.PoolID, e.MemberID) })
-}
-
-func (id rowID) uuid() string {
-	text := hex.EncodeToString(id[:])
-	return fmt.Sprintf("%s-%s-%s-%s-%s", text[:8], text[8:12], text[12:16], text[16:20], text[20:])
 }
 
 // selectEach runs one select for each key, and returns the rows by key.

@@ -1,10 +1,12 @@
 package ovn
 
 import (
-	"encoding/hex"
 	"hash/maphash"
 	"slices"
+
 	"unique"
+
+	"github.com/google/uuid"
 )
 
 // index maps a key to a few values. Slices cost far less memory than sets.
@@ -89,11 +91,12 @@ func entry[K comparable, R any](table map[K]*R, uuid K) *R {
 // rowID is a uuid in binary, for the tables that have a row for every port.
 type rowID [16]byte
 
-func rowIDOf(uuid string) (id rowID) {
-	digits := slices.DeleteFunc(append(make([]byte, 0, 36), uuid...), func(c byte) bool { return c == '-' })
-	_, _ = hex.Decode(id[:], digits[:min(len(digits), 2*len(id))]) // the server's are well-formed
-	return id
+func rowIDOf(text string) rowID {
+	id, _ := uuid.Parse(text) // The server's are well-formed.
+	return rowID(id)
 }
+
+func (id rowID) uuid() string { return uuid.UUID(id).String() }
 
 // intern lets the many rows that repeat a text share one copy.
 func intern(text string) string { return unique.Make(text).Value() }

@@ -2,6 +2,7 @@ package ovn
 
 import (
 	"cmp"
+	"slices"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
@@ -60,4 +61,49 @@ func (u *update) settleNATs() {
 			}
 		}
 	}
+}
+
+// MemberUse says what load balancers make of a port.
+type MemberUse int
+
+const (
+	NotAMember MemberUse = iota
+	Member
+	// ExposedMember is a member of a load balancer that has a floating IP.
+	ExposedMember
+)
+
+// CentralisedIP is a floating IP that is not distributed.
+type CentralisedIP struct {
+	ID, PortID string
+	Use        MemberUse
+}
+
+// CentralisedIPs lists those whose port OVN has.
+func (v View) CentralisedIPs() (found []CentralisedIP) {
+	for rule := range v.north.centralised {
+		if p := v.north.portsByID[rule.portID()]; p != nil {
+			found = append(found, CentralisedIP{rule.floatingIPID, p.id, v.memberUse(p)})
+		}
+	}
+	return found
+}
+
+func (v View) memberUse(p *port) (use MemberUse) {
+	for where := range p.locations {
+		for _, id := range v.north.interestedIn(lb.Interest{Topic: lb.OnMember, Name: where.networkID, Address: where.address}) {
+			if v.north.balancers[id].stored.Exposed {
+				return ExposedMember
+			}
+		}
+		atPort := func(m messages.Member) bool { return m.Address == where.address }
+		for _, id := range v.north.interestedIn(lb.Interest{Topic: lb.OnNetwork, Name: where.networkID}) {
+			for _, pool := range v.north.balancers[id].stored.Intent.Pools {
+				if slices.ContainsFunc(pool.Members, atPort) {
+					use = Member
+				}
+			}
+		}
+	}
+	return use
 }

@@ -58,7 +58,7 @@ var northboundTables = []ovsdb.Table{
 type northbound struct {
 	globalOptions map[string]string
 	notes         map[string]string // NB_Global's external_ids
-	maintenance   Maintenance
+	evictions     Evictions
 	migrations    map[string]messages.Migration // by load balancer
 	announced     map[string][]string           // by load balancer, the ports of its migration that have been up
 	hashesIPv6    bool
@@ -110,7 +110,7 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
-		maintenance: maintenanceOf(nil), migrations: map[string]messages.Migration{}, announced: map[string][]string{}, decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
+		evictions: evictionsOf(nil), migrations: map[string]messages.Migration{}, announced: map[string][]string{}, decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
 		rows: map[string]*balancerRow{}, checks: map[string]*stored.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{}, flushes: map[*balancerRow]time.Duration{},
@@ -203,7 +203,7 @@ func (n *northbound) apply(changes ovsdb.Changes, announce bool) (Notice, error)
 
 func (u *update) global(c *ovsdb.Change) {
 	before, rollback := u.ownedVIPPortsWork(), u.notes[keyRollback]
-	term, maintenance, notes := u.notes[keyTerm], u.maintenance, maps.Clone(u.notes)
+	term, evictions, notes := u.notes[keyTerm], u.evictions, maps.Clone(u.notes)
 	if c.Deleted {
 		u.globalOptions, u.notes = nil, nil
 	}
@@ -215,9 +215,9 @@ func (u *update) global(c *ovsdb.Change) {
 			u.notes = c.PatchMap(u.notes)
 		}
 	}
-	u.maintenance = maintenanceOf(u.notes)
+	u.evictions = evictionsOf(u.notes)
 	u.readMigrations(notes)
-	u.notice.Agents = u.notice.Agents || term != u.notes[keyTerm] || !reflect.DeepEqual(maintenance, u.maintenance)
+	u.notice.Agents = u.notice.Agents || term != u.notes[keyTerm] || !reflect.DeepEqual(evictions, u.evictions)
 	u.notice.Everything = u.notice.Everything || rollback != u.notes[keyRollback]
 	u.notice.VIPOwners = u.notice.VIPOwners || before != u.ownedVIPPortsWork()
 }

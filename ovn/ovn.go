@@ -30,7 +30,7 @@ type Notice struct {
 	// VIPOwners is set when it has become safe, or unsafe, for a VIP port to have an owner.
 	VIPOwners bool
 
-	// Agents is set when the term, the agents' project or the maintenance has changed.
+	// Agents is set when the term, the agents' project or the evictions have changed.
 	Agents bool
 	// Chassis is set when the zones or the physical networks of a host have.
 	Chassis bool

@@ -162,7 +162,7 @@ func countPromises(r *placement.Request, hosts placement.Hosts, projectID string
 				r.Reserved = r.Reserved.Plus(p.need.Count, p.need.Size.Reserved())
 			}
 		}
-		hosts.Choose(p.need.Count-p.placed, p.need, placement.Standing{})
+		hosts.Choose(p.need.Count-p.placed, p.need, placement.Constraints{})
 		r.Quota.Used += max(p.cost.Ports-proxies.ProbersPerSubnet*p.probed-made[id], 0)
 	}
 }

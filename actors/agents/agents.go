@@ -24,6 +24,7 @@ import (
 	"ovnlb/actors/agents/listener"
 	"ovnlb/actors/agents/placement"
 	"ovnlb/actors/agents/placer"
+	"ovnlb/actors/agents/revocations"
 	"ovnlb/actors/agents/roster"
 	"ovnlb/actors/agents/secrets"
 	"ovnlb/actors/agents/statistics"
@@ -38,10 +39,10 @@ import (
 type OVN interface {
 	announcer.OVN
 	placer.OVN
+	revocations.OVN
 	term.OVN
 	Drain(host string, grace time.Duration) error
 	Undrain(host string) error
-	Revoke(host string, upTo time.Time) error
 	Move(proxyIDs []string, grace time.Duration) error
 }
 
@@ -65,12 +66,12 @@ type API interface {
 
 // Services is everything else that these actors touch.
 type Services struct {
-	OVN       OVN
-	Neutron   Neutron
-	Agent     DriverAgent
-	API       API
-	Rights    placer.Rights
-	Balancers *supervisor.Directory
+	OVN         OVN
+	Neutron     Neutron
+	DriverAgent DriverAgent
+	API         API
+	Rights      placer.Rights
+	Balancers   *supervisor.Directory
 	// WakeAll sends messages.AgentsChanged to every load balancer.
 	WakeAll func()
 }
@@ -105,7 +106,7 @@ type Agents struct {
 	announcer, keeper, placer, secrets, term *supervisor.Ref
 	singletons                               []*supervisor.Ref
 
-	revocations *revocations
+	revocations *revocations.Copy
 	grants      grants
 	// largestNeed is the most hosts that a load balancer has asked for, or more than there are if one has been choosy.
 	largestNeed   atomic.Int64
@@ -119,7 +120,7 @@ const linkPrefix = "link:"
 
 // New returns one that does nothing until Start.
 func New(config Config) *Agents {
-	a := &Agents{config: config, started: time.Now(), revocations: loadRevocations(config.StateDir)}
+	a := &Agents{config: config, started: time.Now(), revocations: revocations.Load(config.StateDir)}
 	a.grants.recent = map[string]promise{}
 	a.listening.Store(&listener.Status{})
 	a.placeProblems.Store(&placer.Problems{})
@@ -140,20 +141,20 @@ func (a *Agents) Start(s *supervisor.Supervisor, services Services) {
 		Logs: config.Logs, CountLostLines: func(lines uint64) { a.lostLines.Add(lines) },
 	}
 	a.links = s.NewDirectory("link", linkPrefix, func(host string) supervisor.Producer { return link.Producer(env, host) })
-	a.secrets = spawn("secrets", secrets.Producer(services.Agent, func(recall secrets.Recall) {
+	a.secrets = spawn("secrets", secrets.Producer(services.DriverAgent, func(recall secrets.Recall) {
 		for _, host := range a.links.Keys() {
 			a.links.Send(host, recall)
 		}
 	}))
 	a.placer = spawn("placer", placer.Environment{
-		OVN: services.OVN, Neutron: services.Neutron, Octavia: services.Agent, Rights: services.Rights, Roster: &a.roster,
+		OVN: services.OVN, Neutron: services.Neutron, Octavia: services.DriverAgent, Rights: services.Rights, Roster: &a.roster,
 		AuditInterval: a.config.AuditInterval, Publish: func(problems placer.Problems) { a.placeProblems.Store(&problems) },
 	}.Produce)
 	a.announcer = spawn("announcer", announcer.Environment{OVN: services.OVN, Roster: &a.roster, Links: a.links}.Produce)
-	a.keeper = spawn("revocations", a.produceRevocationKeeper)
+	a.keeper = spawn("revocations", revocations.Environment{Copy: a.revocations, OVN: services.OVN, Changed: a.recheckLinks}.Produce)
 	env.Links, env.Secrets = a.links, a.secrets
 	env.Statistics = spawn("statistics", statistics.Environment{
-		OVN: services.OVN, Agent: services.Agent, API: services.API, Roster: &a.roster, Links: a.links,
+		OVN: services.OVN, DriverAgent: services.DriverAgent, API: services.API, Roster: &a.roster, Links: a.links,
 	}.Producer())
 	if config.Listen != "" {
 		a.term = spawn("term", term.Producer(services.OVN))
@@ -196,14 +197,18 @@ func (a *Agents) Notify(notice ovn.Notice) {
 		a.wakeAll()
 	}
 	if notice.Everything || notice.Agents {
-		a.keeper.Nudge(maintenanceChanged{})
+		a.keeper.Nudge(revocations.Check{})
 	}
 	if notice.Agents {
-		for _, host := range a.links.Keys() {
-			a.links.Nudge(host, link.TermChanged{})
-		}
+		a.recheckLinks()
 		a.placer.Nudge(placer.HostsChanged{})
 		a.wakeAll()
+	}
+}
+
+func (a *Agents) recheckLinks() {
+	for _, host := range a.links.Keys() {
+		a.links.Nudge(host, link.TermChanged{})
 	}
 }
 
@@ -221,7 +226,7 @@ func (a *Agents) hostsChanged() {
 
 // mayTake reports whether a host may take such a proxy now, or is expected to in a moment.
 func mayTake(agent roster.Agent, need placement.Need, view ovn.View) bool {
-	_, drained := view.Maintenance().Drained[agent.Host]
+	_, drained := view.Evictions().Drained[agent.Host]
 	return !drained && (agent.Awaited || agent.RunsProxies() && agent.Describe(view).Unfit(need) == "")
 }
 

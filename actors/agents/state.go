@@ -89,16 +89,16 @@ func (a *Agents) hosts() (agents []Agent) {
 	for _, agent := range a.roster.Agents() {
 		agents = append(agents, Agent{Agent: agent})
 	}
-	maintenance := a.maintenance()
-	for _, host := range maintenance.DrainedHosts() {
+	evictions := a.evictions()
+	for _, host := range evictions.DrainedHosts() {
 		i, known := findHost(agents, host)
 		if !known {
 			agents = slices.Insert(agents, i, Agent{Agent: roster.Agent{Host: host, Presence: messages.AgentLost}})
 		}
-		agents[i].Drained, agents[i].Revoked = true, maintenance.ShutOut[host]
+		agents[i].Drained, agents[i].Revoked = true, evictions.ShutOut[host]
 	}
 	for i, agent := range agents {
-		if upTo, revoked := maintenance.Revoked[agent.Host]; revoked && agent.Presence != messages.AgentLive {
+		if upTo, revoked := evictions.Revoked[agent.Host]; revoked && agent.Presence != messages.AgentLive {
 			agents[i].Problem = "its certificate is refused, unless it was made after " + upTo.UTC().Format(time.RFC3339)
 		}
 	}

@@ -46,8 +46,8 @@ type balancer struct {
 	dispensable []messages.Object
 	// octaviaEmpty means that the listing which lacked the load balancer had no other either.
 	octaviaEmpty bool
-	// held is as the metric last counted it.
-	held bool
+	// removalsKept is as the metric last counted it.
+	removalsKept bool
 	// projectID is empty until it is needed. slots has the limiters that are held or waited for.
 	projectID string
 	slots     map[protocol.Slot]*supervisor.Limiter
@@ -222,7 +222,7 @@ func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 func (b *balancer) rest() {
 	status := b.machine.Status()
 	b.publish(status)
-	if !status.Idle || status.Held { // With the flag in place, a restarted daemon finds at once what is held.
+	if !status.Idle || status.RemovalsKept { // With the flag in place, a restarted daemon finds at once what is held.
 		return
 	}
 	// A request is announced before it writes its flag, so with no mail there is no new flag to erase.
@@ -249,8 +249,8 @@ func (b *balancer) hasRows() (has bool) {
 
 func (b *balancer) publish(status protocol.Status) {
 	b.self.Postpone(status.Postponed)
-	if status.Held != b.held {
-		b.held = status.Held
+	if status.RemovalsKept != b.removalsKept {
+		b.removalsKept = status.RemovalsKept
 		b.countHeld()
 	}
 	state := stateOf(status.Retrying, status.Queueing)
@@ -267,11 +267,11 @@ func (b *balancer) publish(status protocol.Status) {
 }
 
 func (b *balancer) countHeld() {
-	if !b.held {
-		b.env.Metrics.Held.Add(-1)
+	if !b.removalsKept {
+		b.env.Metrics.RemovalsKept.Add(-1)
 		return
 	}
-	b.env.Metrics.Held.Add(1)
+	b.env.Metrics.RemovalsKept.Add(1)
 	b.self.Failed(errHeld)
 }
 

@@ -137,7 +137,7 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	if err != nil {
 		return err
 	}
-	c.repair.confirms = d.stored.Doubted && !octavia.assumed
+	c.repair.confirms = d.stored.HasUnconfirmed && !octavia.assumed
 	if d.rendered {
 		// Wait only if some object is pending, since no user is waiting otherwise. Every
 		// object is checked, because one can still be pending when the load balancer no longer is.

@@ -19,7 +19,7 @@ func (t *task) confirm(ctx context.Context, j *job) (protocol.Result, error) {
 		return protocol.Done{}, nil
 	}
 	barrier := protocol.BarrierStatus(t.self(), t.stored().Tree()[t.self()])
-	if err := t.env.Agent.Report(ctx, barrier); err != nil {
+	if err := t.env.DriverAgent.Report(ctx, barrier); err != nil {
 		return nil, fmt.Errorf("waiting for Octavia to commit: %w", err)
 	}
 	snapshot, err := t.env.API.StatusSnapshot(ctx, t.id)

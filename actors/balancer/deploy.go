@@ -90,7 +90,7 @@ func (b *balancer) deploymentFacts() (facts deployment.Facts, concerned bool) {
 		}
 		facts = deployment.Facts{
 			Term: view.Term(), Demand: proxies.DemandOf(decoded, view), ProxyPorts: view.ProxyPorts(projectID, b.id),
-			Maintenance: view.Maintenance(), Shortage: view.Shortage(b.id),
+			Evictions: view.Evictions(), Shortage: view.Shortage(b.id),
 		}
 		if ours {
 			facts.Probes = health.AgentProbes(decoded.Intent, view)

@@ -47,7 +47,7 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 		b.read(e)
 	case protocol.Barrier:
 		b.compare(e.Task, func(ctx context.Context, t *task, _ *comparison) (protocol.Result, error) {
-			return protocol.Done{}, t.env.Agent.Report(ctx, e.Statuses)
+			return protocol.Done{}, t.env.DriverAgent.Report(ctx, e.Statuses)
 		})
 	case protocol.Plan:
 		b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) { return t.plan(ctx, c, e) })

@@ -26,12 +26,12 @@ type Environment struct {
 	// AgentLostAfter is how long a proxy may be in trouble before another takes its place.
 	AgentLostAfter time.Duration
 
-	OVN        OVN
-	Neutron    Neutron
-	Agent      Agent
-	API        API
-	Journal    Journal
-	HostAgents HostAgents
+	OVN         OVN
+	Neutron     Neutron
+	DriverAgent DriverAgent
+	API         API
+	Journal     Journal
+	HostAgents  HostAgents
 
 	Commits              *commits.Book
 	Ports                *ports.Collector
@@ -45,8 +45,8 @@ type Environment struct {
 type Metrics struct {
 	Requests                                            *prometheus.HistogramVec
 	Conflicts, Withheld, Followed, Recovered, Collected prometheus.Counter
-	// Held counts the load balancers whose rows keep something that Octavia lacks.
-	Held *atomic.Int64
+	// RemovalsKept counts the load balancers whose rows keep something that Octavia lacks.
+	RemovalsKept *atomic.Int64
 }
 
 // OVN is the cache of both databases, and transactions on the Northbound one.
@@ -76,8 +76,8 @@ type Neutron interface {
 	DeleteAmphoraPorts(context.Context, []messages.Amphora) error
 }
 
-// Agent is octavia-driver-agent: its status and get sockets.
-type Agent interface {
+// DriverAgent is octavia-driver-agent: its status and get sockets.
+type DriverAgent interface {
 	Report(context.Context, messages.Statuses) error
 	LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error)
 }

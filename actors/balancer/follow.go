@@ -10,6 +10,7 @@ import (
 	"ovnlb/ovn"
 	"ovnlb/ovn/lb"
 	"ovnlb/ovn/lb/health"
+	"ovnlb/ovn/lb/observed"
 	"ovnlb/ovn/lb/proxies"
 	"ovnlb/ovn/lb/stored"
 )
@@ -96,7 +97,7 @@ func (t *task) planFollow(f follower) (*followPlan, error) {
 		return p, nil //nolint:nilerr // the problem is the row's, and trying again would not help
 	case d.stored.Origin != stored.Stamped:
 		t.env.OVN.Read(func(view ovn.View) {
-			d.goal, p.topology = lb.Follow(d.state, d.stored, f.topology, t.world(view, south))
+			d.goal, p.topology = lb.Follow(d.state, d.stored, f.topology, observed.World{Facts: view, Judge: south})
 		})
 	case f.written != nil && f.written.facts == d.facts && lb.Diff(d.state, f.written.goal).Empty():
 		d.goal = f.written.goal // the echo of our own transaction

@@ -28,7 +28,7 @@ func (t *task) checkForOmissions(ctx context.Context, operation messages.Operati
 			return ctx.Err()
 		case <-time.After(commitPoll):
 		}
-		whole, err := t.env.Agent.LoadBalancer(ctx, t.id)
+		whole, err := t.env.DriverAgent.LoadBalancer(ctx, t.id)
 		switch {
 		case errors.Is(err, messages.ErrNotFound):
 		case err == nil && omits(o.LoadBalancer, whole):

@@ -24,9 +24,7 @@ type octaviaView struct {
 	gone bool
 	// assumed means that the statuses are not the API's.
 	assumed bool
-	// withheld means that the get socket gives no copy, and that the rows stand in for it.
-	withheld bool
-	// incomplete means that they lack something that is pending, so that it cannot be finished.
+	// incomplete means that the rows stand in for the copy, and lack something that is pending, so that it cannot be finished.
 	incomplete bool
 }
 
@@ -84,7 +82,7 @@ func (t *task) readOctavia(ctx context.Context, stored stored.Stored, assume pro
 	case assuming && assume != protocol.AssumeIfFailed && (assume != protocol.AssumeIfDenied || !errors.Is(apiErr, messages.ErrDenied)):
 		return v, apiErr
 	}
-	v.copy, err = t.env.Agent.LoadBalancer(ctx, t.id)
+	v.copy, err = t.env.DriverAgent.LoadBalancer(ctx, t.id)
 	if apiErr == nil && t.isWithheld(ctx, v.Provider, err) {
 		v.standIn(stored, own)
 		return v, nil
@@ -115,10 +113,10 @@ func (t *task) isWithheld(ctx context.Context, provider messages.Provider, err e
 	if provider != messages.ProviderOVNLB || !errors.Is(err, io.EOF) {
 		return false
 	}
-	if _, err = t.env.Agent.LoadBalancer(ctx, messages.Nobody); !errors.Is(err, messages.ErrNotFound) {
+	if _, err = t.env.DriverAgent.LoadBalancer(ctx, messages.Nobody); !errors.Is(err, messages.ErrNotFound) {
 		return false
 	}
-	_, err = t.env.Agent.LoadBalancer(ctx, t.id)
+	_, err = t.env.DriverAgent.LoadBalancer(ctx, t.id)
 	return errors.Is(err, io.EOF)
 }
 
@@ -126,7 +124,7 @@ func (t *task) isWithheld(ctx context.Context, provider messages.Provider, err e
 // A deletion needs no more than the statuses.
 func (v *octaviaView) standIn(decoded stored.Stored, own []messages.Operation) {
 	wanted, pending := decoded.Intent, intent.Pending(v.Statuses)
-	v.withheld, v.incomplete = true, decoded.Origin != stored.Stamped || changesSettings(pending)
+	v.incomplete = decoded.Origin != stored.Stamped || changesSettings(pending)
 	if last := len(own) - 1; last >= 0 && v.incomplete && decoded.Origin == stored.Stamped {
 		applied := intent.Apply(wanted, own[last])
 		if intent.MatchOf(own[last], applied.LoadBalancer, pending) == messages.ExactMatch && !applied.HasUnread() {

@@ -181,7 +181,7 @@ func (t *task) adopt(ctx context.Context, d *draft, operation messages.Operation
 		return nil
 	}
 	t.enter("asking Octavia")
-	octavia, err := t.env.Agent.LoadBalancer(ctx, t.id)
+	octavia, err := t.env.DriverAgent.LoadBalancer(ctx, t.id)
 	if errors.Is(err, messages.ErrNotFound) {
 		return errObsolete
 	} else if err != nil {

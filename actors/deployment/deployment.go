@@ -23,7 +23,7 @@ type Facts struct {
 	Probes      map[string]health.SubnetProbes
 	ProberPorts map[string][]ovn.AgentPort
 	ProxyPorts  []ovn.AgentPort
-	Maintenance ovn.Maintenance
+	Evictions   ovn.Evictions
 	Shortage    ovn.Shortage
 	// Cost counts against the budget of ProjectID.
 	Cost      proxies.Cost
@@ -180,10 +180,10 @@ type placementFacts struct {
 	subnets                []proxies.ProxySubnet
 	mark                   string
 	ports                  []ovn.AgentPort
-	proxies                []proxyStanding
+	proxies                []proxyFlags
 }
 
-type proxyStanding struct{ inRows, retiring, lost, ended, leaving, shutOut bool }
+type proxyFlags struct{ inRows, retiring, lost, ended, leaving, shutOut bool }
 
 func (s *step) placementFacts() placementFacts {
 	demand := s.facts.Demand
@@ -196,8 +196,8 @@ func (s *step) placementFacts() placementFacts {
 	for _, placed := range s.work.Proxies {
 		id := placed.ID()
 		registered, inRows := demand.Find(id)
-		facts.proxies = append(facts.proxies, proxyStanding{
-			inRows, registered.Retiring, placed.Lost, s.work.Ended[id], placed.Leaving, s.facts.Maintenance.ShutOut[placed.Host],
+		facts.proxies = append(facts.proxies, proxyFlags{
+			inRows, registered.Retiring, placed.Lost, s.work.Ended[id], placed.Leaving, s.facts.Evictions.ShutOut[placed.Host],
 		})
 	}
 	return facts

@@ -86,7 +86,7 @@ func (s *step) reviewProxies(proxies []*proxy) {
 		}
 		p.lost = s.lasted(p.troubledSince, limit)
 		withdrawn := s.lasted(p.retiredSince, withdrawalTime)
-		if grace, leaving := s.facts.Maintenance.Leaving(p.Host, p.id); leaving {
+		if grace, leaving := s.facts.Evictions.Leaving(p.Host, p.id); leaving {
 			p.grace = grace
 		}
 		if p.spec != nil && p.spec.MayHold() { // Its clients follow the VIP at once, so their connections would never end.
@@ -143,7 +143,7 @@ func (s *step) describeProxies(proxies []*proxy) {
 		s.work.Needed, s.work.Hosts = demand.Count, s.facts.Hosts
 	}
 	for _, p := range proxies {
-		_, leaving := s.facts.Maintenance.Leaving(p.Host, p.id)
+		_, leaving := s.facts.Evictions.Leaving(p.Host, p.id)
 		fronts := p.Fronts(demand)
 		unfiltered := slices.ContainsFunc(fronts, func(port observed.FrontPort) bool { return !demand.Front.Filters(port.Mark) })
 		p.unfilteredSince = since(p.unfilteredSince, s.now, unfiltered)

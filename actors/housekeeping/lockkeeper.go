@@ -25,7 +25,7 @@ type LockKeeper struct {
 		Status() ovn.Status
 		Locks() (north, south ovn.Lock)
 	}
-	Agent interface {
+	DriverAgent interface {
 		Report(context.Context, messages.Statuses) error
 		LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error)
 	}
@@ -127,11 +127,11 @@ func (k *lockKeeper) try(ctx context.Context, service protocol.Service) (err err
 			err = errors.New(nb.Problem)
 		}
 	case protocol.DriverAgent:
-		if _, err = k.config.Agent.LoadBalancer(ctx, messages.Nobody); errors.Is(err, messages.ErrNotFound) {
+		if _, err = k.config.DriverAgent.LoadBalancer(ctx, messages.Nobody); errors.Is(err, messages.ErrNotFound) {
 			err = nil
 		}
 		if err == nil && k.config.ReportFailed() {
-			err = k.config.Agent.Report(ctx, nil)
+			err = k.config.DriverAgent.Report(ctx, nil)
 		}
 	case protocol.OctaviaAPI: // which refuses a user who may not read other projects
 		_, err = k.config.API.List(ctx, map[string]string{"project_id": messages.Nobody, "provisioning_status": string(messages.PendingDelete)})

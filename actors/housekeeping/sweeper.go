@@ -42,7 +42,7 @@ type Sweeper struct {
 		StatusSnapshot(ctx context.Context, id string) (messages.StatusSnapshot, error)
 		CheckSameOctavia(ctx context.Context, id string) error
 	}
-	Agent interface {
+	DriverAgent interface {
 		LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error)
 	}
 	Balancers interface {
@@ -160,7 +160,7 @@ func (w *sweeper) takeInventory() inventory {
 		for _, id := range have.ids {
 			decoded := view.Stored(id)
 			have.created[id] = time.Unix(decoded.Intent.Created, 0)
-			if decoded.Doubted && now.Sub(time.UnixMilli(view.State(id).Generation())) >= w.config.Protocol.FreshFor() {
+			if decoded.HasUnconfirmed && now.Sub(time.UnixMilli(view.State(id).Generation())) >= w.config.Protocol.FreshFor() {
 				have.doubted = append(have.doubted, id)
 			}
 		}
@@ -267,7 +267,7 @@ func (w *sweeper) requireWholeListing(ctx context.Context, unlisted map[string]t
 		if asked > sampled {
 			break
 		}
-		switch _, err := w.config.Agent.LoadBalancer(ctx, id); {
+		switch _, err := w.config.DriverAgent.LoadBalancer(ctx, id); {
 		case err == nil || errors.Is(err, messages.ErrRefused):
 			if _, err := w.config.API.StatusSnapshot(ctx, id); errors.Is(err, messages.ErrNotFound) {
 				return cmp.Or(w.config.API.CheckSameOctavia(ctx, id), err)

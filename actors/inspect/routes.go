@@ -90,7 +90,7 @@ func (r Routes) Private(driver http.Handler) *http.ServeMux {
 	mux := r.Public()
 	mux.Handle("POST /v1/driver/{method}", driver)
 	mux.HandleFunc("POST /v1/sync", r.sync)
-	r.addMaintenance(mux)
+	r.addEvictions(mux)
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)

@@ -97,7 +97,7 @@ func newStatusTree(state stored.State, stored stored.Stored, facts ovn.View) *St
 		tree.Listeners = append(tree.Listeners, ListenerStatus{listener, of(messages.KindListener, listener.ID)})
 	}
 	for object, status := range statuses {
-		if object.Kind == messages.KindPolicy || object.Kind == messages.KindRule {
+		if object.IsL7() {
 			tree.L7[object.ID] = status
 		}
 	}

@@ -102,8 +102,7 @@ func (p *Provisioning) addTraffic(ctx context.Context, sums map[string]*messages
 			}
 			adding.Lock()
 			defer adding.Unlock()
-			sum.BytesIn, sum.BytesOut = sum.BytesIn+own.BytesIn, sum.BytesOut+own.BytesOut
-			sum.Connections, sum.RequestErrors = sum.Connections+own.Connections, sum.RequestErrors+own.RequestErrors
+			*sum = sum.Plus(own)
 			return err
 		})
 	}

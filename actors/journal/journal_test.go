@@ -85,9 +85,9 @@ func TestADamagedFileIsSetAside(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			fill(t, dir)
-			file, err := os.ReadFile(filepath.Join(dir, fileName))
+			file, err := os.ReadFile(filepath.Join(dir, FileName))
 			require.NoError(t, err)
-			require.NoError(t, os.WriteFile(filepath.Join(dir, fileName), damage(file), 0o600))
+			require.NoError(t, os.WriteFile(filepath.Join(dir, FileName), damage(file), 0o600))
 			backlog := reopen(t, dir)
 			assert.Error(t, backlog.Damage)
 			assert.True(t, backlog.Lost)
@@ -105,7 +105,7 @@ const freeListFlag = 0x10
 func TestNoFlippedBitInTheFreeListStopsAStartOrAWrite(t *testing.T) {
 	whole := t.TempDir()
 	fill(t, whole)
-	file, err := os.ReadFile(filepath.Join(whole, fileName))
+	file, err := os.ReadFile(filepath.Join(whole, FileName))
 	require.NoError(t, err)
 	flips := 0
 	for page := 0; page < len(file); page += os.Getpagesize() {
@@ -113,7 +113,7 @@ func TestNoFlippedBitInTheFreeListStopsAStartOrAWrite(t *testing.T) {
 			flips++
 			dir, damaged := t.TempDir(), slices.Clone(file)
 			damaged[page+offset] ^= 0x10
-			require.NoError(t, os.WriteFile(filepath.Join(dir, fileName), damaged, 0o600))
+			require.NoError(t, os.WriteFile(filepath.Join(dir, FileName), damaged, 0o600))
 
 			j, backlog, err := Open(dir)
 
@@ -235,5 +235,5 @@ func TestANewerFormatIsLeftAlone(t *testing.T) {
 	dir := written(t, map[string]map[string]string{"meta": {"version": "2"}})
 	_, _, err := Open(dir)
 	require.ErrorContains(t, err, "written by a newer ovnlb")
-	assert.FileExists(t, filepath.Join(dir, fileName))
+	assert.FileExists(t, filepath.Join(dir, FileName))
 }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	fileName      = "journal.db"
+	FileName      = "journal.db"
 	formatVersion = 1
 )
 
@@ -54,7 +54,7 @@ func Open(dir string) (*Journal, Backlog, error) {
 	if err != nil {
 		return nil, Backlog{}, fmt.Errorf("state directory %s: %w", dir, err)
 	}
-	path := filepath.Join(dir, fileName)
+	path := filepath.Join(dir, FileName)
 	db, backlog, err := open(path)
 	if errors.Is(err, errDamaged) {
 		aside := path + ".damaged-" + time.Now().UTC().Format("20060102T150405")

@@ -43,9 +43,9 @@ type admit = func(ctx context.Context, balancer messages.LoadBalancer, held bool
 
 // Service has no state of its own, so any daemon can serve any step.
 type Service struct {
-	OVN     OVN
-	Neutron Neutron
-	Agent   interface {
+	OVN         OVN
+	Neutron     Neutron
+	DriverAgent interface {
 		LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error)
 	}
 	API interface {

@@ -62,7 +62,7 @@ func (s Service) survey(ctx context.Context, source messages.Source, room admit)
 }
 
 func (s Service) gather(ctx context.Context, e *evidence) error {
-	balancer, err := s.Agent.LoadBalancer(ctx, e.Source.ID)
+	balancer, err := s.DriverAgent.LoadBalancer(ctx, e.Source.ID)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import "time"
 // Octavia again, because the rows may be ahead through a request that Octavia has yet to commit.
 //
 //	reading ─▶ planning ─▶ atBarrier ─▶ reading ─▶ planning ─▶ repairing
-//	   └───────────────────────▲   (with unconfirmed requests)
+//	   └───────────────────────▲   (with unresolved requests)
 type phase string
 
 const (
@@ -25,7 +25,7 @@ type run struct {
 	sync    sync
 	goal    Goal
 	orphans orphanPolicy
-	// requests is how many of the first unconfirmed requests it is to end.
+	// requests is how many of the first unresolved requests it is to end.
 	requests int
 	// upTo is the last request that was accepted before it began.
 	upTo uint64
@@ -33,8 +33,8 @@ type run struct {
 	pastBarrier bool
 	// overtaken means that health has been written and reported since it began.
 	overtaken bool
-	// held means that the rows keep something that Octavia lacks.
-	held bool
+	// kept means that the rows keep something that Octavia lacks.
+	kept bool
 	// confirming means that its only write takes the marks off unconfirmed objects.
 	confirming  bool
 	fingerprint uint64
@@ -128,7 +128,7 @@ func (m *Machine) consider(now Reading) {
 	r := &m.comparison.run
 	first := r.reading.Octavia
 	r.reading = now
-	// Before the barrier, an unconfirmed request's own transaction may be open, and nothing pending yet.
+	// Before the barrier, an unresolved request's own transaction may be open, and nothing pending yet.
 	comparable := r.pastBarrier && (r.requests == 0 || first.Pending != "")
 	// No such transaction makes a load balancer vanish, and a removal must not rest on one reading.
 	vanished := r.pastBarrier && now.Octavia.Gone && !first.Gone
@@ -166,7 +166,7 @@ func (m *Machine) considerTakeover(now Reading) {
 func (m *Machine) planned(plan Planned) {
 	r := &m.comparison.run
 	spared := r.reading.Octavia.Gone && !r.orphans.removes(r.reading.Rows, plan)
-	r.fingerprint, r.held = 0, plan.Loses && (spared || !r.reading.Octavia.Gone && m.keeps())
+	r.fingerprint, r.kept = 0, plan.Loses && (spared || !r.reading.Octavia.Gone && m.keeps())
 	if r.goal == Restore && r.reading.Octavia.Pending == "" {
 		r.fingerprint = plan.Fingerprint
 	}

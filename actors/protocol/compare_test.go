@@ -92,7 +92,7 @@ func TestRulesOfTakeover(t *testing.T) {
 		},
 	} {
 		m := New(defaults)
-		m.now, m.requests.unconfirmed = epoch.Add(c.waited), c.own
+		m.now, m.requests.unresolved = epoch.Add(c.waited), c.own
 		m.comparison.run = run{requests: len(c.own), upTo: 2}
 		m.comparison.pendingSince = pendingSince{began: epoch, seen: epoch}
 		c.rows.ConnectedSince = m.now.Add(-c.connected)

@@ -33,7 +33,7 @@ func (m *Machine) advanceTurn() {
 }
 
 func (m *Machine) hasUnconfirmedRemoval() bool {
-	return slices.ContainsFunc(m.requests.unconfirmed, func(r request) bool { return r.Removes })
+	return slices.ContainsFunc(m.requests.unresolved, func(r request) bool { return r.Removes })
 }
 
 func (r report) deletes() bool {

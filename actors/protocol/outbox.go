@@ -104,7 +104,7 @@ func (m *Machine) advanceOutbox() {
 		return
 	}
 	for len(o.reports) > 0 && m.expired(o.reports[0]) {
-		m.markUnconfirmed(m.takeReport().requests...)
+		m.markUnresolved(m.takeReport().requests...)
 	}
 	if len(o.reports) == 0 || !m.due(o.retry.until) || o.reports[0].deletes() && !m.awaitTurn() || !m.acquire(&o.slot, m.reportSlot()) {
 		return
@@ -119,7 +119,7 @@ func (m *Machine) advanceOutbox() {
 
 // reportSlot is the urgent one if a user waits for a report, or for the comparison that follows them.
 func (m *Machine) reportSlot() Slot {
-	if len(m.requests.unconfirmed)+len(m.comparison.syncs) > 0 ||
+	if len(m.requests.unresolved)+len(m.comparison.syncs) > 0 ||
 		slices.ContainsFunc(m.outbox.reports, func(r report) bool { return !r.healthOnly() }) {
 		return UrgentReportSlot
 	}
@@ -159,7 +159,7 @@ func (m *Machine) delivered(outcome Outcome) {
 		r.refusals, r.barrier = r.refusals+1, !r.healthOnly()
 		m.sendAgain(outcome)
 	case outcome == Refused:
-		m.markUnconfirmed(m.takeReport().requests...)
+		m.markUnresolved(m.takeReport().requests...)
 		m.backOff(&o.refused, maxRefusedRetry)
 		m.moveCompare(o.refused.until)
 		m.comparison.postponed, m.comparison.claim.refused = StatusRefused, true
@@ -168,7 +168,7 @@ func (m *Machine) delivered(outcome Outcome) {
 		for i := range list {
 			list[i].maybeDelivered = true
 		}
-		m.markUnconfirmed(list...)
+		m.markUnresolved(list...)
 	}
 }
 
@@ -185,7 +185,7 @@ func (m *Machine) acknowledged(r report) {
 		m.outbox.refused, m.comparison.claim = retryDelay{}, claim{}
 	}
 	switch {
-	case r.healthOnly() || len(m.requests.unconfirmed) > 0:
+	case r.healthOnly() || len(m.requests.unresolved) > 0:
 	case r.statuses[m.self()].Provisioning == messages.Deleted:
 		m.moveCompare(time.Time{})
 	default:

@@ -24,7 +24,7 @@ func (m *Machine) deliveredPart(rest messages.Statuses) {
 // postRemainingHealth queues it behind any report that a user waits for. A comparison starts only
 // with an empty outbox, so if a user waits for one, the rest is left for a comparison to find.
 func (m *Machine) postRemainingHealth(rest messages.Statuses) {
-	if len(m.requests.unconfirmed)+len(m.comparison.syncs) > 0 {
+	if len(m.requests.unresolved)+len(m.comparison.syncs) > 0 {
 		m.scheduleCompare(m.now)
 		return
 	}
@@ -52,5 +52,5 @@ func (m *Machine) renewed(result Result) {
 	for i := range list { // Another daemon may have finished them.
 		list[i].maybeDelivered = true
 	}
-	m.markUnconfirmed(list...)
+	m.markUnresolved(list...)
 }

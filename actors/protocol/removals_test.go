@@ -13,16 +13,16 @@ func TestWhichOrphansAreRemoved(t *testing.T) {
 		event         Event
 		rows          Rows
 		ports, served bool
-		removed, held bool
+		removed, kept bool
 	}{
 		"unconfirmed rows, on no evidence": {event: Compare{}, rows: rows},
 		"unconfirmed rows, unlisted":       {event: Compare{Unlisted: true}, rows: rows, removed: true},
-		"rows that have served, unlisted":  {event: Compare{Unlisted: true}, rows: rows, served: true, held: true},
+		"rows that have served, unlisted":  {event: Compare{Unlisted: true}, rows: rows, served: true, kept: true},
 		"rows that we have deleted":        {event: Compare{}, rows: Rows{Exist: true, DeletedHere: true}, served: true, removed: true},
 		"ports, on no evidence":            {event: Compare{}, ports: true},
 		"ports, unlisted":                  {event: Compare{Unlisted: true}, ports: true, removed: true},
-		"ports that have served, unlisted": {event: Compare{Unlisted: true}, ports: true, served: true, held: true},
-		"rows that have served, in a sync": {event: Sync{ID: 1}, rows: rows, served: true, held: true},
+		"ports that have served, unlisted": {event: Compare{Unlisted: true}, ports: true, served: true, kept: true},
+		"rows that have served, in a sync": {event: Sync{ID: 1}, rows: rows, served: true, kept: true},
 		"rows that have served, if asked":  {event: Sync{ID: 1, RemoveOrphans: true}, rows: rows, served: true, removed: true},
 	} {
 		s := newStory(t)
@@ -33,7 +33,7 @@ func TestWhichOrphansAreRemoved(t *testing.T) {
 		finish[Plan](s, Planned{Changes: true, Loses: c.served, Ports: c.ports})
 
 		assert.Equal(t, c.removed, len(emitted[Barrier](s)) > 0, name)
-		assert.Equal(t, c.held, s.m.Status().Held, name)
+		assert.Equal(t, c.kept, s.m.Status().RemovalsKept, name)
 	}
 }
 

@@ -23,8 +23,8 @@ type requests struct {
 	latest uint64
 	// queue holds the requests to apply, in order.
 	queue []request
-	// unconfirmed requests are of unknown fate. Only a comparison with Octavia can end them.
-	unconfirmed []request
+	// unresolved requests are of unknown fate. Only a comparison with Octavia can end them.
+	unresolved []request
 
 	// The rest is about the head of the queue.
 	task Task
@@ -44,7 +44,7 @@ func (m *Machine) accept(r Request) {
 	m.requests.arriving = max(0, m.requests.arriving-1)
 	m.flagged, m.requests.latest = true, max(m.requests.latest, r.Sequence)
 	if r.Verb == messages.Failover { // which is nothing but a comparison
-		m.markUnconfirmed(request{Request: r})
+		m.markUnresolved(request{Request: r})
 	} else {
 		m.requests.queue = append(m.requests.queue, request{Request: r})
 	}
@@ -55,13 +55,13 @@ func (m *Machine) resume(old []Request) {
 	m.flagged = true
 	for _, r := range old {
 		m.requests.latest = max(m.requests.latest, r.Sequence)
-		m.requests.unconfirmed = append(m.requests.unconfirmed, request{Request: r, maybeDelivered: true})
+		m.requests.unresolved = append(m.requests.unresolved, request{Request: r, maybeDelivered: true})
 	}
 	m.scheduleCompare(m.now)
 }
 
-func (m *Machine) markUnconfirmed(list ...request) {
-	m.requests.unconfirmed = append(m.requests.unconfirmed, list...)
+func (m *Machine) markUnresolved(list ...request) {
+	m.requests.unresolved = append(m.requests.unresolved, list...)
 	m.scheduleCompare(m.now)
 }
 
@@ -73,7 +73,7 @@ func (m *Machine) advanceRequests() {
 		return
 	}
 	for len(r.queue) > 0 && m.now.After(m.deadline(r.queue[0])) {
-		m.markUnconfirmed(m.dequeue())
+		m.markUnresolved(m.dequeue())
 	}
 	if len(r.queue) == 0 || !m.due(r.retry.until) {
 		return
@@ -110,7 +110,7 @@ func (m *Machine) applied(result Result) {
 		m.postApplied(result)
 	case Failure:
 		if result == Obsolete {
-			m.markUnconfirmed(m.dequeue())
+			m.markUnresolved(m.dequeue())
 			return
 		}
 		r.failure, r.panics = result, countPanic(r.panics, result)

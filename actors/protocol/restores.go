@@ -16,7 +16,7 @@ type restoring struct {
 
 func (m *Machine) noteGeneration(found Followed) {
 	r := &m.comparison.restoring
-	if m.held() && (found.Rows.Generation > r.highest || found.Lost) { // as after a sync on another controller
+	if m.removalsKept() && (found.Rows.Generation > r.highest || found.Lost) { // as after a sync on another controller
 		m.scheduleCompare(m.now.Add(m.config.SettleTime))
 	}
 	r.highest = max(r.highest, found.Remembered, found.Rows.Generation)
@@ -29,7 +29,7 @@ func (m *Machine) noteGeneration(found Followed) {
 // taking the slots that users' requests need.
 func (m *Machine) compareSlot() Slot {
 	switch r := m.comparison.restoring; {
-	case len(m.requests.unconfirmed) > 0:
+	case len(m.requests.unresolved) > 0:
 		return UrgentCompareSlot
 	case m.following.locks.North && (r.behind || r.lost):
 		return RestoreSlot
@@ -44,14 +44,14 @@ func (m *Machine) keeps() bool {
 	return r.reading.Octavia.Assumed || r.goal != Rebuild && !m.comparison.restoring.behind
 }
 
-// heldSweeps is after how many sweep intervals rows that hold more than Octavia are compared again.
-const heldSweeps = 4
+// keptSweeps is after how many sweep intervals rows that hold more than Octavia are compared again.
+const keptSweeps = 4
 
-// noteHeld is for a comparison that has reached its conclusion.
-func (m *Machine) noteHeld(held bool) {
-	if m.comparison.heldUntil = (time.Time{}); held {
-		m.comparison.heldUntil = m.now.Add(heldSweeps * m.config.SweepInterval)
+// noteKept is for a comparison that has reached its conclusion.
+func (m *Machine) noteKept(kept bool) {
+	if m.comparison.keptUntil = (time.Time{}); kept {
+		m.comparison.keptUntil = m.now.Add(keptSweeps * m.config.SweepInterval)
 	}
 }
 
-func (m *Machine) held() bool { return !m.comparison.heldUntil.IsZero() }
+func (m *Machine) removalsKept() bool { return !m.comparison.keptUntil.IsZero() }

@@ -24,8 +24,8 @@ type comparison struct {
 	panics    int
 	postponed Reason
 
-	// heldUntil is set if the last one left something in the rows that Octavia lacks. It is when to look again.
-	heldUntil time.Time
+	// keptUntil is set if the last one left something in the rows that Octavia lacks. It is when to look again.
+	keptUntil time.Time
 	// failingSince is when comparisons began to fail.
 	failingSince time.Time
 
@@ -78,7 +78,7 @@ func (m *Machine) advanceComparison() {
 		m.release(&c.slot)
 		m.startSync()
 	case !c.due.IsZero() && m.due(c.due), c.restoring.behind && m.due(c.retry.until),
-		c.due.IsZero() && m.held() && m.due(c.heldUntil):
+		c.due.IsZero() && m.removalsKept() && m.due(c.keptUntil):
 		m.startCompare()
 	default:
 		m.release(&c.slot)
@@ -108,9 +108,9 @@ func (m *Machine) startCompare() {
 		return
 	}
 	c.due = time.Time{}
-	m.noteHeld(m.held())
-	c.run = run{goal: Restore, upTo: m.requests.latest, requests: len(m.requests.unconfirmed)}
-	if slices.ContainsFunc(m.requests.unconfirmed, func(r request) bool { return r.Verb == messages.Failover }) {
+	m.noteKept(m.removalsKept())
+	c.run = run{goal: Restore, upTo: m.requests.latest, requests: len(m.requests.unresolved)}
+	if slices.ContainsFunc(m.requests.unresolved, func(r request) bool { return r.Verb == messages.Failover }) {
 		c.run.goal = Rebuild
 	}
 	if c.panics >= MaxPanics {
@@ -173,7 +173,7 @@ func (m *Machine) failCompare(failure Failure) {
 		return
 	}
 	c.panics, c.failingSince = countPanic(c.panics, failure), cmp.Or(c.failingSince, m.now)
-	if (failure == Denied || failure == Impossible) && len(m.requests.unconfirmed) == 0 {
+	if (failure == Denied || failure == Impossible) && len(m.requests.unresolved) == 0 {
 		// This will last, and nobody is waiting. The sweeper's next visit is soon enough.
 		c.retry, c.postponed, c.unlisted, c.failingSince = retryDelay{}, "", false, time.Time{}
 		c.restoring.behind = false
@@ -196,9 +196,9 @@ func (m *Machine) finishCompare(acted bool, repaired Repaired) {
 	}
 	if !r.sync.DryRun {
 		c.restoring = restoring{highest: r.reading.Rows.Generation}
-		m.noteHeld(r.held)
+		m.noteKept(r.kept)
 	}
-	if (acted || len(ended) > 0) && len(m.requests.unconfirmed) == 0 {
+	if (acted || len(ended) > 0) && len(m.requests.unresolved) == 0 {
 		m.moveCompare(m.now.Add(m.config.SettleTime))
 	}
 	if r.sync.ID != 0 && r.goal == Abandon {
@@ -221,11 +221,11 @@ func (m *Machine) finishCompare(acted bool, repaired Repaired) {
 // takeUnconfirmed removes the requests that the running comparison is about.
 func (m *Machine) takeUnconfirmed() []request {
 	taken := slices.Clone(m.compareRequests())
-	m.requests.unconfirmed = slices.Delete(m.requests.unconfirmed, 0, len(taken))
+	m.requests.unresolved = slices.Delete(m.requests.unresolved, 0, len(taken))
 	m.comparison.run.requests = 0
 	return taken
 }
 
 func (m *Machine) compareRequests() []request {
-	return m.requests.unconfirmed[:m.comparison.run.requests]
+	return m.requests.unresolved[:m.comparison.run.requests]
 }

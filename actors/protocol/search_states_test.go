@@ -14,7 +14,7 @@ import (
 
 var (
 	present      = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	searchConfig = Config{LoadBalancerID: "lb", PendingGrace: 4 * time.Second, SettleTime: time.Second, SweepInterval: time.Second / heldSweeps}
+	searchConfig = Config{LoadBalancerID: "lb", PendingGrace: 4 * time.Second, SettleTime: time.Second, SweepInterval: time.Second / keptSweeps}
 )
 
 // longAgo is the age, in seconds, beyond which the machine treats all times alike.

@@ -24,8 +24,8 @@ type Status struct {
 	Idle bool
 	// Flagged means that the journal has a flag, which may be removed once the machine is idle.
 	Flagged bool
-	// Held means that the rows keep something that Octavia lacks.
-	Held bool
+	// RemovalsKept means that the rows keep something that Octavia lacks.
+	RemovalsKept bool
 }
 
 func (m *Machine) Status() Status {
@@ -36,9 +36,9 @@ func (m *Machine) Status() Status {
 		Retrying:       r.failure != "" || f.failure != "" || compareFailed,
 		Queueing:       r.slot.queueing() || f.slot.queueing() || c.slot.queueing() || m.turn.slot.queueing(),
 		ReportRetrying: o.failure != "", ReportQueueing: o.slot.queueing(), Reporting: o.sending,
-		Idle: !r.waiting() && len(r.unconfirmed)+len(o.reports)+len(c.syncs) == 0 &&
+		Idle: !r.waiting() && len(r.unresolved)+len(o.reports)+len(c.syncs) == 0 &&
 			!f.changed && !f.differs && f.task == 0 && m.probing.task == 0 && c.due.IsZero() && !c.restoring.behind && c.run.phase == notRunning,
-		Flagged: m.flagged, Held: m.held(),
+		Flagged: m.flagged, RemovalsKept: m.removalsKept(),
 	}
 }
 
@@ -74,7 +74,7 @@ func (m *Machine) postponed() string {
 		return "the comparison with Octavia, because " + full
 	case m.comparison.postponed != "":
 		return "the comparison with Octavia, because " + string(m.comparison.postponed)
-	case m.held():
+	case m.removalsKept():
 		return "a removal, because OVN serves more than Octavia knows of, and removals wait for a sync"
 	case !m.contest.until.IsZero():
 		return "a write, because another daemon keeps undoing it: their versions differ"

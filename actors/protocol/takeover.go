@@ -40,7 +40,7 @@ const (
 	proceed decision = iota
 	wait
 	waitAfterReconnect
-	// discard is wait, and means too that Octavia has moved on from the unconfirmed requests.
+	// discard is wait, and means too that Octavia has moved on from the unresolved requests.
 	discard
 )
 
@@ -81,7 +81,7 @@ func (m *Machine) mayBeTakenOver(r Reading) bool {
 	return r.Rows.Takeovers > 0 && !fresh && m.now.Sub(m.comparison.pendingSince.seen) <= life+min(life, m.config.SettleTime)
 }
 
-// match says how surely one of the unconfirmed requests is what is pending.
+// match says how surely one of the unresolved requests is what is pending.
 func (m *Machine) match(r Reading) (best messages.Match) {
 	for i, own := range m.compareRequests() {
 		match := r.Octavia.Matches[i]

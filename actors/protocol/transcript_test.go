@@ -148,7 +148,7 @@ func (s *story) compareUpToRepair(reading Reading, plan Planned) {
 	finish[Plan](s, plan)
 }
 
-// readTwice answers the readings on both sides of the barrier, as for an unconfirmed request.
+// readTwice answers the readings on both sides of the barrier, as for an unresolved request.
 func (s *story) readTwice(reading Reading) {
 	s.t.Helper()
 	finish[Read](s, reading)

@@ -24,7 +24,7 @@ const (
 // Gatherer sends the health of several load balancers in one message. The driver agent starts a process
 // for each message, which costs it as much as a hundred records do. Nothing waits while a lane is free.
 type Gatherer struct {
-	agent Agent
+	agent DriverAgent
 	// awaited reports whether a user waits for a load balancer, whose health then goes at once and alone.
 	awaited func(loadBalancerID string) bool
 
@@ -48,7 +48,7 @@ type parcel struct {
 // errAlone hands a parcel back to its reporter.
 var errAlone = errors.New("to be sent alone")
 
-func NewGatherer(agent Agent, awaited func(loadBalancerID string) bool) *Gatherer {
+func NewGatherer(agent DriverAgent, awaited func(loadBalancerID string) bool) *Gatherer {
 	return &Gatherer{agent: agent, awaited: awaited, records: mostRecords}
 }
 

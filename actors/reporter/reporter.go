@@ -16,8 +16,8 @@ import (
 	"ovnlb/ovn/lb/stored"
 )
 
-// Agent is the status socket of octavia-driver-agent.
-type Agent interface {
+// DriverAgent is the status socket of octavia-driver-agent.
+type DriverAgent interface {
 	Report(context.Context, messages.Statuses) error
 }
 
@@ -43,9 +43,9 @@ type Delivered struct {
 
 // Environment is what all reporters use.
 type Environment struct {
-	Agent    Agent
-	Cache    Cache
-	Gatherer *Gatherer
+	DriverAgent DriverAgent
+	Cache       Cache
+	Gatherer    *Gatherer
 	// Committed reports whether Octavia is known to have committed a load balancer's latest request.
 	Committed func(ctx context.Context, loadBalancerID string) bool
 }
@@ -109,13 +109,13 @@ func (r *reporter) deliver(d protocol.Deliver) (rest messages.Statuses, _ error)
 // sendPart sends as many statuses as Octavia can write in a few seconds, and returns the others.
 func (r *reporter) sendPart(statuses messages.Statuses) (rest messages.Statuses, _ error) {
 	if statuses.CountL7() <= r.partSize {
-		return nil, r.env.Agent.Report(r.self.Context(), statuses)
+		return nil, r.env.DriverAgent.Report(r.self.Context(), statuses)
 	}
 	var decoded stored.Stored
 	r.env.Cache.Read(func(view ovn.View) { decoded = view.Stored(r.loadBalancerID) })
 	part, rest := cut(statuses, decoded.Intent.Listeners, r.partSize)
 	began := time.Now()
-	err := r.env.Agent.Report(r.self.Context(), part)
+	err := r.env.DriverAgent.Report(r.self.Context(), part)
 	r.partSize = nextLimit(r.partSize, time.Since(began), 1, largestPartSize)
 	if err != nil {
 		return nil, err

@@ -28,8 +28,8 @@ type Neutron interface {
 	Sharing(ctx context.Context, networkID string) (messages.Sharing, error)
 }
 
-// Agent is octavia-driver-agent's get socket.
-type Agent interface {
+// DriverAgent is octavia-driver-agent's get socket.
+type DriverAgent interface {
 	LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error)
 }
 
@@ -39,10 +39,10 @@ type API interface {
 }
 
 type Checker struct {
-	OVN     OVN
-	Neutron Neutron
-	Agent   Agent
-	API     API
+	OVN         OVN
+	Neutron     Neutron
+	DriverAgent DriverAgent
+	API         API
 	// AnyNetwork is Octavia's allow_invisible_resource_usage, with which an operator opens every network to every project.
 	AnyNetwork bool
 
@@ -198,7 +198,7 @@ func (c Checker) asProjectOf(ctx context.Context, intent intent.Intent, check fu
 
 // askOctavia has two sources, because the get socket withholds a load balancer whose secret has been deleted.
 func (c Checker) askOctavia(ctx context.Context, loadBalancerID string) (projectID string, err error) {
-	if whole, err := c.Agent.LoadBalancer(ctx, loadBalancerID); err == nil {
+	if whole, err := c.DriverAgent.LoadBalancer(ctx, loadBalancerID); err == nil {
 		return whole.ProjectID, nil
 	}
 	snapshot, err := c.API.StatusSnapshot(ctx, loadBalancerID)

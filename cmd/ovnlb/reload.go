@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"ovnlb/cmd/ovnlb/daemon"
@@ -22,13 +21,8 @@ func newReload(s *settings) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			body, err := client.Call(cmd.Context(), "/v1/reload", struct{}{})
-			if err != nil {
-				return err
-			}
-			defer body.Close()
 			var reloaded daemon.Reloaded
-			if err := json.UnmarshalRead(body, &reloaded); err != nil {
+			if err := client.Post(cmd.Context(), "/v1/reload", struct{}{}, &reloaded); err != nil {
 				return err
 			}
 			out := cmd.OutOrStdout()

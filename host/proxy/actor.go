@@ -49,11 +49,11 @@ type actor struct {
 	amphora             *netip.Addr // as in holder
 	exporter            *exporter.Server
 	logs                *logs.Source
-	// session serves the polls of the current worker, and those in held keep stopping workers from exiting.
-	session *master.Session
-	held    map[int]*master.Session
-	space   *namespace.Namespace
-	bound   []namespace.Device
+	// session serves the polls of the current worker, and those in detained keep stopping workers from exiting.
+	session  *master.Session
+	detained map[int]*master.Session
+	space    *namespace.Namespace
+	bound    []namespace.Device
 
 	tasks      map[*task]context.CancelFunc
 	running    sync.WaitGroup
@@ -84,7 +84,7 @@ func (h *Host) Producer(id string, meters *supervisor.Directory, forgotten func(
 			machine: life.New(life.Config{
 				ProxyID: id, Host: h.name, Limits: h.config.Limits, Problem: h.problem,
 			}),
-			held: map[int]*master.Session{}, tasks: map[*task]context.CancelFunc{},
+			detained: map[int]*master.Session{}, tasks: map[*task]context.CancelFunc{},
 		}
 		return last
 	}

@@ -26,6 +26,9 @@ import (
 // busy HAProxy must not keep it from being heard.
 const holderDirectory, holderSuffix = "keepalived", ".keepalived"
 
+// loadedFile is a copy of the configuration that keepalived was last told to read. It shows that a reload is still due.
+const loadedFile = "loaded.conf"
+
 var holderLimits = cgroup.Limits{CPUs: 0.5, MemoryMiB: 64, Tasks: 8}
 
 func holderUID(d *directory) uint32 { return d.uid + uidCount }
@@ -84,31 +87,51 @@ func (h *holder) stop() error {
 
 func (h *holder) run(config string, rank keepalived.Rank) (err error) {
 	if h.process == nil {
-		if h.process, err = jail.Find(h.files.uid, 1, ""); err != nil {
+		if err := h.pickUp(); err != nil {
 			return err
 		}
 	}
-	changed := !h.files.holds(keepalived.ConfigFile, config, forJail)
-	if changed {
+	if !h.files.holds(keepalived.ConfigFile, config, forJail) {
 		err = cmp.Or(h.files.restore(), h.files.write(keepalived.ConfigFile, config, forJail))
 	}
 	if err = cmp.Or(err, h.files.write(keepalived.RankFile, fmt.Sprintln(rank), forJail)); err != nil {
 		return err
 	}
 	if h.process == nil {
-		return h.start()
+		err = h.start()
+	} else if err = h.checkRunning(); err == nil && !h.files.holds(loadedFile, config, forJail) {
+		err = h.process.Signal(syscall.SIGHUP)
 	}
+	if err != nil {
+		return err
+	}
+	return h.files.write(loadedFile, config, forJail)
+}
+
+// pickUp confines what it finds, since an earlier agent may have died before it could.
+func (h *holder) pickUp() error {
+	found, err := jail.Find(h.files.uid, 1, "")
+	if found != nil && err == nil {
+		if err = h.confine(found); err == nil {
+			h.process = found
+		}
+	}
+	return err
+}
+
+func (h *holder) confine(process *jail.Process) error {
+	return h.host.confineTo(h.proxyID+holderSuffix, holderLimits, process)
+}
+
+func (h *holder) checkRunning() error {
 	select {
 	case <-h.process.Ended():
 		lines := strings.Split(strings.TrimSpace(h.process.TakeOutput()), "\n")
 		h.process = nil
 		return errors.Join(fmt.Errorf("keepalived has exited: %.250q", strings.Join(lines[max(0, len(lines)-2):], "; ")), h.space.DropHeld())
 	default:
+		return nil
 	}
-	if changed {
-		return h.process.Signal(syscall.SIGHUP)
-	}
-	return nil
 }
 
 func (h *holder) start() (err error) {
@@ -127,5 +150,8 @@ func (h *holder) start() (err error) {
 	if h.process, err = cell.Start(h.host.config.Keepalived, keepalived.Arguments(jail.WorkingDirectory)...); err != nil {
 		return err
 	}
-	return h.host.confineTo(h.proxyID+holderSuffix, holderLimits, h.process)
+	if err := h.confine(h.process); err != nil {
+		return errors.Join(fmt.Errorf("setting keepalived's limits: %w", err), h.stop())
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"sync"
@@ -56,8 +57,8 @@ func (a *actor) measureLatency(e life.MeasureLatency) {
 	space := a.space
 	a.begin(func(ctx context.Context) life.Event {
 		reply := timedProbe(ctx, space, e.Target, e.Timeout)
-		if reply.Took > 0 {
-			reply.Took = min(reply.Took, timedProbe(ctx, space, e.Target, e.Timeout).Took)
+		if reply.Took > 0 { // A second probe that fails takes no time, which must not pass for a fast answer.
+			reply.Took = min(reply.Took, cmp.Or(timedProbe(ctx, space, e.Target, e.Timeout).Took, reply.Took))
 		}
 		return life.LatencyMeasured{Reply: reply}
 	})

@@ -42,7 +42,7 @@ func (a *actor) watch(process *jail.Process) {
 }
 
 func (a *actor) forgetProcess() {
-	for worker := range a.held {
+	for worker := range a.detained {
 		a.releaseWorker(worker)
 	}
 	a.closeSession()
@@ -50,9 +50,9 @@ func (a *actor) forgetProcess() {
 }
 
 func (a *actor) releaseWorker(worker int) {
-	if hold := a.held[worker]; hold != nil {
+	if hold := a.detained[worker]; hold != nil {
 		hold.Close()
-		delete(a.held, worker)
+		delete(a.detained, worker)
 	}
 }
 
@@ -79,7 +79,7 @@ func (a *actor) start(e life.Start) {
 
 func (a *actor) reload(e life.Reload) {
 	d, process, space, client := a.directory, a.process, a.space, a.client()
-	a.signal(syscall.SIGUSR2, e.Hold, func(ctx context.Context) (before life.Signalled, err error) {
+	a.signal(syscall.SIGUSR2, e.Detain, func(ctx context.Context) (before life.Signalled, err error) {
 		if before.Workers, err = client.Processes(ctx); err != nil {
 			return before, fmt.Errorf("asking HAProxy before a reload: %w", err)
 		}
@@ -110,7 +110,7 @@ func (a *actor) drain(e life.Drain) {
 // signal sends the master a signal that makes the current worker stop, unless ready fails or postpones it.
 func (a *actor) signal(signal syscall.Signal, hold bool, ready func(context.Context) (life.Signalled, error)) {
 	process, client := a.process, a.client()
-	a.closeSession() // Only a worker that the machine knows to be held may be kept from exiting.
+	a.closeSession() // Only a worker that the machine knows to be detained may be kept from exiting.
 	a.beginThen(func(ctx context.Context) func() life.Event {
 		var held *master.Session
 		result, err := ready(ctx)
@@ -122,9 +122,9 @@ func (a *actor) signal(signal syscall.Signal, hold bool, ready func(context.Cont
 			err = process.Signal(signal)
 		}
 		return func() life.Event {
-			if result.Held = held != nil; result.Held {
+			if result.Detained = held != nil; result.Detained {
 				a.releaseWorker(result.Workers.Current)
-				a.held[result.Workers.Current] = held
+				a.detained[result.Workers.Current] = held
 			}
 			return life.Finished{Result: result, Err: err}
 		}

@@ -51,6 +51,7 @@ func (a *actor) remove() {
 
 // RemoveAll ends every HAProxy of a host whose agent is not running, and removes the proxies' files and keys.
 func RemoveAll(config Config, name string) error {
+	defer cgroup.RemoveHost(name)
 	entries, err := os.ReadDir(config.Directory)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -61,7 +62,6 @@ func RemoveAll(config Config, name string) error {
 			err = errors.Join(err, removeDirectory(filepath.Join(config.Directory, entry.Name())))
 		}
 	}
-	cgroup.RemoveHost(name)
 	return err
 }
 

@@ -14,7 +14,7 @@ func TestALargeFirstReportComesInPartsThatSayWhenItIsWhole(t *testing.T) {
 	const count = 2*entriesPerReport + 1
 	r := New()
 	for i := range count {
-		r.SetMember(messages.ProbeResult{PortID: "port", MemberID: fmt.Sprint(i), State: messages.ProbePassing})
+		r.SetMember(messages.ProbeResult{ProberID: "port", MemberID: fmt.Sprint(i), State: messages.ProbePassing})
 	}
 	var hellos, results, largest int
 
@@ -36,7 +36,7 @@ func TestWhatIsWithdrawnIsForgotten(t *testing.T) {
 	for _, listenerID := range []string{"deleted", "kept"} {
 		r.SetTraffic(messages.Traffic{ProxyID: "p", ListenerID: listenerID, Epoch: "1"})
 	}
-	r.SetMember(messages.ProbeResult{PortID: "p", MemberID: "m", State: messages.ProbePassing})
+	r.SetMember(messages.ProbeResult{ProberID: "p", MemberID: "m", State: messages.ProbePassing})
 
 	r.SetTraffic(messages.Traffic{ProxyID: "p", ListenerID: "deleted"})
 	assert.Len(t, r.traffic["p"], 1)

@@ -104,7 +104,7 @@ func (r *Reports) SetMember(result messages.ProbeResult) {
 }
 
 func (r *Reports) setMember(result messages.ProbeResult) {
-	if !set(r.results, result.PortID, result.MemberID, result, result.State == messages.ProbeStopped) {
+	if !set(r.results, result.ProberID, result.MemberID, result, result.State == messages.ProbeStopped) {
 		return
 	}
 	for f := range r.feeds {
@@ -118,7 +118,7 @@ func (r *Reports) WithdrawMembers(proberID string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, old := range r.results[proberID] {
-		r.setMember(messages.ProbeResult{PortID: proberID, MemberID: old.MemberID, LoadBalancerID: old.LoadBalancerID})
+		r.setMember(messages.ProbeResult{ProberID: proberID, MemberID: old.MemberID, LoadBalancerID: old.LoadBalancerID})
 	}
 }
 

@@ -58,13 +58,13 @@ type Neutron interface {
 // Driver serves POST /v1/driver/{method}, whose body holds the arguments of the octavia-lib
 // method of that name. It validates a call whole before anything is stored.
 type Driver struct {
-	Queue   Queue
-	Cache   Cache
-	Ports   Ports
-	Neutron Neutron
-	Rights  Rights
-	Agent   octavia.Agent
-	Log     zerolog.Logger
+	Queue       Queue
+	Cache       Cache
+	Ports       Ports
+	Neutron     Neutron
+	Rights      Rights
+	DriverAgent octavia.DriverAgent
+	Log         zerolog.Logger
 	// Calls comes from NewCallCounter.
 	Calls  *prometheus.CounterVec
 	Agents Agents
@@ -191,4 +191,13 @@ func (a arguments) namedFields(verb messages.Verb) (fields []messages.Field) {
 		}
 	}
 	return fields
+}
+
+// Agents stands for the host agents.
+type Agents interface {
+	AnyLive(context.Context) bool
+	// Admit refuses a change for which the hosts, the port quota or the project's budget have no room.
+	Admit(ctx context.Context, before, after messages.LoadBalancer, held bool) error
+	// Offer holds secrets in memory for a short while, for the agents that will ask for them.
+	Offer([]messages.Secret)
 }

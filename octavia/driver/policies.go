@@ -49,7 +49,7 @@ func (d Driver) rule(ctx context.Context, verb messages.Verb, args arguments) (m
 func (d Driver) holderOf(ctx context.Context, object messages.Object) (lb messages.LoadBalancer, err error) {
 	lb, cached := d.Cache.LoadBalancerOf(object.ID)
 	if !cached {
-		lb, err = d.Agent.LoadBalancerOf(ctx, object)
+		lb, err = d.DriverAgent.LoadBalancerOf(ctx, object)
 	}
 	if err == nil && lb.ListenerOf(object) == nil {
 		err = fmt.Errorf("%s %w in load balancer %s", object.ID, messages.ErrNotFound, lb.ID)

@@ -34,7 +34,7 @@ func (d Driver) current(ctx context.Context, id string) (messages.LoadBalancer, 
 	if stored, ok := d.Cache.LoadBalancer(id); ok {
 		return stored, nil
 	}
-	return d.Agent.LoadBalancer(ctx, id)
+	return d.DriverAgent.LoadBalancer(ctx, id)
 }
 
 // suspectClearedSNI has the certificates read from Octavia after an update that does not name them.

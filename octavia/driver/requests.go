@@ -121,7 +121,7 @@ func (d Driver) pool(ctx context.Context, verb messages.Verb, args arguments) (m
 	case d.provider == messages.ProviderOVNLB:
 		lb, err = d.current(ctx, model.LoadBalancerID)
 	case verb == messages.Create && len(model.Members) > 0:
-		lb, err = d.Agent.LoadBalancer(ctx, model.LoadBalancerID)
+		lb, err = d.DriverAgent.LoadBalancer(ctx, model.LoadBalancerID)
 	}
 	if err != nil {
 		return nil, err
@@ -212,5 +212,5 @@ func (d Driver) ownerOf(ctx context.Context, poolID string) (messages.LoadBalanc
 	if lb, ok := d.Cache.LoadBalancerOf(poolID); ok {
 		return lb, nil
 	}
-	return d.Agent.LoadBalancerOfPool(ctx, poolID)
+	return d.DriverAgent.LoadBalancerOf(ctx, messages.Object{Kind: messages.KindPool, ID: poolID})
 }

@@ -159,7 +159,7 @@ func (d Driver) admitWithoutSubnet(
 	ctx context.Context, members []messages.Member, lb messages.LoadBalancer,
 ) (err error) {
 	if lb.VIPs[0].SubnetID == "" { // the incumbent's rows do not hold it
-		if lb, err = d.Agent.LoadBalancer(ctx, lb.ID); err != nil {
+		if lb, err = d.DriverAgent.LoadBalancer(ctx, lb.ID); err != nil {
 			return err
 		}
 	}

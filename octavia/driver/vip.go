@@ -138,7 +138,7 @@ func (d Driver) abandonVIPPorts(ctx context.Context, args arguments) {
 		return
 	}
 	// The call could be a stray one about a load balancer that lives.
-	if _, err := d.Agent.LoadBalancer(ctx, model.ID); errors.Is(err, messages.ErrNotFound) {
+	if _, err := d.DriverAgent.LoadBalancer(ctx, model.ID); errors.Is(err, messages.ErrNotFound) {
 		d.removeVIPPorts(ctx, model.ID, 1+min(len(model.AdditionalVIPs), messages.MaxAdditionalVIPs), nil)
 	}
 }

@@ -28,7 +28,7 @@ func (s safeguard) removeFrom(services actors.Services) actors.Services {
 	case journalWrite:
 		services.Journal = forgetful{services.Journal}
 	case barrier:
-		services.Agent = hasty{services.Agent}
+		services.DriverAgent = hasty{services.DriverAgent}
 	}
 	return services
 }
@@ -50,12 +50,12 @@ func (forgetful) Append(operation messages.Operation) (messages.Request, error) 
 }
 
 // hasty does not send a status that holds only a load balancer's operating status.
-type hasty struct{ actors.Agent }
+type hasty struct{ actors.DriverAgent }
 
 func (h hasty) Report(ctx context.Context, statuses messages.Statuses) error {
 	for object, status := range statuses {
 		if object.Kind != messages.KindLoadBalancer || status.Provisioning != "" {
-			return h.Agent.Report(ctx, statuses)
+			return h.DriverAgent.Report(ctx, statuses)
 		}
 	}
 	return nil

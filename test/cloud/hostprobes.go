@@ -29,10 +29,10 @@ func (a *HostAgent) reportProbes(portID string) {
 func (a *HostAgent) reportMembers(proberID string, probed map[string]string) {
 	for _, old := range a.reports.Members(proberID) {
 		if _, kept := probed[old.MemberID]; !kept {
-			a.reports.SetMember(messages.ProbeResult{PortID: proberID, MemberID: old.MemberID, LoadBalancerID: old.LoadBalancerID})
+			a.reports.SetMember(messages.ProbeResult{ProberID: proberID, MemberID: old.MemberID, LoadBalancerID: old.LoadBalancerID})
 		}
 	}
 	for id, loadBalancerID := range probed {
-		a.reports.SetMember(messages.ProbeResult{PortID: proberID, MemberID: id, LoadBalancerID: loadBalancerID, State: a.opinion(id)})
+		a.reports.SetMember(messages.ProbeResult{ProberID: proberID, MemberID: id, LoadBalancerID: loadBalancerID, State: a.opinion(id)})
 	}
 }

@@ -78,8 +78,8 @@ func TestAnAgentIsBelievedOnlyAboutItsOwnWork(t *testing.T) {
 	healthy, broken := lb.Pools[0].Members[0].ID, lb.Pools[0].Members[1].ID
 	portID := a.ProberPorts()[0]
 	claims := []messages.ProbeResult{
-		{PortID: portID, MemberID: broken, LoadBalancerID: lb.ID, State: messages.ProbePassing},
-		{PortID: portID, MemberID: healthy, LoadBalancerID: lb.ID, State: messages.ProbeFailing},
+		{ProberID: portID, MemberID: broken, LoadBalancerID: lb.ID, State: messages.ProbePassing},
+		{ProberID: portID, MemberID: healthy, LoadBalancerID: lb.ID, State: messages.ProbeFailing},
 	}
 	bystander.AlsoReport(claims...)
 	b.AlsoReport(claims...)

@@ -86,9 +86,9 @@ func (l *link) hearHolding(holding messages.Holding) {
 }
 
 func (l *link) hearResult(result messages.ProbeResult) {
-	if id := cmp.Or(result.LoadBalancerID, messages.LoadBalancerOfProxy(result.PortID)); l.shares.admits(id) {
+	if id := cmp.Or(result.LoadBalancerID, messages.LoadBalancerOfProxy(result.ProberID)); l.shares.admits(id) {
 		result.Detail = clip(result.Detail)
-		valid := messages.ValidID(result.PortID) && messages.ValidID(result.MemberID) && messages.ValidID(string(result.State))
+		valid := messages.ValidID(result.ProberID) && messages.ValidID(result.MemberID) && messages.ValidID(string(result.State))
 		replace(&l.shares.touch(id).results, result.Key(), result, valid, &l.shares.results, maxResults)
 	}
 }

@@ -41,7 +41,7 @@ func (all Hosts) admitProxies(r Request) error {
 		return nil // Its proxies can be changed while their agents are away.
 	case len(fit) == 0:
 		return messages.Unsupported("no host can run this load balancer's proxies, because %s: ask your cloud's operator",
-			all.explain(r.Need, Standing{}))
+			all.explain(r.Need, Constraints{}))
 	case len(fit) < r.Need.Size.Proxies:
 		return messages.Unsupported("the flavor has %d proxies, and only %d hosts can run them: choose a smaller one",
 			r.Need.Size.Proxies, len(fit))
@@ -50,7 +50,7 @@ func (all Hosts) admitProxies(r Request) error {
 			"delete some, or ask your cloud's operator", r.Project.Proxies+r.More.Proxies, r.Budget.Proxies)
 	}
 	count := min(r.Need.Count, len(fit))
-	chosen, _ := fit.Choose(count, r.Need, Standing{})
+	chosen, _ := fit.Choose(count, r.Need, Constraints{})
 	var whole, reserved, largest messages.Resources
 	for _, h := range fit {
 		whole, reserved = whole.Plus(1, h.Offer.Resources), reserved.Plus(1, h.Reserved)

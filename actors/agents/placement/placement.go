@@ -97,8 +97,8 @@ func (all Hosts) Count(name string, size messages.Size) {
 	}
 }
 
-// Standing is how a load balancer's present proxies bear on the place of its next one. Each list has hosts.
-type Standing struct {
+// Constraints say how a load balancer's present proxies bear on the place of its next one. Each list has hosts.
+type Constraints struct {
 	// Staying have a proxy that is to stay, and Taken cannot have another for now.
 	Staying, Taken []string
 	// Vacated have one that the new ones replace, whose room can be counted as free.
@@ -109,19 +109,19 @@ type Standing struct {
 
 // Choose picks hosts for so many proxies, and reserves their room. It spreads them over zones first, and then takes
 // the emptiest hosts. If it finds too few, it also says why.
-func (all Hosts) Choose(count int, need Need, standing Standing) (chosen []string, reason string) {
+func (all Hosts) Choose(count int, need Need, constraints Constraints) (chosen []string, reason string) {
 	for range count {
-		best := all.best(need, standing)
+		best := all.best(need, constraints)
 		if best == nil {
-			return chosen, all.explain(need, standing)
+			return chosen, all.explain(need, constraints)
 		}
 		best.add(1, need.Size)
-		chosen, standing.Staying = append(chosen, best.Name), append(slices.Clone(standing.Staying), best.Name)
+		chosen, constraints.Staying = append(chosen, best.Name), append(slices.Clone(constraints.Staying), best.Name)
 	}
 	return chosen, ""
 }
 
-func (s Standing) obstacle(h Host, need Need) string {
+func (s Constraints) obstacle(h Host, need Need) string {
 	more := 1
 	if slices.Contains(s.Vacated, h.Name) {
 		more = 0
@@ -149,14 +149,14 @@ func (all Hosts) sharing(h Host, need Need, staying []string) (count int) {
 	return count
 }
 
-func (all Hosts) best(need Need, standing Standing) (best *Host) {
+func (all Hosts) best(need Need, constraints Constraints) (best *Host) {
 	var bestRank [4]float64
 	for i, h := range all {
-		if standing.obstacle(h, need) != "" {
+		if constraints.obstacle(h, need) != "" {
 			continue
 		}
-		rank := [4]float64{2: float64(all.sharing(h, need, standing.Staying)), 3: h.fill(1, need.Size)}
-		if slices.Contains(standing.Refused, h.Name) {
+		rank := [4]float64{2: float64(all.sharing(h, need, constraints.Staying)), 3: h.fill(1, need.Size)}
+		if slices.Contains(constraints.Refused, h.Name) {
 			rank[0] = 1
 		}
 		if h.Doubtful {
@@ -170,10 +170,10 @@ func (all Hosts) best(need Need, standing Standing) (best *Host) {
 }
 
 // explain names no host, since tenants read it too.
-func (all Hosts) explain(need Need, standing Standing) string {
+func (all Hosts) explain(need Need, constraints Constraints) string {
 	var obstacles []string
 	for _, h := range all {
-		obstacles = append(obstacles, standing.obstacle(h, need))
+		obstacles = append(obstacles, constraints.obstacle(h, need))
 	}
 	if slices.Sort(obstacles); len(obstacles) == 0 {
 		return "no host has an agent"

@@ -26,16 +26,16 @@ func alike(count, memoryMiB int, zones ...string) (hosts Hosts) {
 
 func TestTheChoiceOfTwoHosts(t *testing.T) {
 	for name, c := range map[string]struct {
-		edit     func(Hosts)
-		need     Need
-		standing Standing
-		want     []string
-		reason   string
+		edit        func(Hosts)
+		need        Need
+		constraints Constraints
+		want        []string
+		reason      string
 	}{
 		"the emptiest":          {edit: func(h Hosts) { h.Count("00", messages.Size{}) }, want: []string{"01", "02"}},
 		"two zones before that": {edit: func(h Hosts) { h[0].Zones, h[1].Zones = []string{"a"}, []string{"a"} }, want: []string{"00", "02"}},
 		"the larger":            {edit: func(h Hosts) { h[3].Offer.MemoryMiB *= 2 }, want: []string{"03", "00"}},
-		"not after a refusal":   {standing: Standing{Refused: []string{"00"}}, want: []string{"01", "02"}},
+		"not after a refusal":   {constraints: Constraints{Refused: []string{"00"}}, want: []string{"01", "02"}},
 		"not a dedicated one":   {edit: func(h Hosts) { h[0].Offer.Label = "gold" }, want: []string{"01", "02"}},
 		"only a dedicated one": {
 			edit: func(h Hosts) { h[2].Offer.Label = "gold" }, need: Need{Size: messages.Size{Hosts: "gold"}},
@@ -59,14 +59,14 @@ func TestTheChoiceOfTwoHosts(t *testing.T) {
 					h.Count(host.Name, messages.Size{CPUs: 8})
 				}
 			},
-			need: Need{Size: messages.Size{CPUs: 8}}, standing: Standing{Vacated: []string{"01", "03"}}, want: []string{"01", "03"},
+			need: Need{Size: messages.Size{CPUs: 8}}, constraints: Constraints{Vacated: []string{"01", "03"}}, want: []string{"01", "03"},
 		},
 	} {
 		hosts := alike(4, 1000)
 		if c.edit != nil {
 			c.edit(hosts)
 		}
-		chosen, reason := hosts.Choose(2, c.need, c.standing)
+		chosen, reason := hosts.Choose(2, c.need, c.constraints)
 		assert.Equal(t, c.want, chosen, name)
 		assert.Contains(t, reason, c.reason, name)
 		assert.Equal(t, c.reason == "", reason == "", name)
@@ -80,7 +80,7 @@ func project(hosts Hosts, r *Request) (granted int, refusal error) {
 		if err := hosts.Admit(*r); err != nil {
 			return granted, err
 		}
-		hosts.Choose(r.Need.Count, r.Need, Standing{})
+		hosts.Choose(r.Need.Count, r.Need, Constraints{})
 		r.Project = proxies.Cost{Proxies: r.Project.Proxies + r.More.Proxies, Ports: r.Project.Ports + r.More.Ports}
 		r.Reserved, r.Quota.Used = r.Reserved.Plus(r.Need.Count, r.Need.Size.Reserved()), r.Quota.Used+r.More.Ports
 	}
@@ -101,7 +101,7 @@ func TestProjectsThatAskWithoutEndLeaveRoomForOthersAndForALostHost(t *testing.T
 
 	hosts[0].Open = false
 	for range hosts[0].Proxies {
-		_, reason := hosts.Choose(1, r.Need, Standing{})
+		_, reason := hosts.Choose(1, r.Need, Constraints{})
 		require.Empty(t, reason)
 	}
 }
@@ -168,7 +168,7 @@ func BenchmarkPlacing5000LoadBalancersOn50Hosts(b *testing.B) {
 	for b.Loop() {
 		hosts := alike(50, 16<<10, "a", "b", "c")
 		for range 5000 {
-			if _, reason := hosts.Choose(2, Need{}, Standing{}); reason != "" {
+			if _, reason := hosts.Choose(2, Need{}, Constraints{}); reason != "" {
 				b.Fatal(reason)
 			}
 		}
@@ -186,7 +186,7 @@ func BenchmarkAdmittingOneMore(b *testing.B) {
 func BenchmarkAStepOfRebalancingThatFindsNothing(b *testing.B) {
 	hosts, placed := alike(50, 16<<10, "a", "b"), make([]Placed, 5000)
 	for i := range placed {
-		placed[i].Hosts, _ = hosts.Choose(2, Need{}, Standing{})
+		placed[i].Hosts, _ = hosts.Choose(2, Need{}, Constraints{})
 	}
 	for b.Loop() {
 		require.Empty(b, hosts.Rebalance(placed, 8))

@@ -28,7 +28,7 @@ func (all Hosts) Rebalance(balancers []Placed, limit int) (moves []Move) {
 		})
 		for i, name := range hosts {
 			from, others := all.Find(name), slices.Delete(slices.Clone(hosts), i, i+1)
-			to := all.best(lb.Need, Standing{Staying: others, Taken: []string{name}})
+			to := all.best(lb.Need, Constraints{Staying: others, Taken: []string{name}})
 			if to == nil || to.Doubtful {
 				continue
 			}

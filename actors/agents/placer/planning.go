@@ -77,7 +77,7 @@ func (p *placer) auditJobs(id string, granted []messages.AgentPortRequest) (jobs
 
 func (p *placer) survey() survey {
 	s, agents := survey{networks: map[string][]string{}}, p.env.Roster.Agents()
-	p.env.OVN.Read(func(view ovn.View) { s.hosts, s.maintenance = roster.Hosts(agents, view), view.Maintenance() })
+	p.env.OVN.Read(func(view ovn.View) { s.hosts, s.evictions = roster.Hosts(agents, view), view.Evictions() })
 	return s
 }
 
@@ -98,7 +98,7 @@ func (p *placer) learnNetworks(ctx context.Context, s survey, subnetID string) {
 func (p *placer) endMoves() error {
 	var done []string
 	p.env.OVN.Read(func(view ovn.View) {
-		for id := range view.Maintenance().Moving {
+		for id := range view.Evictions().Moving {
 			owner := messages.LoadBalancerOfProxy(id)
 			ports := view.ProxyPorts(view.AgentProject(), owner)
 			if view.Shortage(owner).Reason != "" || !slices.ContainsFunc(ports, func(port ovn.AgentPort) bool { return port.Proxy.ID() == id }) {
@@ -173,7 +173,7 @@ func (p *placer) planProbers(ctx context.Context, projectID string) (jobs []job)
 	}
 	plan := placeProbers(demand, ports, presence, func(at site) bool {
 		host := s.hosts.Find(at.host)
-		return !s.maintenance.ShutOut[at.host] && (host == nil || host.Connects(s.networks[at.subnetID])) &&
+		return !s.evictions.ShutOut[at.host] && (host == nil || host.Connects(s.networks[at.subnetID])) &&
 			!slices.Contains(p.refusals.of(subject{subnetID: at.subnetID}), at.host)
 	})
 	for _, at := range plan.create {

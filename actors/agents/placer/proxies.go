@@ -12,8 +12,8 @@ import (
 // survey is what the placement of one load balancer's proxies goes by, besides its own rows and ports.
 type survey struct {
 	// hosts is shared by the plans of a round, and each reserves the room that it takes.
-	hosts       placement.Hosts
-	maintenance ovn.Maintenance
+	hosts     placement.Hosts
+	evictions ovn.Evictions
 	// networks is by subnet, and refused has the hosts that have lately failed this load balancer.
 	networks map[string][]string
 	refused  []string
@@ -45,7 +45,7 @@ type proxyPlan struct {
 // placeProxies gives a load balancer its proxies on different hosts. It moves none merely to even the load, and
 // removes one that is in service only after the rows have retired it, or when its host has been shut out.
 func placeProxies(id string, due proxies.ProxyDemand, ports []ovn.AgentPort, work ovn.AgentWork, s survey) (plan proxyPlan) {
-	shutOut := func(port ovn.AgentPort) bool { return s.maintenance.ShutOut[port.Host] }
+	shutOut := func(port ovn.AgentPort) bool { return s.evictions.ShutOut[port.Host] }
 	plan.remove = slices.DeleteFunc(slices.Clone(ports), func(port ovn.AgentPort) bool { return !shutOut(port) })
 	if !due.Known || work.Frozen {
 		return plan
@@ -53,22 +53,22 @@ func placeProxies(id string, due proxies.ProxyDemand, ports []ovn.AgentPort, wor
 	if len(due.Subnets) == 0 {
 		return proxyPlan{remove: ports}
 	}
-	existing, need, standing := ovn.GroupByProxy(slices.DeleteFunc(slices.Clone(ports), shutOut)), s.need(due), placement.Standing{Refused: s.refused}
+	existing, need, constraints := ovn.GroupByProxy(slices.DeleteFunc(slices.Clone(ports), shutOut)), s.need(due), placement.Constraints{Refused: s.refused}
 	for _, p := range existing {
 		if p.Rebuild >= due.Rebuild {
-			standing.Taken = append(standing.Taken, p.Host)
+			constraints.Taken = append(constraints.Taken, p.Host)
 		} else {
-			standing.Vacated = append(standing.Vacated, p.Host)
+			constraints.Vacated = append(constraints.Vacated, p.Host)
 		}
 	}
 	for _, p := range existing {
-		if plan.review(p, due, work, s, standing) {
-			standing.Staying = append(standing.Staying, p.Host)
+		if plan.review(p, due, work, s, constraints) {
+			constraints.Staying = append(constraints.Staying, p.Host)
 		}
 	}
-	chosen, reason := s.hosts.Choose(due.Count-len(standing.Staying), need, standing)
+	chosen, reason := s.hosts.Choose(due.Count-len(constraints.Staying), need, constraints)
 	if reason != "" {
-		plan.awaitsHost, plan.shortage.Reason, plan.shortage.Possible = true, reason, len(standing.Staying)+len(chosen)
+		plan.awaitsHost, plan.shortage.Reason, plan.shortage.Possible = true, reason, len(constraints.Staying)+len(chosen)
 	}
 	for _, host := range chosen {
 		plan.complete(ovn.ProxyPorts{ProxySite: messages.ProxySite{LoadBalancerID: id, Rebuild: due.Rebuild, Host: host}}, due)
@@ -77,13 +77,13 @@ func placeProxies(id string, due proxies.ProxyDemand, ports []ovn.AgentPort, wor
 }
 
 // review plans the ports of a proxy that exists, and reports whether it is to stay.
-func (plan *proxyPlan) review(p ovn.ProxyPorts, due proxies.ProxyDemand, work ovn.AgentWork, s survey, standing placement.Standing) bool {
+func (plan *proxyPlan) review(p ovn.ProxyPorts, due proxies.ProxyDemand, work ovn.AgentWork, s survey, constraints placement.Constraints) bool {
 	registered, inRows := due.Find(p.ID())
 	host, need, lost := s.hosts.Find(p.Host), s.need(due), work.Find(p.ID()).Lost
 	open := host != nil && host.Open
 	// Starting afresh on the same host would only undo the progress of one that is slow to start.
 	if lost && !inRows && open {
-		if other, _ := slices.Clone(s.hosts).Choose(1, need, standing); len(other) == 0 {
+		if other, _ := slices.Clone(s.hosts).Choose(1, need, constraints); len(other) == 0 {
 			lost, plan.awaitsHost = false, true
 		} else {
 			plan.failed = append(plan.failed, p.Host)
@@ -94,7 +94,7 @@ func (plan *proxyPlan) review(p ovn.ProxyPorts, due proxies.ProxyDemand, work ov
 	if misplaced {
 		plan.shortage.Misplaced = append(plan.shortage.Misplaced, p.ID())
 	}
-	_, leaving := s.maintenance.Leaving(p.Host, p.ID())
+	_, leaving := s.evictions.Leaving(p.Host, p.ID())
 	stays := !registered.Retiring && !lost && !leaving && !misplaced && p.Rebuild >= due.Rebuild
 	switch {
 	case registered.Retiring && work.Ended[p.ID()] || !inRows && !stays:

@@ -9,7 +9,7 @@ import (
 
 // Describe returns the agent's host as placement sees it, without its load.
 func (a Agent) Describe(view ovn.View) placement.Host {
-	_, drained := view.Maintenance().Drained[a.Host]
+	_, drained := view.Evictions().Drained[a.Host]
 	host := placement.Host{Name: a.Host, Open: a.RunsProxies() && !drained, Doubtful: a.Outdated || a.Offer.Unbounded != "", Offer: a.Offer}
 	if chassis, known := view.Chassis(a.Host); known {
 		host.Zones, host.Reaches = slices.Clone(chassis.Zones), map[string]bool{}

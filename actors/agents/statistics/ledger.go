@@ -42,7 +42,7 @@ func (l *ledger) note(host string, traffic messages.Traffic) {
 			m.Epoch = "" // The agent has withdrawn the listener, and counts from zero now that it is back.
 		default:
 			// A receipt may not have reached the agent yet.
-			traffic.Counted = combine(traffic.Counted, m.Counted, func(a, b uint64) uint64 { return max(a, b) })
+			traffic.Counted = traffic.Counted.Max(m.Counted)
 			*m, known = meter{Traffic: traffic, host: host}, true
 		}
 	}
@@ -52,7 +52,7 @@ func (l *ledger) note(host string, traffic messages.Traffic) {
 }
 
 func (m *meter) uncounted() messages.Counters {
-	return combine(m.Total, m.Counted, func(total, counted uint64) uint64 { return total - min(total, counted) })
+	return m.Total.Minus(m.Counted)
 }
 
 // entry is what a listener is owed.
@@ -72,7 +72,7 @@ func (l *ledger) due(live map[string]bool) map[string]entry {
 	for id, meters := range l.meters {
 		var e entry
 		for _, m := range meters {
-			if e.uncounted = sum(e.uncounted, m.uncounted()); live[m.host] {
+			if e.uncounted = e.uncounted.Plus(m.uncounted()); live[m.host] {
 				e.active += m.Active
 			}
 		}
@@ -101,9 +101,9 @@ func (l *ledger) follow(listenerID string, m messages.Migration) bool {
 	default:
 		own, counted := l.sent[listenerID], messages.Counters{}
 		for _, meter := range l.meters[listenerID] {
-			counted = sum(counted, meter.Counted)
+			counted = counted.Plus(meter.Counted)
 		}
-		own.Counters = combine(own.Counters, counted, func(a, b uint64) uint64 { return max(a, b) })
+		own.Counters = own.Counters.Max(counted)
 		l.sent[listenerID], l.shared[listenerID] = own, true
 	}
 	return m.Phase != messages.Finishing
@@ -111,7 +111,7 @@ func (l *ledger) follow(listenerID string, m messages.Migration) bool {
 
 // next returns what Octavia is to have. The listener must be in sent.
 func (l *ledger) next(listenerID string, e entry) messages.Statistics {
-	return messages.Statistics{ListenerID: listenerID, Counters: sum(l.sent[listenerID].Counters, e.uncounted), Active: e.active}
+	return messages.Statistics{ListenerID: listenerID, Counters: l.sent[listenerID].Counters.Plus(e.uncounted), Active: e.active}
 }
 
 // markSent notes that Octavia has taken a listener's next statistics, and returns the receipts by host.
@@ -143,15 +143,4 @@ func (l *ledger) prune(sending bool) {
 		return !sending || len(l.meters[id]) == 0 && sent.Active == 0
 	})
 	maps.DeleteFunc(l.shared, func(id string, _ bool) bool { return len(l.meters[id]) == 0 })
-}
-
-func sum(a, b messages.Counters) messages.Counters {
-	return combine(a, b, func(a, b uint64) uint64 { return a + b })
-}
-
-func combine(a, b messages.Counters, each func(a, b uint64) uint64) messages.Counters {
-	return messages.Counters{
-		BytesIn: each(a.BytesIn, b.BytesIn), BytesOut: each(a.BytesOut, b.BytesOut),
-		Connections: each(a.Connections, b.Connections), RequestErrors: each(a.RequestErrors, b.RequestErrors),
-	}
 }

@@ -38,7 +38,7 @@ type Environment struct {
 		Read(func(ovn.View))
 	}
 	// Agent is octavia-driver-agent, and API is Octavia's REST API.
-	Agent interface {
+	DriverAgent interface {
 		ReportStatistics(context.Context, []messages.Statistics) error
 	}
 	API interface {
@@ -138,7 +138,7 @@ func (s *statistician) send(ctx context.Context, listenerIDs []string, due map[s
 	if len(statistics) == 0 {
 		return nil
 	}
-	if err := s.env.Agent.ReportStatistics(ctx, statistics); err != nil {
+	if err := s.env.DriverAgent.ReportStatistics(ctx, statistics); err != nil {
 		return err
 	}
 	receipts := map[string]Counted{}

@@ -47,7 +47,7 @@ type Checks struct {
 // files say by now. It runs only when a scrape or `ovnlb doctor` asks.
 type checker struct {
 	sessions sessions
-	agent    octavia.Agent
+	agent    octavia.DriverAgent
 	ovn      inspect.OVN
 	reloader *reloader
 	actors   interface{ HoldsRemovals() bool }

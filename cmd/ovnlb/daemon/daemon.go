@@ -71,10 +71,10 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	databases.HostCheckInterval = cfg.HostCheckInterval
 	sessions := newSessions(cfg)
 	network := neutron.New(sessions.neutron)
-	agent := octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket, StatsSocket: cfg.StatsSocket}
+	agent := octavia.DriverAgent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket, StatsSocket: cfg.StatsSocket}
 	api := sessions.api(agent)
 	api.Migration = databases.Migration
-	services := actors.Services{OVN: databases, Neutron: network, Agent: agent, API: api, Journal: book}
+	services := actors.Services{OVN: databases, Neutron: network, DriverAgent: agent, API: api, Journal: book}
 	if options.Wrap != nil {
 		services = options.Wrap(services)
 	}
@@ -102,20 +102,17 @@ func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, options Op
 	}
 	web := &webServer{routes: routes.Public(), log: log}
 	reloads := &reloader{load: options.Load, sessions: sessions, web: web, log: log, started: cfg, latest: cfg}
-	if options.Load == nil {
-		reloads.load = func() (*config.Config, error) { return cfg, nil }
-	}
 	checks := newChecker(checker{
 		sessions: sessions, agent: agent, ovn: databases, reloader: reloads, actors: system,
 		fixed: Checks{Version: options.Version, StateDir: stateDir},
 	})
 	registry.MustRegister(checks, routes.StatusCounts())
 	provider := driver.Driver{
-		Queue: system, Cache: system, Neutron: network, Agent: agent, Log: log,
+		Queue: system, Cache: system, Neutron: network, DriverAgent: agent, Log: log,
 		Rights: system.Rights, Ports: databases, Agents: system.Agents, Timeouts: cfg.Timeouts, Calls: driver.NewCallCounter(registry),
 	}
 	private := routes.Private(provider)
-	migrations.Service{OVN: databases, Neutron: network, Agent: agent, API: api, Balancers: system, Hosts: system.Agents, Vet: provider.Vet}.Register(private)
+	migrations.Service{OVN: databases, Neutron: network, DriverAgent: agent, API: api, Balancers: system, Hosts: system.Agents, Vet: provider.Vet}.Register(private)
 	private.Handle("POST /v1/transactions/{name}", &system.Commits)
 	private.Handle("GET /v1/checks", checks)
 	private.Handle("POST /v1/reload", reloads)

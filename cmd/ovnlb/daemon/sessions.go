@@ -21,8 +21,8 @@ func newSessions(cfg *config.Config) sessions {
 }
 
 // api returns the client of Octavia's REST API.
-func (s sessions) api(agent octavia.Agent) octavia.REST {
-	return octavia.REST{Session: apiSession{s.octavia}, Agent: agent}
+func (s sessions) api(agent octavia.DriverAgent) octavia.REST {
+	return octavia.REST{Session: apiSession{s.octavia}, DriverAgent: agent}
 }
 
 // apiSession tells a lasting lack of credentials or of an endpoint from an outage.

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ovnlb/actors/journal"
 	"ovnlb/octavia/config"
 )
 
@@ -24,7 +25,7 @@ func StateDir(cfg *config.Config) string {
 	}
 	candidates = append(candidates, filepath.Join(filepath.Dir(cfg.Socket), "ovnlb"))
 	for _, dir := range candidates {
-		if _, err := os.Stat(filepath.Join(dir, "journal.db")); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, journal.FileName)); err == nil {
 			return dir
 		}
 	}

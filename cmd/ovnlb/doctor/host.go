@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ovnlb/actors/journal"
 	"ovnlb/cmd/ovnlb/daemon"
 	"ovnlb/octavia/config"
 )
@@ -21,7 +22,7 @@ func checkStateDir(_ context.Context, cfg *config.Config) []Finding {
 	dir := daemon.StateDir(cfg)
 	free, err := freeSpace(dir)
 	if err == nil {
-		err = writable(filepath.Join(dir, "journal.db"))
+		err = writable(filepath.Join(dir, journal.FileName))
 	}
 	switch {
 	case err != nil:

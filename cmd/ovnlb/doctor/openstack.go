@@ -55,7 +55,7 @@ var errNotOffered = errors.New("it does not offer the provider ovn, so tenants c
 
 func checkOctavia(ctx context.Context, cfg *config.Config) []Finding {
 	return checkService(ctx, "Octavia's API", cfg.Octavia, "load-balancer", func(session *keystone.Session) error {
-		api := octavia.REST{Session: session, Agent: octavia.Agent{GetSocket: cfg.GetSocket}}
+		api := octavia.REST{Session: session, DriverAgent: octavia.DriverAgent{GetSocket: cfg.GetSocket}}
 		if err := daemon.TryOctavia(ctx, api); err != nil {
 			return err
 		}
@@ -88,7 +88,7 @@ func sample[T any](ctx context.Context, cfg *config.Config, read func(context.Co
 // checkAgent makes whole exchanges that change nothing. Connecting and closing would leave a
 // process of the agent spinning.
 func checkAgent(ctx context.Context, cfg *config.Config) []Finding {
-	agent := octavia.Agent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket}
+	agent := octavia.DriverAgent{StatusSocket: cfg.StatusSocket, GetSocket: cfg.GetSocket}
 	judge := func(name, path string, err error) Finding {
 		subject := name + " socket"
 		switch option := fmt.Sprintf("[driver_agent] %s_socket_path", name); {

@@ -66,8 +66,8 @@ type (
 	// Reload installs a configuration and signals the master. Its result is Signalled.
 	Reload struct {
 		Files Files
-		// Hold asks to keep the current worker from exiting before its last counts are in.
-		Hold bool
+		// Detain asks to keep the current worker from exiting before its last counts are in.
+		Detain bool
 		// KeepPersistence asks to postpone a reload that would forget clients.
 		KeepPersistence bool
 		// NewAddresses must be free. While HAProxy tries in vain to bind one, it refuses the clients of all listeners.
@@ -80,7 +80,7 @@ type (
 	}
 	// Drain holds the current worker, and tells HAProxy to finish its connections. Its result is Signalled.
 	Drain struct{ Worker int }
-	// Kill ends HAProxy at once, and releases every worker that is held.
+	// Kill ends HAProxy at once, and releases every worker that is detained.
 	Kill struct{}
 	// Shutdown ends all of the proxy's processes and deletes its keys, whether or not the proxy is open.
 	Shutdown struct{}

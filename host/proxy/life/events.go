@@ -119,8 +119,8 @@ type (
 	// Signalled describes HAProxy just before it was told to reload or to stop.
 	Signalled struct {
 		Workers master.Processes
-		// Held means that the current worker cannot exit before ReleaseWorker.
-		Held bool
+		// Detained means that the current worker cannot exit before ReleaseWorker.
+		Detained bool
 		// Postponed means that no signal was sent, because a reload would have lost the clients' persistence.
 		Postponed bool
 	}

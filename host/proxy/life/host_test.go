@@ -71,7 +71,7 @@ type worker struct {
 	master.Info
 	listeners map[string]master.Listener
 	limits    map[string]uint64
-	held      bool
+	detained  bool
 }
 
 func newHost() *host {
@@ -109,7 +109,7 @@ func (h *host) reap() bool {
 		return false
 	}
 	for number, w := range r.workers {
-		if w.Stopping && !w.held && w.listeners["web"].Active == 0 {
+		if w.Stopping && !w.detained && w.listeners["web"].Active == 0 {
 			delete(r.workers, number)
 			r.Old = slices.DeleteFunc(slices.Clone(r.Old), func(old int) bool { return old == number })
 			if r.Current == number {
@@ -160,8 +160,8 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 	case Reload:
 		before := Signalled{Workers: h.running.Processes, Postponed: h.forgets && e.KeepPersistence}
 		if err == nil && !before.Postponed {
-			if before.Held = e.Hold; e.Hold {
-				h.current().held = true
+			if before.Detained = e.Detain; e.Detain {
+				h.current().detained = true
 			}
 			h.running.Reloads++
 			h.load(e.Files.Config)
@@ -170,8 +170,8 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 	case PollLoad:
 		return h.pollLoad(e), took
 	case Drain:
-		h.current().held, h.current().Stopping = true, true
-		return Finished{Result: Signalled{Held: true}}, took
+		h.current().detained, h.current().Stopping = true, true
+		return Finished{Result: Signalled{Detained: true}}, took
 	case ListWorkers:
 		return h.ask(master.Number, func(answer *Answer) { answer.Workers, answer.Memory = h.running.Processes, h.memory })
 	case ReadWorker:
@@ -203,7 +203,7 @@ func (h *host) answer(name string, effect Effect) (Event, time.Duration) {
 		return Finished{Err: err}, took
 	case ReleaseWorker:
 		if h.running != nil && h.running.workers[e.Worker] != nil {
-			h.running.workers[e.Worker].held = false
+			h.running.workers[e.Worker].detained = false
 		}
 	case KillWorker:
 		*h.running.workers[e.Worker] = worker{Info: master.Info{Stopping: true}}

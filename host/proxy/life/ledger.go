@@ -37,10 +37,10 @@ func (l *Ledger) add(worker int, listeners map[string]master.Listener) (changed 
 	}
 	for id, now := range listeners {
 		before, known := l.Seen[worker][id]
-		now.Counters = combine(before.Counters, now.Counters, higher)
-		growth := combine(now.Counters, before.Counters, func(a, b uint64) uint64 { return a - b })
+		now.Counters = before.Counters.Max(now.Counters)
+		growth := now.Counters.Minus(before.Counters)
 		entry := l.Accounts[id]
-		entry.Total = combine(entry.Total, growth, func(a, b uint64) uint64 { return a + b })
+		entry.Total = entry.Total.Plus(growth)
 		l.Accounts[id], l.Seen[worker][id] = entry, now
 		changed = changed || !known || now != before
 	}
@@ -55,7 +55,7 @@ func (l *Ledger) addKernel(listeners map[string]master.Listener) (changed bool) 
 	before := len(l.Seen[kernel])
 	maps.DeleteFunc(l.Seen[kernel], func(id string, seen master.Listener) bool {
 		now, counted := listeners[id]
-		return !counted || combine(seen.Counters, now.Counters, higher) != now.Counters
+		return !counted || seen.Counters.Max(now.Counters) != now.Counters
 	})
 	changed = len(l.Seen[kernel]) != before
 	if changed = l.add(kernel, listeners) || changed; len(listeners) == 0 {
@@ -104,9 +104,9 @@ func (l *Ledger) activeElsewhere(except int, listenerID string) (count int) {
 // acknowledge never goes back, because receipts from two daemons can overtake each other.
 func (l *Ledger) acknowledge(receipt messages.Receipt) (changed bool) {
 	entry, known := l.Accounts[receipt.ListenerID]
-	counted := combine(entry.Counted, receipt.Total, higher)
+	counted := entry.Counted.Max(receipt.Total)
 	// A receipt for more than the total is for an earlier account of a listener that has come back.
-	tooHigh := combine(entry.Total, receipt.Total, higher) != entry.Total
+	tooHigh := entry.Total.Max(receipt.Total) != entry.Total
 	if !known || receipt.Epoch != l.Epoch || tooHigh || counted == entry.Counted {
 		return false
 	}
@@ -127,13 +127,4 @@ func (l *Ledger) traffic(proxyID string) (all []messages.Traffic) {
 		all = append(all, traffic)
 	}
 	return all
-}
-
-func higher(a, b uint64) uint64 { return max(a, b) }
-
-func combine(a, b messages.Counters, with func(a, b uint64) uint64) messages.Counters {
-	return messages.Counters{
-		BytesIn: with(a.BytesIn, b.BytesIn), BytesOut: with(a.BytesOut, b.BytesOut),
-		Connections: with(a.Connections, b.Connections), RequestErrors: with(a.RequestErrors, b.RequestErrors),
-	}
 }

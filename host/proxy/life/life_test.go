@@ -59,7 +59,7 @@ func TestFirstStart(t *testing.T) {
 
 func TestChanges(t *testing.T) {
 	s := transcribe(t).serving()
-	s.say("The old worker is held until its last counts are in.")
+	s.say("The old worker is detained until its last counts are in.")
 	s.carry(3, 1)
 	old := s.current()
 	s.change()

@@ -110,7 +110,7 @@ func (m *Machine) beginLoad() {
 		m.await(Start{Files: files, Size: plan.Proxy.Size})
 	} else {
 		m.await(Reload{
-			Files: files, Hold: !p.draining && !p.held[p.workers.Current], NewAddresses: m.newAddresses(plan),
+			Files: files, Detain: !p.draining && !p.detained[p.workers.Current], NewAddresses: m.newAddresses(plan),
 			KeepPersistence: !p.draining && m.since(p.loadedAt) <= learnLimit,
 		})
 	}
@@ -188,8 +188,8 @@ func (m *Machine) started(err error) {
 }
 
 func (m *Machine) reloadSignalled(result Signalled, err error) {
-	if result.Held {
-		m.process.held[result.Workers.Current] = true
+	if result.Detained {
+		m.process.detained[result.Workers.Current] = true
 	}
 	switch {
 	case err != nil:

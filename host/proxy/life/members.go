@@ -98,7 +98,7 @@ func (m *Machine) monitor() {
 			delete(ms.reported, id)
 			delete(ms.handshakes, id)
 			ms.unsaved = true
-			m.emit(ReportMember{messages.ProbeResult{PortID: m.config.ProxyID, MemberID: id}})
+			m.emit(ReportMember{messages.ProbeResult{ProberID: m.config.ProxyID, MemberID: id}})
 		}
 	}
 	ms.ids = slices.Sorted(maps.Keys(ms.monitored))
@@ -122,7 +122,7 @@ func (m *Machine) pollSoon() {
 }
 
 func (m *Machine) setHealth(id string, state messages.ProbeState, detail string) {
-	ms, result := &m.members, messages.ProbeResult{PortID: m.config.ProxyID, MemberID: id, State: state, Detail: detail}
+	ms, result := &m.members, messages.ProbeResult{ProberID: m.config.ProxyID, MemberID: id, State: state, Detail: detail}
 	was := ms.health[id]
 	if was.State != state && decided(state) && (decided(was.State) || state != messages.ProbePassing) {
 		m.log("member %s at %s is %s: %s", id, ms.monitored[id].Target, state, detail)

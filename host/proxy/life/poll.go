@@ -40,7 +40,7 @@ func (m *Machine) beginPoll() {
 	if p == nil || p.doomed || m.loading.current != nil {
 		return
 	}
-	interval, age, lingering := m.interval(p.answering && !p.draining), m.since(p.loadedAt), len(p.held)+len(p.workers.Old) > 0
+	interval, age, lingering := m.interval(p.answering && !p.draining), m.since(p.loadedAt), len(p.detained)+len(p.workers.Old) > 0
 	if min(age, m.since(p.updatedAt)) < firstChecks && m.anyUnchecked() || age < 2*firstChecks && lingering {
 		interval = quickPoll
 	}
@@ -94,7 +94,7 @@ func (m *Machine) workersListed(answer Answer, err error) {
 	case answer.Workers.Current != 0:
 		worker := answer.Workers.Current
 		p.poll.next = []Effect{ReadWorker{
-			Worker: worker, Info: worker != p.workers.Current || p.held[worker], Servers: m.followsServers(),
+			Worker: worker, Info: worker != p.workers.Current || p.detained[worker], Servers: m.followsServers(),
 		}}
 	case p.draining || m.record.Wanted.Retiring: // Only earlier workers are left.
 		p.draining = true
@@ -129,15 +129,15 @@ func (m *Machine) pollAnswered() {
 	p.workers, p.answering, p.silence = p.poll.listed, true, silence{}
 	present := append(slices.Clone(p.workers.Old), p.workers.Current)
 	m.keepWorkers(present...)
-	for _, worker := range slices.Sorted(maps.Keys(p.held)) {
-		// The current worker is still held if a reload has failed.
+	for _, worker := range slices.Sorted(maps.Keys(p.detained)) {
+		// The current worker is still detained if a reload has failed.
 		if !slices.Contains(present, worker) || worker == p.workers.Current && !p.draining {
 			m.release(worker)
 		}
 	}
 	m.boundOldWorkers(p.poll.memory)
 	for _, worker := range m.oldWorkersToRead() {
-		p.poll.next = append(p.poll.next, ReadWorker{Worker: worker, Info: p.held[worker]})
+		p.poll.next = append(p.poll.next, ReadWorker{Worker: worker, Info: p.detained[worker]})
 	}
 }
 
@@ -183,7 +183,7 @@ func (m *Machine) oldWorkerRead(worker int, answer Answer, err error) {
 	}
 }
 
-// count adds a worker's counters to the ledger, and lets a held worker go if those are its last. They are if it had
+// count adds a worker's counters to the ledger, and lets a detained worker go if those are its last. They are if it had
 // stopped listening before it was asked for them, and has no connection.
 func (m *Machine) count(worker int, answer Answer) {
 	t := &m.traffic
@@ -191,13 +191,13 @@ func (m *Machine) count(worker int, answer Answer) {
 	if t.changed = t.changed || changed; changed || t.ledger.active(worker) > 0 {
 		t.activeAt = m.now
 	}
-	if m.process.held[worker] && answer.Info.Stopping && t.ledger.active(worker) == 0 {
+	if m.process.detained[worker] && answer.Info.Stopping && t.ledger.active(worker) == 0 {
 		m.saveTraffic()
 		m.release(worker)
 	}
 }
 
 func (m *Machine) release(worker int) {
-	delete(m.process.held, worker)
+	delete(m.process.detained, worker)
 	m.emit(ReleaseWorker{worker})
 }

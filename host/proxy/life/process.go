@@ -27,8 +27,8 @@ type process struct {
 	unverified bool
 	// draining means that the current worker has been told to stop.
 	draining bool
-	// held has the workers that are kept from exiting until their last counts are in.
-	held map[int]bool
+	// detained has the workers that are kept from exiting until their last counts are in.
+	detained map[int]bool
 	// answering is false from the first poll that fails, and before the first that succeeds.
 	answering bool
 	silence   silence
@@ -44,7 +44,7 @@ type process struct {
 	killAt time.Time
 }
 
-func newProcess() *process { return &process{held: map[int]bool{}, oldSilence: map[int]silence{}} }
+func newProcess() *process { return &process{detained: map[int]bool{}, oldSilence: map[int]silence{}} }
 
 func (p *process) polled() bool { return p.answering || p.silence.polls > 0 }
 
@@ -116,8 +116,8 @@ func (m *Machine) advanceRetirement() {
 }
 
 func (m *Machine) drainSignalled(result Signalled, err error) {
-	if result.Held {
-		m.process.held[m.process.workers.Current] = true
+	if result.Detained {
+		m.process.detained[m.process.workers.Current] = true
 	}
 	m.logError(err)
 	m.process.poll = poll{}

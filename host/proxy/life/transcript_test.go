@@ -292,4 +292,4 @@ func describe(v reflect.Value) string {
 }
 
 // unsaid has the fields that say little, or that would tie the transcripts to the text of HAProxy's configuration.
-var unsaid = []string{"Files", "Ledger", "Stats", "Info", "Running", "ID", "ProxyID", "PortID", "Replies", "Digest", "Keep", "Record", "Commands", "Rules", "Reading"}
+var unsaid = []string{"Files", "Ledger", "Stats", "Info", "Running", "ID", "ProxyID", "PortID", "ProberID", "Replies", "Digest", "Keep", "Record", "Commands", "Rules", "Reading"}

@@ -44,8 +44,8 @@ type Stored struct {
 	// leaves that behind, and the listeners of the protocol that lost its row then get no traffic.
 	Misfiled bool
 
-	// Doubted means that some row marks objects as unconfirmed.
-	Doubted bool
+	// HasUnconfirmed means that some row marks objects as unconfirmed.
+	HasUnconfirmed bool
 
 	// Unreadable means that a later release has written a record that this one cannot parse. The rows
 	// are then followed like the incumbent's, and never rendered.
@@ -149,7 +149,7 @@ func (d *decoder) row(row Row, siblings int) bool {
 	}
 	d.Exposed = d.Exposed || len(row.FloatingIPs()) > 0 || hasUncountedVIP(d.Intent, keys[keySwitches])
 	d.readReasons(keys[keyDown])
-	d.Doubted = d.Doubted || keys[KeyUnconfirmed] != ""
+	d.HasUnconfirmed = d.HasUnconfirmed || keys[KeyUnconfirmed] != ""
 	d.readFound(keys[keyFound])
 	d.readForbidden(keys[keyForbidden])
 

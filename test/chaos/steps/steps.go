@@ -24,8 +24,8 @@ const (
 	DeletePort      Call = "Neutron.DeletePort"
 	EnsureProbePort Call = "Neutron.EnsureProbePort"
 	RecomputeFIP    Call = "Neutron.RecomputeFloatingIP"
-	Report          Call = "Agent.Report"
-	Get             Call = "Agent.LoadBalancer"
+	Report          Call = "DriverAgent.Report"
+	Get             Call = "DriverAgent.LoadBalancer"
 	List            Call = "API.List"
 	StatusSnapshot  Call = "API.StatusSnapshot"
 	Append          Call = "Journal.Append"
@@ -55,7 +55,7 @@ type Hook func(Step) error
 // Wrap is for daemon.Options.
 func (h Hook) Wrap(s actors.Services) actors.Services {
 	return actors.Services{
-		OVN: ovn{s.OVN, h}, Neutron: neutron{s.Neutron, h}, Agent: agent{s.Agent, h}, API: api{s.API, h}, Journal: disk{s.Journal, h},
+		OVN: ovn{s.OVN, h}, Neutron: neutron{s.Neutron, h}, DriverAgent: agent{s.DriverAgent, h}, API: api{s.API, h}, Journal: disk{s.Journal, h},
 	}
 }
 
@@ -125,7 +125,7 @@ func (n neutron) RecomputeFloatingIP(ctx context.Context, id string) error {
 }
 
 type agent struct {
-	actors.Agent
+	actors.DriverAgent
 	hook Hook
 }
 
@@ -136,11 +136,11 @@ func (a agent) Report(ctx context.Context, statuses messages.Statuses) error {
 			id = object.ID
 		}
 	}
-	return a.hook.around(Report, id, func() error { return a.Agent.Report(ctx, statuses) })
+	return a.hook.around(Report, id, func() error { return a.DriverAgent.Report(ctx, statuses) })
 }
 
 func (a agent) LoadBalancer(ctx context.Context, id string) (messages.LoadBalancer, error) {
-	return fetch(a.hook, Get, id, func() (messages.LoadBalancer, error) { return a.Agent.LoadBalancer(ctx, id) })
+	return fetch(a.hook, Get, id, func() (messages.LoadBalancer, error) { return a.DriverAgent.LoadBalancer(ctx, id) })
 }
 
 type api struct {

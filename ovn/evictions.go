@@ -17,8 +17,8 @@ const (
 	shutOut = "revoked"
 )
 
-// Maintenance is what operators have asked for. Nobody changes its maps.
-type Maintenance struct {
+// Evictions are the drains, moves and revocations that operators have asked for. Nobody changes the maps.
+type Evictions struct {
 	// Drained is by host, and Moving by proxy. Each has how long connections get to finish, or zero for the usual time.
 	Drained, Moving map[string]time.Duration
 	// ShutOut has the drained hosts that must lose their work at once.
@@ -28,7 +28,7 @@ type Maintenance struct {
 }
 
 // Leaving reports whether a proxy is to move, and with how much time for its connections.
-func (m Maintenance) Leaving(host, proxyID string) (grace time.Duration, is bool) {
+func (m Evictions) Leaving(host, proxyID string) (grace time.Duration, is bool) {
 	if grace, is = m.Drained[host]; !is {
 		grace, is = m.Moving[proxyID]
 	}
@@ -36,10 +36,10 @@ func (m Maintenance) Leaving(host, proxyID string) (grace time.Duration, is bool
 }
 
 // DrainedHosts lists them in order.
-func (m Maintenance) DrainedHosts() []string { return slices.Sorted(maps.Keys(m.Drained)) }
+func (m Evictions) DrainedHosts() []string { return slices.Sorted(maps.Keys(m.Drained)) }
 
-func maintenanceOf(notes map[string]string) Maintenance {
-	m := Maintenance{map[string]time.Duration{}, map[string]time.Duration{}, map[string]bool{}, map[string]time.Time{}}
+func evictionsOf(notes map[string]string) Evictions {
+	m := Evictions{map[string]time.Duration{}, map[string]time.Duration{}, map[string]bool{}, map[string]time.Time{}}
 	for note, value := range notes {
 		seconds, _ := strconv.ParseInt(value, 10, 64)
 		if host, ok := strings.CutPrefix(note, drainedPrefix); ok {
@@ -53,7 +53,7 @@ func maintenanceOf(notes map[string]string) Maintenance {
 	return m
 }
 
-func (v View) Maintenance() Maintenance { return v.north.maintenance }
+func (v View) Evictions() Evictions { return v.north.evictions }
 
 func formatGrace(grace time.Duration) string { return strconv.Itoa(int(grace.Seconds())) }
 
@@ -71,9 +71,13 @@ func (d *Databases) Undrain(host string) error {
 	return changeNotes(d.nb, []string{drainedPrefix + host}, nil)
 }
 
-// Revoke shuts a host out, with all certificates that were made for it up to some time.
-func (d *Databases) Revoke(host string, upTo time.Time) error {
-	return d.setNotes(map[string]string{drainedPrefix + host: shutOut, revokedPrefix + host: strconv.FormatInt(upTo.Unix(), 10)})
+// Revoke refuses all certificates that were made for a host up to some time, and can shut the host out too.
+func (d *Databases) Revoke(host string, upTo time.Time, andShutOut bool) error {
+	notes := map[string]string{revokedPrefix + host: strconv.FormatInt(upTo.Unix(), 10)}
+	if andShutOut {
+		notes[drainedPrefix+host] = shutOut
+	}
+	return d.setNotes(notes)
 }
 
 // Move has these proxies replaced on other hosts.

@@ -8,15 +8,6 @@ import (
 	"ovnlb/octavia/models"
 )
 
-// Agents stands for the host agents.
-type Agents interface {
-	AnyLive(context.Context) bool
-	// Admit refuses a change for which the hosts, the port quota or the project's budget have no room.
-	Admit(ctx context.Context, before, after messages.LoadBalancer, held bool) error
-	// Offer holds secrets in memory for a short while, for the agents that will ask for them.
-	Offer([]messages.Secret)
-}
-
 const useOVNLB = `, or make the load balancer with the provider "ovnlb"`
 
 func (d Driver) admitMonitor(monitor models.Monitor) error {

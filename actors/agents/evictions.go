@@ -16,10 +16,12 @@ import (
 // movesAtOnce bounds the proxies that a rebalancing replaces at one time, since each needs ports twice meanwhile.
 const movesAtOnce = 8
 
-func (a *Agents) maintenance() (m ovn.Maintenance) {
-	a.ovn.Read(func(view ovn.View) { m = view.Maintenance() })
+func (a *Agents) evictions() (m ovn.Evictions) {
+	a.ovn.Read(func(view ovn.View) { m = view.Evictions() })
 	return m
 }
+
+func (a *Agents) revokedUpTo(host string) time.Time { return a.revocations.UpTo(host, a.evictions()) }
 
 func (a *Agents) requireHost(host string) error {
 	if _, known := findHost(a.hosts(), host); !known {
@@ -30,7 +32,7 @@ func (a *Agents) requireHost(host string) error {
 
 // Drain has every daemon move the proxies off a host. A grace of zero is the usual one.
 func (a *Agents) Drain(host string, grace time.Duration) error {
-	if err := a.requireHost(host); err != nil || a.maintenance().ShutOut[host] {
+	if err := a.requireHost(host); err != nil || a.evictions().ShutOut[host] {
 		return err
 	}
 	return a.ovn.Drain(host, grace)
@@ -49,7 +51,7 @@ func (a *Agents) Revoke(host string) (wasKnown bool, err error) {
 	if !messages.ValidHost(host) {
 		return false, messages.Invalid("%.80q is not a host name", host)
 	}
-	return a.requireHost(host) == nil, a.ovn.Revoke(host, time.Now())
+	return a.requireHost(host) == nil, a.ovn.Revoke(host, time.Now(), true)
 }
 
 // Rebalancing is how far that has got.
@@ -69,7 +71,7 @@ type Move struct {
 // Rebalance begins the next moves once the replacements of the last ones serve.
 func (a *Agents) Rebalance(ctx context.Context, grace time.Duration) (step Rebalancing, err error) {
 	hosts, settled, unreplaced := a.surveyForRebalancing()
-	step.Moving = len(a.maintenance().Moving)
+	step.Moving = len(a.evictions().Moving)
 	if unreplaced > 0 || step.Moving > 4*movesAtOnce {
 		return step, nil
 	}
@@ -115,12 +117,12 @@ func (a *Agents) surveyForRebalancing() (hosts placement.Hosts, settled []movabl
 			asked := view.Stored(id).Intent
 			lb := movable{placement.Placed{ID: id, Need: placement.Need{Size: asked.Size, Zones: asked.Zones, Holds: asked.Held()}}, proxies.SubnetIDs(asked), asked.Rebuild}
 			for _, p := range work.Proxies {
-				if _, moving := view.Maintenance().Moving[p.ID()]; !moving {
+				if _, moving := view.Evictions().Moving[p.ID()]; !moving {
 					hosts.Count(p.Host, asked.Size)
 				}
 			}
 			for _, p := range asked.Registered {
-				if _, moving := view.Maintenance().Moving[p.ID]; moving && !p.Retiring {
+				if _, moving := view.Evictions().Moving[p.ID]; moving && !p.Retiring {
 					unreplaced++
 				} else if !moving && p.Rebuild == asked.Rebuild && proxies.ConditionOf(p, view.Stored(id).Health) == proxies.Serving {
 					lb.Hosts = append(lb.Hosts, p.Host)

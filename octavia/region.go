@@ -31,7 +31,7 @@ func (r REST) CheckSameOctavia(ctx context.Context, id string) error {
 	}
 	// The API is asked before and after the socket, because a user may create or delete in between.
 	var exists [3]bool
-	for i, err := range []error{show(), r.Agent.get(ctx, messages.KindLoadBalancer, id, &model, &model.ID), show()} {
+	for i, err := range []error{show(), r.DriverAgent.get(ctx, messages.KindLoadBalancer, id, &model, &model.ID), show()} {
 		if err != nil && !errors.Is(err, messages.ErrNotFound) {
 			return err
 		}

@@ -13,7 +13,7 @@ import (
 // MaxGrace is the longest that an operator can give connections to finish.
 const MaxGrace = 30 * 24 * time.Hour
 
-func (r Routes) addMaintenance(mux *http.ServeMux) {
+func (r Routes) addEvictions(mux *http.ServeMux) {
 	route := func(pattern string, act func(request *http.Request, host string, grace time.Duration) (any, error)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, request *http.Request) {
 			var answer any
