@@ -1,4 +1,4 @@
-"""The commands of docs/install.md, judged by real packets."""
+"""The commands of docs/install.md and docs/migrate-from-ovn.md, judged by real packets."""
 
 import configparser
 import subprocess

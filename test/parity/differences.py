@@ -1,4 +1,7 @@
-"""Each way in which a proxy differs from the amphora on purpose. docs/http.md shows the texts."""
+"""Each way in which a proxy differs from the amphora on purpose.
+
+docs/migrate-from-amphora.md shows the texts.
+"""
 
 import re
 from collections.abc import Callable

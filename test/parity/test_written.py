@@ -244,7 +244,7 @@ def examples():
 
 @pytest.mark.parametrize("difference", differences.INTENDED, ids=lambda d: d.covers.__name__)
 def test_each_intended_difference_is_real_and_documented(difference):
-    manual = (Path(__file__).parents[2] / "docs/http.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/migrate-from-amphora.md").read_text()
     assert difference.text in " ".join(manual.split())
     if not (example := examples()[difference]):
         pytest.skip("this Octavia does not differ so")
