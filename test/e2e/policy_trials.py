@@ -1,7 +1,7 @@
 """Makes a listener with many L7 policies in one call, changes it, and deletes it.
 
 Octavia loads the whole load balancer for the status of each policy and each rule, so
-its time grows with the square of their number. POLICIES sets that number: see docs/http.md.
+its time grows with the square of their number. POLICIES sets that: see docs/performance.md.
 """
 
 import contextlib

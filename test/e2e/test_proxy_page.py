@@ -1,4 +1,4 @@
-"""The example of docs/http.md, run as it is printed, by an ordinary tenant."""
+"""The example of docs/settings-with-proxies.md, run as it is printed, by an ordinary tenant."""
 
 from stack import pki
 from stack.machine import Machine
@@ -8,7 +8,8 @@ from stack.web import Way
 
 
 def test_the_example(host_agents, cloud):
-    reader, certificate = Reader("http.md", cloud.public, Site), pki.Certificate("shop.example")
+    reader = Reader("settings-with-proxies.md", cloud.public, Site)
+    certificate = pki.Certificate("shop.example")
     reader.run_next(CERTIFICATE=certificate.ref)
     reader.run("openstack security group rule create --protocol tcp --remote-ip 10.0.0.0/24 web")
     (balancer,) = reader.tenant.octavia.get("loadbalancers")
