@@ -105,7 +105,7 @@ def longest(moments):
     return best
 
 
-# Nothing tells ovnlb of these under OVN's own probes: see "Limits of OVN" in docs/health.md.
+# Nothing tells ovnlb of these under OVN's own probes: see "Limits of OVN" in docs/guarantees.md.
 KNOWN = {("the members' host's tunnels", "OVN"), ("the members' ovn-controller", "OVN")}
 
 

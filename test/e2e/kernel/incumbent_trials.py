@@ -1,4 +1,4 @@
-"""The faults of OVN that docs/health.md names are there with ovn-octavia-provider too.
+"""The faults of OVN that docs/storage.md names are there with ovn-octavia-provider too.
 
 Each trial passes while the fault is there. `make incumbent-trials` runs them.
 """
