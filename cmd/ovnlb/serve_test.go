@@ -162,7 +162,9 @@ func TestTheManualsMetricsExist(t *testing.T) {
 		assert.EventuallyWithT(t, func(t *assert.CollectT) {
 			scraped, _ := s.Send(http.MethodGet, "/metrics", nil)
 			for _, name := range names {
-				assert.Contains(t, string(scraped), "# TYPE "+name+" ")
+				if !strings.HasPrefix(name, "ovnlb_agent_") { // Host agents serve those.
+					assert.Contains(t, string(scraped), "# TYPE "+name+" ")
+				}
 			}
 		}, ovsdbtest.Patience, 10*time.Millisecond)
 	}
