@@ -27,7 +27,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Octavia's API does not offer the provider ovn. Add it to [api_settings] enabled_provider_drivers
+          summary: Octavia's API offers neither the provider ovn nor ovnlb. Add one to [api_settings] enabled_provider_drivers
       - alert: OvnlbCallsFail
         expr: increase(ovnlb_driver_calls_total{result="failed"}[10m]) > 0
         labels: {severity: warning}
