@@ -13,12 +13,12 @@ import (
 const commitPoll, commitPatience = 100 * time.Millisecond, 3 * time.Second
 
 // checkForOmissions leaves a creation to a comparison if Octavia has more than it sent. In the call that creates
-// a whole load balancer, Octavia 11 omits SNI certificates and Octavia 19 omits L7 policies, and a listener that
-// served without them would let in the requests that a policy is there to reject.
+// a whole load balancer, Octavia 11 omits SNI certificates and at times session persistence, and Octavia 19 omits
+// L7 policies. A listener that served without those would let in the requests that a policy is there to reject.
 func (t *task) checkForOmissions(ctx context.Context, operation messages.Operation) error {
 	o, ok := operation.(messages.LoadBalancerOperation)
-	speaksHTTP := func(l messages.Listener) bool { return l.Settings.Application != "" }
-	if !ok || o.Verb != messages.Create || !slices.ContainsFunc(o.LoadBalancer.Listeners, speaksHTTP) {
+	proxied := func(l messages.Listener) bool { return l.Settings.Application != "" }
+	if !ok || o.Verb != messages.Create || !slices.ContainsFunc(o.LoadBalancer.Listeners, proxied) {
 		return nil
 	}
 	t.enter("asking Octavia")
@@ -41,7 +41,11 @@ func (t *task) checkForOmissions(ctx context.Context, operation messages.Operati
 }
 
 func omits(sent, whole messages.LoadBalancer) bool {
-	return !includes(sent.Objects(), whole.Objects()) || slices.ContainsFunc(whole.Listeners, func(l messages.Listener) bool {
-		return len(sent.Listener(l.ID).Settings.SNI) < len(l.Settings.SNI)
-	})
+	lacksSNI := func(l messages.Listener) bool { return len(sent.Listener(l.ID).Settings.SNI) < len(l.Settings.SNI) }
+	lacksPersistence := func(p messages.Pool) bool {
+		own := sent.Pool(p.ID)
+		return own.Persistence != p.Persistence || own.Settings.Persistence != p.Settings.Persistence
+	}
+	return !includes(sent.Objects(), whole.Objects()) ||
+		slices.ContainsFunc(whole.Listeners, lacksSNI) || slices.ContainsFunc(whole.Pools, lacksPersistence)
 }
