@@ -19,8 +19,10 @@ type AgentWork struct {
 	// Cost counts against the budget of ProjectID, which is that of the VIP's port.
 	Cost      proxies.Cost
 	ProjectID string
-	// Frozen means that Neutron has ports of a running proxy which OVN lacks, so no port may be made or deleted.
+	// Frozen means that Neutron may have ports of a running proxy which OVN lacks, so no port may be made or deleted.
 	Frozen bool
+	// PortsLacking means that Neutron has confirmed that.
+	PortsLacking bool
 	// Ended has the proxies that are retiring, and have had their time to finish. Problems has, by proxy,
 	// why it gets no orders.
 	Ended    map[string]bool

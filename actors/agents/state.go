@@ -121,19 +121,19 @@ func (a *Agents) summary() State {
 			state.Problems = append(state.Problems, problem.Error())
 		}
 	}
-	frozen := 0
+	lacking := 0
 	a.ovn.Read(func(view ovn.View) {
 		for id, work := range view.AllAgentWork() {
 			state.count(id, work, view.Stored(id))
-			if work.Frozen {
-				frozen++
+			if work.PortsLacking {
+				lacking++
 			}
 		}
 	})
 	slices.SortFunc(state.Lacking, func(a, b Named) int { return cmp.Compare(a.ID, b.ID) })
-	if frozen > 0 {
+	if lacking > 0 {
 		state.Problems = append(state.Problems, fmt.Sprintf("OVN lacks the ports of proxies that %s: "+
-			"if Northbound was restored, run neutron-ovn-db-sync-util in repair mode", stillRun(frozen)))
+			"if Northbound was restored, run neutron-ovn-db-sync-util in repair mode", stillRun(lacking)))
 	}
 	return state
 }

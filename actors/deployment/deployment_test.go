@@ -119,9 +119,10 @@ func TestNoProxyStartsWhileNeutronHasPortsThatOVNLacks(t *testing.T) {
 
 	plan := r.step(0)
 	assert.Empty(t, plan.Orders["a"].Work)
+	assert.False(t, r.work.PortsLacking, "a port that has just been deleted is no problem to show")
 	r.Checked(r.now, plan.Check[0], PortsExist)
 	plan = r.step(time.Hour)
-	assert.True(t, r.work.Frozen)
+	assert.True(t, r.work.Frozen && r.work.PortsLacking)
 	assert.Empty(t, r.orders["a"].Work)
 
 	r.Checked(r.now, plan.Check[0], PortsGone)

@@ -79,7 +79,7 @@ func (s *step) reviewStray(host string, holding messages.Holding, stray *stray) 
 		return
 	}
 	if stray.finding == PortsExist || !s.reached(s.machine.termSince.Add(restoreWindow)) {
-		s.work.Frozen = true
+		s.work.Frozen, s.work.PortsLacking = true, s.work.PortsLacking || stray.finding == PortsExist
 	}
 	if !stray.asking && s.reached(stray.next) {
 		stray.asking, s.plan.Check = true, append(s.plan.Check, Stray{host, holding.Work.ID, holding.PortIDs})

@@ -3,7 +3,6 @@
 import contextlib
 import select
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -165,15 +164,15 @@ def test_patching_every_host_in_turn_loses_nothing(cloud, make):
         return next(each["proxies"] for each in agents.state()["agents"] if each["host"] == host)
 
     sessions = [way.session(80, reconnect=again) for way in ways for again in (False, True)]
-    with keep_alive_load(sessions) as outcomes, ThreadPoolExecutor(1) as background:
+    with keep_alive_load(sessions) as outcomes:
         for host in HOSTS:
             straight = Way(cloud.far, on(host)[0]["addresses"][0])
-            with streams.never_cut(streams.plain(straight, 7)):
-                drain = ["agents", "drain", host, "--wait", "--grace", "1h"]
-                draining = background.submit(daemon.command, *drain)
-                waits = ["its connections to end, of which it has 1"]
+            drain = daemon.running("agents", "drain", host, "--wait", "--grace", "1h")
+            with contextlib.ExitStack() as command, streams.never_cut(streams.plain(straight, 7)):
+                progress, wait = command.enter_context(drain), "its connections to end"
+                waits = [f"{wait}, of which it has 1"]
                 eventually(lambda: [proxy.get("waiting") for proxy in on(host)], waits, 90, 0.3)
-            assert "connections to end" in draining.result()
+                assert any(wait in line for line in progress)
             hazards.reboot(host)
             agents.await_live(*HOSTS)
             daemon.command("agents", "undrain", host)

@@ -1,5 +1,6 @@
 """ovnlb, as the lab's driver-agent runs it."""
 
+import contextlib
 import subprocess
 
 from . import lab
@@ -50,6 +51,20 @@ def kill():
 
 def command(*arguments, **options):
     return lab.run("ovnlb", *arguments, *lab.OCTAVIA_CONF, **options)
+
+
+@contextlib.contextmanager
+def running(*arguments):
+    """Yield a command's lines of output as they come. It must succeed after the block."""
+    timed = ["timeout", str(300 * lab.SLOWNESS), "ovnlb", *arguments, *lab.OCTAVIA_CONF]
+    with subprocess.Popen(timed, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout
+        except BaseException:
+            process.terminate()
+            raise
+        rest, _ = process.communicate()
+    assert process.returncode == 0, rest
 
 
 def get(route):
