@@ -111,7 +111,7 @@ func (s *planner) reject(rejection messages.Rejection) {
 }
 
 var (
-	location = regexp.MustCompile(`\[[\w.]*` + regexp.QuoteMeta(ConfigFile) + `:(\d+)\]`)
+	location = regexp.MustCompile(`\[[\w.]*` + regexp.QuoteMeta(ConfigFile) + `:(\d+)\](: failed to parse log-format)?`)
 	preamble = regexp.MustCompile(`^\[ALERT\]\s*\(\d+\) : (config : )?(parsing )?`)
 )
 
@@ -122,9 +122,14 @@ func (c Config) blame(refusal Refusal) error {
 		if found == nil || !preamble.MatchString(line) {
 			continue
 		}
-		number, _ := strconv.Atoi(found[1])
-		if number >= 1 && number <= len(c.owners) && c.owners[number-1].ID != "" {
-			return &Fault{messages.Rejection{Object: c.owners[number-1], Reason: "HAProxy refuses it: " + Alert(line)}}
+		var owner messages.Object
+		if number, _ := strconv.Atoi(found[1]); found[2] != "" {
+			owner = logFormat // HAProxy 2.6 gives the line of a later rule that sets a header.
+		} else if number >= 1 && number <= len(c.owners) {
+			owner = c.owners[number-1]
+		}
+		if owner.ID != "" {
+			return &Fault{messages.Rejection{Object: owner, Reason: "HAProxy refuses it: " + Alert(line)}}
 		}
 		break
 	}
