@@ -1,5 +1,6 @@
 """A listener with allowed_cidrs answers those sources only, and nothing else is affected."""
 
+import importlib.util
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -217,6 +218,8 @@ def test_filter_outlasts_neutrons_sync_tool(cloud, site):
             "from neutron.cmd.ovn.neutron_ovn_db_sync_util import main; main()",
             f"--config-file={lab.DIRECTORY}/etc/neutron.conf",
             "--ovn-neutron_sync_mode=repair",
+            # Where the tool has plugins, ours fails without a daemon, but only after the repair.
+            status=1 if importlib.util.find_spec("neutron_lib.ovn") else 0,
             OS_ML2__EXTENSION_DRIVERS="port_security,qos",  # the tool always loads the QoS plugin
         )
         assert ovn.filters(site.balancer.id) == [], "the tool removed nothing"

@@ -16,6 +16,9 @@ _OCTAVIA_FILES = ("/etc/octavia/octavia.conf", "~/octavia.conf", "./octavia.conf
 
 class OctaviaOvnSynchronizer(db_sync.BaseOvnDbSynchronizer):
     _required_mechanism_drivers = ["ovn-sync"]  # the base class takes its connections from it
+    # Neutron's own plugins have 0 and 1. Load balancers need the switches that those repair, and a
+    # failure here must not keep them from running.
+    _sync_order = 10
 
     def do_sync(self) -> None:
         if self.mode == "off":
