@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import inspect
 import json
 import socket
 import subprocess
@@ -86,12 +87,14 @@ class Amphora(Side):
         templater = jinja_cfg.JinjaTemplater(
             self.home, self.home, log_http=self._log, connection_logging=bool(self._log)
         )
+        # Zed does not ask for the amphora's details.
+        details = [{}] * ("amp_details" in inspect.signature(templater.build_config).parameters)
         text = templater.build_config(
             data_models.Amphora(id="amphora"),
             balancer.listeners,
             self._certificates(balancer),
             ["2", "8"],
-            {},
+            *details,
             self.home / self.socket,
         )
         # These are about the amphora's machine, and its room for connections would slow each start.
