@@ -17,8 +17,9 @@ const commitPoll, commitPatience = 100 * time.Millisecond, 3 * time.Second
 // L7 policies. A listener that served without those would let in the requests that a policy is there to reject.
 func (t *task) checkForOmissions(ctx context.Context, operation messages.Operation) error {
 	o, ok := operation.(messages.LoadBalancerOperation)
-	proxied := func(l messages.Listener) bool { return l.Settings.Application != "" }
-	if !ok || o.Verb != messages.Create || !slices.ContainsFunc(o.LoadBalancer.Listeners, proxied) {
+	speaksHTTP := func(l messages.Listener) bool { return l.Settings.Application != "" }
+	suspect := slices.ContainsFunc(o.LoadBalancer.Listeners, speaksHTTP) || o.Provider == messages.ProviderOVNLB && len(o.LoadBalancer.Pools) > 0
+	if !ok || o.Verb != messages.Create || !suspect {
 		return nil
 	}
 	t.enter("asking Octavia")

@@ -5,7 +5,7 @@ import uuid
 from types import SimpleNamespace
 
 import pytest
-from stack import daemon, graph, ovn
+from stack import daemon, graph, lab, ovn
 from stack.balancer import Balancer, listener, monitor
 from stack.rest import Refused, id_of, neutron, octavia
 from stack.tenant import Tenant
@@ -84,13 +84,17 @@ def test_vip_address(cloud, make, other):
     other.tenant.neutron.delete(share)
 
 
-def test_additional_vips(cloud, other):
+def test_additional_vips(cloud, make, other):
     with by_octavia("same network"):
         Balancer.request(cloud.front, additional_vips=[{"subnet_id": other.member["subnet_id"]}])
     vip = {"subnet_id": cloud.front.subnets[6]["id"], "port_id": other.port}
-    # Octavia 16 has no such field, and Octavia 19 does not check it.
-    with pytest.raises(Refused, match="^(400.*Unknown attribute|501.*does not belong to the load)"):
-        Balancer.request(cloud.front, additional_vips=[vip])
+    if lab.release("python3-octavia") < (19,):
+        with by_octavia("Unknown attribute"):
+            Balancer.request(cloud.front, additional_vips=[vip])
+    else:  # It has the field, and drops it before it calls the provider.
+        made = make.adopt(Balancer.request(cloud.front, additional_vips=[vip]))
+        made.settle()
+        assert made.api.get(made.path)["additional_vips"][0]["port_id"] != other.port
 
 
 def test_subnet_of_a_new_member(balancer, other):
