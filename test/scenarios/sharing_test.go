@@ -151,9 +151,20 @@ func TestAMoveThatGetsNoPortHoldsUpNeitherADrainNorARebalancing(t *testing.T) {
 	assert.Contains(t, string(s.maintain("rebalance")), `"moving":1`)
 	s.until(func() bool { return strings.Contains(string(s.maintain("rebalance")), `"moving":0`) }, "the rebalancing does not end")
 
+	// A proxy may leave to free its ports while another serves. The last one of each load balancer stays.
 	s.maintain("a/drain")
-	s.until(func() bool { return s.agents().Agents[0].Proxies[0].Stuck }, "it is not stuck")
-	assert.Contains(t, s.agents().Agents[0].Proxies[0].Waiting, "a port for its replacement")
+	s.maintain("b/drain")
+	s.eventually(func(t *assert.CollectT) {
+		stuck := map[string]bool{}
+		for _, agent := range s.agents().Agents {
+			for _, proxy := range agent.Proxies {
+				if proxy.Stuck && strings.Contains(proxy.Waiting, "a port for its replacement") {
+					stuck[proxy.LoadBalancerID] = true
+				}
+			}
+		}
+		assert.Len(t, stuck, 2)
+	})
 }
 
 func TestARevokedHostStaysOutThroughARestoreOfNorthbound(t *testing.T) {

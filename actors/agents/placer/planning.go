@@ -116,7 +116,7 @@ func (p *placer) proxyJobs(id string, plan proxyPlan) (jobs []job) {
 	about := subject{loadBalancerID: id}
 	last := p.later[about]
 	refused := errors.Is(last.err, messages.ErrRefused) || errors.Is(last.err, messages.ErrConflict)
-	if refused && last.delay >= refusalTime && len(plan.create) > 0 && plan.shortage.Reason == "" {
+	if refused && last.delay >= refusalTime && len(plan.create) > 0 {
 		plan.shortage.Reason, plan.shortage.Refused, plan.awaitsHost = fmt.Sprintf("%.300v", last.err), true, true
 	}
 	p.env.OVN.SetShortage(id, plan.shortage)
