@@ -3,7 +3,6 @@ package ovn
 import (
 	"hash/maphash"
 	"slices"
-
 	"unique"
 
 	"github.com/google/uuid"

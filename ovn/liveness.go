@@ -126,10 +126,14 @@ func (h *hosts) hostOf(b *binding) observed.Host {
 // review works out the state of each host, and returns the ports whose verdict that may change. When
 // none of several hosts answers, the fault is more likely in the path to the database than in the hosts.
 func (h *hosts) review(now, patience time.Duration) (portIDs []string) {
-	credible := len(h.rows) == 1
+	// Just after a rise no host has answered it yet. One that another has overtaken stays to blame meanwhile.
+	furthest := 0
 	for _, row := range h.rows {
-		credible = credible || row.Confirmed == h.sequence
+		if row.Confirmed <= h.sequence {
+			furthest = max(furthest, row.Confirmed)
+		}
 	}
+	alone := len(h.rows) == 1
 	was := h.byChassis
 	h.byChassis, h.edited = make(map[string]*host, len(h.rows)), false
 	changed := map[string]bool{}
@@ -145,6 +149,7 @@ func (h *hosts) review(now, patience time.Duration) (portIDs []string) {
 		if h.muted() {
 			due = row.Confirmed
 		}
+		credible := alone || furthest == h.sequence || furthest > row.Confirmed
 		if row.advance(due, credible, now, patience) {
 			changed[row.chassis] = true
 		}

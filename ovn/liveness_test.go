@@ -48,3 +48,18 @@ func TestNoHostIsBlamedWhileOVNTellsThemNotToAnswer(t *testing.T) {
 
 	assert.Equal(t, observed.HostAnswering, h.rows["obedient"].State)
 }
+
+func TestFrequentRisesDoNotSpareADeadHost(t *testing.T) {
+	const patience = 30 * time.Second
+	h := newHosts()
+	for _, name := range []string{"alive", "dead"} {
+		h.rows[name] = &host{Host: observed.Host{Name: name}, chassis: name}
+	}
+	for now := time.Second; now < 2*patience; now += patience / 3 {
+		h.sequence++
+		h.review(now, patience)
+		h.rows["alive"].Confirmed = h.sequence
+		h.review(now, patience)
+	}
+	assert.Equal(t, observed.HostSilent, h.rows["dead"].State)
+}

@@ -95,7 +95,7 @@ func (s *southbound) apply(changes ovsdb.Changes) (backends []observed.Backend, 
 		}
 	})
 	for m, rise := range s.primers {
-		s.primers[m] = cmp.Or(rise, s.sequence+1)
+		s.primers[m] = min(cmp.Or(rise, s.sequence+1), s.sequence+1) // A restore can lower nb_cfg.
 	}
 	return backends, portIDs, err
 }

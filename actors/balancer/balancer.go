@@ -222,7 +222,7 @@ func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 func (b *balancer) rest() {
 	status := b.machine.Status()
 	b.publish(status)
-	if !status.Idle || status.RemovalsKept { // With the flag in place, a restarted daemon finds at once what is held.
+	if !status.Idle || status.RemovalsKept { // With the flag in place, a restarted daemon finds at once what is kept.
 		return
 	}
 	// A request is announced before it writes its flag, so with no mail there is no new flag to erase.

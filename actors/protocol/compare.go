@@ -117,7 +117,7 @@ func (m *Machine) compareFailed(failure Failure) {
 		r.goal = Abandon
 		m.plan()
 	case failure == OtherProvider:
-		m.forget(m.takeUnconfirmed(), EndedRecovered)
+		m.forget(m.takeUnresolved(), EndedRecovered)
 		m.failCompare(Impossible)
 	default:
 		m.failCompare(failure)
@@ -154,7 +154,7 @@ func (m *Machine) considerTakeover(now Reading) {
 	case proceed:
 		m.plan()
 	case discard:
-		m.forget(m.takeUnconfirmed(), EndedRecovered)
+		m.forget(m.takeUnresolved(), EndedRecovered)
 		m.postpone(OperationUnderWay)
 	case wait:
 		m.postpone(OperationUnderWay)

@@ -25,14 +25,14 @@ func (m *Machine) awaitTurn() bool {
 // advanceTurn gives the turn up, unless this Step has asked for it or work that needs it is under way.
 func (m *Machine) advanceTurn() {
 	reporting := m.outbox.sending && m.outbox.reports[0].deletes()
-	comparing := m.comparison.run.phase != notRunning && m.hasUnconfirmedRemoval()
+	comparing := m.comparison.run.phase != notRunning && m.hasUnresolvedRemoval()
 	if !m.turn.wanted && !reporting && !comparing {
 		m.release(&m.turn.slot)
 	}
 	m.turn.wanted = false
 }
 
-func (m *Machine) hasUnconfirmedRemoval() bool {
+func (m *Machine) hasUnresolvedRemoval() bool {
 	return slices.ContainsFunc(m.requests.unresolved, func(r request) bool { return r.Removes })
 }
 

@@ -100,7 +100,7 @@ func (m *Machine) startSync() {
 func (m *Machine) startCompare() {
 	c := &m.comparison
 	// Its report would expire while it waited for the project's turn, so the turn is taken first.
-	if m.hasUnconfirmedRemoval() && !m.awaitTurn() {
+	if m.hasUnresolvedRemoval() && !m.awaitTurn() {
 		m.release(&c.slot)
 		return
 	}
@@ -188,7 +188,7 @@ func (m *Machine) failCompare(failure Failure) {
 // If it changed or ended anything, one more follows: it may have raced with another daemon.
 func (m *Machine) finishCompare(acted bool, repaired Repaired) {
 	c := &m.comparison
-	ended := m.takeUnconfirmed()
+	ended := m.takeUnresolved()
 	r := m.endRun()
 	if r.sync.ID == 0 {
 		c.retry, c.panics, c.postponed, c.failingSince = retryDelay{}, 0, "", time.Time{}
@@ -218,8 +218,8 @@ func (m *Machine) finishCompare(acted bool, repaired Repaired) {
 	}
 }
 
-// takeUnconfirmed removes the requests that the running comparison is about.
-func (m *Machine) takeUnconfirmed() []request {
+// takeUnresolved removes the requests that the running comparison is about.
+func (m *Machine) takeUnresolved() []request {
 	taken := slices.Clone(m.compareRequests())
 	m.requests.unresolved = slices.Delete(m.requests.unresolved, 0, len(taken))
 	m.comparison.run.requests = 0

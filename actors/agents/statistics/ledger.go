@@ -103,7 +103,7 @@ func (l *ledger) follow(listenerID string, m messages.Migration) bool {
 		for _, meter := range l.meters[listenerID] {
 			counted = counted.Plus(meter.Counted)
 		}
-		own.Counters = own.Counters.Max(counted)
+		own.Counters = own.Max(counted)
 		l.sent[listenerID], l.shared[listenerID] = own, true
 	}
 	return m.Phase != messages.Finishing
@@ -111,7 +111,7 @@ func (l *ledger) follow(listenerID string, m messages.Migration) bool {
 
 // next returns what Octavia is to have. The listener must be in sent.
 func (l *ledger) next(listenerID string, e entry) messages.Statistics {
-	return messages.Statistics{ListenerID: listenerID, Counters: l.sent[listenerID].Counters.Plus(e.uncounted), Active: e.active}
+	return messages.Statistics{ListenerID: listenerID, Counters: l.sent[listenerID].Plus(e.uncounted), Active: e.active}
 }
 
 // markSent notes that Octavia has taken a listener's next statistics, and returns the receipts by host.

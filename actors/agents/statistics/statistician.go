@@ -37,7 +37,7 @@ type Environment struct {
 		Status() ovn.Status
 		Read(func(ovn.View))
 	}
-	// Agent is octavia-driver-agent, and API is Octavia's REST API.
+	// DriverAgent is octavia-driver-agent, and API is Octavia's REST API.
 	DriverAgent interface {
 		ReportStatistics(context.Context, []messages.Statistics) error
 	}

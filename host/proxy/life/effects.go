@@ -78,7 +78,7 @@ type (
 		Previous   int
 		Activities bool
 	}
-	// Drain holds the current worker, and tells HAProxy to finish its connections. Its result is Signalled.
+	// Drain detains the current worker, and tells HAProxy to finish its connections. Its result is Signalled.
 	Drain struct{ Worker int }
 	// Kill ends HAProxy at once, and releases every worker that is detained.
 	Kill struct{}

@@ -37,7 +37,7 @@ func (l *Ledger) add(worker int, listeners map[string]master.Listener) (changed 
 	}
 	for id, now := range listeners {
 		before, known := l.Seen[worker][id]
-		now.Counters = before.Counters.Max(now.Counters)
+		now.Counters = before.Max(now.Counters)
 		growth := now.Counters.Minus(before.Counters)
 		entry := l.Accounts[id]
 		entry.Total = entry.Total.Plus(growth)
