@@ -58,7 +58,7 @@ class Host:
             install -d -o octavia -g octavia /etc/octavia /var/lib/octavia /run/octavia
             """
         )
-        conf = configparser.ConfigParser(interpolation=None)
+        conf = configparser.ConfigParser(interpolation=None, strict=False)
         conf.read(lab.DIRECTORY / "etc/octavia.conf")
         conf.remove_section("ovnlb")
         with CONF.open("w") as file:
