@@ -12,6 +12,7 @@ from stack import lab
 from stack.waiting import eventually
 
 CONF = Path("/etc/octavia/octavia.conf")
+_PKI = "/etc/octavia/ovnlb"
 _LAYERED = ("/usr", "/etc", "/var/lib", "/var/cache", "/var/log")
 _AS_OCTAVIA = (
     "setpriv --reuid=octavia --regid=octavia --init-groups "
@@ -60,6 +61,7 @@ class Host:
         )
         conf = configparser.ConfigParser(interpolation=None, strict=False)
         conf.read(lab.DIRECTORY / "etc/octavia.conf")
+        self._agent_listen = conf["ovnlb"]["agent_listen"]
         conf.remove_section("ovnlb")
         with CONF.open("w") as file:
             conf.write(file)
@@ -72,10 +74,35 @@ class Host:
                 subprocess.Popen(arguments, stdout=output, stderr=output, start_new_session=True)
             )
 
-    def restart_octavia(self):
+    @contextlib.contextmanager
+    def offering_ovnlb(self, program="/usr/bin/ovnlb", python="/usr/bin/python3"):
+        """Enable the provider ovnlb, and run the installed program as one chassis' host agent."""
+        shell(f"{program} certificates {_PKI} compute1; chown -R octavia {_PKI}")
+        before = CONF.read_text()
+        CONF.write_text(
+            before.replace("= ovn:lab", "= ovn:lab,ovnlb:lab")
+            + f"[ovnlb]\nagent_listen = {self._agent_listen}\nagent_tls_file = {_PKI}/daemon.pem\n"
+        )
+        self.restart_octavia(python)
+        agent = f"nsenter --net=/run/netns/compute1 {program} host-agent"
+        switch = "--ovsdb unix:/run/lab/compute1/db.sock"
+        run = f"{agent} {switch} --daemon {self._agent_listen} --tls-file {_PKI}/agent-compute1.pem"
+        try:
+            with subprocess.Popen(run.split()) as process:
+                try:
+                    listed = f"runuser -u octavia -- {program} agents || true"
+                    eventually(lambda: " live " in shell(listed), True, timeout=60)
+                    yield
+                finally:
+                    process.terminate()
+        finally:
+            shell(f"{agent} remove --host compute1 {switch}")
+            CONF.write_text(before)
+
+    def restart_octavia(self, python="/usr/bin/python3"):
         self.stop()
         for service in ("octavia-driver-agent", "octavia-api"):
-            self.start(service, f"/usr/bin/python3 /usr/bin/{service} --config-file={CONF}")
+            self.start(service, f"{python} /usr/bin/{service} --config-file={CONF}")
         wait_for("http://127.0.0.1:9876")
         eventually(Path("/run/octavia/get.sock").exists, True, timeout=120)
 

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 from host import CONF, Host, as_octavia, layer, shell, wait_for
-from stack import lab
+from stack import graph, lab
 from stack.balancer import Balancer, listener
 from stack.machine import Backend
+from stack.site import Site as WebServer
 from stack.tenant import Tenant, public_network
 from stack.waiting import eventually
+from stack.web import Way
 
 CHECKOUT = Path(__file__).parents[2]
 READY = "--unix-socket /run/octavia/ovnlb.sock http://ovnlb/readyz"
@@ -40,6 +42,18 @@ class Site:
         balancer.settle()
         self.expect(balancer, "one", "two")
         return balancer
+
+    def serve_http(self):
+        server = WebServer(self.backends[0].machine, 8081)
+        server.start()
+        try:
+            front = graph.http(80, graph.pool("web", [server]))
+            balancer = Balancer.request(self.network, front, provider="ovnlb")
+            balancer.settle()
+            Way(self.client, balancer.vip).served_by("one", 80)
+            balancer.delete()
+        finally:
+            server.kill()
 
     def expect(self, balancer, *names):
         eventually(lambda: self.client.answers(balancer.vip, 80), set(names))
@@ -89,6 +103,8 @@ def test_the_deb_replaces_the_incumbent_and_gives_way_to_it(host, site):
     inherited.remove(inherited.member(80, "one"))
     site.expect(inherited, "two")
     own = site.balancer()
+    with host.offering_ovnlb():
+        site.serve_http()
 
     shell(INSTALL_INCUMBENT)
     shell("ls -d /usr/bin/ovnlb", status=2)
@@ -165,6 +181,8 @@ def test_from_a_git_url(host, site, tmp_path):
     wait_for(READY)
     as_octavia("ovnlb doctor")
     site.balancer().delete()
+    with host.offering_ovnlb():
+        site.serve_http()
 
 
 def test_from_the_binary_and_the_wheel(host, site):

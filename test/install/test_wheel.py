@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from host import CONF, Host, layer, shell, wait_for
+from host import Host, layer, shell, wait_for
 from stack import lab
 from test_install import CHECKOUT, READY, Site, daemon_processes
 
@@ -45,17 +45,17 @@ def test_the_wheel_alone_carries_traffic(host: Host) -> None:
         """
     )
     shell("command -v ovnlb", status=1)
-    host.stop()
-    for service in ("octavia-driver-agent", "octavia-api"):
-        host.start(service, f"{VENV}/bin/python /usr/bin/{service} --config-file={CONF}")
-    wait_for("http://127.0.0.1:9876")
+    host.restart_octavia(f"{VENV}/bin/python")
     wait_for(READY)
 
-    balancer = Site().balancer()
+    site = Site()
+    balancer = site.balancer()
 
     assert [user for user, _ in daemon_processes()] == ["octavia"]
     report = shell(f"runuser -u octavia -- {VENV}/bin/ovnlb doctor --strict")
     assert f"installed for {VENV}/bin/python" in report
     assert "keeps its journal in /var/run/octavia/ovnlb" in report
     balancer.delete()
+    with host.offering_ovnlb(f"{VENV}/bin/ovnlb", f"{VENV}/bin/python"):
+        site.serve_http()
     shell(f"{VENV}/bin/pip uninstall -y ovnlb; test ! -e {VENV}/bin/ovnlb")

@@ -38,7 +38,7 @@ func (l *Ledger) add(worker int, listeners map[string]master.Listener) (changed 
 	for id, now := range listeners {
 		before, known := l.Seen[worker][id]
 		now.Counters = before.Max(now.Counters)
-		growth := now.Counters.Minus(before.Counters)
+		growth := now.Minus(before.Counters)
 		entry := l.Accounts[id]
 		entry.Total = entry.Total.Plus(growth)
 		l.Accounts[id], l.Seen[worker][id] = entry, now
@@ -55,7 +55,7 @@ func (l *Ledger) addKernel(listeners map[string]master.Listener) (changed bool) 
 	before := len(l.Seen[kernel])
 	maps.DeleteFunc(l.Seen[kernel], func(id string, seen master.Listener) bool {
 		now, counted := listeners[id]
-		return !counted || seen.Counters.Max(now.Counters) != now.Counters
+		return !counted || seen.Max(now.Counters) != now.Counters
 	})
 	changed = len(l.Seen[kernel]) != before
 	if changed = l.add(kernel, listeners) || changed; len(listeners) == 0 {
