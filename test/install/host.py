@@ -116,5 +116,4 @@ class Host:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(service.pid, signal.SIGKILL)
             service.wait()
-        for socket in Path("/run/octavia").iterdir():
-            socket.unlink()
+        shell("rm -rf /run/octavia/*")

@@ -1,6 +1,5 @@
 """The Linux wheel alone, in a virtual environment that is not on PATH."""
 
-import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +20,6 @@ def host(tmp_path: Path) -> Iterator[Host]:
     with layer(tmp_path):
         host = Host()
         yield host
-        shutil.rmtree("/run/octavia/ovnlb", ignore_errors=True)
         host.stop()
 
 
