@@ -34,12 +34,11 @@ func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) store
 }
 
 // auxiliaries returns the auxiliary rows that one main row needs.
-func (r renderer) auxiliaries(main, old stored.Row, pools []assessment) (rows []stored.Row) {
+func (r renderer) auxiliaries(main stored.Row, pools []assessment) (rows []stored.Row) {
 	if r.world.RollingBack() {
 		return nil
 	}
-	return slices.Concat(r.probeRows(main, pools), r.routerRows(main), r.drainRows(main, pools),
-		r.replyRows(main, pools), r.flushRows(main, old))
+	return slices.Concat(r.probeRows(main, pools), r.routerRows(main), r.drainRows(main, pools), r.replyRows(main, pools))
 }
 
 // loopback is the address of keys that no client is meant to reach.

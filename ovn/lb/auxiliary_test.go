@@ -36,6 +36,12 @@ func ageFlushRow(t *testing.T, r *Rig, age time.Duration) {
 	requireStable(t, r)
 }
 
+func finishFlush(t *testing.T, r *Rig) {
+	t.Helper()
+	ageFlushRow(t, r, time.Hour)
+	ageFlushRow(t, r, time.Hour)
+}
+
 func TestAnIdleSCTPMemberIsListedWhereNoClientReachesIt(t *testing.T) {
 	off := Member("off", "a", 12)
 	off.Disabled = true
@@ -87,6 +93,7 @@ func TestADepartedUDPMemberIsFlushedASecondTime(t *testing.T) {
 	const flushPause, flushNotice = time.Second, 4 * time.Second
 	m1, m2, m3 := Member("m1", "a", 11), Member("m2", "a", 12), Member("m3", "a", 13)
 	r := Create(over(messages.UDP, m1, m2, m3))
+	finishFlush(t, r)
 	require.Empty(t, r.State.Auxiliary)
 	expect := func(backends string, attached bool) {
 		t.Helper()
@@ -115,11 +122,30 @@ func TestADepartedUDPMemberIsFlushedASecondTime(t *testing.T) {
 	assert.Empty(t, r.State.Auxiliary)
 }
 
+func TestFlowsThatBeganBeforeTheirKeyAreFlushed(t *testing.T) {
+	const vip = "10.0.1.100:80"
+	r := Create(over(messages.UDP, Member("m1", "a", 11)))
+	flushed := func() map[string]string {
+		requireStable(t, r)
+		defer finishFlush(t, r)
+		return auxiliaryRow(r, stored.PurposeFlush).VIPs
+	}
+	assert.Equal(t, map[string]string{vip: vip}, flushed())
+	assert.Empty(t, flushed())
+
+	r.Float("203.0.113.9")
+	assert.Equal(t, map[string]string{"203.0.113.9:80": vip + ",203.0.113.9:80"}, flushed())
+
+	r.State.Rows[0].Switches = nil
+	assert.Equal(t, vip, flushed()[vip], "the clients on a switch that lacked the row")
+}
+
 func TestAFlushRowLetsGoOfAFloatingIP(t *testing.T) {
 	m1, m2 := Member("m1", "a", 11), Member("m2", "a", 12)
 	r := Create(over(messages.UDP, m1, m2))
 	r.Float("203.0.113.9")
 	requireStable(t, r)
+	finishFlush(t, r)
 	r.Apply(Batch(m2))
 	require.Contains(t, auxiliaryRow(r, stored.PurposeFlush).VIPs, "203.0.113.9:80")
 

@@ -16,6 +16,9 @@ import (
 // still has the cached rule that chose that backend for some milliseconds, so a datagram that arrives
 // then ties its flow to the backend again, for as long as the flow is busy. A flush row makes
 // ovn-controller flush a second time, by listing the departed backends and then being deleted.
+//
+// A flow that began before its key was balanced is stuck in the same way: connection tracking knows it as one that
+// nothing translates. So the row also lists a new key's own address, as if that were a departed backend.
 const (
 	// flushPause is how long a flush row only remembers. If it were attached in the transaction that
 	// removes the backend, ovn-controller would see the backend stay, and leave out the first flush.
@@ -28,8 +31,11 @@ const (
 // but it takes no traffic from that: its checks have no mappings, so its keys drop new flows, and
 // between two rules for the same packets ovn-controller prefers the one that does not drop.
 func (r renderer) flushRows(main, old stored.Row) []stored.Row {
-	if main.Protocol != messages.UDP || old.Protocol != messages.UDP {
+	if main.Protocol != messages.UDP || r.world.RollingBack() {
 		return nil
+	}
+	if old.Protocol != messages.UDP {
+		old = stored.Row{}
 	}
 	var present stored.Row
 	if i := slices.IndexFunc(r.present, stored.Row.Flushes); i >= 0 {
@@ -37,6 +43,7 @@ func (r renderer) flushRows(main, old stored.Row) []stored.Row {
 	}
 	row := r.newAuxiliary(stored.PurposeFlush, main.Protocol)
 	r.addDeparted(row.VIPs, old.VIPs, main.VIPs)
+	r.addDeparted(row.VIPs, r.untranslated(main, old), main.VIPs)
 	anew := len(row.VIPs) > 0
 	r.addDeparted(row.VIPs, present.VIPs, main.VIPs)
 	attached := present.Options[optionFlush] != ""
@@ -51,6 +58,24 @@ func (r renderer) flushRows(main, old stored.Row) []stored.Row {
 		row.Checks = append(row.Checks, stored.Check{VIP: key})
 	}
 	return []stored.Row{row}
+}
+
+// untranslated says, for each key that some switch or router begins to balance, where its flows have gone so far.
+func (r renderer) untranslated(main, old stored.Row) map[string]string {
+	attached := len(main.Switches)+len(main.Routers) > 0
+	spread := len(sets.Without(main.Switches, old.Switches))+len(sets.Without(main.Routers, old.Routers)) > 0
+	destinations := map[string]string{}
+	for key := range main.VIPs {
+		if _, known := old.VIPs[key]; !attached || known && !spread {
+			continue
+		}
+		destinations[key] = key
+		front, _ := netip.ParseAddrPort(key)
+		if i := slices.Index(r.floating, front.Addr()); i >= 0 { // Neutron's NAT has led them to the VIP.
+			destinations[key] += "," + netip.AddrPortFrom(r.asked.VIPs[i].Address, front.Port()).String()
+		}
+	}
+	return destinations
 }
 
 // addDeparted adds the backends that were listed before and are not now. It leaves out a floating IP

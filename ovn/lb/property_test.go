@@ -128,8 +128,10 @@ func TestTheOrderOfRequestsLeavesNoTrace(t *testing.T) {
 			roundabout.Apply(request)
 		}
 		for range 2 { // A flush row is meant to outlive a change, by two steps of a few seconds.
-			auxiliaryRow(roundabout, stored.PurposeFlush).Age = time.Hour
-			roundabout.Wake()
+			for _, r := range []*Rig{direct, roundabout} {
+				auxiliaryRow(r, stored.PurposeFlush).Age = time.Hour
+				r.Wake()
+			}
 		}
 		require.Equal(t, meaning(direct.State), meaning(roundabout.State))
 		require.Equal(t, direct.Tree, roundabout.Tree)

@@ -3,11 +3,12 @@
 import contextlib
 
 import pytest
-from stack import daemon, hazards, ovn, probing
+from stack import daemon, flows, hazards, ovn, probing
 from stack.balancer import listener
 from stack.flows import Flow, PatientBackend
 from stack.machine import SILENCE
 from stack.waiting import eventually, served_by
+from stack.web import Way
 
 
 @pytest.fixture
@@ -117,3 +118,22 @@ def test_preparing_a_rollback_leaves_plain_rows_that_serve(cloud, make):
     finally:
         daemon.command("prepare-rollback", "--cancel")
         daemon.restart()
+
+
+def test_steady_flows_that_came_before_their_listener_are_served(cloud, make):
+    """Connection tracking has them as flows that nothing translates."""
+    members = [backend.member() for backend in make.backends(cloud.web2)]
+    balancer = make.balancer(cloud.front)
+    ways = [Way(client, balancer.vip) for client in (cloud.near, cloud.far)]
+    with flows.steady([*ways, cloud.way_from_outside(balancer)]) as answered:
+        eventually(answered, {SILENCE})
+        own = {"protocol": "UDP", "loadbalancer_id": balancer.id}
+        pool = balancer.add("pools", lb_algorithm="SOURCE_IP_PORT", **own)
+        balancer.set_members(pool, members)
+        balancer.add("listeners", protocol_port=80, default_pool_id=pool.partition("/")[2], **own)
+        eventually(answered, {"web2"})
+
+        balancer.update(balancer.path, admin_state_up=False)
+        eventually(answered, {SILENCE})
+        balancer.update(balancer.path, admin_state_up=True)
+        eventually(answered, {"web2"})

@@ -4,7 +4,7 @@ import contextlib
 import functools
 
 import pytest
-from stack import amphora, daemon, graph, lab, ovn, probing, proxies, streams
+from stack import amphora, daemon, flows, graph, lab, ovn, probing, proxies, streams
 from stack.amphora import Shop, migrate
 from stack.balancer import listener, query
 from stack.machine import SILENCE
@@ -86,15 +86,16 @@ def move_under_traffic(cloud, make, island, routed, topology):
     assert [each["ready"] for each in plan["load_balancers"]] == [True], plan
     assert plan["memory_mib"] == 1024 * len(amphora.machines())
 
-    with shop.new_connections(*ways) as counts:
+    with shop.new_connections(*ways) as counts, flows.steady(ways, 53) as answered:
         with amphora.open_connections(*ways):
             assert outcome("start", balancer) == "moved"
             assert {shop.served_through(way) for way in ways} == {"proxy"}
             assert "still have connections" in outcome("finish", balancer, status=1)
         with amphora.open_connections(*ways):
             finish(balancer)
+        eventually(answered, {shop.member})
     print(f"\n{dict(counts)}")
-    assert counts["lost"] == 0 < counts["served"]
+    assert counts["lost"] == 0 < counts["served"], shop.losses
 
     after = octavia.get(balancer.path)
     changed = {
@@ -156,10 +157,11 @@ def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, 
     balancer, machines = shop.balancer, amphora.machines()
 
     def there_and_back(change):
-        with shop.new_connections(*ways) as counts:
+        with shop.new_connections(*ways) as counts, flows.steady(ways, 53) as answered:
             assert outcome("start", balancer) == "moved"
             change()
             assert outcome("undo", balancer, "--grace", "10s") == "undone"
+            eventually(answered, {shop.member})
         print(f"\n{dict(counts)}")
         assert counts["lost"] < counts["served"] / 20
         shop.await_served(*ways)

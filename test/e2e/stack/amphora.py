@@ -103,6 +103,7 @@ class Shop:
 
     def __init__(self, make, network, machine, topology="SINGLE", **fields):
         self.member, certificate = machine.name, pki.Certificate("shop.example")
+        self.losses = []
         self.tls, (self.site,) = pki.client(certificate), make.sites(machine)
         web = graph.pool("web", [self.site], healthmonitor=graph.http_monitor())
         echo = graph.pool("echo", make.backends(machine, kind=streams.Echo), "TCP")
@@ -159,8 +160,9 @@ class Shop:
                     began, outcome = time.monotonic(), ask()
                     counts["slowest"] = max(counts["slowest"], round(time.monotonic() - began, 2))
                     counts["served" if outcome == self.member else "lost"] += 1
-                    if outcome != self.member or time.monotonic() - began > lab.SLOWNESS:
-                        print(time.strftime("%T"), way.client.name, way.address, kind, outcome)
+                    if outcome != self.member:
+                        now = time.strftime("%T")
+                        self.losses.append(f"{now} {kind} from {way.client.name}: {outcome}")
 
         with ThreadPoolExecutor(len(ways)) as pool:
             askers = [pool.submit(keep_asking, way) for way in ways]
