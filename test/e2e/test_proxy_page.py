@@ -1,9 +1,11 @@
-"""The example of docs/settings-with-proxies.md, run as it is printed, by an ordinary tenant."""
+"""The examples of the two pages on settings, run as they are printed, by an ordinary tenant."""
 
-from stack import pki
+from stack import graph, pki
 from stack.machine import Machine
 from stack.manual import Reader
+from stack.rest import octavia
 from stack.site import Site
+from stack.waiting import eventually
 from stack.web import Way
 
 
@@ -21,5 +23,19 @@ def test_the_example(host_agents, cloud):
     assert way.get(443, tls=tls).seen["headers"]["x-forwarded-for"] == way.client.address()
 
     reader.tenant.neutron.delete(f"floatingips/{floating['id']}")
+    reader.run("openstack loadbalancer delete --wait --cascade shop")
+    reader.finish()
+
+
+def test_the_example_without_proxies(host_agents, cloud):
+    reader = Reader("settings-without-proxies.md", cloud.public, Site)
+    octavia.update(f"flavors/{graph.direct()['flavor_id']}", name="direct")
+    assert "direct" in reader.run("openstack loadbalancer flavor list")
+    reader.run("openstack security group rule create --protocol tcp --remote-ip 10.0.0.0/24 web")
+    reader.run_next()
+    api = reader.tenant.octavia
+    (pool,) = api.get("pools")
+    eventually(lambda: api.get(f"pools/{pool['id']}/members")[0]["operating_status"], "ONLINE")
+
     reader.run("openstack loadbalancer delete --wait --cascade shop")
     reader.finish()

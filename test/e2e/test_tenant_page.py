@@ -10,6 +10,7 @@ def test_the_tenants_commands(cloud) -> None:
     reader = Reader("tenants.md", cloud.public, Backend)
     tenant, run_next, outside = reader.tenant, reader.run_next, Machine("outside")
 
+    assert "ovnlb" in reader.run("openstack loadbalancer provider list")
     run_next()  # creates the load balancer
     run_next()  # gives it a floating IP
     (floating,) = tenant.neutron.get("floatingips")

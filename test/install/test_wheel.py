@@ -1,5 +1,6 @@
 """The Linux wheel alone, in a virtual environment that is not on PATH."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,13 +34,15 @@ def test_each_wheel_holds_the_daemon_for_its_architecture(architecture: str) -> 
 
 
 def test_the_wheel_alone_carries_traffic(host: Host) -> None:
+    printed = re.findall(r"^    (\$VENV/.*)", (CHECKOUT / "README.md").read_text(), re.MULTILINE)
     # As under DevStack, the user can write neither to the default state directory nor to a home.
     shell(
         f"""
         apt-get remove -y python3-ovn-octavia-provider
         chown root:root /var/lib/octavia && chmod 755 /var/lib/octavia
         python3 -m venv --system-site-packages {VENV}
-        {VENV}/bin/pip install --no-index {CHECKOUT}/dist/ovnlb-*_"$(uname -m)".whl
+        cd {CHECKOUT} && export VENV={VENV} PIP_NO_INDEX=1
+        {"; ".join(printed)}
         """
     )
     shell("command -v ovnlb", status=1)
