@@ -27,10 +27,12 @@ func (s *System) LoadBalancerOf(childID string) (messages.LoadBalancer, bool) {
 }
 
 // LoadBalancer returns what the rows hold, and reports whether there are any that can be read.
-func (s *System) LoadBalancer(id string) (messages.LoadBalancer, bool) {
-	var decoded stored.Stored
-	s.services.OVN.Read(func(view ovn.View) { decoded = view.Stored(id) })
-	return decoded.Intent.LoadBalancer, decoded.Origin != stored.Absent && decoded.Problem == nil
+func (s *System) LoadBalancer(id string) (lb messages.LoadBalancer, known bool) {
+	s.services.OVN.Read(func(view ovn.View) {
+		decoded := view.Stored(id)
+		lb, known = decoded.Intent.LoadBalancer, decoded.Origin != stored.Absent && decoded.Problem == nil
+	})
+	return lb, known
 }
 
 // HasRouter reports whether clients could reach a load balancer's proxies. While Northbound is not

@@ -71,7 +71,8 @@ func (t *task) releaseProbePorts(ctx context.Context, subnetIDs []string) error 
 
 func (t *task) agentSubnets(intent intent.Intent) (subnetIDs []string) {
 	if intent.Provider == messages.ProviderOVNLB {
-		t.env.OVN.Read(func(view ovn.View) { subnetIDs = slices.Collect(maps.Keys(health.AgentProbes(intent, view))) })
+		ours := intent // Only this copy goes to the heap, and so only for this provider.
+		t.env.OVN.Read(func(view ovn.View) { subnetIDs = slices.Collect(maps.Keys(health.AgentProbes(ours, view))) })
 	}
 	return subnetIDs
 }

@@ -40,6 +40,7 @@ type Supervisor struct {
 	log       zerolog.Logger
 	restarted func(kind string)
 	tellKind  func(kind string)
+	workers   *workers
 
 	// alive is the context of all work.
 	alive  context.Context
@@ -53,6 +54,7 @@ type Supervisor struct {
 func New(log zerolog.Logger, restarted func(kind string)) *Supervisor {
 	s := &Supervisor{log: log, restarted: restarted, tellKind: func(string) {}}
 	s.alive, s.cancel = context.WithCancel(context.Background())
+	s.workers = newWorkers(s.alive)
 	s.root = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 		return slog.New(zerolog.NewSlogHandler(log.Level(zerolog.WarnLevel)))
 	})).Root
@@ -72,7 +74,7 @@ type spawn struct {
 func receive(ctx actor.Context) {
 	if request, ok := ctx.Message().(spawn); ok {
 		child := &process{ref: request.ref, produce: request.produce}
-		props := actor.PropsFromFunc(child.receive)
+		props := actor.PropsFromFunc(child.receive, actor.WithDispatcher(request.ref.supervisor.workers))
 		request.ref.attach(ctx.Spawn(props))
 	}
 }

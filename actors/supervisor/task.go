@@ -36,7 +36,10 @@ type TaskEnded[T any] struct {
 // in a TaskEnded, even if the work panics or is cancelled.
 func Go[T any](owner *Ref, task T, work func(context.Context)) context.CancelFunc {
 	ctx, cancel := context.WithCancel(owner.Context())
-	owner.supervisor.tasks.Go(func() {
+	s := owner.supervisor
+	s.tasks.Add(1)
+	s.workers.Schedule(func() {
+		defer s.tasks.Done()
 		defer cancel()
 		owner.Send(TaskEnded[T]{task, Try(func() { work(ctx) })})
 	})

@@ -45,12 +45,12 @@ type assessment struct {
 	listed    []bool
 	// unproven marks the members that must pass a check first. It is nil if there are none.
 	unproven []bool
-	// backends holds the listed members in their order in vips, by whether they are IPv4.
-	backends map[bool][]messages.Member
+	// backends has the listed members as a value of vips, by whether they are IPv4.
+	backends map[bool]string
 }
 
 // assess judges the members of a pool, and notes their statuses in health.
-func (r renderer) assess(pool messages.Pool, row, old stored.Row, statuses map[string]messages.Operating) assessment {
+func (r *renderer) assess(pool messages.Pool, row, old stored.Row, statuses map[string]messages.Operating) assessment {
 	a := assessment{Pool: pool, probed: health.Probed(pool), verdicts: make([]health.Verdict, len(pool.Members))}
 	a.open = slices.ContainsFunc(r.intent.Listeners, func(l messages.Listener) bool { return r.serves(l, pool) })
 	if pool.Monitored() {
@@ -91,7 +91,7 @@ func (r renderer) assess(pool messages.Pool, row, old stored.Row, statuses map[s
 }
 
 // memberHealth returns the verdict on an enabled member of a monitored pool, and the status to store.
-func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.Verdict, messages.Operating) {
+func (r *renderer) memberHealth(a assessment, i int, off, remapped bool) (health.Verdict, messages.Operating) {
 	id, w := a.Members[i].ID, a.witnesses[i]
 	was, status := r.stored.VerdictOf(id), r.stored.Health[id]
 	sameTarget := w.Mapped && !w.Port.Disabled && !remapped
@@ -133,7 +133,7 @@ func (r renderer) memberHealth(a assessment, i int, off, remapped bool) (health.
 }
 
 // judgePath overrules the verdict on a running member that its clients cannot reach.
-func (r renderer) judgePath(a assessment, i int, v, was health.Verdict) health.Verdict {
+func (r *renderer) judgePath(a assessment, i int, v, was health.Verdict) health.Verdict {
 	port := a.witnesses[i].Port
 	if a.Proxied() || proxies.IsRelay(a.Pool) || port.Link != observed.LinkUp {
 		return v
@@ -149,7 +149,7 @@ func (r renderer) judgePath(a assessment, i int, v, was health.Verdict) health.V
 }
 
 // holdBack finds the new and returning members that have yet to pass a check, while another member serves their clients.
-func (r renderer) holdBack(a assessment, statuses map[string]messages.Operating) (unproven []bool) {
+func (r *renderer) holdBack(a assessment, statuses map[string]messages.Operating) (unproven []bool) {
 	served := func(id string) bool { // Until its monitor came, a member served as NO_MONITOR.
 		return slices.Contains([]messages.Operating{messages.Online, messages.NoMonitor, health.Unchecked}, r.stored.Health[id])
 	}
@@ -176,7 +176,7 @@ func (a assessment) isUnproven(i int) bool { return a.unproven != nil && a.unpro
 
 // enforcementOf needs no stored state. A trial ends by putting the checks into the main row, and
 // for a pool that has them only a change of its members begins one. So daemons cannot undo each other.
-func (r renderer) enforcementOf(a assessment, row, old stored.Row) enforcement {
+func (r *renderer) enforcementOf(a assessment, row, old stored.Row) enforcement {
 	if a.ProbedByAgents() {
 		return byAgents
 	}
@@ -202,7 +202,7 @@ func (r renderer) enforcementOf(a assessment, row, old stored.Row) enforcement {
 }
 
 // hasNewLocalSource reports whether a running member is about to get the pool's first probe from a localport.
-func (r renderer) hasNewLocalSource(a assessment, row, old stored.Row) bool {
+func (r *renderer) hasNewLocalSource(a assessment, row, old stored.Row) bool {
 	used, due := map[netip.Addr]bool{}, map[netip.Addr]string{}
 	for i, member := range a.Members {
 		key := stored.Bracketed(member.Address)
@@ -221,12 +221,12 @@ func (r renderer) hasNewLocalSource(a assessment, row, old stored.Row) bool {
 	return false
 }
 
-func (r renderer) hasFrontendFor(member messages.Member) bool {
+func (r *renderer) hasFrontendFor(member messages.Member) bool {
 	return slices.ContainsFunc(r.frontendIPs, func(ip netip.Addr) bool { return ip.Is4() == member.Address.Is4() })
 }
 
 // checkedAlready reports whether a row lists some member of the pool under a health check.
-func (r renderer) checkedAlready(pool messages.Pool, row stored.Row) bool {
+func (r *renderer) checkedAlready(pool messages.Pool, row stored.Row) bool {
 	checked := map[string]bool{}
 	for _, check := range row.Checks {
 		if id := check.ExternalIDs[stored.KeyCheckPool]; id == pool.ID || id == "" {
@@ -243,7 +243,7 @@ func (r renderer) checkedAlready(pool messages.Pool, row stored.Row) bool {
 // choose decides which members of each family belong in vips. In a row that pins clients to
 // members, OVN's own skipping does not move a client that is already on a failed member.
 func (a *assessment) choose(pinning bool, world observed.World) {
-	a.listed, a.backends = make([]bool, len(a.Members)), map[bool][]messages.Member{}
+	a.listed, a.backends = make([]bool, len(a.Members)), map[bool]string{}
 	serving := a.verdicts
 	if a.unproven != nil { // A backup goes on serving until a new primary member has passed.
 		serving = slices.Clone(serving)
@@ -273,7 +273,7 @@ func (a *assessment) choose(pinning bool, world observed.World) {
 				backends = append(backends, a.Members[i])
 			}
 		}
-		a.backends[ipv4] = backends
+		a.backends[ipv4] = formatBackends(backends)
 	}
 }
 

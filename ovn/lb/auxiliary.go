@@ -25,7 +25,7 @@ var purposes = []string{
 }
 
 // newAuxiliary includes the VIP, without which the incumbent fails on any row of a switch that joins a router.
-func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) stored.Row {
+func (r *renderer) newAuxiliary(purpose string, protocol messages.Protocol) stored.Row {
 	return stored.Row{
 		Role: purpose + "-" + string(protocol), Protocol: protocol,
 		VIPs: map[string]string{}, Mappings: map[string]string{},
@@ -34,7 +34,7 @@ func (r renderer) newAuxiliary(purpose string, protocol messages.Protocol) store
 }
 
 // auxiliaries returns the auxiliary rows that one main row needs.
-func (r renderer) auxiliaries(main stored.Row, pools []assessment) (rows []stored.Row) {
+func (r *renderer) auxiliaries(main stored.Row, pools []assessment) (rows []stored.Row) {
 	if r.world.RollingBack() {
 		return nil
 	}
@@ -49,7 +49,7 @@ func loopback(ipv4 bool) netip.Addr {
 	return netip.IPv6Loopback()
 }
 
-func (r renderer) probeRows(main stored.Row, pools []assessment) (rows []stored.Row) {
+func (r *renderer) probeRows(main stored.Row, pools []assessment) (rows []stored.Row) {
 	// The keys are numbered, and Octavia and the rows do not list pools in the same order.
 	byID := func(a, b assessment) int { return strings.Compare(a.ID, b.ID) }
 	for _, a := range slices.SortedFunc(slices.Values(pools), byID) {
@@ -85,7 +85,7 @@ func (r renderer) probeRows(main stored.Row, pools []assessment) (rows []stored.
 
 // addProbes lists members of one family under a checked key. No client can reach the key, because
 // the row is attached to nothing.
-func (r renderer) addProbes(row *stored.Row, members []messages.Member, mappings, options map[string]string) {
+func (r *renderer) addProbes(row *stored.Row, members []messages.Member, mappings, options map[string]string) {
 	var backends []string
 	for _, member := range members {
 		target, mapping := member.Endpoint(), mappings[stored.Bracketed(member.Address)]
@@ -110,7 +110,7 @@ func (r renderer) addProbes(row *stored.Row, members []messages.Member, mappings
 // localport, the switch then answers with that port's own MAC address, and the member sends its
 // replies astray for up to a minute. So the trial first lists the localport itself: that installs the
 // flow, and no chassis probes a localport.
-func (r renderer) firstTarget(
+func (r *renderer) firstTarget(
 	member messages.Member, protocol messages.Protocol, mapping string,
 ) (netip.AddrPort, string) {
 	portID, source := stored.ParseMapping(mapping)
@@ -144,7 +144,7 @@ func installed(primer observed.Probe, host observed.Host) bool {
 // A router translates a member's replies back only while some row on it lists that member. The key's
 // check has no mappings, so OVN drops new connections to it. OVN ignores the checks of an SCTP row,
 // so there the key has a loopback address instead of the VIP.
-func (r renderer) drainRows(main stored.Row, pools []assessment) []stored.Row {
+func (r *renderer) drainRows(main stored.Row, pools []assessment) []stored.Row {
 	if main.Protocol == messages.UDP { // UDP flows are meant to move
 		return nil
 	}
@@ -186,7 +186,7 @@ func (r renderer) drainRows(main stored.Row, pools []assessment) []stored.Row {
 	return []stored.Row{row}
 }
 
-func (r renderer) unusedPort(highest uint16) uint16 {
+func (r *renderer) unusedPort(highest uint16) uint16 {
 	for highest > 1 && slices.ContainsFunc(r.intent.Listeners, func(l messages.Listener) bool { return l.Port == highest }) {
 		highest--
 	}
@@ -199,7 +199,7 @@ func (r renderer) unusedPort(highest uint16) uint16 {
 //
 // All that a listed member sends out then passes the gateway's chassis, which would break a distributed
 // floating IP. So IPv4 members are listed only while their floating IPs are centralised anyway.
-func (r renderer) replyRows(main stored.Row, pools []assessment) []stored.Row {
+func (r *renderer) replyRows(main stored.Row, pools []assessment) []stored.Row {
 	if main.Protocol == messages.TCP { // TCP makes its segments fit the path
 		return nil
 	}
@@ -229,7 +229,7 @@ func (r renderer) replyRows(main stored.Row, pools []assessment) []stored.Row {
 	return []stored.Row{row}
 }
 
-func (r renderer) hasGateway(router string) bool {
+func (r *renderer) hasGateway(router string) bool {
 	return slices.ContainsFunc(r.world.RouterPorts(router), func(port observed.RouterPort) bool { return port.Gateway })
 }
 
@@ -258,7 +258,7 @@ func identify(due, present []stored.Row, facts observed.Facts) []stored.Row {
 
 // routerRows gives each conflicting router that has a VIP of its own a copy of the main row, less the
 // floating IPs of other routers.
-func (r renderer) routerRows(main stored.Row) (rows []stored.Row) {
+func (r *renderer) routerRows(main stored.Row) (rows []stored.Row) {
 	for _, conflict := range r.conflicts {
 		if !conflict.needed || len(main.VIPs) == 0 {
 			continue
@@ -271,7 +271,7 @@ func (r renderer) routerRows(main stored.Row) (rows []stored.Row) {
 }
 
 // copyWithout returns an unattached row that balances as another does, except at some addresses.
-func (r renderer) copyWithout(purpose string, original stored.Row, addresses []netip.Addr) stored.Row {
+func (r *renderer) copyWithout(purpose string, original stored.Row, addresses []netip.Addr) stored.Row {
 	row := r.newAuxiliary(purpose, original.Protocol)
 	row.Options, row.Mappings, row.SelectionFields = original.Options, original.Mappings, original.SelectionFields
 	for key, backends := range original.VIPs {

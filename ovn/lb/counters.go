@@ -20,6 +20,9 @@ func Advance(state stored.State, goal Goal, now time.Time) Goal {
 }
 
 func (g Goal) withKey(key, value string) Goal {
+	if !slices.ContainsFunc(g.Rows, func(row stored.Row) bool { return row.ExternalIDs[key] != value }) {
+		return g
+	}
 	g.Rows = slices.Clone(g.Rows)
 	for i, row := range g.Rows {
 		g.Rows[i].ExternalIDs = maps.Clone(row.ExternalIDs)

@@ -30,7 +30,7 @@ const (
 // flushRows takes the flush row of a main row one step further. Its keys are those of the main row,
 // but it takes no traffic from that: its checks have no mappings, so its keys drop new flows, and
 // between two rules for the same packets ovn-controller prefers the one that does not drop.
-func (r renderer) flushRows(main, old stored.Row) []stored.Row {
+func (r *renderer) flushRows(main, old stored.Row) []stored.Row {
 	if main.Protocol != messages.UDP || r.world.RollingBack() {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (r renderer) flushRows(main, old stored.Row) []stored.Row {
 }
 
 // untranslated says, for each key that some switch or router begins to balance, where its flows have gone so far.
-func (r renderer) untranslated(main, old stored.Row) map[string]string {
+func (r *renderer) untranslated(main, old stored.Row) map[string]string {
 	attached := len(main.Switches)+len(main.Routers) > 0
 	spread := len(sets.Without(main.Switches, old.Switches))+len(sets.Without(main.Routers, old.Routers)) > 0
 	destinations := map[string]string{}
@@ -80,7 +80,7 @@ func (r renderer) untranslated(main, old stored.Row) map[string]string {
 
 // addDeparted adds the backends that were listed before and are not now. It leaves out a floating IP
 // that the load balancer no longer has, since that may already serve someone else.
-func (r renderer) addDeparted(departed, before, now map[string]string) {
+func (r *renderer) addDeparted(departed, before, now map[string]string) {
 	for key, backends := range before {
 		front, _ := netip.ParseAddrPort(key)
 		if backends == now[key] || !slices.Contains(r.frontendIPs, front.Addr()) {

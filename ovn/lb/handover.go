@@ -19,7 +19,7 @@ import (
 // connection tracking can tell an open connection from a new one. The router could not.
 
 // handOver attaches a main row and its auxiliary rows as far as the migration's phase allows.
-func (r renderer) handOver(main stored.Row, auxiliary []stored.Row) (stored.Row, []stored.Row) {
+func (r *renderer) handOver(main stored.Row, auxiliary []stored.Row) (stored.Row, []stored.Row) {
 	m, whole := r.migration, main
 	if !m.FromAmphora() || m.Phase == messages.Finishing {
 		return main, auxiliary
@@ -48,7 +48,7 @@ func (r renderer) handOver(main stored.Row, auxiliary []stored.Row) (stored.Row,
 
 // anchorRow lists the proxies under a port that no listener uses, as a drain row does. That makes the router answer for
 // the VIPs, and the switches track connections. On the way back it also keeps the connections that the proxies have.
-func (r renderer) anchorRow(main stored.Row) stored.Row {
+func (r *renderer) anchorRow(main stored.Row) stored.Row {
 	row, port := r.newAuxiliary(stored.PurposeAnchor, main.Protocol), r.unusedPort(r.unusedPort(65535)-1)
 	row.Switches, row.Routers = main.Switches, main.Routers
 	backends := map[netip.Addr][]string{}
@@ -66,7 +66,7 @@ func (r renderer) anchorRow(main stored.Row) stored.Row {
 }
 
 // amphoraFilters keep the amphorae from claiming the VIPs, and from serving what the tenant has since closed.
-func (r renderer) amphoraFilters() (due []stored.Filter) {
+func (r *renderer) amphoraFilters() (due []stored.Filter) {
 	m := r.migration
 	if !m.Phase.Diverted() || len(m.Amphorae) == 0 {
 		return nil
@@ -95,7 +95,7 @@ func (r renderer) amphoraFilters() (due []stored.Filter) {
 }
 
 // claims returns a match for the ARP packets that claim a VIP, and one for those of them that are ours.
-func (r renderer) claims(vip netip.Addr) (claim, ours string) {
+func (r *renderer) claims(vip netip.Addr) (claim, ours string) {
 	var own []string
 	claim = fmt.Sprintf("arp.spa == %s && (arp.op == 2 || arp.tpa == %[1]s)", vip)
 	if !r.migration.Held {
@@ -119,7 +119,7 @@ func (r renderer) claims(vip netip.Addr) (claim, ours string) {
 }
 
 // closedPorts matches all that no enabled listener takes.
-func (r renderer) closedPorts() string {
+func (r *renderer) closedPorts() string {
 	listeners, _ := r.asked.ProxiedObjects()
 	var terms []string
 	for _, protocol := range messages.Protocols {

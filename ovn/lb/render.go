@@ -100,7 +100,8 @@ func Locate(intent intent.Intent, facts observed.Facts) intent.Intent {
 
 // reuse picks a present row for each protocol: its own, else one that is no longer needed, else none.
 func reuse(rows []stored.Row, protocols []messages.Protocol) []stored.Row {
-	picked, spare := make([]stored.Row, len(protocols)), make([]stored.Row, 0, len(rows))
+	var spare []stored.Row
+	picked := make([]stored.Row, len(protocols))
 	for _, row := range rows {
 		if i := slices.Index(protocols, row.Protocol); i >= 0 && picked[i].UUID == "" {
 			picked[i] = row
@@ -134,12 +135,12 @@ type renderer struct {
 }
 
 // centralises reports whether IPv4 clients come through a gateway, so that members must answer through it.
-func (r renderer) centralises() bool {
+func (r *renderer) centralises() bool {
 	return len(r.floating.All()) > 0 || locate.HasProviderVIP(r.asked, r.world)
 }
 
 // addRow gives the goal the main row of one protocol and its auxiliary rows, and returns the statuses of its members.
-func (r renderer) addRow(goal *Goal, old stored.Row, protocol messages.Protocol) map[string]messages.Operating {
+func (r *renderer) addRow(goal *Goal, old stored.Row, protocol messages.Protocol) map[string]messages.Operating {
 	listeners, pools := r.intent.OfProtocol(protocol)
 	row := stored.Row{
 		UUID: old.UUID, Protocol: protocol, SelectionFields: hashConnection,
@@ -205,7 +206,7 @@ func options(row, old stored.Row, affinity int) map[string]string {
 }
 
 // sourceFields names the IPv6 addresses where it can. Otherwise all IPv6 clients hash alike.
-func (r renderer) sourceFields() []string {
+func (r *renderer) sourceFields() []string {
 	if r.world.HashesIPv6() && slices.ContainsFunc(r.frontendIPs, netip.Addr.Is6) {
 		return hashSourceIPv6
 	}
@@ -213,13 +214,13 @@ func (r renderer) sourceFields() []string {
 }
 
 // serves reports whether a listener passes traffic to a pool.
-func (r renderer) serves(listener messages.Listener, pool messages.Pool) bool {
+func (r *renderer) serves(listener messages.Listener, pool messages.Pool) bool {
 	shut := r.intent.Disabled || listener.Disabled || pool.Disabled || r.closed && len(listener.AllowedCIDRs) > 0 ||
 		r.asked.Unfilterable(listener) && !proxies.IsRelay(pool)
 	return listener.PoolID == pool.ID && listener.Protocol == pool.Protocol && !shut
 }
 
-func (r renderer) vips(listeners []messages.Listener, pools []assessment) map[string]string {
+func (r *renderer) vips(listeners []messages.Listener, pools []assessment) map[string]string {
 	vips := map[string]string{}
 	for _, pool := range pools {
 		for _, listener := range listeners {
@@ -228,7 +229,7 @@ func (r renderer) vips(listeners []messages.Listener, pools []assessment) map[st
 			}
 			for _, frontendIP := range r.frontendIPs {
 				key := netip.AddrPortFrom(frontendIP, listener.Port).String()
-				stored.SetKey(vips, key, formatBackends(pool.backends[frontendIP.Is4()]))
+				stored.SetKey(vips, key, pool.backends[frontendIP.Is4()])
 			}
 		}
 	}

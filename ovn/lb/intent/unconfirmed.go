@@ -21,14 +21,18 @@ const (
 
 // With adds what an operation does to an intent.
 func (u Unconfirmed) With(before Intent, operation messages.Operation) Unconfirmed {
-	more, present := Unconfirmed{}, sets.SetOf(before.Objects())
+	more := Unconfirmed{}
 	maps.Copy(more, u)
 	if operation.Head().Is(messages.Create, messages.KindLoadBalancer) { // Its children come and go with it.
 		more[before.ID] = Added
 		return more
 	}
+	added := sets.SetOf(operation.Subjects())
+	for object := range before.All {
+		delete(added, object)
+	}
 	for _, object := range operation.Subjects() {
-		if !present[object] {
+		if added[object] {
 			more[object.ID] = Added
 		} else if more[object.ID] == "" {
 			more[object.ID] = Changed
