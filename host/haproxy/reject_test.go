@@ -69,6 +69,12 @@ func TestWhatARejectionBlocks(t *testing.T) {
 		{rules{rule("PATH", "EQUAL_TO", "", "/caf%C3%A9/")}, target, "/caf%c3%a9/|/caf%C3%A9/.|/caf%C3%A9/x/..", "/cafe/"},
 		{rules{rule("PATH", "EQUAL_TO", "", "/a%zz")}, target, "/%61%zz", "/azz"},
 		{rules{not(under("/my%20files/"))}, target, "/x|/my%20files/../x|/x/../my%20files/", "/my%20files/a%20b"},
+		// These paths take more steps or stack than a regular expression gets.
+		{rules{rule("PATH", "REGEX", "", `(a+)+$|secret`)}, target, "/" + strings.Repeat("a", 40) + "b/secret", "/aab/open"},
+		{rules{rule("PATH", "REGEX", "", `^/(\w|/)+\.php$`)}, target, "/" + strings.Repeat("a", 7000) + ".php", "/a.png"},
+		{rules{rule("PATH", "REGEX", "", `.*\.php`)}, target, "/a.php", "/" + strings.Repeat("a", 7000)},
+		{rules{rule("PATH", "REGEX", "", `\Q/a.`), rule("PATH", "REGEX", "", `(?x)b#c`), rule("PATH", "REGEX", "", `(*UTF)d`)}, target, "/a.bd", "/a.b|/axbd|/a.d"},
+		{rules{rule("HEADER", "REGEX", "X-B", "b")}, header, "", "b"},
 		// The rules of one policy are about the same form of the path.
 		{rules{under("/a/"), not(under("/a/open/"))}, target, "/a/x|/a/open/../x|//a/x", "/a/open/x|//a/open/x"},
 		{rules{under("/a"), rule("HOST_NAME", "EQUAL_TO", "", "other")}, target, "", "/a|//a"},

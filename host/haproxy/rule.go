@@ -86,6 +86,23 @@ func (r *renderer) compareText(name string, rule messages.Rule, action messages.
 		// Without the two dashes, a value such as -f would be a flag that reads a file.
 		r.line("acl %s %s %s-m %s -- %s", name, r.word(read.expression), flags, read.method, strings.Join(patterns, " "))
 	}
+	if action == messages.Reject && !rule.Invert && rule.Compare == "REGEX" {
+		r.matchUndecided(name, readings[0].expression, flags, values[0])
+	}
+}
+
+// matchUndecided makes an ACL also match a request on which its regular expression runs out of steps or stack. HAProxy
+// counts that as no match, so a client could pad a path until it passes a rejection. With the end of the text as a last
+// alternative, an expression fails only in that way.
+func (r *renderer) matchUndecided(name, expression, flags, pattern string) {
+	if strings.Contains(pattern, "(*") { // A verb can end a match on purpose, or must come first.
+		return
+	}
+	// Whatever precedes the closing parenthesis ends any quotation or comment that the pattern leaves open.
+	always := r.word("(?:" + pattern + "\\E(?x)\n)|\\z")
+	undecided, sample := "txn.undecided_"+strings.ReplaceAll(name, "-", "_"), r.word(expression)
+	r.line("http-request set-var(%s) bool(true) if { %s -m found } !{ %[2]s %s-m reg -- %s }", undecided, sample, flags, always)
+	r.line("acl %s var(%s) -m found", name, undecided)
 }
 
 // readings returns at least one, and the amphora's first.
