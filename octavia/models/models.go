@@ -316,7 +316,7 @@ func between(field string, value, low, high int) error {
 
 func AtMost(field string, count, limit int) error {
 	if count > limit {
-		return messages.Unsupported("the OVN provider takes at most %d %s, not %d", limit, field, count)
+		return messages.Unsupported("this provider takes at most %d %s, not %d", limit, field, count)
 	}
 	return nil
 }

@@ -141,7 +141,7 @@ func (m TLS) convert() (messages.TLS, error) {
 
 func oneOf[T ~string](field string, value T, known ...T) error {
 	if !slices.Contains(known, value) {
-		return messages.Unsupported("the OVN provider does not support %s %.40q", field, value)
+		return messages.Unsupported("this provider does not support %s %.40q", field, value)
 	}
 	return nil
 }

@@ -93,7 +93,7 @@ func admitPorts(r Request) error {
 		return messages.Unsupported("the cloud has no more ports for proxies and probes: ask your cloud's operator to raise their quota")
 	case held > budget && (r.Project.Ports > 0 || r.Budget.Ports > 0):
 		return messages.Unsupported("this project's proxies and probes would have %d ports, and its budget is %d: each proxy has "+
-			"one in every subnet that a member names, so use fewer subnets, or ask your cloud's operator", held, budget)
+			"one in every subnet that a member names, so delete a load balancer, use fewer subnets, or ask your cloud's operator", held, budget)
 	}
 	return nil
 }
