@@ -3,6 +3,7 @@ package octavia
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,19 +41,34 @@ func exchange(ctx context.Context, path string, timeout time.Duration, request, 
 	if err != nil {
 		return fmt.Errorf("%w: is octavia-driver-agent running? %w", messages.ErrNotSent, err)
 	}
-	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
+	deadline := time.Now().Add(timeout)
+	defer hangUp(ctx, conn, deadline)
+	if err := conn.SetDeadline(deadline); err != nil {
 		return err
 	}
 	// Not cancellable: a frame cut short leaves the agent's child process spinning for ever.
 	if _, err := conn.Write(frame(payload)); err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	if payload, err = readFrame(conn); err != nil {
-		return fmt.Errorf("no reply on %s: %w", path, err)
+		return fmt.Errorf("no reply on %s: %w", path, cmp.Or(ctx.Err(), err))
 	}
 	return json.Unmarshal(payload, reply, httpjson.Lenient)
+}
+
+// hangUp still takes the reply to a cancelled exchange, because the agent logs a traceback if it cannot send that.
+func hangUp(ctx context.Context, conn net.Conn, deadline time.Time) {
+	if ctx.Err() == nil {
+		conn.Close()
+		return
+	}
+	go func() {
+		defer conn.Close()
+		if conn.SetReadDeadline(deadline) == nil {
+			_, _ = io.Copy(io.Discard, conn)
+		}
+	}()
 }
 
 func connect(ctx context.Context, path string) (net.Conn, error) {

@@ -2,6 +2,7 @@ package octavia
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"path/filepath"
@@ -57,4 +58,24 @@ func TestAFailedReportSaysWhatOctaviaMayHaveSeen(t *testing.T) {
 	lost := report(answering(t, ""))
 	assert.ErrorIs(t, lost, io.EOF)
 	assert.NotErrorIs(t, lost, messages.ErrNotSent)
+}
+
+func TestTheReplyToACancelledExchangeIsStillTaken(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "s")
+	listener, err := net.Listen("unix", path)
+	require.NoError(t, err)
+	defer listener.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- DriverAgent{StatusSocket: path}.Report(ctx, nil) }()
+	conn, err := listener.Accept()
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = readFrame(conn)
+	require.NoError(t, err)
+
+	cancel()
+	require.Error(t, <-ended)
+	_, err = conn.Write(frame(make([]byte, 1<<20)))
+	assert.NoError(t, err)
 }
