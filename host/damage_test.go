@@ -197,6 +197,7 @@ var damages = []damage{
 func (f *fortress) spoil(dice *rand.Rand, name string, how damage) {
 	paths, err := filepath.Glob(f.path(name))
 	require.NoError(f.t, err)
+	require.NotEmpty(f.t, paths, name)
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
 		if content = how.apply(dice, content, f.older[name]); err != nil || content == nil { // A socket can only be lost.

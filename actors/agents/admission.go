@@ -81,7 +81,7 @@ func (a *Agents) admit(ctx context.Context, before, after messages.LoadBalancer,
 	var promises map[string]promise
 	a.ovn.Read(func(view ovn.View) {
 		hosts, promises = roster.Hosts(agents, view), a.grants.promises(view)
-		own.projectID = cmp.Or(permissions.VIPProject(intent.Intent{LoadBalancer: after}, view), view.Stored(after.ID).Intent.Owner, after.ProjectID)
+		own.projectID = cmp.Or(permissions.OwnerOf(intent.Intent{LoadBalancer: after, Owner: view.Stored(after.ID).Intent.Owner}, view), after.ProjectID)
 	})
 	maps.Copy(promises, rehearsed)
 	countPromises(&r, hosts, own.projectID, promises, made)

@@ -78,7 +78,7 @@ func (t *task) plan(ctx context.Context, c *comparison, e protocol.Plan) (_ prot
 		err = t.planRemoval(ctx, c, d)
 	case protocol.Abandon:
 		t.planAbandon(c, d)
-	case protocol.Restore, protocol.Rebuild:
+	case protocol.Restore, protocol.Overhaul:
 		err = t.planRestore(ctx, c, d, e)
 	}
 	if err != nil {
@@ -112,9 +112,9 @@ func (t *task) plan(ctx context.Context, c *comparison, e protocol.Plan) (_ prot
 
 // planRestore makes OVN match Octavia's view, and then releases what is pending.
 func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e protocol.Plan) (err error) {
-	octavia, rebuild := c.octavia, e.Goal == protocol.Rebuild
+	octavia, overhaul := c.octavia, e.Goal == protocol.Overhaul
 	var outcome intent.Outcome
-	d.intent, outcome = intent.Recover(d.stored.Intent, octavia.copy, octavia.Statuses, rebuild)
+	d.intent, outcome = intent.Recover(d.stored.Intent, octavia.copy, octavia.Statuses, overhaul)
 	if octavia.incomplete {
 		return errSecretMissing
 	}
@@ -126,9 +126,9 @@ func (t *task) planRestore(ctx context.Context, c *comparison, d *draft, e proto
 	switch {
 	case outcome[t.self()] == messages.Deleted:
 		c.repair.vipPorts, c.repair.probedSubnets = len(octavia.copy.VIPs), intent.Intent{LoadBalancer: octavia.copy, Fronts: d.intent.Fronts}.ProbedSubnets()
-	case octavia.Status().Provisioning == messages.Failed && !rebuild:
+	case octavia.Status().Provisioning == messages.Failed && !overhaul:
 		d.goal, outcome = lb.Goal{State: d.state}, intent.Abandon(octavia.Statuses) // only its user can say what is next
-	case d.stored.Origin == stored.Foreign && !rebuild && len(outcome) == 0 && !d.stored.Misfiled && whole:
+	case d.stored.Origin == stored.Foreign && !overhaul && len(outcome) == 0 && !d.stored.Misfiled && whole:
 		observe(d, octavia.copy)
 	default:
 		c.weighLoss(d, outcome, e.Keep)
@@ -224,7 +224,7 @@ func (t *task) renderCopy(ctx context.Context, c *comparison, d *draft, outcome 
 	if err := t.learnSubnets(ctx, d); err != nil {
 		return err
 	}
-	if e.Goal == protocol.Rebuild {
+	if e.Goal == protocol.Overhaul {
 		d.intent.Inherited = nil
 	} else if d.stored.Origin == stored.Foreign {
 		// Look for unexplained attachments with Octavia's whole copy, including objects that are being deleted.

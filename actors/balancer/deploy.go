@@ -1,7 +1,6 @@
 package balancer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,7 +93,7 @@ func (b *balancer) deploymentFacts() (facts deployment.Facts, concerned bool) {
 		}
 		if ours {
 			facts.Probes = health.AgentProbes(decoded.Intent, view)
-			facts.Cost, facts.ProjectID = proxies.CostOf(decoded.Intent.LoadBalancer), cmp.Or(permissions.VIPProject(decoded.Intent, view), decoded.Intent.Owner)
+			facts.Cost, facts.ProjectID = proxies.CostOf(decoded.Intent.LoadBalancer), permissions.OwnerOf(decoded.Intent, view)
 		}
 		for subnetID := range facts.Probes {
 			facts.ProberPorts = with(facts.ProberPorts, subnetID, view.ProberPorts(projectID, subnetID))

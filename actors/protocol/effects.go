@@ -54,8 +54,8 @@ type Goal string
 const (
 	// Restore makes the rows match Octavia's copy, and releases what is pending.
 	Restore Goal = "restore"
-	// Rebuild also adopts foreign rows, drops inherited attachments and retries failed objects.
-	Rebuild Goal = "rebuild"
+	// Overhaul also adopts foreign rows, drops inherited attachments and retries failed objects.
+	Overhaul Goal = "overhaul"
 	// Abandon ends what is pending in ERROR, and releases its parents.
 	Abandon Goal = "abandon"
 	// RemoveOrphan removes what is left of a load balancer that Octavia does not know.

@@ -64,7 +64,7 @@ func TestUsersStatusLeavesTheQueueOfHealthReports(t *testing.T) {
 	assert.Len(t, emitted[Deliver](s), 1)
 	s.send(Delivered{Acknowledged})
 	s.readTwice(pending(epoch, messages.ExactMatch))
-	assert.Equal(t, Rebuild, emitted[Plan](s)[0].Goal)
+	assert.Equal(t, Overhaul, emitted[Plan](s)[0].Goal)
 }
 
 func TestFollowingThatFails(t *testing.T) {

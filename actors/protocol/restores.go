@@ -41,7 +41,7 @@ func (m *Machine) compareSlot() Slot {
 // copy is not enough for that, since its database may have been emptied or restored.
 func (m *Machine) keeps() bool {
 	r := m.comparison.run
-	return r.reading.Octavia.Assumed || r.goal != Rebuild && !m.comparison.restoring.behind
+	return r.reading.Octavia.Assumed || r.goal != Overhaul && !m.comparison.restoring.behind
 }
 
 // keptSweeps is after how many sweep intervals rows that hold more than Octavia are compared again.

@@ -90,7 +90,7 @@ func (m *Machine) startSync() {
 	s := c.syncs[0]
 	c.syncs = slices.Delete(c.syncs, 0, 1)
 	s.tries++
-	c.run = run{sync: s, goal: Rebuild, upTo: m.requests.latest}
+	c.run = run{sync: s, goal: Overhaul, upTo: m.requests.latest}
 	if s.RemoveOrphans {
 		c.run.orphans = removeAny
 	}
@@ -111,7 +111,7 @@ func (m *Machine) startCompare() {
 	m.noteKept(m.removalsKept())
 	c.run = run{goal: Restore, upTo: m.requests.latest, requests: len(m.requests.unresolved)}
 	if slices.ContainsFunc(m.requests.unresolved, func(r request) bool { return r.Verb == messages.Failover }) {
-		c.run.goal = Rebuild
+		c.run.goal = Overhaul
 	}
 	if c.panics >= MaxPanics {
 		c.run.goal = Abandon

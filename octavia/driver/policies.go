@@ -18,7 +18,7 @@ func (d Driver) policy(ctx context.Context, verb messages.Verb, args arguments) 
 	if err = cmp.Or(err, models.CheckID("listener_id", model.ListenerID)); err != nil {
 		return nil, err
 	}
-	lb, err := d.holderOf(ctx, messages.Object{Kind: messages.KindListener, ID: model.ListenerID})
+	lb, err := d.withListenerOf(ctx, messages.Object{Kind: messages.KindListener, ID: model.ListenerID})
 	return messages.PolicyOperation{
 		Header:     d.header(verb, args, messages.KindPolicy, policy.ID, lb.ID, ""),
 		ListenerID: model.ListenerID, Policy: policy, Position: model.Position,
@@ -35,7 +35,7 @@ func (d Driver) rule(ctx context.Context, verb messages.Verb, args arguments) (m
 		return nil, err
 	}
 	policy := messages.Object{Kind: messages.KindPolicy, ID: model.PolicyID}
-	lb, err := d.holderOf(ctx, policy)
+	lb, err := d.withListenerOf(ctx, policy)
 	if err != nil {
 		return nil, err
 	}
@@ -45,12 +45,9 @@ func (d Driver) rule(ctx context.Context, verb messages.Verb, args arguments) (m
 	}, nil
 }
 
-// holderOf returns the load balancer that has a listener or a policy, which Octavia does not name in these calls.
-func (d Driver) holderOf(ctx context.Context, object messages.Object) (lb messages.LoadBalancer, err error) {
-	lb, cached := d.Cache.LoadBalancerOf(object.ID)
-	if !cached {
-		lb, err = d.DriverAgent.LoadBalancerOf(ctx, object)
-	}
+// withListenerOf returns the load balancer of a listener or a policy, and makes sure that it has the listener.
+func (d Driver) withListenerOf(ctx context.Context, object messages.Object) (lb messages.LoadBalancer, err error) {
+	lb, err = d.loadBalancerOf(ctx, object)
 	if err == nil && lb.ListenerOf(object) == nil {
 		err = fmt.Errorf("%s %w in load balancer %s", object.ID, messages.ErrNotFound, lb.ID)
 	}

@@ -142,7 +142,7 @@ func (d Driver) member(ctx context.Context, verb messages.Verb, args arguments) 
 	if err != nil {
 		return nil, err
 	}
-	lb, err := d.ownerOf(ctx, model.PoolID)
+	lb, err := d.withPool(ctx, model.PoolID)
 	if err == nil && verb != messages.Delete {
 		err = d.admitMembers(ctx, poolOf(lb, model.PoolID), []models.Member{model}, lb)
 	}
@@ -161,7 +161,7 @@ func (d Driver) batch(ctx context.Context, args arguments) (messages.Operation, 
 	if err != nil {
 		return nil, err
 	}
-	lb, err := d.ownerOf(ctx, poolID)
+	lb, err := d.withPool(ctx, poolID)
 	if err == nil {
 		err = d.admitMembers(ctx, poolOf(lb, poolID), wanted, lb)
 	}
@@ -184,7 +184,7 @@ func (d Driver) monitor(ctx context.Context, verb messages.Verb, args arguments)
 	if err != nil {
 		return nil, err
 	}
-	lb, err := d.ownerOf(ctx, model.PoolID)
+	lb, err := d.withPool(ctx, model.PoolID)
 	starts := verb == messages.Create || verb == messages.Update && !wasProbing && !monitor.Disabled
 	if pool := lb.Pool(model.PoolID); pool != nil && starts {
 		monitored := *pool
@@ -204,13 +204,17 @@ func poolOf(lb messages.LoadBalancer, id string) messages.Pool {
 	return messages.Pool{}
 }
 
-// ownerOf finds a pool's load balancer, which Octavia does not name in calls about its children.
-func (d Driver) ownerOf(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
+func (d Driver) withPool(ctx context.Context, poolID string) (messages.LoadBalancer, error) {
 	if err := models.CheckID("pool_id", poolID); err != nil {
 		return messages.LoadBalancer{}, err
 	}
-	if lb, ok := d.Cache.LoadBalancerOf(poolID); ok {
+	return d.loadBalancerOf(ctx, messages.Object{Kind: messages.KindPool, ID: poolID})
+}
+
+// loadBalancerOf is needed because Octavia does not name the load balancer in calls about its grandchildren.
+func (d Driver) loadBalancerOf(ctx context.Context, object messages.Object) (messages.LoadBalancer, error) {
+	if lb, cached := d.Cache.LoadBalancerOf(object.ID); cached {
 		return lb, nil
 	}
-	return d.DriverAgent.LoadBalancerOf(ctx, messages.Object{Kind: messages.KindPool, ID: poolID})
+	return d.DriverAgent.LoadBalancerOf(ctx, object)
 }

@@ -7,7 +7,6 @@
 package lb
 
 import (
-	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -93,7 +92,7 @@ func Locate(intent intent.Intent, facts observed.Facts) intent.Intent {
 		intent = proxies.LocateFronts(permissions.Forbid(intent, rights, facts), facts)
 	}
 	if intent.Provider == messages.ProviderOVNLB {
-		intent.Owner = cmp.Or(permissions.VIPProject(intent, facts), intent.Owner)
+		intent.Owner = permissions.OwnerOf(intent, facts)
 	}
 	return proxies.Update(intent, facts)
 }

@@ -6,6 +6,7 @@
 package permissions
 
 import (
+	"cmp"
 	"slices"
 
 	"ovnlb/messages"
@@ -35,6 +36,11 @@ func VIPProject(intent intent.Intent, facts observed.Facts) string {
 	}
 	port, _ := facts.Port(intent.VIPs[0].PortID)
 	return port.ProjectID
+}
+
+// OwnerOf returns the project that a load balancer counts against, also after its VIP's port has been deleted.
+func OwnerOf(intent intent.Intent, facts observed.Facts) string {
+	return cmp.Or(VIPProject(intent, facts), intent.Owner)
 }
 
 // RoutedBy reports whether one of a project's routers has an interface on a network. That proves the project's
