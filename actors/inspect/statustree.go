@@ -35,6 +35,8 @@ type StatusTree struct {
 	// Held means that one proxy at a time holds the VIPs, because no router answers for them.
 	Held        bool                 `json:"held,omitzero"`
 	VIPSettings messages.VIPSettings `json:"vip_settings,omitzero"`
+	// Migration is the phase of one that is not finished.
+	Migration messages.Phase `json:"migration,omitzero"`
 	// Rejected has, by id, why a proxy does not serve an object as it was asked for.
 	Rejected     map[string]string `json:"rejected,omitempty"`
 	Certificates []Certificate     `json:"certificates,omitempty"`
@@ -89,6 +91,7 @@ func newStatusTree(state stored.State, stored stored.Stored, facts ovn.View) *St
 		Name: intent.Name, Status: of(messages.KindLoadBalancer, intent.ID), Origin: stored.Origin,
 		FloatingIPs: state.Rows[0].FloatingIPs(), Provider: cmp.Or(intent.Provider, messages.ProviderOVN),
 		L7: map[string]messages.Operating{}, Held: intent.Held(), VIPSettings: intent.VIPSettings, Rejected: map[string]string{},
+		Migration: facts.Migration(intent.ID).Phase,
 	}
 	for _, vip := range intent.VIPs {
 		tree.VIPs = append(tree.VIPs, vip.Address)

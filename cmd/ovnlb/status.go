@@ -110,6 +110,9 @@ func printActor(out io.Writer, actor inspect.Actor) {
 		printIdentity(out, actor.Identity)
 		fmt.Fprintf(out, "OVN rows: %d, %s\n", len(actor.Rows), origins[tree.Origin])
 		printVIPSettings(out, *tree)
+		if tree.Migration != "" {
+			fmt.Fprintf(out, "Migration: %s, and not finished\n", tree.Migration)
+		}
 		if len(actor.Concerns) > 0 {
 			fmt.Fprintln(out, "Needs attention:", strings.Join(actor.Concerns, "; "))
 		}

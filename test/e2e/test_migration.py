@@ -316,6 +316,7 @@ def test_provider_ovn_keeps_its_path(cloud, make):
     with amphora.open_connections(*ways):
         assert migrate("start", "--all", "--from", "ovn")[balancer.id]["outcome"] == "moved"
         assert octavia.get(balancer.path)["provider"] == "ovnlb" and marked(balancer)
+        assert "Migration: moved" in daemon.command("status", balancer.id)
         assert outcome("undo", balancer) == "undone"
         assert octavia.get(balancer.path)["provider"] == "ovn" and not marked(balancer)
         assert [outcome(verb, balancer) for verb in ("start", "finish")] == ["moved", "finished"]
