@@ -122,6 +122,9 @@ func TestWhatIsNotReadyIsLeftAsItIs(t *testing.T) {
 		w.expect(Finish, Skipped, "still have connections")
 		w.standing.Awaited = "no proxy serves port 80"
 		w.expect(Finish, Skipped, "still needed")
+		w.source.Provisioning = messages.PendingDelete
+		w.expect(Finish, Skipped, "a request is under way")
+		w.source.Provisioning = messages.Active
 		w.requireAtRest(messages.ProviderOVNLB, messages.Moved)
 	})
 }

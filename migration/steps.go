@@ -205,6 +205,8 @@ func (s Situation) ending() (_ Step, ends bool) {
 		return skip("a pool now has the algorithm SOURCE_IP_PORT, which the amphora lacks")
 	case s.Goal == Undo && !m.FromAmphora() && s.Standing.NeedsAgents:
 		return skip("it now has listeners or monitors that the provider ovn lacks")
+	case s.Goal == Finish && s.busy(): // It may be a deletion, which has taken the proxies away already.
+		return s.await(s.Timeout, Skip, "a request is under way"), true
 	case s.Goal == Finish && !gone && !s.Force && m.FromAmphora() && s.Standing.Awaited != "":
 		return skip("its amphorae are still needed, because %s", s.Standing.Awaited)
 	case s.Goal == Finish && !gone && !s.Force && open > 0:

@@ -183,6 +183,9 @@ func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, 
 			answers, decided := state.Peers[p.ID]
 			// When two proxies blame each other, the one that reaches some other host is not the one that is cut off.
 			answers = answers || decided && reachesOtherHosts(*p, own, wanted, facts) && !reachesOtherHosts(peer, state, wanted, facts)
+			// The two learn at different moments that a cut has healed, and until both have, the earlier verdict stands.
+			answers = answers && !returning(*p, own, peer, state, wanted, facts)
+			decided = decided && !returning(peer, state, *p, own, wanted, facts)
 			reached, missed = reached || answers, missed || decided && !answers
 			// A new proxy that serves nothing for want of its secrets has taken no change yet.
 			idle := len(peer.Listeners) == 0 && len(peer.Awaiting) > 0
@@ -195,6 +198,15 @@ func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, 
 	stuck := own == nil || !own.Up || own.Problem != ""
 	p.Missed = p.Missed || own == nil && !p.Retiring && p.Revision.Digest != digest
 	p.Outdated = p.Outdated || stuck && overtaken && p.Revision.Digest != digest
+}
+
+// returning reports whether a proxy that was cut off answers a sound peer again, and still says that it reaches nothing.
+func returning(p intent.Proxy, own *messages.ProxyState, peer intent.Proxy, theirs *messages.ProxyState, wanted intent.Intent, facts observed.Facts) bool {
+	if !p.Unreachable || own == nil || theirs == nil {
+		return false
+	}
+	answers, decided := own.Peers[peer.ID]
+	return decided && !answers && theirs.Up && theirs.Peers[p.ID] && !reachesOtherHosts(p, own, wanted, facts)
 }
 
 // reachesOtherHosts reports whether a member on another chassis than the proxy's has answered it.

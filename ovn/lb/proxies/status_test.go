@@ -33,6 +33,23 @@ func TestOfTwoProxiesThatBlameEachOtherTheOneThatReachesAnotherHostServes(t *tes
 	assert.Equal(t, viaX, proxyBackends(r))
 }
 
+func TestAProxyThatReturnsDisplacesNoneWithItsOldComplaint(t *testing.T) {
+	r := OverHTTP()
+	x, y := r.Deployed.Proxies[0], r.Deployed.Proxies[1]
+	x.State.Peers = map[string]bool{y.ID(): false}
+	r.Wake()
+
+	x.State.Peers[y.ID()], y.State.Peers = true, map[string]bool{x.ID(): false}
+	for range 2 {
+		assert.Equal(t, messages.Online, listenerStatus(r))
+		assert.Equal(t, viaX, proxyBackends(r))
+	}
+
+	y.State.Peers[x.ID()] = true
+	r.Wake()
+	assert.Equal(t, viaBoth, proxyBackends(r))
+}
+
 func TestAMemberThatOnlyACutOffProxyReachesIsInError(t *testing.T) {
 	r := monitoredOverHTTP()
 	x, y := r.Deployed.Proxies[0], r.Deployed.Proxies[1]
