@@ -210,7 +210,11 @@ func (s Situation) ending() (_ Step, ends bool) {
 	case s.Goal == Finish && !gone && !s.Force && m.FromAmphora() && s.Standing.Awaited != "":
 		return skip("its amphorae are still needed, because %s", s.Standing.Awaited)
 	case s.Goal == Finish && !gone && !s.Force && open > 0:
-		return s.await(s.Grace, Skip, "its amphorae still have connections, %d in all: try later, or cut them with --force", open), true
+		step := s.await(s.Grace, Skip, "its amphorae still have connections, %d in all", open)
+		if step.Action == Skip {
+			step.Reason += ": try later, or cut them with --force"
+		}
+		return step, true
 	}
 	return Step{}, false
 }

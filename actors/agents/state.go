@@ -268,6 +268,8 @@ func awaited(leaving observed.Placed, condition proxies.Condition, work ovn.Agen
 			return "the agent on " + other.Host + " to report on its proxy", false
 		case len(state.Wanted) > 0:
 			return "a certificate, which the proxy on " + other.Host + " lacks", false
+		case state.Problem != "" && state.Revision.Digest == "":
+			return fmt.Sprintf("the proxy on %s to start (%s)", other.Host, state.Problem), false
 		case state.Problem != "":
 			return "the proxy on " + other.Host + ": " + state.Problem, false
 		}

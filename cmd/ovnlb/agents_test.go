@@ -62,7 +62,7 @@ func TestProxiesShowInTheCommandsAndFireAlerts(t *testing.T) {
 		s.succeed("status", lb.ID))
 	assert.Regexp(t, `its traffic comes from the proxy on net\d or net\d`, s.succeed("explain", lb.ID))
 
-	assert.Contains(t, s.succeed("agents", "drain", "--wait", "net2"), "Proxies left on net2: 0")
+	assert.Contains(t, s.succeed("agents", "drain", "--wait", "net2"), "Proxies left on net2: 0\nToo few proxies now serve 1 load balancer,")
 
 	samples := s.completeScrape()
 	s.assertAlerts(samples, samples, "OvnlbProxyMissing")

@@ -92,7 +92,8 @@ func pause(ctx context.Context, duration time.Duration) error {
 }
 
 func awaitEmpty(ctx context.Context, daemon *inspect.Client, host string, out io.Writer) error {
-	for shown, movingAt := "", time.Now(); ; {
+	var shown []string
+	for movingAt := time.Now(); ; {
 		var state agents.State
 		if err := daemon.Get(ctx, "/v1/agents", &state); err != nil {
 			return err
@@ -104,11 +105,16 @@ func awaitEmpty(ctx context.Context, daemon *inspect.Client, host string, out io
 				return fmt.Errorf("%s has been undrained", host)
 			}
 		}
-		if progress := describeDrain(host, left, state.Problems); progress != shown {
-			shown = progress
-			fmt.Fprint(out, progress)
+		progress := slices.Collect(strings.Lines(describeDrain(host, left, state.Problems)))
+		for _, line := range progress {
+			if !slices.Contains(shown, line) {
+				fmt.Fprint(out, line)
+			}
 		}
-		if len(left) == 0 {
+		if shown = progress; len(left) == 0 {
+			if state.Short > 0 {
+				fmt.Fprintf(out, "Too few proxies now serve %s, which `ovnlb agents` names. Is another host drained?\n", counted(state.Short, "load balancer"))
+			}
 			return nil
 		}
 		if slices.ContainsFunc(left, func(p agents.Proxy) bool { return !p.Stuck }) {

@@ -107,6 +107,10 @@ func (s *settings) flags() (flags []string) {
 	return flags
 }
 
+func (c *selection) covers(m messages.Migration) bool {
+	return c.all || c.project != "" && m.ProjectID == c.project
+}
+
 // find gives a start the migrations that an earlier one has left unfinished, too.
 func (c *selection) find(ctx context.Context) (err error) {
 	var listing inspect.Migrations
@@ -119,7 +123,7 @@ func (c *selection) find(ctx context.Context) (err error) {
 		return err
 	}
 	for _, m := range listing.Migrations {
-		if (c.from == "" || slices.Contains(sourceProviders[c.from], m.From)) && (c.all || m.ProjectID == c.project) {
+		if (c.from == "" || slices.Contains(sourceProviders[c.from], m.From)) && c.covers(m) {
 			c.ids = append(c.ids, m.LoadBalancerID)
 		}
 	}

@@ -34,10 +34,10 @@ type plannedMove struct {
 	Differences []string       `json:"differences"`
 }
 
-var migrationWarnings = []string{
-	"Terraform and OpenTofu replace a load balancer whose plan pins the old loadbalancer_provider. Tenants must remove that line first.",
-	"Kubernetes asks for the provider amphora unless lb-provider is set, so its new Services keep getting amphorae until tenants set it.",
-}
+const (
+	terraformWarning  = "Terraform and OpenTofu replace a load balancer whose plan pins the old loadbalancer_provider. Tenants must remove that line first."
+	kubernetesWarning = "Kubernetes asks for the provider amphora unless lb-provider is set, so its new Services keep getting amphorae until tenants set it."
+)
 
 func newMigratePlan(s *settings) *cobra.Command {
 	cmd := &cobra.Command{Use: "plan [ID...]", Short: "Say which load balancers are ready to move, and what would differ. This changes nothing"}
@@ -52,9 +52,16 @@ func planMigration(ctx context.Context, c *selection) (plan migrationPlan, err e
 	if err := c.daemon.Get(ctx, "/v1/migrations", &listing); err != nil {
 		return plan, err
 	}
+	// A finish takes the migrations from every provider, so none of them may be missing here.
+	ids := slices.Clone(c.ids)
+	for _, m := range listing.Migrations {
+		if c.covers(m) {
+			ids = append(ids, m.LoadBalancerID)
+		}
+	}
 	var request messages.SurveyRequest
 	var surveyed []int
-	for _, id := range c.ids {
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		source, err := c.helper.Describe(ctx, id, nil)
 		if err != nil {
 			return plan, err
@@ -85,7 +92,12 @@ func planMigration(ctx context.Context, c *selection) (plan migrationPlan, err e
 			}
 		}
 	}
-	plan.Warnings = migrationWarnings
+	if len(surveys) > 0 {
+		plan.Warnings = append(plan.Warnings, terraformWarning)
+	}
+	if slices.ContainsFunc(surveys, func(s messages.Survey) bool { return s.Migration.FromAmphora() }) {
+		plan.Warnings = append(plan.Warnings, kubernetesWarning)
+	}
 	return plan, nil
 }
 

@@ -122,9 +122,11 @@ def test_preparing_a_rollback_leaves_plain_rows_that_serve(cloud, make):
 
 def test_steady_flows_that_came_before_their_listener_are_served(cloud, make):
     """Connection tracking has them as flows that nothing translates."""
-    members = [backend.member() for backend in make.backends(cloud.web2)]
-    balancer = make.balancer(cloud.front)
-    ways = [Way(client, balancer.vip) for client in (cloud.near, cloud.far)]
+    members = [backend.member(v) for backend in make.backends(cloud.web2) for v in (4, 6)]
+    extra = [{"subnet_id": cloud.front.subnets[6]["id"]}]
+    balancer = make.balancer(cloud.front, additional_vips=extra)
+    vips = [balancer.vip, *balancer.additional_vips]
+    ways = [Way(client, vip) for client in (cloud.near, cloud.far) for vip in vips]
     with flows.steady([*ways, cloud.way_from_outside(balancer)]) as answered:
         eventually(answered, {SILENCE})
         own = {"protocol": "UDP", "loadbalancer_id": balancer.id}

@@ -84,6 +84,7 @@ def move_under_traffic(cloud, make, island, routed, topology):
     balancer, before = shop.balancer, octavia.get(shop.balancer.path)
     plan = migrate("plan", "--all")
     assert [each["ready"] for each in plan["load_balancers"]] == [True], plan
+    assert [warning.split()[0] for warning in plan["warnings"]] == ["Terraform", "Kubernetes"]
     assert plan["memory_mib"] == 1024 * len(amphora.machines())
 
     with shop.new_connections(*ways) as counts, flows.steady(ways, 53) as answered:
@@ -316,6 +317,7 @@ def test_provider_ovn_keeps_its_path(cloud, make):
     with amphora.open_connections(*ways):
         assert migrate("start", "--all", "--from", "ovn")[balancer.id]["outcome"] == "moved"
         assert octavia.get(balancer.path)["provider"] == "ovnlb" and marked(balancer)
+        assert [each["phase"] for each in migrate("plan", "--all")["load_balancers"]] == ["moved"]
         assert "Migration: moved" in daemon.command("status", balancer.id)
         assert outcome("undo", balancer) == "undone"
         assert octavia.get(balancer.path)["provider"] == "ovn" and not marked(balancer)
