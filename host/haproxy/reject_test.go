@@ -70,10 +70,11 @@ func TestWhatARejectionBlocks(t *testing.T) {
 		{rules{rule("PATH", "EQUAL_TO", "", "/a%zz")}, target, "/%61%zz", "/azz"},
 		{rules{not(under("/my%20files/"))}, target, "/x|/my%20files/../x|/x/../my%20files/", "/my%20files/a%20b"},
 		// These paths take more steps or stack than a regular expression gets.
-		{rules{rule("PATH", "REGEX", "", `(a+)+$|secret`)}, target, "/" + strings.Repeat("a", 40) + "b/secret", "/aab/open"},
+		{rules{rule("PATH", "REGEX", "", `(a+)+$|secret`)}, target, "/" + strings.Repeat("a", 300) + "b/secret", "/aab/open"},
+		{rules{rule("PATH", "REGEX", "", `^/(\w+/?)+\.php$`)}, target, "/a/b.php", "/static/assets/images/customer_dashboard_header_logo.png"},
 		{rules{rule("PATH", "REGEX", "", `^/(\w|/)+\.php$`)}, target, "/" + strings.Repeat("a", 7000) + ".php", "/a.png"},
 		{rules{rule("PATH", "REGEX", "", `.*\.php`)}, target, "/a.php", "/" + strings.Repeat("a", 7000)},
-		{rules{rule("PATH", "REGEX", "", `\Q/a.`), rule("PATH", "REGEX", "", `(?x)b#c`), rule("PATH", "REGEX", "", `(*UTF)d`)}, target, "/a.bd", "/a.b|/axbd|/a.d"},
+		{rules{rule("PATH", "REGEX", "", `\Q/a.`), rule("PATH", "REGEX", "", `(?x)b#c`), rule("PATH", "REGEX", "", `(*UTF)d`)}, target, "/a.bd", "/a.b|/axbd|/a.d|/a.b" + strings.Repeat("x", 300)},
 		{rules{rule("HEADER", "REGEX", "X-B", "b")}, header, "", "b"},
 		// The rules of one policy are about the same form of the path.
 		{rules{under("/a/"), not(under("/a/open/"))}, target, "/a/x|/a/open/../x|//a/x", "/a/open/x|//a/open/x"},

@@ -91,7 +91,11 @@ func (r *renderer) compareText(name string, rule messages.Rule, action messages.
 	}
 }
 
-// matchUndecided makes an ACL also match a request on which its regular expression runs out of steps or stack. HAProxy
+// longText is the length from which a sound regular expression can run out of steps or stack. On a shorter text only one with
+// nested repetitions does, and then nearly always on harmless requests that it would not have matched.
+const longText = 256
+
+// matchUndecided makes an ACL also match a long text on which its regular expression runs out of steps or stack. HAProxy
 // counts that as no match, so a client could pad a path until it passes a rejection. With the end of the text as a last
 // alternative, an expression fails only in that way.
 func (r *renderer) matchUndecided(name, expression, flags, pattern string) {
@@ -101,7 +105,7 @@ func (r *renderer) matchUndecided(name, expression, flags, pattern string) {
 	// Whatever precedes the closing parenthesis ends any quotation or comment that the pattern leaves open.
 	always := r.word("(?:" + pattern + "\\E(?x)\n)|\\z")
 	undecided, sample := "txn.undecided_"+strings.ReplaceAll(name, "-", "_"), r.word(expression)
-	r.line("http-request set-var(%s) bool(true) if { %s -m found } !{ %[2]s %s-m reg -- %s }", undecided, sample, flags, always)
+	r.line("http-request set-var(%s) bool(true) if { %s -m len ge %d } !{ %[2]s %[4]s-m reg -- %s }", undecided, sample, longText, flags, always)
 	r.line("acl %s var(%s) -m found", name, undecided)
 }
 

@@ -137,7 +137,7 @@ func TestFlowsThatBeganBeforeTheirKeyAreFlushed(t *testing.T) {
 	assert.Equal(t, map[string]string{"203.0.113.9:80": vip + ",203.0.113.9:80"}, flushed())
 
 	r.State.Rows[0].Switches = nil
-	assert.Equal(t, vip, flushed()[vip], "the clients on a switch that lacked the row")
+	assert.Equal(t, map[string]string{vip: vip, "203.0.113.9:80": vip}, flushed(), "the clients on a switch that lacked the row")
 }
 
 func TestAFlushRowLetsGoOfAFloatingIP(t *testing.T) {

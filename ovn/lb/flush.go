@@ -66,13 +66,17 @@ func (r *renderer) untranslated(main, old stored.Row) map[string]string {
 	spread := len(sets.Without(main.Switches, old.Switches))+len(sets.Without(main.Routers, old.Routers)) > 0
 	destinations := map[string]string{}
 	for key := range main.VIPs {
-		if _, known := old.VIPs[key]; !attached || known && !spread {
+		_, known := old.VIPs[key]
+		if !attached || known && !spread {
 			continue
 		}
 		destinations[key] = key
 		front, _ := netip.ParseAddrPort(key)
 		if i := slices.Index(r.floating, front.Addr()); i >= 0 { // Neutron's NAT has led them to the VIP.
-			destinations[key] += "," + netip.AddrPortFrom(r.asked.VIPs[i].Address, front.Port()).String()
+			destinations[key] = netip.AddrPortFrom(r.asked.VIPs[i].Address, front.Port()).String()
+			if !known { // Once it serves, a flow that ends at the floating IP is that of a working client behind another router.
+				destinations[key] += "," + key
+			}
 		}
 	}
 	return destinations

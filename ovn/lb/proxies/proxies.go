@@ -201,23 +201,27 @@ func weigh(p *intent.Proxy, all []intent.Proxy, deployment observed.Deployment, 
 }
 
 // returning reports whether a proxy that was cut off answers a sound peer again, and still says that it reaches nothing.
+// Only a member on another host can show that its complaint is a new one, so without any it is believed.
 func returning(p intent.Proxy, own *messages.ProxyState, peer intent.Proxy, theirs *messages.ProxyState, wanted intent.Intent, facts observed.Facts) bool {
 	if !p.Unreachable || own == nil || theirs == nil {
 		return false
 	}
 	answers, decided := own.Peers[peer.ID]
-	return decided && !answers && theirs.Up && theirs.Peers[p.ID] && !reachesOtherHosts(p, own, wanted, facts)
+	return decided && !answers && theirs.Up && theirs.Peers[p.ID] && !reachesOtherHosts(p, own, wanted, facts) &&
+		hasMemberElsewhere(p, wanted, facts, func(pool messages.Pool, member messages.Member) bool { return !pool.Disabled && !member.Disabled })
 }
 
 // reachesOtherHosts reports whether a member on another chassis than the proxy's has answered it.
 func reachesOtherHosts(p intent.Proxy, state *messages.ProxyState, wanted intent.Intent, facts observed.Facts) bool {
-	if state == nil || len(state.Witnesses) == 0 {
-		return false
-	}
+	return state != nil && len(state.Witnesses) > 0 &&
+		hasMemberElsewhere(p, wanted, facts, func(_ messages.Pool, member messages.Member) bool { return slices.Contains(state.Witnesses, member.ID) })
+}
+
+func hasMemberElsewhere(p intent.Proxy, wanted intent.Intent, facts observed.Facts, counts func(messages.Pool, messages.Member) bool) bool {
 	home := facts.Host(p.Ports[0].ID).Name
 	for _, pool := range wanted.Pools {
 		for _, member := range pool.Members {
-			if !slices.Contains(state.Witnesses, member.ID) {
+			if !counts(pool, member) {
 				continue
 			}
 			port, _ := facts.PortAt(wanted.NetworkOf(member), member.Address)

@@ -36,6 +36,7 @@ func TestOfTwoProxiesThatBlameEachOtherTheOneThatReachesAnotherHostServes(t *tes
 func TestAProxyThatReturnsDisplacesNoneWithItsOldComplaint(t *testing.T) {
 	r := OverHTTP()
 	x, y := r.Deployed.Proxies[0], r.Deployed.Proxies[1]
+	r.Hosts["vm-b-11"] = observed.Host{Name: "z"}
 	x.State.Peers = map[string]bool{y.ID(): false}
 	r.Wake()
 
@@ -48,6 +49,13 @@ func TestAProxyThatReturnsDisplacesNoneWithItsOldComplaint(t *testing.T) {
 	y.State.Peers[x.ID()] = true
 	r.Wake()
 	assert.Equal(t, viaBoth, proxyBackends(r))
+
+	delete(r.Hosts, "vm-b-11")
+	x.State.Peers[y.ID()] = false
+	r.Wake()
+	x.State.Peers[y.ID()], y.State.Peers[x.ID()] = true, false
+	r.Wake()
+	assert.True(t, r.Stored().Intent.Registered[0].Unreachable, "no member could ever confirm the complaint")
 }
 
 func TestAMemberThatOnlyACutOffProxyReachesIsInError(t *testing.T) {
