@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -105,10 +104,10 @@ func awaitEmpty(ctx context.Context, daemon *inspect.Client, host string, out io
 				return fmt.Errorf("%s has been undrained", host)
 			}
 		}
-		progress := slices.Collect(strings.Lines(describeDrain(host, left, state.Problems)))
+		progress := describeDrain(host, left, state.Problems)
 		for _, line := range progress {
 			if !slices.Contains(shown, line) {
-				fmt.Fprint(out, line)
+				fmt.Fprintln(out, line)
 			}
 		}
 		if shown = progress; len(left) == 0 {
@@ -128,16 +127,15 @@ func awaitEmpty(ctx context.Context, daemon *inspect.Client, host string, out io
 	}
 }
 
-func describeDrain(host string, left []agents.Proxy, problems []string) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "Proxies left on %s: %d\n", host, len(left))
+func describeDrain(host string, left []agents.Proxy, problems []string) []string {
+	lines := []string{fmt.Sprintf("Proxies left on %s: %d", host, len(left))}
 	for _, p := range left[:min(len(left), shownWaits)] {
 		if p.Waiting != "" {
-			fmt.Fprintf(&text, "  %s (%s) waits for %s\n", p.LoadBalancerID, printable(p.Name), printable(p.Waiting))
+			lines = append(lines, fmt.Sprintf("  %s (%s) waits for %s", p.LoadBalancerID, printable(p.Name), printable(p.Waiting)))
 		}
 	}
 	for _, problem := range problems {
-		fmt.Fprintln(&text, "  Problem:", printable(problem))
+		lines = append(lines, "  Problem: "+printable(problem))
 	}
-	return text.String()
+	return lines
 }

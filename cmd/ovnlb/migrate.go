@@ -107,8 +107,14 @@ func (s *settings) flags() (flags []string) {
 	return flags
 }
 
-func (c *selection) covers(m messages.Migration) bool {
-	return c.all || c.project != "" && m.ProjectID == c.project
+// covered returns the load balancers of the migrations that --all or --project takes in.
+func (c *selection) covered(migrations []messages.Migration) (ids []string) {
+	for _, m := range migrations {
+		if c.all || c.project != "" && m.ProjectID == c.project {
+			ids = append(ids, m.LoadBalancerID)
+		}
+	}
+	return ids
 }
 
 // find gives a start the migrations that an earlier one has left unfinished, too.
@@ -122,11 +128,10 @@ func (c *selection) find(ctx context.Context) (err error) {
 	if err = cmp.Or(err, c.daemon.Get(ctx, "/v1/migrations", &listing)); err != nil {
 		return err
 	}
-	for _, m := range listing.Migrations {
-		if (c.from == "" || slices.Contains(sourceProviders[c.from], m.From)) && c.covers(m) {
-			c.ids = append(c.ids, m.LoadBalancerID)
-		}
+	fromElsewhere := func(m messages.Migration) bool {
+		return c.from != "" && !slices.Contains(sourceProviders[c.from], m.From)
 	}
+	c.ids = append(c.ids, c.covered(slices.DeleteFunc(listing.Migrations, fromElsewhere))...)
 	if len(c.ids) > 0 || c.all {
 		return nil
 	}

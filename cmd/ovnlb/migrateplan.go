@@ -53,12 +53,7 @@ func planMigration(ctx context.Context, c *selection) (plan migrationPlan, err e
 		return plan, err
 	}
 	// A finish takes the migrations from every provider, so none of them may be missing here.
-	ids := slices.Clone(c.ids)
-	for _, m := range listing.Migrations {
-		if c.covers(m) {
-			ids = append(ids, m.LoadBalancerID)
-		}
-	}
+	ids := slices.Concat(c.ids, c.covered(listing.Migrations))
 	var request messages.SurveyRequest
 	var surveyed []int
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {

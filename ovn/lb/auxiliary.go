@@ -33,12 +33,13 @@ func (r *renderer) newAuxiliary(purpose string, protocol messages.Protocol) stor
 	}
 }
 
-// auxiliaries returns the auxiliary rows that one main row needs.
-func (r *renderer) auxiliaries(main stored.Row, pools []assessment) (rows []stored.Row) {
+// withAuxiliaries returns a main row as it must be written, and the auxiliary rows that it needs.
+func (r *renderer) withAuxiliaries(main, old stored.Row, pools []assessment) (stored.Row, []stored.Row) {
 	if r.world.RollingBack() {
-		return nil
+		return r.handOver(main, nil)
 	}
-	return slices.Concat(r.probeRows(main, pools), r.routerRows(main), r.drainRows(main, pools), r.replyRows(main, pools))
+	main, rows := r.handOver(main, slices.Concat(r.probeRows(main, pools), r.routerRows(main), r.drainRows(main, pools), r.replyRows(main, pools)))
+	return main, append(rows, r.flushRows(main, old)...)
 }
 
 // loopback is the address of keys that no client is meant to reach.

@@ -31,7 +31,7 @@ const (
 // but it takes no traffic from that: its checks have no mappings, so its keys drop new flows, and
 // between two rules for the same packets ovn-controller prefers the one that does not drop.
 func (r *renderer) flushRows(main, old stored.Row) []stored.Row {
-	if main.Protocol != messages.UDP || r.world.RollingBack() {
+	if main.Protocol != messages.UDP {
 		return nil
 	}
 	if old.Protocol != messages.UDP {

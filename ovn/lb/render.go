@@ -169,8 +169,7 @@ func (r *renderer) addRow(goal *Goal, old stored.Row, protocol messages.Protocol
 	row.Options = options(row, old, affinity)
 	var auxiliary []stored.Row
 	if !r.asked.Held() {
-		row, auxiliary = r.handOver(row, r.auxiliaries(row, assessed))
-		auxiliary = append(auxiliary, r.flushRows(row, old)...)
+		row, auxiliary = r.withAuxiliaries(row, old, assessed)
 	}
 	if r.asked.NeedsProxies() || len(r.asked.Forbidden) > 0 {
 		listeners, pools = r.asked.OfProtocol(protocol)

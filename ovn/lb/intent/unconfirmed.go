@@ -27,11 +27,12 @@ func (u Unconfirmed) With(before Intent, operation messages.Operation) Unconfirm
 		more[before.ID] = Added
 		return more
 	}
-	added := sets.SetOf(operation.Subjects())
+	subjects := operation.Subjects()
+	added := sets.SetOf(subjects)
 	for object := range before.All {
 		delete(added, object)
 	}
-	for _, object := range operation.Subjects() {
+	for _, object := range subjects {
 		if added[object] {
 			more[object.ID] = Added
 		} else if more[object.ID] == "" {
