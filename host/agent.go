@@ -87,7 +87,7 @@ func Start(config Config, log zerolog.Logger) (*Agent, error) {
 	if err := proxyHost.Problem(); err != nil {
 		log.Warn().Err(err).Msg("this host cannot run proxies")
 	} else if connections := proxyHost.Connections(); connections < config.Proxies.Connections {
-		log.Warn().Msgf("each proxy takes only %d connections, because of the limit on open files", connections)
+		log.Warn().Msgf("each proxy takes only %d connections, because of the limit on open files, or because --memory is less than twice --proxy-memory", connections)
 	}
 	if reason := proxyHost.Offer().Unbounded; reason != "" {
 		log.Error().Msg("nothing bounds this host's proxies: " + reason)

@@ -56,13 +56,23 @@ type Limits struct {
 // connectionsPerMiB is how many idle connections fit, with their sockets.
 const connectionsPerMiB = 64
 
+// WithMemory lowers the connections along with the memory. Clients beyond that limit only wait, but an
+// HAProxy that has no memory for another buffer stops answering everyone.
+func (l Limits) WithMemory(mebibytes int) Limits {
+	if mebibytes < l.MemoryMiB {
+		l.Connections = max(l.Connections*mebibytes/l.MemoryMiB, 1)
+	}
+	l.MemoryMiB = mebibytes
+	return l
+}
+
 // For returns the limits of a proxy of some size, given the host's for one that has none.
 func (l Limits) For(size messages.Size) Limits {
 	if l.CPUs = cmp.Or(size.CPUs, l.CPUs); size.CPUs > 0 {
 		l.Threads = int(math.Ceil(size.CPUs))
 	}
-	if l.MemoryMiB = cmp.Or(size.MemoryMiB, l.MemoryMiB); size.MemoryMiB > 0 {
-		l.Connections = min(l.Connections, size.MemoryMiB*connectionsPerMiB)
+	if size.MemoryMiB > 0 {
+		l = l.WithMemory(size.MemoryMiB)
 	}
 	l.MostConnections = min(l.MostConnections, cmp.Or(size.Connections, l.MemoryMiB*connectionsPerMiB))
 	if size.Connections > 0 {

@@ -124,7 +124,7 @@ func (h *Host) prepare() (err error) {
 	return err
 }
 
-// Connections is how many a proxy takes. It is less than configured if the agent may not open enough files.
+// Connections is how many a proxy takes. It is less than configured if the host lacks open files or memory.
 func (h *Host) Connections() int { return h.config.Connections }
 
 func locate(program string) (string, error) {

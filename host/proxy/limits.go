@@ -24,7 +24,8 @@ func (h *Host) prepareLimits() {
 	room.MemoryMiB = cmp.Or(room.MemoryMiB, int(machine.Totalram*uint64(machine.Unit)>>21))
 	room.CPUs = cmp.Or(room.CPUs, float64(runtime.NumCPU()))
 	// On a small host, one proxy of the usual size could otherwise leave nothing for the rest.
-	usual.MemoryMiB, usual.CPUs = min(usual.MemoryMiB, room.MemoryMiB/2), min(float64(usual.Threads), room.CPUs)
+	*usual = usual.WithMemory(min(usual.MemoryMiB, room.MemoryMiB/2))
+	usual.CPUs = min(float64(usual.Threads), room.CPUs)
 	if h.cgroup, h.unbounded = cgroup.ForHost(h.name, cgroup.Limits{CPUs: room.CPUs, MemoryMiB: room.MemoryMiB}); h.unbounded == nil {
 		h.cgroup.RemoveEmptyChildren(time.Minute)
 	}
@@ -41,8 +42,8 @@ func (h *Host) Offer() messages.Offer {
 
 func tasksOf(limits haproxy.Limits) int { return (haproxy.MaxOldWorkers + 8) * limits.Threads }
 
-// jail stops each process short of the cgroup's memory. HAProxy copes with an allocation that fails, but the kernel
-// would kill it.
+// jail stops each process short of the cgroup's memory. An allocation that fails then costs only that
+// worker's clients, where the kernel might kill any process of the proxy.
 func (h *Host) jail(uid uint32, directory string, size messages.Size) jail.Jail {
 	limits := h.config.For(size)
 	return jail.Jail{
