@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"ovnlb/actors/agents"
 	"ovnlb/actors/balancer"
@@ -27,7 +28,7 @@ type OVN interface {
 	agents.OVN
 	SetRights(map[string]observed.Rights)
 	SetHostRoutes(map[string][]messages.Route)
-	CentraliseMigratingVIPs() error
+	CentraliseMigratingVIPs() (next time.Time, err error)
 	Locks() (north, south ovn.Lock)
 }
 

@@ -80,6 +80,9 @@ type Migration struct {
 	ServerGroupID string `json:"server_group,omitzero"`
 }
 
+// Learning reports whether the gateway is getting to know the open connections through the floating IP.
+func (m Migration) Learning() bool { return m.Phase == Announcing && m.Distributed }
+
 // Amphora describes one by its port in the VIP's subnet.
 type Amphora struct {
 	ID        string     `json:"id"`

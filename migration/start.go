@@ -27,7 +27,7 @@ func (s Situation) start() Step {
 		return s.await(s.Timeout, GoBack, "no host agent has announced its addresses")
 	case m.Phase == messages.Diverting && !m.Held:
 		return Step{Action: Enter, Phase: messages.Announcing, Delay: announcementTime}
-	case m.Phase == messages.Announcing && m.Distributed && s.Waited < s.Idle && s.mayHaveConnections():
+	case m.Learning() && s.Waited < s.Idle && s.mayHaveConnections():
 		return Step{Action: Wait, Reason: "the gateway would take an idle connection through the floating IP for a new one"}
 	case m.Phase != messages.Moving:
 		return Step{Action: Enter, Phase: messages.Moving, Delay: announcementTime}

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb/explain"
@@ -29,7 +30,9 @@ func (d *Databases) Divert(m messages.Migration) error {
 	if err != nil {
 		return err
 	}
-	d.Read(func(view View) { operations = slices.Concat(operations, view.pinAmphora(m), view.centraliseVIP(m)) })
+	d.Read(func(view View) {
+		operations = slices.Concat(operations, view.pinAmphora(m), view.centraliseVIP(m, time.Now()))
+	})
 	if len(operations) > 0 {
 		_, err = d.nb.Transact(operations...)
 	}
@@ -52,37 +55,6 @@ func (v View) pinAmphora(m messages.Migration) (operations []ovsdb.Operation) {
 		}
 	}
 	return operations
-}
-
-// distributedVIP returns the NAT rows that lead the VIP's floating IP past the gateway, where the rows will balance it.
-func (v View) distributedVIP(m messages.Migration) []string {
-	return slices.DeleteFunc(slices.Clone(v.north.natsOf[m.VIPPortID]), func(uuid string) bool { return m.Held || v.north.nats[uuid].externalMAC == "" })
-}
-
-func (v View) HasDistributedVIP(m messages.Migration) bool { return len(v.distributedVIP(m)) > 0 }
-
-func (v View) centraliseVIP(m messages.Migration) (operations []ovsdb.Operation) {
-	if !m.Phase.Diverted() || m.Phase == messages.Diverting {
-		return nil
-	}
-	for _, uuid := range v.distributedVIP(m) {
-		operations = append(operations, ovsdb.Update(tableNAT, ovsdb.Is(uuid), ovsdb.Row{"external_mac": ovsdb.Set[string]{}}))
-	}
-	return operations
-}
-
-// CentraliseMigratingVIPs is needed because Neutron can distribute a floating IP again for as long as an amphora has its VIP.
-func (d *Databases) CentraliseMigratingVIPs() (err error) {
-	var operations []ovsdb.Operation
-	d.Read(func(view View) {
-		for _, m := range view.north.migrations {
-			operations = append(operations, view.centraliseVIP(m)...)
-		}
-	})
-	if len(operations) > 0 {
-		_, err = d.nb.Transact(operations...)
-	}
-	return err
 }
 
 // remindRouters corrects what they have learnt behind the static binding. If the Southbound database refuses, they learn

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -29,11 +30,15 @@ func (u *update) readMigrations(earlier map[string]string) {
 			}
 			var m messages.Migration
 			delete(u.announced, id)
+			delete(u.centraliseAt, id)
 			if delete(u.migrations, id); json.Unmarshal([]byte(u.notes[key]), &m) == nil && m.LoadBalancerID == id && m.Phase != "" {
 				u.migrations[id] = m
 			}
 			if u.wake(id, messages.CauseTopology); u.announce {
-				u.migrated = append(u.migrated, id)
+				u.migrated, u.notice.NAT = append(u.migrated, id), true
+				if m.Phase == messages.Announcing { // A daemon that has not seen this phase begin does not wait.
+					u.centraliseAt[id] = time.Now().Add(announcementPatience)
+				}
 			}
 		}
 	}
@@ -96,7 +101,7 @@ func (v View) announcements(m messages.Migration) (all []ReusedAddress) {
 			add(m.NetworkID, vip, m.Amphorae[0].MAC)
 		}
 	}
-	// OVN announces a floating IP only a second after this phase has centralised it, and meanwhile drops its packets.
+	// The clients of a floating IP must come to the gateway before it is centralised.
 	if vip, _ := v.Port(m.VIPPortID); m.Phase == messages.Announcing && v.HasDistributedVIP(m) {
 		for _, port := range v.RouterPorts(vip.FloatingRouter) {
 			if port.Gateway {
@@ -113,8 +118,14 @@ func (u *update) noteAnnouncement(p *port) {
 		return
 	}
 	for id, m := range u.migrations {
-		if slices.ContainsFunc(View{north: u.northbound}.announcements(m), func(address ReusedAddress) bool { return address.PortID == p.id }) {
+		for _, address := range (View{north: u.northbound}).announcements(m) {
+			if address.PortID != p.id {
+				continue
+			}
 			u.announced[id] = append(u.announced[id], p.id)
+			if at := time.Now().Add(clientsLead); !slices.Contains(m.VIPs, address.Address) && at.Before(u.centraliseAt[id]) {
+				u.centraliseAt[id], u.notice.NAT = at, true
+			}
 		}
 	}
 }

@@ -3,6 +3,7 @@ package ovn
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"ovnlb/messages"
 	"ovnlb/ovn/lb"
@@ -14,6 +15,8 @@ type nat struct {
 	floatingIPID, fixedPortID string
 	logicalPort, externalMAC  string
 	router                    string
+	// stateless is true only if a migration has made it so.
+	stateless bool
 }
 
 func (n *nat) portID() string { return cmp.Or(n.fixedPortID, n.logicalPort) }
@@ -36,8 +39,9 @@ func (u *update) nat(c *ovsdb.Change) {
 		case "external_ids":
 			ids := c.PatchMap(map[string]string{
 				"neutron:fip_id": rule.floatingIPID, "neutron:fip_port_id": rule.fixedPortID,
-				"neutron:router_name": rule.router,
+				"neutron:router_name": rule.router, keyStateless: strconv.FormatBool(rule.stateless),
 			})
+			rule.stateless = ids[keyStateless] == "true"
 			rule.router = intern(ids["neutron:router_name"])
 			rule.floatingIPID, rule.fixedPortID = ids["neutron:fip_id"], ids["neutron:fip_port_id"]
 		}

@@ -61,6 +61,7 @@ type northbound struct {
 	evictions     Evictions
 	migrations    map[string]messages.Migration // by load balancer
 	announced     map[string][]string           // by load balancer, the ports of its migration that have been up
+	centraliseAt  map[string]time.Time          // by load balancer, how long its migration leaves its floating IP distributed
 	hashesIPv6    bool
 	decode        func(id string, rows []stored.Row) stored.Stored
 
@@ -110,7 +111,8 @@ type northbound struct {
 
 func newNorthbound() *northbound {
 	return &northbound{
-		evictions: evictionsOf(nil), migrations: map[string]messages.Migration{}, announced: map[string][]string{}, decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
+		evictions: evictionsOf(nil), migrations: map[string]messages.Migration{}, announced: map[string][]string{}, centraliseAt: map[string]time.Time{},
+		decode: stored.Decode, probing: map[string]*balancer{}, agentPorts: newAgentPorts(),
 		rows: map[string]*balancerRow{}, checks: map[string]*stored.Check{}, checkedRow: index[string, string]{},
 		balancers: map[string]*balancer{}, interested: newSparseIndex[string](),
 		auxiliaryOf: index[string, string]{}, trials: map[*balancerRow]bool{}, flushes: map[*balancerRow]time.Duration{},

@@ -27,7 +27,7 @@ const (
 type Janitor struct {
 	OVN interface {
 		OVN
-		CentraliseMigratingVIPs() error
+		CentraliseMigratingVIPs() (next time.Time, err error)
 	}
 	Neutron interface {
 		RecomputeFloatingIP(ctx context.Context, id string) error
@@ -97,13 +97,18 @@ func (j *janitor) schedule() {
 }
 
 func (j *janitor) release(ctx context.Context) error {
-	err := errors.Join(j.config.OVN.CentraliseMigratingVIPs(), j.releaseProbePorts(ctx), j.releaseFloatingIPs(ctx))
-	if err == nil {
+	next, err := j.config.OVN.CentraliseMigratingVIPs()
+	if err = errors.Join(err, j.releaseProbePorts(ctx), j.releaseFloatingIPs(ctx)); err == nil {
 		j.retry = 0
-		return nil
+	} else {
+		j.retry = backoff.Next(j.retry, 2*burst, longestRetry)
+		if retryAt := time.Now().Add(j.retry); next.IsZero() || retryAt.Before(next) {
+			next = retryAt
+		}
 	}
-	j.retry = backoff.Next(j.retry, 2*burst, longestRetry)
-	j.self.SetTimer(time.Now().Add(j.retry))
+	if !next.IsZero() {
+		j.self.SetTimer(next)
+	}
 	return err
 }
 

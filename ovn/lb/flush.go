@@ -71,15 +71,24 @@ func (r *renderer) untranslated(main, old stored.Row) map[string]string {
 			continue
 		}
 		destinations[key] = key
-		front, _ := netip.ParseAddrPort(key)
-		if i := slices.Index(r.floating, front.Addr()); i >= 0 { // Neutron's NAT has led them to the VIP.
-			destinations[key] = netip.AddrPortFrom(r.asked.VIPs[i].Address, front.Port()).String()
+		if vip, floats := r.behindFloatingIP(key); floats {
+			destinations[key] = vip
 			if !known { // Once it serves, a flow that ends at the floating IP is that of a working client behind another router.
 				destinations[key] += "," + key
 			}
 		}
 	}
 	return destinations
+}
+
+// behindFloatingIP returns the key of the VIP to which Neutron's NAT leads a key of a floating IP.
+func (r *renderer) behindFloatingIP(key string) (vip string, floats bool) {
+	front, _ := netip.ParseAddrPort(key)
+	i := slices.Index(r.floating, front.Addr())
+	if i < 0 {
+		return "", false
+	}
+	return netip.AddrPortFrom(r.asked.VIPs[i].Address, front.Port()).String(), true
 }
 
 // addDeparted adds the backends that were listed before and are not now. It leaves out a floating IP

@@ -39,11 +39,31 @@ func (r *renderer) handOver(main stored.Row, auxiliary []stored.Row) (stored.Row
 	} else { // OVN probes the proxies even for rows that are attached to nothing.
 		main.Switches = nil
 		auxiliary = slices.DeleteFunc(auxiliary, func(row stored.Row) bool { return len(row.Switches)+len(row.Routers) > 0 })
+		if learning := r.learningRow(whole); len(learning.VIPs) > 0 {
+			auxiliary = append(auxiliary, learning)
+		}
 	}
 	if anchor := r.anchorRow(whole); m.Phase.Diverted() && len(anchor.VIPs) > 0 {
 		auxiliary = append(auxiliary, anchor)
 	}
 	return main, auxiliary
+}
+
+// learningRow leads a floating IP that was distributed to the amphora. Its NAT is stateless just now, so this is what has the
+// gateway remember each connection, and not give it to a proxy later. UDP flows are meant to move.
+func (r *renderer) learningRow(main stored.Row) stored.Row {
+	row := r.newAuxiliary(stored.PurposeOutside, main.Protocol)
+	// The row also sends the amphora's packets to the gateway, which cannot translate them while the floating IP is distributed.
+	if !r.migration.Learning() || main.Protocol == messages.UDP || r.world.HasDistributedVIP(r.migration) {
+		return row
+	}
+	row.Routers = main.Routers
+	for key := range main.VIPs {
+		if vip, floats := r.behindFloatingIP(key); floats {
+			row.VIPs[key] = vip
+		}
+	}
+	return row
 }
 
 // anchorRow lists the proxies under a port that no listener uses, as a drain row does. That makes the router answer for

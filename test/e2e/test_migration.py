@@ -79,6 +79,13 @@ def test_no_connection_is_lost(cloud, make, island, routed, topology):
     move_under_traffic(cloud, make, island, routed, topology)
 
 
+def await_centralised(way):
+    """Wait until the gateway translates the way's floating IP, if it has one."""
+    find = "--bare", "--columns=external_mac", "find", "NAT", f"external_ip={way.address}"
+    eventually(lambda: ovn.nbctl(*find).strip(), "", timeout=120)
+    ovn.settle()
+
+
 def move_under_traffic(cloud, make, island, routed, topology):
     shop, ways = serving_shop(cloud, make, island, routed, topology)
     balancer, before = shop.balancer, octavia.get(shop.balancer.path)
@@ -88,7 +95,8 @@ def move_under_traffic(cloud, make, island, routed, topology):
     assert plan["memory_mib"] == 1024 * len(amphora.machines())
 
     with shop.new_connections(*ways) as counts, flows.steady(ways, 53) as answered:
-        with amphora.open_connections(*ways):
+        woken = streams.woken_by_member(ways[-1], 7, lambda: await_centralised(ways[-1]))
+        with amphora.open_connections(*ways), woken:
             assert outcome("start", balancer) == "moved"
             assert {shop.served_through(way) for way in ways} == {"proxy"}
             assert "still have connections" in outcome("finish", balancer, status=1)

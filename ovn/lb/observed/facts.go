@@ -55,6 +55,8 @@ type Facts interface {
 	DropsOneWayTCP(networkID string) bool
 	// Migration is zero unless the load balancer is on its way from another provider, or back.
 	Migration(loadBalancerID string) messages.Migration
+	// HasDistributedVIP reports whether the floating IP of a migrating VIP still bypasses the gateway.
+	HasDistributedVIP(messages.Migration) bool
 	// RollingBack reports whether the operator has asked for rows that need no auxiliary ones.
 	RollingBack() bool
 }

@@ -59,3 +59,26 @@ func TestAnAmphoraAnswersForAHeldVIPUntilAProxyDoes(t *testing.T) {
 	r.Wake()
 	assert.Contains(t, fmt.Sprint(r.State.Filters), "arp.op == 2")
 }
+
+func TestTheGatewayLearnsAFloatingIPsConnectionsOnlyOnceItCanTranslateThem(t *testing.T) {
+	r := OverHTTP()
+	vip := r.Stored().Intent.VIPs[0]
+	r.Float("203.0.113.9")
+	outside := func() map[string]string {
+		r.Wake()
+		if i := slices.IndexFunc(r.State.Auxiliary, func(row stored.Row) bool { return row.Purpose() == stored.PurposeOutside }); i >= 0 {
+			assert.Empty(t, r.State.Auxiliary[i].Switches)
+			return r.State.Auxiliary[i].VIPs
+		}
+		return nil
+	}
+	fromAmphora(r, messages.Announcing, false)
+	r.Migrating.Distributed, r.DistributedVIP = true, true
+	assert.Empty(t, outside())
+
+	r.DistributedVIP = false
+	assert.Equal(t, map[string]string{"203.0.113.9:80": vip.Address.String() + ":80"}, outside())
+
+	r.Migrating.Phase = messages.Moving
+	assert.Equal(t, r.Row().VIPs["203.0.113.9:80"], outside()["203.0.113.9:80"])
+}

@@ -37,12 +37,17 @@ def _has_spoken(client: socket) -> bool:
 class Echo(Backend):
     """Sends each line back, also after an upgrade to WebSocket. It repeats "MORE" until told."""
 
+    # It holds the line "LATER" back until this is set.
+    cue = threading.Event()
+
     def _answer(self, connection: socket) -> None:
         with connection, contextlib.suppress(OSError), connection.makefile("rb") as reader:
             for line in reader:
                 if line.startswith(b"GET "):
                     _skip_headers(reader)
                     line = b"HTTP/1.1 101 Switching Protocols\r\n" + _UPGRADE + _ACCEPT + b"\r\n"
+                if line == b"LATER\n":
+                    self.cue.wait(600)
                 while line == b"MORE\n" and not _has_spoken(connection):
                     connection.sendall(line)
                     time.sleep(0.01 * lab.SLOWNESS**2)
@@ -78,6 +83,27 @@ def download(way: Way, port: int) -> Iterator[Exchange]:
             peer.shutdown(SHUT_WR)
             while peer.recv(1 << 20):
                 pass
+
+
+@contextlib.contextmanager
+def woken_by_member(way: Way, port: int, await_cue: Callable[[], object]) -> Iterator[None]:
+    """A connection is silent until await_cue returns, and must still work after the block."""
+
+    def wake() -> bytes:
+        try:
+            await_cue()
+        finally:
+            Echo.cue.set()
+        return peer.recv(100)
+
+    Echo.cue.clear()
+    with way.client.connect(way.address, port, 20) as peer, ThreadPoolExecutor(1) as pool:
+        peer.sendall(b"LATER\n")
+        heard = pool.submit(wake)
+        yield
+        assert heard.result() == b"LATER\n"
+        peer.sendall(b"again\n")
+        assert peer.recv(100) == b"again\n"
 
 
 @contextlib.contextmanager

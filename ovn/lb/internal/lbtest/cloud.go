@@ -13,23 +13,24 @@ import (
 // Cloud is a small topology: subnets a and a6 on network A and b on B, behind router R with a
 // gateway on the provider network P; and c on C, behind router S. Hosts .11 to .14 have ports.
 type Cloud struct {
-	Migrating    messages.Migration
-	StrictVLAN   string
-	Routing      []observed.RouterPort
-	Ports        map[locate.Site]observed.Port
-	Sources      map[string]netip.Addr
-	Probes       map[string]observed.Probe // by endpoint
-	NATs         map[string][]string
-	Hosts        map[string]observed.Host // by port id
-	Agents       map[string][]messages.AgentResult
-	Groups       map[string]observed.SecurityGroups // by port id
-	GroupsUnread bool
-	Deployed     observed.Deployment
-	rights       observed.Rights
-	IPv6Hashed   bool
-	Rollback     bool
-	hostsMuted   bool
-	ownersWork   bool
+	Migrating      messages.Migration
+	DistributedVIP bool
+	StrictVLAN     string
+	Routing        []observed.RouterPort
+	Ports          map[locate.Site]observed.Port
+	Sources        map[string]netip.Addr
+	Probes         map[string]observed.Probe // by endpoint
+	NATs           map[string][]string
+	Hosts          map[string]observed.Host // by port id
+	Agents         map[string][]messages.AgentResult
+	Groups         map[string]observed.SecurityGroups // by port id
+	GroupsUnread   bool
+	Deployed       observed.Deployment
+	rights         observed.Rights
+	IPv6Hashed     bool
+	Rollback       bool
+	hostsMuted     bool
+	ownersWork     bool
 }
 
 var (
@@ -141,6 +142,7 @@ func (c *Cloud) DropsOneWayTCP(id string) bool              { return id == c.Str
 func (c *Cloud) HostsMuted() bool                           { return c.hostsMuted }
 func (c *Cloud) Host(id string) observed.Host               { return c.Hosts[id] }
 func (c *Cloud) Migration(string) messages.Migration        { return c.Migrating }
+func (c *Cloud) HasDistributedVIP(messages.Migration) bool  { return c.DistributedVIP }
 func (c *Cloud) RollingBack() bool                          { return c.Rollback }
 func (c *Cloud) OwnedVIPPortsWork() bool                    { return c.ownersWork }
 func (c *Cloud) HashesIPv6() bool                           { return c.IPv6Hashed }
