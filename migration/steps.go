@@ -93,6 +93,8 @@ type Situation struct {
 const (
 	// announcementTime lets the first announcements reach every chassis.
 	announcementTime = 1500 * time.Millisecond
+	// flushTime is how long the daemon takes to move a busy UDP flow.
+	flushTime = 6 * time.Second
 	// statisticsLag is how far the proxies' counts in Octavia can be behind.
 	statisticsLag = 7 * time.Second
 	// heartbeatInterval is a little more than the amphora's usual one.

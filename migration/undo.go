@@ -29,6 +29,8 @@ func (s Situation) undo() Step {
 		return Step{Action: Enter, Phase: messages.Withdrawing, Delay: announcementTime}
 	case m.Phase != messages.Returning:
 		return enter(back)
+	case s.Waited < flushTime:
+		return Step{Action: Wait, Reason: "steady UDP flows are leaving the proxies"}
 	case s.Waited < s.Grace && (open > 0 || s.Waited < statisticsLag):
 		return Step{Action: Wait, Reason: "the proxies' connections have until --grace to end"}
 	}

@@ -1,7 +1,9 @@
 package lb
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -25,23 +27,29 @@ func (r *renderer) handOver(main stored.Row, auxiliary []stored.Row) (stored.Row
 		return main, auxiliary
 	}
 	ipv4VIPs := slices.DeleteFunc(slices.Clone(m.VIPs), netip.Addr.Is6)
-	if main.Routers = nil; m.Phase.ProxiesServe() {
+	if m.Phase.ProxiesServe() {
 		for i, row := range auxiliary {
 			if row.Purpose() == stored.PurposeRouter {
 				auxiliary[i] = r.copyWithout(stored.PurposeRouter, row, ipv4VIPs)
 				auxiliary[i].Role, auxiliary[i].Routers = row.Role, row.Routers
 			}
 		}
-		if outside := r.copyWithout(stored.PurposeOutside, whole, ipv4VIPs); len(outside.VIPs) > 0 {
-			outside.Routers = whole.Routers
-			auxiliary = append(auxiliary, outside)
-		}
 	} else { // OVN probes the proxies even for rows that are attached to nothing.
-		main.Switches = nil
 		auxiliary = slices.DeleteFunc(auxiliary, func(row stored.Row) bool { return len(row.Switches)+len(row.Routers) > 0 })
-		if learning := r.learningRow(whole); len(learning.VIPs) > 0 {
-			auxiliary = append(auxiliary, learning)
-		}
+	}
+	var outside stored.Row
+	switch main.Routers = nil; {
+	case m.Phase.ProxiesServe():
+		outside = r.copyWithout(stored.PurposeOutside, main, ipv4VIPs)
+	case m.Phase == messages.Returning && main.Protocol == messages.UDP:
+		// A busy flow leaves a proxy only through a flush row, and that needs its key to stay attached.
+		main.VIPs, main.Checks = r.toAmphora(main.VIPs), nil
+		outside = r.copyWithout(stored.PurposeOutside, main, ipv4VIPs)
+	default:
+		main.Switches, outside = nil, r.learningRow(main)
+	}
+	if outside.Routers = whole.Routers; len(outside.VIPs) > 0 {
+		auxiliary = append(auxiliary, outside)
 	}
 	if anchor := r.anchorRow(whole); m.Phase.Diverted() && len(anchor.VIPs) > 0 {
 		auxiliary = append(auxiliary, anchor)
@@ -57,13 +65,19 @@ func (r *renderer) learningRow(main stored.Row) stored.Row {
 	if !r.migration.Learning() || main.Protocol == messages.UDP || r.world.HasDistributedVIP(r.migration) {
 		return row
 	}
-	row.Routers = main.Routers
-	for key := range main.VIPs {
-		if vip, floats := r.behindFloatingIP(key); floats {
-			row.VIPs[key] = vip
-		}
-	}
+	row.VIPs = r.toAmphora(main.VIPs)
+	maps.DeleteFunc(row.VIPs, func(key, backend string) bool { return key == backend })
 	return row
+}
+
+// toAmphora gives each key, as its one backend, the address at which the amphora listens for it.
+func (r *renderer) toAmphora(vips map[string]string) map[string]string {
+	led := map[string]string{}
+	for key := range vips {
+		vip, _ := r.behindFloatingIP(key)
+		led[key] = cmp.Or(vip, key)
+	}
+	return led
 }
 
 // anchorRow lists the proxies under a port that no listener uses, as a drain row does. That makes the router answer for

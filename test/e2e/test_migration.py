@@ -169,8 +169,9 @@ def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, 
         with shop.new_connections(*ways) as counts, flows.steady(ways, 53) as answered:
             assert outcome("start", balancer) == "moved"
             change()
-            assert outcome("undo", balancer, "--grace", "10s") == "undone"
-            eventually(answered, {shop.member})
+            with flows.steady(ways, 53, pause=0.02) as busy:
+                assert outcome("undo", balancer, "--grace", "10s") == "undone"
+                eventually(lambda: answered() | busy(), {shop.member})
         print(f"\n{dict(counts)}")
         assert counts["lost"] < counts["served"] / 20
         shop.await_served(*ways)

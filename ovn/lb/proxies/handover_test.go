@@ -82,3 +82,20 @@ func TestTheGatewayLearnsAFloatingIPsConnectionsOnlyOnceItCanTranslateThem(t *te
 	r.Migrating.Phase = messages.Moving
 	assert.Equal(t, r.Row().VIPs["203.0.113.9:80"], outside()["203.0.113.9:80"])
 }
+
+func TestAnUndoFlushesTheProxiesUDPFlowsWhileTheirKeyLeadsToTheAmphora(t *testing.T) {
+	const vip = "10.0.1.100:80"
+	lb := Web(Member("m1", "a", 11))
+	lb.ProxyUDP, lb.Listeners[0].Protocol, lb.Pools[0].Protocol = true, messages.UDP, messages.UDP
+	r := ServedByProxies(lb)
+	fromAmphora(r, messages.Moved, false)
+	proxies := r.Row().VIPs[vip]
+
+	fromAmphora(r, messages.Returning, false)
+
+	assert.Equal(t, map[string]string{vip: vip}, r.Row().VIPs)
+	assert.NotEmpty(t, r.Row().Switches)
+	flush := r.State.Auxiliary[slices.IndexFunc(r.State.Auxiliary, stored.Row.Flushes)]
+	assert.Equal(t, proxies, flush.VIPs[vip])
+	assert.True(t, r.Wake().Empty())
+}

@@ -13,6 +13,11 @@ func OverHTTP() *Rig { return Proxying(Web(Member("m1", "a", 11), Member("m2", "
 func Proxying(lb messages.LoadBalancer) *Rig {
 	lb.Listeners[0].Settings.Application, lb.Pools[0].Settings.Application = messages.HTTP, messages.HTTP
 	lb.Pools[0].Algorithm, lb.Pools[0].Persistence = messages.SourceIP, 60
+	return ServedByProxies(lb)
+}
+
+// ServedByProxies leaves it to the load balancer to say what its two proxies serve.
+func ServedByProxies(lb messages.LoadBalancer) *Rig {
 	operation := Creation(lb)
 	operation.Provider = messages.ProviderOVNLB
 	r := &Rig{Cloud: NewCloud()}
