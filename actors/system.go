@@ -6,7 +6,7 @@
 //	├─ watcher       health, topology, floating IPs, host agents
 //	├─ link          one for each host agent
 //	├─ listener, term, placer, announcer, secrets, revocations, statistics: the rest of the daemon's side of the host agents
-//	└─ sweeper, auditor, route watcher, janitor, maintenance, lock keeper
+//	└─ sweeper, auditor, route watcher, janitor, centraliser, maintenance, lock keeper
 package actors
 
 import (
@@ -62,6 +62,7 @@ type System struct {
 	gatherer                          *reporter.Gatherer
 	watchers                          map[messages.Cause]*watcher.Inbox
 	sweeper, janitor, maintenance     *supervisor.Ref
+	centraliser                       *supervisor.Ref
 	auditor, routeWatcher, lockKeeper *supervisor.Ref
 
 	unfit      atomic.Pointer[messages.Unfit]
@@ -152,13 +153,14 @@ func (s *System) startHousekeeping(timing protocol.Config, collector *ports.Coll
 	s.janitor = s.supervisor.Spawn("janitor", "janitor", housekeeping.Janitor{
 		OVN: services.OVN, Neutron: services.Neutron, Ports: collector,
 	}.Producer())
+	s.centraliser = s.supervisor.Spawn("centraliser", "centraliser", housekeeping.Centraliser{OVN: services.OVN}.Produce)
 	s.maintenance = s.supervisor.Spawn("maintenance", "maintenance", housekeeping.Maintenance{
 		SweepInterval: s.config.SweepInterval, OVN: services.OVN, Neutron: services.Neutron,
 	}.Produce)
 }
 
 func (s *System) housekeepers() []*supervisor.Ref {
-	return []*supervisor.Ref{s.sweeper, s.auditor, s.routeWatcher, s.janitor, s.maintenance, s.lockKeeper}
+	return []*supervisor.Ref{s.sweeper, s.auditor, s.routeWatcher, s.janitor, s.centraliser, s.maintenance, s.lockKeeper}
 }
 
 func (s *System) resume(backlog journal.Backlog) {
@@ -191,6 +193,7 @@ func (s *System) Notify(notice ovn.Notice) {
 	s.Agents.Notify(notice)
 	if notice.NAT {
 		s.janitor.Nudge(housekeeping.NATChanged{})
+		s.centraliser.Nudge(housekeeping.NATChanged{})
 	}
 	if notice.VIPOwners {
 		s.maintenance.Nudge(housekeeping.VIPOwnersChanged{})

@@ -1,6 +1,6 @@
 // Package housekeeping holds the actors that look after what no single load balancer owns: the lock
-// keeper, and on the holder of the Northbound lock the sweeper, the auditor, the janitor and maintenance.
-// Nobody waits for them, so they may block.
+// keeper, and on the holder of the Northbound lock the sweeper, the auditor, the janitor, the
+// centraliser and maintenance. Nobody waits for them, so they may block.
 package housekeeping
 
 import (

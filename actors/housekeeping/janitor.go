@@ -23,12 +23,9 @@ const (
 )
 
 // Janitor configures the actor that releases what load balancers share, once none of them needs it:
-// probe ports, and the centralisation of members' floating IPs. It also keeps those of migrating VIPs centralised.
+// probe ports, and the centralisation of members' floating IPs.
 type Janitor struct {
-	OVN interface {
-		OVN
-		CentraliseMigratingVIPs() (next time.Time, err error)
-	}
+	OVN     OVN
 	Neutron interface {
 		RecomputeFloatingIP(ctx context.Context, id string) error
 	}
@@ -97,18 +94,13 @@ func (j *janitor) schedule() {
 }
 
 func (j *janitor) release(ctx context.Context) error {
-	next, err := j.config.OVN.CentraliseMigratingVIPs()
-	if err = errors.Join(err, j.releaseProbePorts(ctx), j.releaseFloatingIPs(ctx)); err == nil {
+	err := errors.Join(j.releaseProbePorts(ctx), j.releaseFloatingIPs(ctx))
+	if err == nil {
 		j.retry = 0
-	} else {
-		j.retry = backoff.Next(j.retry, 2*burst, longestRetry)
-		if retryAt := time.Now().Add(j.retry); next.IsZero() || retryAt.Before(next) {
-			next = retryAt
-		}
+		return nil
 	}
-	if !next.IsZero() {
-		j.self.SetTimer(next)
-	}
+	j.retry = backoff.Next(j.retry, 2*burst, longestRetry)
+	j.self.SetTimer(time.Now().Add(j.retry))
 	return err
 }
 
