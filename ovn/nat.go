@@ -2,6 +2,7 @@ package ovn
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strconv"
 
@@ -15,6 +16,7 @@ type nat struct {
 	floatingIPID, fixedPortID string
 	logicalPort, externalMAC  string
 	router                    string
+	externalIP, logicalIP     netip.Addr
 	// stateless is true only if a migration has made it so.
 	stateless bool
 }
@@ -32,6 +34,10 @@ func (u *update) nat(c *ovsdb.Change) {
 	}
 	for column := range c.Columns {
 		switch column {
+		case "external_ip":
+			rule.externalIP, _ = netip.ParseAddr(c.String())
+		case "logical_ip":
+			rule.logicalIP, _ = netip.ParseAddr(c.String())
 		case "logical_port":
 			rule.logicalPort = c.String()
 		case "external_mac":

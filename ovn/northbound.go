@@ -43,7 +43,7 @@ var northboundTables = []ovsdb.Table{
 	{Name: tableRouter, Columns: []string{"name", "ports", "load_balancer"}},
 	{Name: tableRouterPort, Columns: []string{"name", "mac", "networks", "gateway_chassis", "ha_chassis_group", "external_ids"}},
 	{
-		Name: tableNAT, Columns: []string{"logical_port", "external_mac", "external_ids"},
+		Name: tableNAT, Columns: []string{"external_ip", "logical_ip", "logical_port", "external_mac", "external_ids"},
 		Where: []ovsdb.Condition{ovsdb.Equal("type", "dnat_and_snat")},
 	},
 	{

@@ -206,7 +206,11 @@ func (v View) public(p *port) (observed.Port, bool) {
 	if p.floatingIP != "" {
 		public.FloatingIP, _ = messages.ParseAddress(p.floatingIP)
 		for _, uuid := range v.north.natsOf[p.id] {
-			public.FloatingRouter = max(public.FloatingRouter, v.north.nats[uuid].router)
+			rule := v.north.nats[uuid]
+			public.FloatingRouter = max(public.FloatingRouter, rule.router)
+			if rule.externalIP == public.FloatingIP {
+				public.FloatingTarget = rule.logicalIP
+			}
 		}
 	}
 	return public, true

@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -88,7 +89,8 @@ func (r *renderer) behindFloatingIP(key string) (vip string, floats bool) {
 	if i < 0 {
 		return "", false
 	}
-	return netip.AddrPortFrom(r.asked.VIPs[i].Address, front.Port()).String(), true
+	port, _ := r.world.Port(r.asked.VIPs[i].PortID) // An amphora's VIPs share it.
+	return netip.AddrPortFrom(cmp.Or(port.FloatingTarget, r.asked.VIPs[i].Address), front.Port()).String(), true
 }
 
 // addDeparted adds the backends that were listed before and are not now. It leaves out a floating IP

@@ -91,6 +91,8 @@ type Port struct {
 	FloatingIP netip.Addr
 	// FloatingRouter is the router that translates the floating IP, if that is known.
 	FloatingRouter string
+	// FloatingTarget is the address of the port to which it does so, likewise.
+	FloatingTarget netip.Addr
 	Link           Link
 	// InUse means that the port has a device, such as a server.
 	InUse bool

@@ -11,6 +11,7 @@ import (
 
 	"ovnlb/messages"
 	. "ovnlb/ovn/lb/internal/lbtest"
+	"ovnlb/ovn/lb/locate"
 	"ovnlb/ovn/lb/stored"
 )
 
@@ -78,6 +79,12 @@ func TestTheGatewayLearnsAFloatingIPsConnectionsOnlyOnceItCanTranslateThem(t *te
 
 	r.DistributedVIP = false
 	assert.Equal(t, map[string]string{"203.0.113.9:80": vip.Address.String() + ":80"}, outside())
+
+	site := locate.Site{NetworkID: "A", Address: vip.Address}
+	shared := r.Ports[site]
+	shared.FloatingTarget = Address("a", 101)
+	r.Ports[site] = shared
+	assert.Equal(t, map[string]string{"203.0.113.9:80": "10.0.1.101:80"}, outside(), "it belongs to another address of the port")
 
 	r.Migrating.Phase = messages.Moving
 	assert.Equal(t, r.Row().VIPs["203.0.113.9:80"], outside()["203.0.113.9:80"])
