@@ -73,6 +73,7 @@ func (l Limits) For(size messages.Size) Limits {
 	}
 	if size.MemoryMiB > 0 {
 		l = l.WithMemory(size.MemoryMiB)
+		l.Connections = min(l.Connections, size.MemoryMiB*connectionsPerMiB)
 	}
 	l.MostConnections = min(l.MostConnections, cmp.Or(size.Connections, l.MemoryMiB*connectionsPerMiB))
 	if size.Connections > 0 {

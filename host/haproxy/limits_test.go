@@ -23,4 +23,6 @@ func TestASmallProxyTakesOnlyTheConnectionsThatItsMemoryHasBuffersFor(t *testing
 		limits := usual.For(c.size)
 		assert.Equal(t, []int{c.unasked, c.asked}, []int{limits.Connections, limits.MostConnections}, "%+v", c.size)
 	}
+	usual.Connections = 100_000
+	assert.Equal(t, 32_768, usual.For(messages.Size{MemoryMiB: 512}).Connections)
 }
