@@ -70,6 +70,8 @@ def serving_shop(cloud, make, island, routed, topology):
         others = (cloud.web2, remote_client(cloud.tenant, cloud.router))
         ways += [Way(each, shop.balancer.vip) for each in others]
         ways.append(cloud.way_from_outside(shop.balancer))
+    for way in ways:
+        way.client.forget_neighbours()
     shop.await_served(*ways)
     return shop, ways
 

@@ -116,6 +116,8 @@ class Shop:
         fields |= {"provider": "amphora", "flavor_id": flavor(topology)}
         self.balancer = make.adopt(Balancer.request(network, *listeners, **fields))
         self.balancer.settle()
+        # The lab's single amphora does not announce its VIP, which a deleted port may have had.
+        ovn.forget_neighbour(self.balancer.vip)
         ovn.settle()
 
     def await_served(self, *ways):

@@ -16,6 +16,13 @@ def nbctl(*arguments):
     return lab.run("ovn-nbctl", "--timeout=60", *arguments)
 
 
+def forget_neighbour(address):
+    """Make the routers ask for an address again."""
+    find = "--bare", "--columns=_uuid", "find", "MAC_Binding", f'ip="{address}"'
+    for row in lab.run("ovn-sbctl", *find).split():
+        lab.run("ovn-sbctl", "--if-exists", "destroy", "MAC_Binding", row)
+
+
 def settle():
     """Return once Open vSwitch has the flows for everything in the Northbound database."""
     nbctl("--wait=hv", "sync")
