@@ -68,3 +68,18 @@ func TestGroupsOfAnEarlierReleaseAreMendedUnderRunningProxies(t *testing.T) {
 		})
 	}
 }
+
+func TestGroupsThatADaemonLeftBehindAreDeletedByTheNext(t *testing.T) {
+	s := withProxies(t)
+	lb := s.create(s.threeKinds(s.servers[1]))
+	s.awaitGroups()
+	mend := s.failing(toNeutron("DELETE", "/security-groups/"), cloud.ErrHangUp)
+	s.finish(lb, s.Delete(lb.ID))
+	s.stop()
+	mend()
+	assert.Equal(t, 2, s.Neutron.SecurityGroups())
+
+	s.start()
+
+	s.until(func() bool { return s.Neutron.SecurityGroups() == 0 }, "a group is left")
+}

@@ -19,8 +19,11 @@ type group struct {
 	next             retry
 }
 
+// newGroups assumes that each may exist, because an earlier daemon may have stopped right after deleting its last port.
 func newGroups() map[messages.Group]*group {
-	return map[messages.Group]*group{messages.ProbersGroup: {}, messages.ProxiesGroup: {}, messages.FilteredGroup: {}}
+	return map[messages.Group]*group{
+		messages.ProbersGroup: {mayExist: true}, messages.ProxiesGroup: {mayExist: true}, messages.FilteredGroup: {mayExist: true},
+	}
 }
 
 // tendGroups puts right a group that an earlier release has made or an operator has changed, and
@@ -34,7 +37,7 @@ func (p *placer) tendGroups(ctx context.Context) {
 		}
 		filtered := p.groups[messages.FilteredGroup]
 		filtered.needed = slices.ContainsFunc(slices.Collect(maps.Keys(p.filtered)), view.HasProxyPorts)
-		// A port that was still being deleted, or a restart, may have left it behind.
+		// A port that was still being deleted may have left it behind.
 		open := p.groups[messages.ProxiesGroup]
 		filtered.mayExist = filtered.mayExist || open.mayExist && !open.needed
 	})

@@ -218,7 +218,7 @@ func (p *placer) pending() (problems Problems, next time.Time) {
 	return problems, next
 }
 
-// round calls no service in a cloud that has no work for agents.
+// round calls no service in a cloud that has neither agents nor work for them.
 func (p *placer) round(ctx context.Context) error {
 	p.considerRetries()
 	if err := p.learnProject(ctx); err != nil {
@@ -268,7 +268,7 @@ func (p *placer) considerRetries() {
 
 // learnProject asks each time, because a reload of the credentials may have changed it.
 func (p *placer) learnProject(ctx context.Context) error {
-	needed := p.queue.length() > 0
+	needed := p.queue.length()+len(p.env.Roster.Agents()) > 0
 	p.env.OVN.Read(func(view ovn.View) {
 		needed = needed || view.AgentProject() != "" || len(view.ProbeDemand().Subnets)+len(view.ProberSubnets()) > 0
 	})
