@@ -33,7 +33,7 @@ type Server struct {
 	Down bool
 	// Outcome is that of its last check, and is empty before the first has ended.
 	Outcome messages.ProbeState
-	// Detail never holds text that the member sent.
+	// Detail never holds text that the member sent. It may be empty while the next check is under way.
 	Detail string
 
 	Active uint64
@@ -138,9 +138,9 @@ func outcome(status string, code uint64, explanation string) (messages.ProbeStat
 	case "L6OK":
 		return messages.ProbePassing, "TLS hello answered"
 	case "L7OK", "L7OKC":
-		return messages.ProbePassing, fmt.Sprint("HTTP ", code)
+		return messages.ProbePassing, answered(code)
 	case "L7STS":
-		return messages.ProbeFailing, fmt.Sprint("HTTP ", code)
+		return messages.ProbeFailing, answered(code)
 	case "L4TOUT", "L6TOUT", "L7TOUT":
 		return messages.ProbeUnanswered, "timed out"
 	case "L4CON":
@@ -156,4 +156,12 @@ func outcome(status string, code uint64, explanation string) (messages.ProbeStat
 		return messages.ProbeUnanswered, "cannot connect"
 	}
 	return "", ""
+}
+
+// answered allows for HAProxy clearing the status code of a check as soon as it begins the next one.
+func answered(code uint64) string {
+	if code == 0 {
+		return ""
+	}
+	return fmt.Sprint("HTTP ", code)
 }

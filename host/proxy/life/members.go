@@ -183,6 +183,7 @@ func (m *Machine) readChecks(stats master.Stats) {
 // Otherwise the member has not been checked yet, or is on its way up or down.
 func healthOf(server master.Server, known messages.ProbeResult) (messages.ProbeState, string) {
 	switch passed := server.Outcome == messages.ProbePassing; {
+	case server.Outcome == known.State && server.Detail == "" && passed != server.Down: // The next check is under way.
 	case server.Outcome != "" && passed != server.Down:
 		return server.Outcome, server.Detail
 	case server.Down && known.State == messages.ProbePassing:

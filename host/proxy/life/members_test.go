@@ -163,3 +163,11 @@ func TestASecondBackendAlsoTakesOnePassForEnough(t *testing.T) {
 	s.wait(2 * time.Second)
 	assert.Equal(t, []ServerHealth{{"pool_2", "member", true}}, emitted[SetHealth](s)[0].Servers)
 }
+
+func TestAMemberKeepsItsReasonWhileItsNextCheckIsUnderWay(t *testing.T) {
+	known := messages.ProbeResult{State: messages.ProbeFailing, Detail: "HTTP 503"}
+	for given, kept := range map[string]string{"": "HTTP 503", "HTTP 500": "HTTP 500"} {
+		_, detail := healthOf(master.Server{Down: true, Outcome: messages.ProbeFailing, Detail: given}, known)
+		assert.Equal(t, kept, detail)
+	}
+}
