@@ -81,10 +81,14 @@ def test_no_connection_is_lost(cloud, make, island, routed, topology):
     move_under_traffic(cloud, make, island, routed, topology)
 
 
-def await_centralised(way):
-    """Wait until the gateway translates the way's floating IP, if it has one."""
-    find = "--bare", "--columns=external_mac", "find", "NAT", f"external_ip={way.address}"
-    eventually(lambda: ovn.nbctl(*find).strip(), "", timeout=120)
+def await_centralised(balancer, way):
+    """Wait until the gateway tracks the connections to the way's floating IP, if it has one."""
+
+    def tracks():
+        return any("outside" in name for name in probing.auxiliary_rows(balancer.id))
+
+    if way.address != balancer.vip:
+        eventually(tracks, True, timeout=120)
     ovn.settle()
 
 
@@ -97,7 +101,7 @@ def move_under_traffic(cloud, make, island, routed, topology):
     assert plan["memory_mib"] == 1024 * len(amphora.machines())
 
     with shop.new_connections(*ways) as counts, flows.steady(ways, 53) as answered:
-        woken = streams.woken_by_member(ways[-1], 7, lambda: await_centralised(ways[-1]))
+        woken = streams.woken_by_member(ways[-1], 7, lambda: await_centralised(balancer, ways[-1]))
         with amphora.open_connections(*ways), woken:
             assert outcome("start", balancer) == "moved"
             assert {shop.served_through(way) for way in ways} == {"proxy"}

@@ -94,14 +94,17 @@ def woken_by_member(way: Way, port: int, await_cue: Callable[[], object]) -> Ite
             await_cue()
         finally:
             Echo.cue.set()
-        return peer.recv(100)
+        heard = peer.recv(100)
+        # A gateway soon forgets a connection of which it has seen only one acknowledgement.
+        peer.sendall(b"heard\n")
+        return heard + peer.recv(100)
 
     Echo.cue.clear()
     with way.client.connect(way.address, port, 20) as peer, ThreadPoolExecutor(1) as pool:
         peer.sendall(b"LATER\n")
         heard = pool.submit(wake)
         yield
-        assert heard.result() == b"LATER\n"
+        assert heard.result() == b"LATER\nheard\n"
         peer.sendall(b"again\n")
         assert peer.recv(100) == b"again\n"
 
