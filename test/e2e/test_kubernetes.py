@@ -100,6 +100,7 @@ ANNOTATIONS = {
 }
 
 
+@pytest.mark.slow
 def test_annotations_come_and_go_in_any_order(cloud: Cloud, make: Owner) -> None:
     """The controller manager opens node ports only to their subnet, and has a pool for PROXY."""
     group = cloud.tenant.create("security-groups", name="lb-sg")["id"]

@@ -76,7 +76,10 @@ def serving_shop(cloud, make, island, routed, topology):
     return shop, ways
 
 
-@pytest.mark.parametrize("routed, topology", [(True, "ACTIVE_STANDBY"), (False, "SINGLE")])
+@pytest.mark.parametrize(
+    "routed, topology",
+    [pytest.param(True, "ACTIVE_STANDBY", marks=pytest.mark.slow), (False, "SINGLE")],
+)
 def test_no_connection_is_lost(cloud, make, island, routed, topology):
     move_under_traffic(cloud, make, island, routed, topology)
 
@@ -234,6 +237,7 @@ def test_ipv6_pauses_briefly(cloud, make):
         way.served_by("web2", 80)
 
 
+@pytest.mark.slow
 def test_plan_names_what_to_do_and_start_goes_back_by_itself(cloud, make):
     group = cloud.tenant.create("security-groups", name="picky")["id"]
     picky = cloud.front.machine("picky", "compute2", security_groups=[group])
@@ -320,6 +324,7 @@ def test_tenant_cannot_interleave_and_may_delete_it_afterwards(cloud, make):
     assert amphora.machines() + amphora.records() == []
 
 
+@pytest.mark.slow
 def test_provider_ovn_keeps_its_path(cloud, make):
     members = [backend.member() for backend in make.backends(cloud.web2, kind=streams.Echo)]
     names = [backend.member() for backend in make.backends(cloud.web2)]

@@ -86,6 +86,7 @@ def guarded(cloud, make_shared):
     return Guarded(cloud, make_shared)
 
 
+@pytest.mark.slow
 def test_each_key_and_the_row_in_turn(guarded):
     dice, name = random.Random(SEED), guarded.balancer.id
 

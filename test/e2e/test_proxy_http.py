@@ -222,6 +222,7 @@ def test_what_a_policy_rejects_is_never_served_during_the_creation(cloud, make, 
     assert not DEFAULT & set(outcomes)
 
 
+@pytest.mark.slow
 def test_a_rule_that_haproxy_refuses_keeps_its_previous_form_through_a_failover(cloud, make, sites):
     balancer = make.balancer(cloud.front, http(80, pool("web", sites)), provider="ovnlb")
     way = Way(cloud.far, balancer.vip)

@@ -1,5 +1,6 @@
 """The examples of the two pages on settings, run as they are printed, by an ordinary tenant."""
 
+import pytest
 from stack import graph, pki
 from stack.machine import Machine
 from stack.manual import Reader
@@ -9,6 +10,7 @@ from stack.waiting import eventually
 from stack.web import Way
 
 
+@pytest.mark.slow
 def test_the_example(host_agents, cloud):
     reader = Reader("settings-with-proxies.md", cloud.public, Site)
     certificate = pki.Certificate("shop.example")
@@ -27,6 +29,7 @@ def test_the_example(host_agents, cloud):
     reader.finish()
 
 
+@pytest.mark.slow
 def test_the_example_without_proxies(host_agents, cloud):
     reader = Reader("settings-without-proxies.md", cloud.public, Site)
     octavia.update(f"flavors/{graph.direct()['flavor_id']}", name="direct")

@@ -95,6 +95,7 @@ def test_zones(cloud, make):
             Way(cloud.far, both.vip).served_by("web2 web3", 80)
 
 
+@pytest.mark.slow
 def test_host_without_the_vlan_gets_no_proxy_and_no_prober(cloud, make):
     network = cloud.tenant.network("10.0.62.0/24", kind="vlan")
     cloud.tenant.router(network)
@@ -127,6 +128,7 @@ def few_ports():
     neutron.delete(quota)
 
 
+@pytest.mark.slow
 def test_greedy_project_leaves_room_for_another_a_failover_and_a_drain(cloud, make, few_ports):
     greedy, listener = Tenant(cloud.public), graph.http(80, graph.pool("web", []))
     network = greedy.network("10.0.63.0/24")
@@ -151,6 +153,7 @@ def test_greedy_project_leaves_room_for_another_a_failover_and_a_drain(cloud, ma
         Way(cloud.far, other.vip).served_by("web2", 80)
 
 
+@pytest.mark.slow
 def test_patching_every_host_in_turn_loses_nothing(cloud, make):
     web = graph.http(80, graph.pool("web", make.sites(cloud.web2, cloud.web3)))
     echo = graph.front(

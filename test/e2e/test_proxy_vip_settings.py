@@ -85,6 +85,7 @@ def test_groups_that_come_later_close_a_listener_that_stays_in_ovn(cloud, make):
 
 
 @with_groups
+@pytest.mark.slow
 def test_groups_hold_against_default_rules_reserved_ports_and_a_withdrawn_share(cloud, make):
     owner, anyone = Tenant(), {"remote_ip_prefix": "0.0.0.0/0"}
     lent = group(owner, (80, anyone))
@@ -121,6 +122,7 @@ def test_another_projects_policy_is_refused_even_to_an_admin(cloud):
         octavia.create("loadbalancers", provider="ovnlb", vip_qos_policy_id=policy, **fields)
 
 
+@pytest.mark.slow
 def test_bandwidth_limit_holds_for_the_whole_load_balancer(cloud, make):
     policy = neutron.create("qos/policies", name="slow", shared=True)["id"]
     rule = {"max_kbps": 2000, "max_burst_kbps": 200, "direction": "egress"}

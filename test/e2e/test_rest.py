@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from stack import daemon, writes
 from stack.balancer import listener
 from stack.waiting import eventually, served_by
@@ -9,6 +10,7 @@ from stack.waiting import eventually, served_by
 NONE = {"neutron": [], "ovn": []}
 
 
+@pytest.mark.slow
 def test_floating_ips_on_vips_and_members_come_to_rest(cloud, make):
     """With distributed floating IPs, one member's has to be centralised and the other's not."""
     daemon.restart()

@@ -196,6 +196,7 @@ def share_with(tenant, network):
     return f"rbac-policies/{policy['id']}"
 
 
+@pytest.mark.slow
 def test_shared_network_serves_until_the_share_is_withdrawn(cloud, make, other):
     sites = make.sites(cloud.web1, other.network.machine("guest", "compute2"))
     members = [site.member() for site in sites]

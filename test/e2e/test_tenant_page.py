@@ -1,11 +1,13 @@
 """The commands of docs/tenants.md, run as they are printed, by an ordinary tenant."""
 
+import pytest
 from stack import ovn
 from stack.machine import SILENCE, Backend, Machine
 from stack.manual import Reader
 from stack.waiting import served_by
 
 
+@pytest.mark.slow
 def test_the_tenants_commands(cloud) -> None:
     reader = Reader("tenants.md", cloud.public, Backend)
     tenant, run_next, outside = reader.tenant, reader.run_next, Machine("outside")
