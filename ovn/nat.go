@@ -35,9 +35,9 @@ func (u *update) nat(c *ovsdb.Change) {
 	for column := range c.Columns {
 		switch column {
 		case "external_ip":
-			rule.externalIP, _ = netip.ParseAddr(c.String())
+			rule.externalIP, _ = messages.ParseAddress(c.String())
 		case "logical_ip":
-			rule.logicalIP, _ = netip.ParseAddr(c.String())
+			rule.logicalIP, _ = messages.ParseAddress(c.String())
 		case "logical_port":
 			rule.logicalPort = c.String()
 		case "external_mac":

@@ -1,6 +1,6 @@
 // Package housekeeping holds the actors that look after what no single load balancer owns: the lock
 // keeper, and on the holder of the Northbound lock the sweeper, the auditor, the janitor, the
-// centraliser and maintenance. Nobody waits for them, so they may block.
+// centraliser and maintenance. No other actor waits for their answer, so they may block.
 package housekeeping
 
 import (

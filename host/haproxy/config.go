@@ -53,8 +53,11 @@ type Limits struct {
 	CPUs                         float64
 }
 
-// connectionsPerMiB is how many idle connections fit, with their sockets.
-const connectionsPerMiB = 64
+// room is how many idle connections fit into the memory, with their sockets.
+func (l Limits) room() int {
+	const perMiB = 64
+	return l.MemoryMiB * perMiB
+}
 
 // WithMemory lowers the connections along with the memory. Clients beyond that limit only wait, but an
 // HAProxy that has no memory for another buffer stops answering everyone.
@@ -73,9 +76,9 @@ func (l Limits) For(size messages.Size) Limits {
 	}
 	if size.MemoryMiB > 0 {
 		l = l.WithMemory(size.MemoryMiB)
-		l.Connections = min(l.Connections, size.MemoryMiB*connectionsPerMiB)
+		l.Connections = min(l.Connections, l.room())
 	}
-	l.MostConnections = min(l.MostConnections, cmp.Or(size.Connections, l.MemoryMiB*connectionsPerMiB))
+	l.MostConnections = min(l.MostConnections, cmp.Or(size.Connections, l.room()))
 	if size.Connections > 0 {
 		l.Connections = l.MostConnections
 	}
