@@ -47,9 +47,9 @@ func (a DriverAgent) Report(ctx context.Context, statuses messages.Statuses) err
 	return fmt.Errorf("status %w by Octavia: %.300s", messages.ErrRefused, reply.Fault)
 }
 
-// collision matches MariaDB's errors 1020 and 1213, after which a transaction can simply be tried
-// again. Deletions in one project cause them, because all write that project's quota.
-var collision = regexp.MustCompile(`Record has changed since last read|Deadlock found`)
+// collision matches MariaDB's errors 1020 and 1213, after which a transaction can simply be tried again.
+// Octavia puts its own words in their place if they arise on a project's quota, which every create and delete writes.
+var collision = regexp.MustCompile(`Record has changed since last read|Deadlock found|Unable to lock the project`)
 
 // LoadBalancer returns Octavia's copy, in which objects that are failed or being deleted look
 // like any other. It gives ErrNotFound for one that is deleted or not yet committed.

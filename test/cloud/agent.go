@@ -15,9 +15,11 @@ import (
 	"ovnlb/messages"
 )
 
-// ErrCollision, from an Interceptor, is how MariaDB 11.8 fails the second of two statuses that
-// both write a project's quota.
-var ErrCollision = fmt.Errorf(`%w: (1020, "Record has changed since last read in table 'quotas'")`, HTTPError(http.StatusInternalServerError))
+// ErrCollision, from an Interceptor, is how MariaDB 11.8 fails the second of two transactions that write one row.
+var ErrCollision = fmt.Errorf(`%w: (1020, "Record has changed since last read in table 'member'")`, HTTPError(http.StatusInternalServerError))
+
+// ErrProjectBusy is what Octavia makes of such a collision if the row is a project's quota.
+var ErrProjectBusy = fmt.Errorf("%w: %s", HTTPError(http.StatusInternalServerError), "Project busy.  Unable to lock the project.  Please try again.")
 
 // serveSocket runs one of the driver agent's sockets. A connection carries one request and one
 // reply, each a decimal length, a newline and JSON.

@@ -61,15 +61,19 @@ func everyRequestWithASlowCommit(t *testing.T, s *scene) {
 }
 
 func TestStatusThatCollidesInOctaviasDatabaseIsSentAgainWithoutARecovery(t *testing.T) {
-	s := running(t)
-	lb := s.create(s.web())
-	var collisions atomic.Int64
-	s.failing(func(call cloud.Call) bool { return isRelease(call) && collisions.Add(1) <= 5 }, cloud.ErrCollision)
-	looks := s.record(isGet)
+	for name, failure := range map[string]error{"on a quota": cloud.ErrProjectBusy, "on another row": cloud.ErrCollision} {
+		t.Run(name, func(t *testing.T) {
+			s := running(t)
+			lb := s.create(s.web())
+			var collisions atomic.Int64
+			s.failing(func(call cloud.Call) bool { return isRelease(call) && collisions.Add(1) <= 5 }, failure)
+			looks := s.record(isGet)
 
-	s.finish(lb, s.Delete(lb.ID))
+			s.finish(lb, s.Delete(lb.ID))
 
-	assert.Empty(t, looks())
+			assert.Empty(t, looks())
+		})
+	}
 }
 
 func TestStatusIsRetriedUntilItHolds(t *testing.T) {

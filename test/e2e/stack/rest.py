@@ -2,12 +2,14 @@
 
 import functools
 import os
+import re
 
 import requests
 
 # Octavia reads a load balancer before it locks it. If any provider's report of health comes in
 # between, MariaDB 11.8 rolls the request back, and Octavia leaves it to the client to try again.
-_COLLISION = "Record has changed since last read"
+# The same happens to the project's quota if another of its objects is deleted at that moment.
+_COLLISION = re.compile("Record has changed since last read|Unable to lock the project")
 TIMEOUT = 120
 
 
@@ -48,7 +50,7 @@ class Api:
                 headers={"X-Auth-Token": _token(self._user)},
                 timeout=TIMEOUT,
             )
-            if reply.status_code != 500 or _COLLISION not in reply.text:
+            if reply.status_code < 500 or not _COLLISION.search(reply.text):
                 break
         if not reply.ok:
             raise Refused(f"{reply.status_code} for {method} {reply.url}: {reply.text}")
