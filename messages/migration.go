@@ -2,6 +2,7 @@ package messages
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -94,6 +95,13 @@ type Amphora struct {
 
 // FromAmphora is false for the zero value, which stands for no migration.
 func (m Migration) FromAmphora() bool { return m.From != "" && m.From != ProviderOVN }
+
+// Relinquished reports whether nothing of ours is worth keeping if Octavia does not know the load balancer. While it is
+// Rebuilding, a deletion goes to the amphora's provider and not to us. That takes the amphorae's ports, which a loss of Octavia's database does not.
+func (m Migration) Relinquished(portExists func(id string) bool) bool {
+	plugged := func(a Amphora) bool { return portExists(a.PortID) }
+	return m.Phase == Withdrawing || m.Phase == Rebuilding && !slices.ContainsFunc(m.Amphorae, plugged)
+}
 
 // Silent reports whether the operating statuses are still the amphora's, or are again.
 func (m Migration) Silent() bool { return m.FromAmphora() && m.Phase != Moved && m.Phase != Finishing }

@@ -24,11 +24,18 @@ func (t *task) planRemoval(ctx context.Context, c *comparison, d *draft) (err er
 		c.repair.loses = slices.ContainsFunc(c.repair.strayPorts, func(port messages.Port) bool { return t.mayHaveServed(port, c) })
 		return nil
 	}
-	if t.migration().Phase == messages.Withdrawing {
+	if t.relinquished() {
 		c.repair.probedSubnets = d.intent.ProbedSubnets()
 	}
 	c.repair.loses = d.state.Unconfirmed()[t.id] != intent.Added
 	return nil
+}
+
+func (t *task) relinquished() (is bool) {
+	t.env.OVN.Read(func(view ovn.View) {
+		is = view.Migration(t.id).Relinquished(func(id string) bool { _, exists := view.Port(id); return exists })
+	})
+	return is
 }
 
 // mayHaveServed tells the VIP port of a load balancer that both databases have lost from that of a refused creation.

@@ -95,7 +95,7 @@ func (t *task) deleteVIPPorts(ctx context.Context, vips int) error {
 // serve again, with their old configuration, and their ports would keep the tenant from deleting its networks.
 func (t *task) disconnectAmphorae(ctx context.Context) error {
 	m := t.migration()
-	if m.Phase != messages.Moved || !m.FromAmphora() {
+	if m.Phase != messages.Moved && m.Phase != messages.Rebuilding || !m.FromAmphora() {
 		return nil
 	}
 	t.enter(askingNeutron)

@@ -48,7 +48,7 @@ func (t *task) read(ctx context.Context, c *comparison, e protocol.Read, own []m
 	rows, pending := c.rows.rows(), intent.Pending(c.octavia.Statuses)
 	rows.Created, rows.Stamps = time.Unix(c.rows.intent.Created, 0), c.rows.state.Stamps()
 	rows.DeletedHere = c.octavia.gone && t.env.Journal.Generation(t.id) < 0
-	if c.octavia.gone && t.migration().Phase == messages.Withdrawing { // However new the rows are, no creation awaits its commit.
+	if c.octavia.gone && t.relinquished() { // However new the rows are, no creation awaits its commit.
 		rows.DeletedHere = true
 	}
 	rows.ConnectedSince = t.env.OVN.Status().Northbound.Since

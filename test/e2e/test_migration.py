@@ -219,7 +219,7 @@ def distribute_floating_ip(balancer, way):
 def test_ipv6_pauses_briefly(cloud, make):
     extra = [{"subnet_id": cloud.front.subnets[6]["id"]}]
     web = graph.http(80, graph.pool("web", make.sites(cloud.web2)))
-    balancer = make.balancer(cloud.front, web, provider="amphora", additional_vips=extra)
+    balancer = amphora.create(make, cloud.front, web, additional_vips=extra)
     vips = [balancer.vip, *balancer.additional_vips]
     ways = [Way(client, vip) for client in (cloud.near, cloud.far) for vip in vips]
     for verb in ("start", "undo", "start", "finish"):
@@ -247,7 +247,7 @@ def test_plan_names_what_to_do_and_start_goes_back_by_itself(cloud, make):
         cloud.tenant.create("security-group-rules", **rule)
 
     pool = graph.pool("web", make.sites(picky), healthmonitor=graph.http_monitor())
-    balancer = make.balancer(cloud.front, graph.http(80, pool), provider="amphora")
+    balancer = amphora.create(make, cloud.front, graph.http(80, pool))
     (own,) = query("select vrrp_ip from amphora where load_balancer_id = %(id)s", id=balancer.id)[0]
     admit(f"{own}/32")
     way = Way(cloud.near, balancer.vip)
@@ -299,7 +299,7 @@ def firewall(machine, rule):
 def test_tenant_cannot_interleave_and_may_delete_it_afterwards(cloud, make):
     web = graph.http(80, graph.pool("web", make.sites(cloud.web2)))
     own = cloud.tenant.create("ports", network_id=cloud.front.id)["id"]
-    balancer = make.balancer(cloud.front, web, provider="amphora", vip_port_id=own)
+    balancer = amphora.create(make, cloud.front, web, vip_port_id=own)
     way = Way(cloud.far, balancer.vip)
     way.served_by("web2", 80)
 
@@ -321,6 +321,24 @@ def test_tenant_cannot_interleave_and_may_delete_it_afterwards(cloud, make):
     # Octavia's housekeeping does this to the parked rows of a deleted load balancer.
     query("update amphora set load_balancer_id = null, updated_at = now() where status = 'DELETED'")
     assert migrate("finish", "--all")[balancer.id]["outcome"] == "finished"
+    assert amphora.machines() + amphora.records() == []
+
+
+@pytest.mark.slow
+def test_deletion_during_an_unfinished_undo_leaves_nothing_of_ours(cloud, make):
+    web = graph.http(80, graph.pool("web", make.sites(cloud.web2)))
+    balancer = amphora.create(make, cloud.front, web)
+    assert outcome("start", balancer, "--watch", "0") == "moved"
+    balancer.update(balancer.pool(80), lb_algorithm="LEAST_CONNECTIONS")
+    amphora.interrupt_undo_in_its_failover(balancer)
+    balancer.settle()
+    assert octavia.get(balancer.path)["provider"] == "amphora" and ovn.rows(balancer.id)
+
+    balancer.delete()
+    daemon.command("sync", balancer.id)
+    assert ovn.rows(balancer.id) + ovn.filters(balancer.id) + proxies.ports(balancer.id) == []
+    assert ovn.nbctl("--bare", "list", "Static_MAC_Binding").split() == []
+    assert outcome("finish", balancer) == "finished"
     assert amphora.machines() + amphora.records() == []
 
 

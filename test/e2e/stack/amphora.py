@@ -10,7 +10,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from . import daemon, graph, lab, ovn, pki, proxies, streams
-from .balancer import Balancer, query
+from .balancer import query
 from .flows import Flow
 from .machine import SILENCE
 from .rest import neutron, octavia
@@ -42,6 +42,14 @@ def flavor(topology):
     return graph.flavor_of("amphora", loadbalancer_topology=topology)
 
 
+def create(make, network, *listeners, **fields):
+    """The lab's single amphora does not announce its VIPs, which deleted ports may have had."""
+    balancer = make.balancer(network, *listeners, provider="amphora", **fields)
+    for address in (balancer.vip, *balancer.additional_vips):
+        ovn.forget_neighbour(address)
+    return balancer
+
+
 def migrate(verb, *arguments, **options):
     """Return the last event about each load balancer, by id."""
     text = daemon.command("migrate", verb, "--json", *_LIMITS[verb], *arguments, **options)
@@ -70,6 +78,14 @@ def migrate_in_single_steps(verb, balancer, interrupt, *arguments):
                     process.send_signal(signal.SIGKILL)
                     break
         interrupt()
+
+
+def interrupt_undo_in_its_failover(balancer):
+    command = ["ovnlb", "migrate", "undo", balancer.id, "--json", *_TIMEOUT, *lab.OCTAVIA_CONF]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        reached = any("Octavia is rebuilding" in line for line in process.stdout)
+        process.kill()
+    assert reached, "it needed no failover"
 
 
 def records():
@@ -113,11 +129,7 @@ class Shop:
             graph.front("TCP", 7, echo, timeout_client_data=900_000, timeout_member_data=900_000),
             graph.front("UDP", 53, graph.pool("names", make.backends(machine), "UDP")),
         ]
-        fields |= {"provider": "amphora", "flavor_id": flavor(topology)}
-        self.balancer = make.adopt(Balancer.request(network, *listeners, **fields))
-        self.balancer.settle()
-        # The lab's single amphora does not announce its VIP, which a deleted port may have had.
-        ovn.forget_neighbour(self.balancer.vip)
+        self.balancer = create(make, network, *listeners, flavor_id=flavor(topology), **fields)
         ovn.settle()
 
     def await_served(self, *ways):
