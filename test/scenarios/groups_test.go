@@ -1,8 +1,10 @@
 package scenarios
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -80,6 +82,24 @@ func TestGroupsThatADaemonLeftBehindAreDeletedByTheNext(t *testing.T) {
 	assert.Equal(t, 2, s.Neutron.SecurityGroups())
 
 	s.start()
+
+	s.until(func() bool { return s.Neutron.SecurityGroups() == 0 }, "a group is left")
+}
+
+func TestAGroupIsDeletedThoughItsPortsWentBeforeNeutronHadAnsweredForThem(t *testing.T) {
+	s := withProxies(t)
+	gate, answer := context.WithCancel(t.Context())
+	s.Intercept(func(call cloud.Call, serve func()) error {
+		if serve(); toNeutron("POST", "/ports")(call) && strings.Contains(string(call.Body), proxyPorts) {
+			<-gate.Done()
+		}
+		return nil
+	})
+	lb := s.create(s.overHTTP())
+	s.finish(lb, s.Delete(lb.ID))
+	assert.Equal(t, 1, s.Neutron.SecurityGroups())
+
+	answer()
 
 	s.until(func() bool { return s.Neutron.SecurityGroups() == 0 }, "a group is left")
 }

@@ -42,6 +42,9 @@ func (p *placer) carryOut(ctx context.Context, jobs []job) {
 	var running errgroup.Group
 	running.SetLimit(parallelJobs)
 	for i, j := range jobs {
+		if j.port != nil { // The job makes the port's group, and the port may be gone again before the round ends.
+			p.groups[j.port.Group()].mayExist = true
+		}
 		running.Go(func() error {
 			crashes[i] = supervisor.Try(func() { problems[i] = w.do(ctx, j) })
 			return nil
