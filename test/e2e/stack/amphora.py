@@ -58,12 +58,16 @@ def migrate(verb, *arguments, **options):
     return {each["id"]: each for each in map(json.loads, text.splitlines()) if "outcome" in each}
 
 
+def _migrating(verb, balancer, *arguments):
+    command = ["ovnlb", "migrate", verb, balancer.id, "--json", *_LIMITS[verb], *arguments]
+    return subprocess.Popen([*command, *lab.OCTAVIA_CONF], stdout=subprocess.PIPE, text=True)
+
+
 def migrate_in_single_steps(verb, balancer, interrupt, *arguments):
     """Stop the command after each new step, and run it again. Return the steps."""
-    command = ["ovnlb", "migrate", verb, balancer.id, "--json", *_LIMITS[verb], *arguments]
     seen = []
     while True:
-        with subprocess.Popen([*command, *lab.OCTAVIA_CONF], stdout=subprocess.PIPE) as process:
+        with _migrating(verb, balancer, *arguments) as process:
             phase = next(
                 (m["phase"] for m in records() if m["load_balancer_id"] == balancer.id), ""
             )
@@ -81,8 +85,7 @@ def migrate_in_single_steps(verb, balancer, interrupt, *arguments):
 
 
 def interrupt_undo_in_its_failover(balancer):
-    command = ["ovnlb", "migrate", "undo", balancer.id, "--json", *_TIMEOUT, *lab.OCTAVIA_CONF]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with _migrating("undo", balancer) as process:
         reached = any("Octavia is rebuilding" in line for line in process.stdout)
         process.kill()
     assert reached, "it needed no failover"
