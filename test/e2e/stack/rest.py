@@ -50,7 +50,7 @@ class Api:
                 headers={"X-Auth-Token": _token(self._user)},
                 timeout=TIMEOUT,
             )
-            if reply.status_code < 500 or not _COLLISION.search(reply.text):
+            if reply.status_code not in (500, 503) or not _COLLISION.search(reply.text):
                 break
         if not reply.ok:
             raise Refused(f"{reply.status_code} for {method} {reply.url}: {reply.text}")
