@@ -128,6 +128,32 @@ func (r *renderer) amphoraFilters() (due []stored.Filter) {
 	return due
 }
 
+// strayReplyFilters drop the amphora's UDP replies to flows that a client's switch does not know, as happens just after a flush.
+// Connection tracking would take such a reply for the start of a flow, and the client's datagrams for replies, which OVN
+// never balances and no flush row can name. The flow would then stay with the amphora, and fall silent with it.
+func (r *renderer) strayReplyFilters() (due []stored.Filter) {
+	var ports []string
+	for _, listener := range r.asked.Listeners {
+		if listener.Protocol == messages.UDP {
+			ports = append(ports, strconv.Itoa(int(listener.Port)))
+		}
+	}
+	sources := slices.DeleteFunc(slices.Clone(r.frontendIPs), netip.Addr.Is6)
+	if !r.migration.FromAmphora() || !r.migration.Phase.Diverted() || len(ports) == 0 || len(sources) == 0 {
+		return nil
+	}
+	// A client in a stateless group needs such replies for as long as the amphora serves it.
+	priority := belowSecurityGroups
+	if r.migration.Phase.ProxiesServe() {
+		priority = filterPriority
+	}
+	match := fmt.Sprintf("ct.new && ip4.src == %s && udp.src == {%s}", sets.Braced(sources), strings.Join(sets.Sorted(ports), ", "))
+	for _, name := range r.attachments.Switches {
+		due = append(due, stored.Filter{Switch: name, Direction: "to-lport", Action: "drop", Priority: priority, Match: match})
+	}
+	return due
+}
+
 // claims returns a match for the ARP packets that claim a VIP, and one for those of them that are ours.
 func (r *renderer) claims(vip netip.Addr) (claim, ours string) {
 	var own []string

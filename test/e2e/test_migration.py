@@ -126,6 +126,21 @@ def move_under_traffic(cloud, make, island, routed, topology):
 
 
 @pytest.mark.slow
+def test_udp_flows_move_though_a_reply_is_always_on_its_way(cloud, make, island):
+    shop, ways = serving_shop(cloud, make, island, True, "SINGLE")
+    # Nothing has the switch of this one track connections before the migration does.
+    bare = cloud.tenant.network("10.0.9.0/24")
+    cloud.router.join(bare)
+    ways.append(Way(bare.unsecured_machine("unfiltered"), shop.balancer.vip))
+    shop.await_served(ways[-1])
+
+    with flows.steady(ways * 3, 53, pause=0.003 * lab.SLOWNESS**2) as answered:
+        assert outcome("start", shop.balancer) == "moved"
+        finish(shop.balancer)
+        eventually(answered, {shop.member})
+
+
+@pytest.mark.slow
 def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island):
     shop, ways = serving_shop(cloud, make, island, True, "SINGLE")
     balancer, machines = shop.balancer, amphora.machines()

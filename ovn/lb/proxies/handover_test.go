@@ -106,3 +106,29 @@ func TestAnUndoFlushesTheProxiesUDPFlowsWhileTheirKeyLeadsToTheAmphora(t *testin
 	assert.Equal(t, proxies, flush.VIPs[vip])
 	assert.True(t, r.Wake().Empty())
 }
+
+func TestAStrayUDPReplyOfTheAmphoraCannotBeginAFlow(t *testing.T) {
+	for phase, priority := range map[messages.Phase]int{
+		messages.Preparing: 0, messages.Diverting: 1000, messages.Moved: 2000, messages.Finishing: 2000, messages.Restoring: 0,
+	} {
+		lb := Web(Member("m1", "a", 11))
+		lb.ProxyUDP, lb.Listeners[0].Protocol, lb.Pools[0].Protocol = true, messages.UDP, messages.UDP
+		r := ServedByProxies(lb)
+		r.Float("203.0.113.9")
+		r.Wake()
+		expected, found := map[string]int{}, map[string]int{}
+		for _, name := range r.Row().Switches {
+			expected[name], found[name] = priority, 0
+		}
+
+		fromAmphora(r, phase, false)
+
+		for _, f := range r.State.Filters {
+			if f.Match == "ct.new && ip4.src == {10.0.1.100, 203.0.113.9} && udp.src == {80}" && f.Direction == "to-lport" && f.Action == "drop" {
+				found[f.Switch] = f.Priority
+			}
+		}
+		assert.NotEmpty(t, expected)
+		assert.Equal(t, expected, found, phase)
+	}
+}
