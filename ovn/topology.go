@@ -24,7 +24,7 @@ type datapath struct {
 	// Neutron marks a physical network from release 28; before, only a localnet port tells.
 	physicalNetwork string
 	mtu             string
-	localnet        bool
+	localnets       []string // port names, sorted
 
 	portIDs []string
 	ports   []observed.RouterPort
@@ -171,13 +171,13 @@ func (u *update) settleTopology() {
 }
 
 func (u *update) findLocalnets() {
-	found := map[*datapath]bool{}
+	found := map[*datapath][]string{}
 	for uuid := range u.localnets {
-		found[u.parents[uuid]] = true
+		found[u.parents[uuid]] = append(found[u.parents[uuid]], u.ports[uuid].id)
 	}
 	for _, d := range u.datapaths {
-		if d.localnet != found[d] {
-			d.localnet, u.rewired[d] = found[d], true
+		if slices.Sort(found[d]); !slices.Equal(d.localnets, found[d]) {
+			d.localnets, u.rewired[d] = found[d], true
 		}
 	}
 }
@@ -248,7 +248,7 @@ func (u *update) touchRouted(port observed.RouterPort) {
 	}
 }
 
-func (d *datapath) physical() bool { return d.localnet || d.physicalNetwork != "" }
+func (d *datapath) physical() bool { return len(d.localnets) > 0 || d.physicalNetwork != "" }
 
 func (n *northbound) routerPortsLike(port observed.RouterPort) index[string, *observed.RouterPort] {
 	if port.Gateway {

@@ -130,6 +130,13 @@ func (v View) MTU(networkID string) (mtu int) {
 	return mtu
 }
 
+func (v View) Localnets(networkID string) (names []string) {
+	for _, d := range v.north.named[observed.SwitchName(networkID)] {
+		names = append(names, d.localnets...)
+	}
+	return names
+}
+
 func (v View) DropsOneWayTCP(networkID string) bool {
 	return v.north.globalOptions["use_ct_inv_match"] != "false" &&
 		slices.ContainsFunc(v.north.named[observed.SwitchName(networkID)], func(d *datapath) bool { return d.physical() })

@@ -150,6 +150,12 @@ func (r *renderer) strayReplyFilters() (due []stored.Filter) {
 	match := fmt.Sprintf("ct.new && ip4.src == %s && udp.src == {%s}", sets.Braced(sources), strings.Join(sets.Sorted(ports), ", "))
 	for _, name := range r.attachments.Switches {
 		due = append(due, stored.Filter{Switch: name, Direction: "to-lport", Action: "drop", Priority: priority, Match: match})
+		// A routed reply leaves for the client's VLAN on a chassis that has not seen the request there.
+		for _, port := range r.world.Localnets(observed.NetworkOf(name)) {
+			due = append(due, stored.Filter{
+				Switch: name, Direction: "to-lport", Action: "allow", Priority: priority + 1, Match: fmt.Sprintf("outport == %q && %s", port, match),
+			})
+		}
 	}
 	return due
 }

@@ -126,21 +126,6 @@ def move_under_traffic(cloud, make, island, routed, topology):
 
 
 @pytest.mark.slow
-def test_udp_flows_move_though_a_reply_is_always_on_its_way(cloud, make, island):
-    shop, ways = serving_shop(cloud, make, island, True, "SINGLE")
-    # Nothing has the switch of this one track connections before the migration does.
-    bare = cloud.tenant.network("10.0.9.0/24")
-    cloud.router.join(bare)
-    ways.append(Way(bare.unsecured_machine("unfiltered"), shop.balancer.vip))
-    shop.await_served(ways[-1])
-
-    with flows.steady(ways * 3, 53, pause=0.003 * lab.SLOWNESS**2) as answered:
-        assert outcome("start", shop.balancer) == "moved"
-        finish(shop.balancer)
-        eventually(answered, {shop.member})
-
-
-@pytest.mark.slow
 def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island):
     shop, ways = serving_shop(cloud, make, island, True, "SINGLE")
     balancer, machines = shop.balancer, amphora.machines()
@@ -382,3 +367,33 @@ def test_provider_ovn_keeps_its_path(cloud, make):
 def marked(balancer):
     (row,) = ovn.rows(balancer.id)
     return "ovnlb:provider" in ovn.nbctl("get", "Load_Balancer", row, "external_ids")
+
+
+@pytest.fixture
+def bare_clients(any_cloud):
+    """One on each compute host. Their switch tracks no connection before a migration has it."""
+    network = any_cloud.tenant.network("10.0.9.0/24", kind=any_cloud.front.kind)
+    any_cloud.router.join(network)
+    clients = [network.unsecured_machine(f"bare{n}", f"compute{n}") for n in (1, 2)]
+    yield clients
+    for client in clients:
+        lab.control("unplug", client.namespace)
+
+
+@pytest.mark.slow
+def test_udp_flows_move_though_a_reply_is_always_on_its_way(any_cloud, make, bare_clients):
+    shop = Shop(make, any_cloud.front, any_cloud.far)
+    routed = [Way(client, shop.balancer.vip) for client in bare_clients]
+    ways = [Way(client, shop.balancer.vip) for client in (any_cloud.near, any_cloud.web2)] + routed
+    for way in ways:
+        way.client.forget_neighbours()
+    shop.await_served(*ways)
+    # With this and an open connection, the amphora takes new flows for all of --idle.
+    any_cloud.tenant.floating_ip(shop.balancer.vip_port)
+
+    with flows.steady(ways * 3, 53, pause=0.003 * lab.SLOWNESS**2) as answered:
+        with shop.new_connections(*routed) as counts, amphora.open_connections(ways[0]):
+            assert outcome("start", shop.balancer) == "moved"
+        finish(shop.balancer)
+        eventually(answered, {shop.member})
+    assert counts["lost"] == 0 < counts["served"], shop.losses

@@ -18,6 +18,8 @@ type Facts interface {
 	Switch(networkID string) (exists, provider bool)
 	// MTU is zero if Neutron has not noted it.
 	MTU(networkID string) int
+	// Localnets names the ports through which a flat or VLAN network's switch reaches the other chassis.
+	Localnets(networkID string) []string
 	// Interfaces returns the router ports on a network, gateways aside.
 	Interfaces(networkID string) []RouterPort
 	// Gateways returns the others.

@@ -23,6 +23,12 @@ func fromAmphora(r *Rig, phase messages.Phase, held bool) {
 	r.Wake()
 }
 
+func overProxiedUDP() *Rig {
+	lb := Web(Member("m1", "a", 11))
+	lb.ProxyUDP, lb.Listeners[0].Protocol, lb.Pools[0].Protocol = true, messages.UDP, messages.UDP
+	return ServedByProxies(lb)
+}
+
 func TestEachPhaseOfAMigrationAttachesOnlyWhatItMay(t *testing.T) {
 	for phase, expected := range map[messages.Phase]string{
 		messages.Preparing: "", messages.Diverting: "anchor silence", messages.Moved: "switches anchor silence close",
@@ -92,9 +98,7 @@ func TestTheGatewayLearnsAFloatingIPsConnectionsOnlyOnceItCanTranslateThem(t *te
 
 func TestAnUndoFlushesTheProxiesUDPFlowsWhileTheirKeyLeadsToTheAmphora(t *testing.T) {
 	const vip = "10.0.1.100:80"
-	lb := Web(Member("m1", "a", 11))
-	lb.ProxyUDP, lb.Listeners[0].Protocol, lb.Pools[0].Protocol = true, messages.UDP, messages.UDP
-	r := ServedByProxies(lb)
+	r := overProxiedUDP()
 	fromAmphora(r, messages.Moved, false)
 	proxies := r.Row().VIPs[vip]
 
@@ -111,9 +115,7 @@ func TestAStrayUDPReplyOfTheAmphoraCannotBeginAFlow(t *testing.T) {
 	for phase, priority := range map[messages.Phase]int{
 		messages.Preparing: 0, messages.Diverting: 1000, messages.Moved: 2000, messages.Finishing: 2000, messages.Restoring: 0,
 	} {
-		lb := Web(Member("m1", "a", 11))
-		lb.ProxyUDP, lb.Listeners[0].Protocol, lb.Pools[0].Protocol = true, messages.UDP, messages.UDP
-		r := ServedByProxies(lb)
+		r := overProxiedUDP()
 		r.Float("203.0.113.9")
 		r.Wake()
 		expected, found := map[string]int{}, map[string]int{}
@@ -131,4 +133,19 @@ func TestAStrayUDPReplyOfTheAmphoraCannotBeginAFlow(t *testing.T) {
 		assert.NotEmpty(t, expected)
 		assert.Equal(t, expected, found, phase)
 	}
+}
+
+func TestTheAmphorasUDPRepliesMayLeaveForAVLAN(t *testing.T) {
+	r := overProxiedUDP()
+	r.LocalnetPorts = map[string][]string{"A": {"provnet-1"}}
+
+	fromAmphora(r, messages.Moved, false)
+
+	var allowed []string
+	for _, f := range r.State.Filters {
+		if f.Direction == "to-lport" && f.Action == "allow" {
+			allowed = append(allowed, fmt.Sprint(f.Switch, " ", f.Priority, " ", f.Match))
+		}
+	}
+	assert.Equal(t, []string{`neutron-A 2001 outport == "provnet-1" && ct.new && ip4.src == {10.0.1.100} && udp.src == {80}`}, allowed)
 }

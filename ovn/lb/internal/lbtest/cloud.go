@@ -16,6 +16,7 @@ type Cloud struct {
 	Migrating      messages.Migration
 	DistributedVIP bool
 	StrictVLAN     string
+	LocalnetPorts  map[string][]string // by network
 	Routing        []observed.RouterPort
 	Ports          map[locate.Site]observed.Port
 	Sources        map[string]netip.Addr
@@ -134,6 +135,7 @@ func (c *Cloud) SecurityGroups(id string) (observed.SecurityGroups, bool) {
 func (c *Cloud) AgentResults(id string) []messages.AgentResult { return c.Agents[id] }
 
 func (c *Cloud) Deployment(string) observed.Deployment { return c.Deployed }
+func (c *Cloud) Localnets(id string) []string          { return c.LocalnetPorts[id] }
 func (c *Cloud) MTU(string) int                        { return 1442 }
 
 func (c *Cloud) HostRoutes(string) ([]messages.Route, bool) { return nil, false }
