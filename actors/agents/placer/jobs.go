@@ -42,8 +42,9 @@ func (p *placer) carryOut(ctx context.Context, jobs []job) {
 	var running errgroup.Group
 	running.SetLimit(parallelJobs)
 	for i, j := range jobs {
-		if j.port != nil { // The job makes the port's group, and the port may be gone again before the round ends.
-			p.groups[j.port.Group()].mayExist = true
+		// The job makes a group, and a proxy's port can come and go, or not yet show in the cache, when the groups are next tended.
+		if j.subject.loadBalancerID != "" {
+			p.groups[messages.ProxiesGroup].mayExist = true
 		}
 		running.Go(func() error {
 			crashes[i] = supervisor.Try(func() { problems[i] = w.do(ctx, j) })
