@@ -85,3 +85,13 @@ func TestAnAnnouncementCountsAfterItsPortHasGone(t *testing.T) {
 
 	assert.True(t, announced())
 }
+
+func TestALocalnetPortIsKnownByItsPresentName(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.nbctl("ls-add neutron-vlan -- lsp-add neutron-vlan provnet-old -- lsp-set-type provnet-old localnet")
+
+	r.nbctl("set Logical_Switch_Port provnet-old name=provnet-new")
+
+	r.Read(func(view View) { assert.Equal(t, []string{"provnet-new"}, view.Localnets("vlan")) })
+}

@@ -119,7 +119,7 @@ func (u *update) port(c *ovsdb.Change) {
 	} else if _, probes := messages.ProbePortOf(p.label, p.owner); probes && u.announce {
 		u.newProbeSources = slices.AppendSeq(u.newProbeSources, p.fixedIPs)
 	}
-	if localnet := p.kind == "localnet" && !c.Deleted; localnet != u.localnets[row] {
+	if localnet := p.kind == "localnet" && !c.Deleted; localnet != u.localnets[row] || localnet && p.id != old.id {
 		u.localnetMoved = true
 		if delete(u.localnets, row); localnet {
 			u.localnets[row] = true

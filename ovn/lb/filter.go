@@ -21,7 +21,7 @@ import (
 const (
 	// filterPriority is above Neutron's security groups, which use 1001 and 1002.
 	filterPriority = 2000
-	// belowSecurityGroups is the priority of a filter for the ports that have none.
+	// belowSecurityGroups is the priority of a filter that is only for the ports without port security.
 	belowSecurityGroups = 1000
 	// maxInline bounds the ranges that are spelled out in matches, which repeat for each switch.
 	// The complement of a list has at most as many ranges as the list has bits of prefix.

@@ -142,12 +142,13 @@ func (r *renderer) strayReplyFilters() (due []stored.Filter) {
 	if !r.migration.FromAmphora() || !r.migration.Phase.Diverted() || len(ports) == 0 || len(sources) == 0 {
 		return nil
 	}
-	// A client in a stateless group needs such replies for as long as the amphora serves it.
+	// A stateless group's flows are never tracked, so all their replies look new. Its rules must win while the amphora serves.
 	priority := belowSecurityGroups
 	if r.migration.Phase.ProxiesServe() {
 		priority = filterPriority
 	}
-	match := fmt.Sprintf("ct.new && ip4.src == %s && udp.src == {%s}", sets.Braced(sources), strings.Join(sets.Sorted(ports), ", "))
+	// A member's request that OVN turns back to that member also comes from the VIP. A fragment has the port 0.
+	match := fmt.Sprintf("ct.new && !flags.loopback && ip4.src == %s && udp.src == {0, %s}", sets.Braced(sources), strings.Join(sets.Sorted(ports), ", "))
 	for _, name := range r.attachments.Switches {
 		due = append(due, stored.Filter{Switch: name, Direction: "to-lport", Action: "drop", Priority: priority, Match: match})
 		// A routed reply leaves for the client's VLAN on a chassis that has not seen the request there.

@@ -126,7 +126,7 @@ func TestAStrayUDPReplyOfTheAmphoraCannotBeginAFlow(t *testing.T) {
 		fromAmphora(r, phase, false)
 
 		for _, f := range r.State.Filters {
-			if f.Match == "ct.new && ip4.src == {10.0.1.100, 203.0.113.9} && udp.src == {80}" && f.Direction == "to-lport" && f.Action == "drop" {
+			if f.Match == "ct.new && !flags.loopback && ip4.src == {10.0.1.100, 203.0.113.9} && udp.src == {0, 80}" && f.Direction == "to-lport" && f.Action == "drop" {
 				found[f.Switch] = f.Priority
 			}
 		}
@@ -147,5 +147,5 @@ func TestTheAmphorasUDPRepliesMayLeaveForAVLAN(t *testing.T) {
 			allowed = append(allowed, fmt.Sprint(f.Switch, " ", f.Priority, " ", f.Match))
 		}
 	}
-	assert.Equal(t, []string{`neutron-A 2001 outport == "provnet-1" && ct.new && ip4.src == {10.0.1.100} && udp.src == {80}`}, allowed)
+	assert.Equal(t, []string{`neutron-A 2001 outport == "provnet-1" && ct.new && !flags.loopback && ip4.src == {10.0.1.100} && udp.src == {0, 80}`}, allowed)
 }
