@@ -26,11 +26,14 @@ func (r *renderer) handOver(main stored.Row, auxiliary []stored.Row) (stored.Row
 	if !m.FromAmphora() || m.Phase == messages.Finishing {
 		return main, auxiliary
 	}
-	ipv4VIPs := slices.DeleteFunc(slices.Clone(m.VIPs), netip.Addr.Is6)
+	passedOn := onlyIPv4(m.VIPs)
+	if main.Protocol == messages.UDP && r.mutesAmphorae() {
+		passedOn = nil
+	}
 	if m.Phase.ProxiesServe() {
 		for i, row := range auxiliary {
 			if row.Purpose() == stored.PurposeRouter {
-				auxiliary[i] = r.copyWithout(stored.PurposeRouter, row, ipv4VIPs)
+				auxiliary[i] = r.copyWithout(stored.PurposeRouter, row, passedOn)
 				auxiliary[i].Role, auxiliary[i].Routers = row.Role, row.Routers
 			}
 		}
@@ -40,11 +43,14 @@ func (r *renderer) handOver(main stored.Row, auxiliary []stored.Row) (stored.Row
 	var outside stored.Row
 	switch main.Routers = nil; {
 	case m.Phase.ProxiesServe():
-		outside = r.copyWithout(stored.PurposeOutside, main, ipv4VIPs)
+		outside = r.copyWithout(stored.PurposeOutside, main, passedOn)
 	case m.Phase == messages.Returning && main.Protocol == messages.UDP:
 		// A busy flow leaves a proxy only through a flush row, and that needs its key to stay attached.
 		main.VIPs, main.Checks = r.toAmphora(main.VIPs), nil
-		outside = r.copyWithout(stored.PurposeOutside, main, ipv4VIPs)
+		// With this option the rows' removal would flush the amphora's flows, and its replies would then be stray.
+		main.Options = maps.Clone(main.Options)
+		delete(main.Options, optionFlush)
+		outside = r.copyWithout(stored.PurposeOutside, main, passedOn)
 	default:
 		main.Switches, outside = nil, r.learningRow(main)
 	}
@@ -58,11 +64,11 @@ func (r *renderer) handOver(main stored.Row, auxiliary []stored.Row) (stored.Row
 }
 
 // learningRow leads a floating IP that was distributed to the amphora. Its NAT is stateless just now, so this is what has the
-// gateway remember each connection, and not give it to a proxy later. UDP flows are meant to move.
+// gateway remember each connection, and not give it to a proxy later. A UDP flow is remembered until its flush.
 func (r *renderer) learningRow(main stored.Row) stored.Row {
 	row := r.newAuxiliary(stored.PurposeOutside, main.Protocol)
 	// The row also sends the amphora's packets to the gateway, which cannot translate them while the floating IP is distributed.
-	if !r.migration.Learning() || main.Protocol == messages.UDP || r.world.HasDistributedVIP(r.migration) {
+	if !r.migration.Learning() || r.world.HasDistributedVIP(r.migration) {
 		return row
 	}
 	row.VIPs = r.toAmphora(main.VIPs)
@@ -108,10 +114,6 @@ func (r *renderer) amphoraFilters() (due []stored.Filter) {
 	add := func(direction, action string, priority int, match string) {
 		due = append(due, stored.Filter{Switch: observed.SwitchName(m.NetworkID), Direction: direction, Action: action, Priority: priority, Match: match})
 	}
-	var amphorae []string
-	for _, amphora := range m.Amphorae {
-		amphorae = append(amphorae, strconv.Quote(amphora.PortID))
-	}
 	for _, vip := range m.VIPs {
 		if vip.Is6() { // No ACL can stop neighbour discovery, so the amphorae's ports lose the address instead.
 			continue
@@ -122,43 +124,22 @@ func (r *renderer) amphoraFilters() (due []stored.Filter) {
 			add("from-lport", "drop", filterPriority-2, claim)
 		}
 		if m.Phase.ProxiesServe() {
-			add("to-lport", "drop", filterPriority, fmt.Sprintf("outport == {%s} && ip4.dst == %s && (%s)", strings.Join(amphorae, ", "), vip, r.closedPorts()))
+			add("to-lport", "drop", filterPriority, fmt.Sprintf("outport == %s && ip4.dst == %s && (%s)", amphoraPorts(m), vip, r.closedPorts()))
 		}
 	}
 	return due
 }
 
-// strayReplyFilters drop the amphora's UDP replies to flows that a client's switch does not know, as happens just after a flush.
-// Connection tracking would take such a reply for the start of a flow, and the client's datagrams for replies, which OVN
-// never balances and no flush row can name. The flow would then stay with the amphora, and fall silent with it.
-func (r *renderer) strayReplyFilters() (due []stored.Filter) {
+func onlyIPv4(addresses []netip.Addr) []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(addresses), netip.Addr.Is6)
+}
+
+func amphoraPorts(m messages.Migration) string {
 	var ports []string
-	for _, listener := range r.asked.Listeners {
-		if listener.Protocol == messages.UDP {
-			ports = append(ports, strconv.Itoa(int(listener.Port)))
-		}
+	for _, amphora := range m.Amphorae {
+		ports = append(ports, strconv.Quote(amphora.PortID))
 	}
-	sources := slices.DeleteFunc(slices.Clone(r.frontendIPs), netip.Addr.Is6)
-	if !r.migration.FromAmphora() || !r.migration.Phase.Diverted() || len(ports) == 0 || len(sources) == 0 {
-		return nil
-	}
-	// A stateless group's flows are never tracked, so all their replies look new. Its rules must win while the amphora serves.
-	priority := belowSecurityGroups
-	if r.migration.Phase.ProxiesServe() {
-		priority = filterPriority
-	}
-	// A member's request that OVN turns back to that member also comes from the VIP. A fragment has the port 0.
-	match := fmt.Sprintf("ct.new && !flags.loopback && ip4.src == %s && udp.src == {0, %s}", sets.Braced(sources), strings.Join(sets.Sorted(ports), ", "))
-	for _, name := range r.attachments.Switches {
-		due = append(due, stored.Filter{Switch: name, Direction: "to-lport", Action: "drop", Priority: priority, Match: match})
-		// A routed reply leaves for the client's VLAN on a chassis that has not seen the request there.
-		for _, port := range r.world.Localnets(observed.NetworkOf(name)) {
-			due = append(due, stored.Filter{
-				Switch: name, Direction: "to-lport", Action: "allow", Priority: priority + 1, Match: fmt.Sprintf("outport == %q && %s", port, match),
-			})
-		}
-	}
-	return due
+	return "{" + strings.Join(ports, ", ") + "}"
 }
 
 // claims returns a match for the ARP packets that claim a VIP, and one for those of them that are ours.

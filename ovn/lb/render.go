@@ -70,7 +70,7 @@ func Render(state stored.State, decoded stored.Stored, wanted intent.Intent, wor
 	goal := Goal{State: stored.State{ID: wanted.ID}}
 	goal.Filters, goal.Sets, r.closed = filters(wanted.LoadBalancer, r.frontendIPs, r.attachments, world)
 	goal.Groups = filterGroups(wanted.ID, goal.Filters, r.attachments, world)
-	goal.Filters = slices.Concat(goal.Filters, proxyFilters(wanted), r.amphoraFilters(), r.strayReplyFilters())
+	goal.Filters = slices.Concat(goal.Filters, proxyFilters(wanted), r.amphoraFilters(), r.strayReplyFilters(), r.muteFilters(state.Filters))
 	r.attachmentDigest = attachmentDigest(r.attachments, goal.Filters)
 	statuses := make(map[string]messages.Operating, len(decoded.Health)+1)
 	protocols := intent.ProtocolsOf(wanted.LoadBalancer)

@@ -397,3 +397,30 @@ def test_udp_flows_move_though_a_reply_is_always_on_its_way(any_cloud, make, bar
         finish(shop.balancer)
         eventually(answered, {shop.member})
     assert counts["lost"] == 0 < counts["served"], shop.losses
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["finish", "undo"])
+def test_busy_udp_flows_through_a_floating_ip_are_answered(cloud, make, ending):
+    shop = Shop(make, cloud.front, cloud.far)
+    way = cloud.way_from_outside(shop.balancer)
+    way.client.forget_neighbours()
+    shop.await_served(way)
+
+    def flush_rows():
+        return [row for row in probing.auxiliary_rows(shop.balancer.id) if "flush" in row]
+
+    def all_go_on():
+        eventually(flush_rows, [])
+        ovn.settle()
+        answered.forget()
+        eventually(answered, {shop.member})
+
+    with flows.steady([way] * 8, 53, pause=0.003 * lab.SLOWNESS**2) as answered:
+        assert outcome("start", shop.balancer) == "moved"
+        all_go_on()
+        if ending == "finish":
+            finish(shop.balancer)
+        else:
+            assert outcome("undo", shop.balancer, "--grace", "10s") == "undone"
+        all_go_on()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -73,11 +74,8 @@ func TestTheGatewayLearnsAFloatingIPsConnectionsOnlyOnceItCanTranslateThem(t *te
 	r.Float("203.0.113.9")
 	outside := func() map[string]string {
 		r.Wake()
-		if i := slices.IndexFunc(r.State.Auxiliary, func(row stored.Row) bool { return row.Purpose() == stored.PurposeOutside }); i >= 0 {
-			assert.Empty(t, r.State.Auxiliary[i].Switches)
-			return r.State.Auxiliary[i].VIPs
-		}
-		return nil
+		assert.Empty(t, auxiliary(r, stored.PurposeOutside).Switches)
+		return auxiliary(r, stored.PurposeOutside).VIPs
 	}
 	fromAmphora(r, messages.Announcing, false)
 	r.Migrating.Distributed, r.DistributedVIP = true, true
@@ -106,8 +104,7 @@ func TestAnUndoFlushesTheProxiesUDPFlowsWhileTheirKeyLeadsToTheAmphora(t *testin
 
 	assert.Equal(t, map[string]string{vip: vip}, r.Row().VIPs)
 	assert.NotEmpty(t, r.Row().Switches)
-	flush := r.State.Auxiliary[slices.IndexFunc(r.State.Auxiliary, stored.Row.Flushes)]
-	assert.Equal(t, proxies, flush.VIPs[vip])
+	assert.Equal(t, proxies, auxiliary(r, stored.PurposeFlush).VIPs[vip])
 	assert.True(t, r.Wake().Empty())
 }
 
@@ -133,6 +130,61 @@ func TestAStrayUDPReplyOfTheAmphoraCannotBeginAFlow(t *testing.T) {
 		assert.NotEmpty(t, expected)
 		assert.Equal(t, expected, found, phase)
 	}
+}
+
+func auxiliary(r *Rig, purpose string) *stored.Row {
+	if i := slices.IndexFunc(r.State.Auxiliary, func(row stored.Row) bool { return row.Purpose() == purpose }); i >= 0 {
+		return &r.State.Auxiliary[i]
+	}
+	return &stored.Row{}
+}
+
+func TestNoReplyOfTheAmphoraIsOnItsWayWhenTheGatewayForgetsAFlow(t *testing.T) {
+	const vip, floating = "10.0.1.100:80", "203.0.113.9:80"
+	r := overProxiedUDP()
+	r.Float("203.0.113.9")
+	mutedAt := func(age time.Duration) bool {
+		auxiliary(r, stored.PurposeFlush).Age = age
+		r.Wake()
+		return slices.ContainsFunc(r.State.Filters, func(f stored.Filter) bool {
+			return f.Match == `inport == {"amphora"} && udp && ip4.src == {10.0.1.100}` && f.Direction == "from-lport" && f.Action == "drop"
+		})
+	}
+	fromAmphora(r, messages.Announcing, false)
+	r.Migrating.Distributed = true
+	r.Wake()
+	assert.Equal(t, map[string]string{floating: vip}, auxiliary(r, stored.PurposeOutside).VIPs)
+	assert.Empty(t, auxiliary(r, stored.PurposeOutside).Options, "the next phase must not flush what it has learned")
+
+	fromAmphora(r, messages.Moving, false)
+	assert.Equal(t, r.Row().VIPs, auxiliary(r, stored.PurposeOutside).VIPs, "the router's other clients move too")
+	assert.False(t, mutedAt(3*time.Second), "the flush row is only now attached")
+	assert.False(t, mutedAt(2500*time.Millisecond))
+	assert.True(t, mutedAt(3*time.Second))
+	assert.Equal(t, vip, auxiliary(r, stored.PurposeFlush).VIPs[floating])
+	assert.True(t, mutedAt(4*time.Second))
+	assert.Empty(t, auxiliary(r, stored.PurposeFlush).VIPs)
+	assert.True(t, mutedAt(0), "a member may go on sending")
+
+	fromAmphora(r, messages.Returning, false)
+	assert.False(t, mutedAt(0))
+	assert.Equal(t, map[string]string{floating: vip}, auxiliary(r, stored.PurposeOutside).VIPs)
+	assert.Empty(t, auxiliary(r, stored.PurposeOutside).Options, "its removal must not flush the amphora's flows")
+	assert.Empty(t, r.Row().Options)
+}
+
+func TestAnAmphoraWithNoFloatingIPGoesOnAnsweringUDP(t *testing.T) {
+	r := overProxiedUDP()
+	fromAmphora(r, messages.Announcing, false)
+	fromAmphora(r, messages.Moving, false)
+	for range 2 {
+		assert.NotEmpty(t, auxiliary(r, stored.PurposeFlush).VIPs)
+		auxiliary(r, stored.PurposeFlush).Age = time.Hour
+		r.Wake()
+	}
+
+	assert.NotContains(t, fmt.Sprint(r.State.Filters), "&& udp && ")
+	assert.Empty(t, auxiliary(r, stored.PurposeOutside).VIPs)
 }
 
 func TestTheAmphorasUDPRepliesMayLeaveForAVLAN(t *testing.T) {
