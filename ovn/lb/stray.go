@@ -70,16 +70,19 @@ func (r *renderer) muteFilters(present []stored.Filter) []stored.Filter {
 		return nil
 	}
 	m := r.migration
-	mute := stored.Filter{
-		Switch: observed.SwitchName(m.NetworkID), Direction: "from-lport", Action: "drop", Priority: filterPriority,
-		Match: fmt.Sprintf("inport == %s && udp && ip4.src == %s", amphoraPorts(m), sets.Braced(onlyIPv4(m.VIPs))),
+	name, amphorae, vips := observed.SwitchName(m.NetworkID), amphoraPorts(m), sets.Braced(onlyIPv4(m.VIPs))
+	drop := func(direction, match string) stored.Filter {
+		return stored.Filter{Switch: name, Direction: direction, Action: "drop", Priority: filterPriority, Match: match}
 	}
-	muted := slices.ContainsFunc(present, func(f stored.Filter) bool { return f.Match == mute.Match })
+	// OVN lets a tracked flow's replies pass any rule, until one of its requests has been dropped.
+	requests := drop("to-lport", fmt.Sprintf("outport == %s && udp && ip4.dst == %s", amphorae, vips))
+	replies := drop("from-lport", fmt.Sprintf("inport == %s && udp && ip4.src == %s", amphorae, vips))
+	muted := slices.ContainsFunc(present, func(f stored.Filter) bool { return f.Match == requests.Match })
 	aboutToFlush := slices.ContainsFunc(r.present, func(row stored.Row) bool {
 		return row.Flushes() && row.Options[optionFlush] != "" && row.Age >= flushNotice-muteLead
 	})
 	if !muted && !aboutToFlush {
 		return nil
 	}
-	return []stored.Filter{mute}
+	return []stored.Filter{requests, replies}
 }

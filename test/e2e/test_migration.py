@@ -400,8 +400,7 @@ def test_udp_flows_move_though_a_reply_is_always_on_its_way(any_cloud, make, bar
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ending", ["finish", "undo"])
-def test_busy_udp_flows_through_a_floating_ip_are_answered(cloud, make, ending):
+def test_busy_udp_flows_through_a_floating_ip_are_answered(cloud, make):
     shop = Shop(make, cloud.front, cloud.far)
     way = cloud.way_from_outside(shop.balancer)
     way.client.forget_neighbours()
@@ -416,11 +415,14 @@ def test_busy_udp_flows_through_a_floating_ip_are_answered(cloud, make, ending):
         answered.forget()
         eventually(answered, {shop.member})
 
-    with flows.steady([way] * 8, 53, pause=0.003 * lab.SLOWNESS**2) as answered:
+    # With no pause a reply is nearly always on its way. Emulated hosts could not keep up with that.
+    with flows.steady([way] * 8, 53, pause=0.016 * (lab.SLOWNESS - 1)) as answered:
         assert outcome("start", shop.balancer) == "moved"
         all_go_on()
-        if ending == "finish":
-            finish(shop.balancer)
-        else:
-            assert outcome("undo", shop.balancer, "--grace", "10s") == "undone"
+        assert outcome("undo", shop.balancer, "--grace", "10s") == "undone"
+        all_go_on()
+        # A flow that the undo has left tracked the wrong way round falls silent only now.
+        assert outcome("start", shop.balancer) == "moved"
+        all_go_on()
+        finish(shop.balancer)
         all_go_on()

@@ -146,9 +146,12 @@ func TestNoReplyOfTheAmphoraIsOnItsWayWhenTheGatewayForgetsAFlow(t *testing.T) {
 	mutedAt := func(age time.Duration) bool {
 		auxiliary(r, stored.PurposeFlush).Age = age
 		r.Wake()
-		return slices.ContainsFunc(r.State.Filters, func(f stored.Filter) bool {
-			return f.Match == `inport == {"amphora"} && udp && ip4.src == {10.0.1.100}` && f.Direction == "from-lport" && f.Action == "drop"
-		})
+		drops := func(direction, match string) bool {
+			return slices.ContainsFunc(r.State.Filters, func(f stored.Filter) bool { return f.Direction == direction && f.Match == match && f.Action == "drop" })
+		}
+		requests := drops("to-lport", `outport == {"amphora"} && udp && ip4.dst == {10.0.1.100}`)
+		assert.Equal(t, requests, drops("from-lport", `inport == {"amphora"} && udp && ip4.src == {10.0.1.100}`))
+		return requests
 	}
 	fromAmphora(r, messages.Announcing, false)
 	r.Migrating.Distributed = true
