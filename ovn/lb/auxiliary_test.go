@@ -20,19 +20,9 @@ func over(protocol messages.Protocol, members ...messages.Member) messages.LoadB
 	return lb
 }
 
-// auxiliaryRow returns the row of that purpose, or the zero row.
-func auxiliaryRow(r *Rig, purpose string) *stored.Row {
-	for i, row := range r.State.Auxiliary {
-		if row.Purpose() == purpose {
-			return &r.State.Auxiliary[i]
-		}
-	}
-	return &stored.Row{}
-}
-
 func ageFlushRow(t *testing.T, r *Rig, age time.Duration) {
 	t.Helper()
-	auxiliaryRow(r, stored.PurposeFlush).Age = age
+	r.Auxiliary(stored.PurposeFlush).Age = age
 	requireStable(t, r)
 }
 
@@ -48,7 +38,7 @@ func TestAnIdleSCTPMemberIsListedWhereNoClientReachesIt(t *testing.T) {
 	r := Create(over(messages.SCTP, Member("m1", "a", 11), off))
 	requireStable(t, r)
 
-	drain := auxiliaryRow(r, stored.PurposeDrain)
+	drain := r.Auxiliary(stored.PurposeDrain)
 	assert.Equal(t, map[string]string{"127.0.0.1:65535": second}, drain.VIPs)
 	assert.Equal(t, r.Row().Routers, drain.Routers)
 	assert.Empty(t, drain.Checks, "OVN warns of a check in an SCTP row")
@@ -63,7 +53,7 @@ func TestGatewaysKnowMembersByAddressWhileClientsComeFromOutside(t *testing.T) {
 		r.Float("203.0.113.9")
 		requireStable(t, r)
 		require.Equal(t, want, listedFor(r, stored.PurposeReply), protocol)
-		if reply := auxiliaryRow(r, stored.PurposeReply); want != "" {
+		if reply := r.Auxiliary(stored.PurposeReply); want != "" {
 			assert.Equal(t, map[string]string{"127.0.0.1": want}, reply.VIPs)
 			assert.Equal(t, []string{"neutron-R"}, reply.Routers)
 			assert.Empty(t, reply.Switches)
@@ -97,7 +87,7 @@ func TestADepartedUDPMemberIsFlushedASecondTime(t *testing.T) {
 	require.Empty(t, r.State.Auxiliary)
 	expect := func(backends string, attached bool) {
 		t.Helper()
-		row := auxiliaryRow(r, stored.PurposeFlush)
+		row := r.Auxiliary(stored.PurposeFlush)
 		require.Equal(t, map[string]string{"10.0.1.100:80": backends}, row.VIPs)
 		require.Len(t, row.Checks, 1)
 		require.Empty(t, row.Mappings, "with a mapping, the key would send new flows to the member")
@@ -128,7 +118,7 @@ func TestFlowsThatBeganBeforeTheirKeyAreFlushed(t *testing.T) {
 	flushed := func() map[string]string {
 		requireStable(t, r)
 		defer finishFlush(t, r)
-		return auxiliaryRow(r, stored.PurposeFlush).VIPs
+		return r.Auxiliary(stored.PurposeFlush).VIPs
 	}
 	assert.Equal(t, map[string]string{vip: vip}, flushed())
 	assert.Empty(t, flushed())
@@ -147,9 +137,9 @@ func TestAFlushRowLetsGoOfAFloatingIP(t *testing.T) {
 	requireStable(t, r)
 	finishFlush(t, r)
 	r.Apply(Batch(m2))
-	require.Contains(t, auxiliaryRow(r, stored.PurposeFlush).VIPs, "203.0.113.9:80")
+	require.Contains(t, r.Auxiliary(stored.PurposeFlush).VIPs, "203.0.113.9:80")
 
 	r.Float("")
 	requireStable(t, r)
-	assert.Equal(t, map[string]string{"10.0.1.100:80": first}, auxiliaryRow(r, stored.PurposeFlush).VIPs)
+	assert.Equal(t, map[string]string{"10.0.1.100:80": first}, r.Auxiliary(stored.PurposeFlush).VIPs)
 }

@@ -129,7 +129,7 @@ func TestTheOrderOfRequestsLeavesNoTrace(t *testing.T) {
 		}
 		for range 2 { // A flush row is meant to outlive a change, by two steps of a few seconds.
 			for _, r := range []*Rig{direct, roundabout} {
-				auxiliaryRow(r, stored.PurposeFlush).Age = time.Hour
+				r.Auxiliary(stored.PurposeFlush).Age = time.Hour
 				r.Wake()
 			}
 		}

@@ -74,8 +74,8 @@ func TestTheGatewayLearnsAFloatingIPsConnectionsOnlyOnceItCanTranslateThem(t *te
 	r.Float("203.0.113.9")
 	outside := func() map[string]string {
 		r.Wake()
-		assert.Empty(t, auxiliary(r, stored.PurposeOutside).Switches)
-		return auxiliary(r, stored.PurposeOutside).VIPs
+		assert.Empty(t, r.Auxiliary(stored.PurposeOutside).Switches)
+		return r.Auxiliary(stored.PurposeOutside).VIPs
 	}
 	fromAmphora(r, messages.Announcing, false)
 	r.Migrating.Distributed, r.DistributedVIP = true, true
@@ -104,7 +104,7 @@ func TestAnUndoFlushesTheProxiesUDPFlowsWhileTheirKeyLeadsToTheAmphora(t *testin
 
 	assert.Equal(t, map[string]string{vip: vip}, r.Row().VIPs)
 	assert.NotEmpty(t, r.Row().Switches)
-	assert.Equal(t, proxies, auxiliary(r, stored.PurposeFlush).VIPs[vip])
+	assert.Equal(t, proxies, r.Auxiliary(stored.PurposeFlush).VIPs[vip])
 	assert.True(t, r.Wake().Empty())
 }
 
@@ -132,19 +132,12 @@ func TestAStrayUDPReplyOfTheAmphoraCannotBeginAFlow(t *testing.T) {
 	}
 }
 
-func auxiliary(r *Rig, purpose string) *stored.Row {
-	if i := slices.IndexFunc(r.State.Auxiliary, func(row stored.Row) bool { return row.Purpose() == purpose }); i >= 0 {
-		return &r.State.Auxiliary[i]
-	}
-	return &stored.Row{}
-}
-
 func TestNoReplyOfTheAmphoraIsOnItsWayWhenTheGatewayForgetsAFlow(t *testing.T) {
 	const vip, floating = "10.0.1.100:80", "203.0.113.9:80"
 	r := overProxiedUDP()
 	r.Float("203.0.113.9")
 	mutedAt := func(age time.Duration) bool {
-		auxiliary(r, stored.PurposeFlush).Age = age
+		r.Auxiliary(stored.PurposeFlush).Age = age
 		r.Wake()
 		drops := func(direction, match string) bool {
 			return slices.ContainsFunc(r.State.Filters, func(f stored.Filter) bool { return f.Direction == direction && f.Match == match && f.Action == "drop" })
@@ -156,23 +149,23 @@ func TestNoReplyOfTheAmphoraIsOnItsWayWhenTheGatewayForgetsAFlow(t *testing.T) {
 	fromAmphora(r, messages.Announcing, false)
 	r.Migrating.Distributed = true
 	r.Wake()
-	assert.Equal(t, map[string]string{floating: vip}, auxiliary(r, stored.PurposeOutside).VIPs)
-	assert.Empty(t, auxiliary(r, stored.PurposeOutside).Options, "the next phase must not flush what it has learned")
+	assert.Equal(t, map[string]string{floating: vip}, r.Auxiliary(stored.PurposeOutside).VIPs)
+	assert.Empty(t, r.Auxiliary(stored.PurposeOutside).Options, "the next phase must not flush what it has learned")
 
 	fromAmphora(r, messages.Moving, false)
-	assert.Equal(t, r.Row().VIPs, auxiliary(r, stored.PurposeOutside).VIPs, "the router's other clients move too")
+	assert.Equal(t, r.Row().VIPs, r.Auxiliary(stored.PurposeOutside).VIPs, "the router's other clients move too")
 	assert.False(t, mutedAt(3*time.Second), "the flush row is only now attached")
 	assert.False(t, mutedAt(2500*time.Millisecond))
 	assert.True(t, mutedAt(3*time.Second))
-	assert.Equal(t, vip, auxiliary(r, stored.PurposeFlush).VIPs[floating])
+	assert.Equal(t, vip, r.Auxiliary(stored.PurposeFlush).VIPs[floating])
 	assert.True(t, mutedAt(4*time.Second))
-	assert.Empty(t, auxiliary(r, stored.PurposeFlush).VIPs)
+	assert.Empty(t, r.Auxiliary(stored.PurposeFlush).VIPs)
 	assert.True(t, mutedAt(0), "a member may go on sending")
 
 	fromAmphora(r, messages.Returning, false)
 	assert.False(t, mutedAt(0))
-	assert.Equal(t, map[string]string{floating: vip}, auxiliary(r, stored.PurposeOutside).VIPs)
-	assert.Empty(t, auxiliary(r, stored.PurposeOutside).Options, "its removal must not flush the amphora's flows")
+	assert.Equal(t, map[string]string{floating: vip}, r.Auxiliary(stored.PurposeOutside).VIPs)
+	assert.Empty(t, r.Auxiliary(stored.PurposeOutside).Options, "its removal must not flush the amphora's flows")
 	assert.Empty(t, r.Row().Options)
 }
 
@@ -181,13 +174,13 @@ func TestAnAmphoraWithNoFloatingIPGoesOnAnsweringUDP(t *testing.T) {
 	fromAmphora(r, messages.Announcing, false)
 	fromAmphora(r, messages.Moving, false)
 	for range 2 {
-		assert.NotEmpty(t, auxiliary(r, stored.PurposeFlush).VIPs)
-		auxiliary(r, stored.PurposeFlush).Age = time.Hour
+		assert.NotEmpty(t, r.Auxiliary(stored.PurposeFlush).VIPs)
+		r.Auxiliary(stored.PurposeFlush).Age = time.Hour
 		r.Wake()
 	}
 
 	assert.NotContains(t, fmt.Sprint(r.State.Filters), "&& udp && ")
-	assert.Empty(t, auxiliary(r, stored.PurposeOutside).VIPs)
+	assert.Empty(t, r.Auxiliary(stored.PurposeOutside).VIPs)
 }
 
 func TestTheAmphorasUDPRepliesMayLeaveForAVLAN(t *testing.T) {

@@ -63,6 +63,16 @@ func (r *Rig) Apply(request messages.Operation) lb.Plan {
 func (r *Rig) Wake() lb.Plan   { return r.Converge(r.Stored().Intent) }
 func (r *Rig) Row() stored.Row { return r.State.Rows[0] }
 
+// Auxiliary returns the first auxiliary row with that purpose, or an empty one.
+func (r *Rig) Auxiliary(purpose string) *stored.Row {
+	for i, row := range r.State.Auxiliary {
+		if row.Purpose() == purpose {
+			return &r.State.Auxiliary[i]
+		}
+	}
+	return &stored.Row{}
+}
+
 func (r *Rig) Status(kind messages.Kind, id string) messages.Operating {
 	return r.Tree[messages.Object{Kind: kind, ID: id}]
 }
