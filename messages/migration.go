@@ -119,6 +119,8 @@ type Source struct {
 	Digest        string          `json:"digest"`
 	Amphorae      []SourceAmphora `json:"amphorae"`
 	ServerGroupID string          `json:"server_group_id"`
+	// Asked means that the amphorae have been asked which of them has the VIP. A plan saves that time.
+	Asked bool `json:"asked"`
 	// ComputeFlavor is the size of machine that its flavor asks for, if it does.
 	ComputeFlavor string `json:"compute_flavor"`
 	SRIOV         bool   `json:"sriov"`

@@ -113,8 +113,8 @@ func (h *Helper) Change(ctx context.Context, name string, m messages.Migration) 
 }
 
 // Holder asks the amphorae which of them has the VIP. The id is empty if none says so.
-func (h *Helper) Holder(ctx context.Context, m messages.Migration) (amphoraID string, err error) {
-	err = h.call(ctx, "holder", m, &amphoraID)
+func (h *Helper) Holder(ctx context.Context, id string) (amphoraID string, err error) {
+	err = h.call(ctx, "holder", messages.Migration{LoadBalancerID: id}, &amphoraID)
 	return amphoraID, err
 }
 

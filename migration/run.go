@@ -20,7 +20,7 @@ import (
 type Database interface {
 	Describe(ctx context.Context, id string, recorded []messages.Amphora) (messages.Source, error)
 	Change(ctx context.Context, name string, m messages.Migration) error
-	Holder(ctx context.Context, m messages.Migration) (amphoraID string, _ error)
+	Holder(ctx context.Context, id string) (amphoraID string, _ error)
 }
 
 // Daemon is any one.
@@ -283,12 +283,13 @@ func (j *job) enter(ctx context.Context, step Step) error {
 		if lost { // What the amphorae were given is no longer known.
 			source.Provider, source.Digest = "amphora", ""
 		}
-		if back := step.Phase == messages.Returning || step.Phase == messages.Restoring; back && len(source.Amphorae) > 1 {
-			// OVN cannot tell, since it drops their claims to the VIP.
-			holder, err := j.runner.Database.Holder(ctx, m)
+		if len(source.Amphorae) > 1 {
+			// OVN may not know after a failover, and cannot while it drops their claims to the VIP.
+			holder, err := j.runner.Database.Holder(ctx, j.id)
 			if err != nil {
 				return err
 			}
+			source.Asked = true
 			for i, amphora := range source.Amphorae {
 				source.Amphorae[i].Holds = amphora.ID == holder
 			}

@@ -97,7 +97,7 @@ func (w *world) Change(_ context.Context, name string, m messages.Migration) err
 	return w.called()
 }
 
-func (w *world) Holder(context.Context, messages.Migration) (string, error) { return "", w.called() }
+func (w *world) Holder(context.Context, string) (string, error) { return "", w.called() }
 
 func (w *world) Post(_ context.Context, route string, body, answer any) error {
 	if slices.Contains(w.refused, path.Base(route)) {

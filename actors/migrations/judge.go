@@ -23,6 +23,8 @@ type evidence struct {
 	// Ports are the amphorae's, and Groups the members'.
 	Ports  []messages.Port
 	Groups map[locate.Site]observed.SecurityGroups
+	// HolderKnown means that an amphora has the VIP by its own word or by OVN's.
+	HolderKnown bool
 }
 
 type verdict struct{ messages.Survey }
@@ -73,6 +75,10 @@ func (v *verdict) judgeAmphora(e evidence) {
 	unready := slices.ContainsFunc(source.Amphorae, func(a messages.SourceAmphora) bool { return !a.Ready })
 	v.block(len(source.Amphorae) == 0 || unready || len(m.Amphorae) != len(source.Amphorae),
 		"not all its amphorae are in service, with their ports: fail it over first")
+	// A guess could send the open connections to the amphora that does not have them.
+	unsure := len(source.Amphorae) > 1 && !e.HolderKnown
+	v.block(unsure && source.Asked, "neither OVN nor its amphorae say which of them has the VIP: run this on a controller that reaches the amphorae")
+	v.differ(unsure && !source.Asked, "OVN does not know which of its amphorae has the VIP, so start needs a controller that reaches them")
 	v.differ(source.ComputeFlavor != "", "its flavor's compute_flavor %s has no counterpart, so it gets proxies of the default size", source.ComputeFlavor)
 	v.differ(e.Intent.ZoneName != "" && len(e.Intent.Zones) == 0, "its availability zone names no compute_zone, so its proxies may be in any zone")
 	v.differ(slices.ContainsFunc(m.VIPs, netip.Addr.Is6), "its open IPv6 connections end when it moves")

@@ -2,6 +2,7 @@ package migrations
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,6 +32,13 @@ func admitting(source string) func(*evidence) {
 	}
 }
 
+func pair(asked, holderKnown bool) func(*evidence) {
+	return func(e *evidence) {
+		e.Source.Amphorae, e.Migration.Amphorae = slices.Repeat(e.Source.Amphorae, 2), slices.Repeat(e.Migration.Amphorae, 2)
+		e.Source.Asked, e.HolderKnown = asked, holderKnown
+	}
+}
+
 func TestWhatBlocksAMigration(t *testing.T) {
 	for _, c := range []struct {
 		change  func(*evidence)
@@ -40,6 +48,9 @@ func TestWhatBlocksAMigration(t *testing.T) {
 		{admitting("10.0.0.0/16"), ""},
 		{admitting("192.0.2.0/24"), ""}, // The amphora does not reach that member either.
 		{admitting("10.0.0.5/32"), "--remote-ip 10.0.0.0/24"},
+		{pair(true, true), ""},
+		{pair(false, false), ""}, // A plan does not ask them.
+		{pair(true, false), "which of them has the VIP"},
 		{func(e *evidence) { e.Source.SRIOV = true }, "SR-IOV"},
 		{func(e *evidence) { e.Refusals = []string{"SSLv3"} }, "SSLv3"},
 		{func(e *evidence) { e.Migration.Amphorae = nil }, "fail it over"},

@@ -109,8 +109,9 @@ func (s Service) findAmphorae(ctx context.Context, e *evidence) error {
 	if err != nil {
 		return err
 	}
+	e.HolderKnown = slices.ContainsFunc(e.Source.Amphorae, func(a messages.SourceAmphora) bool { return a.Holds || a.PortID == holder })
 	// The record must go on naming the amphora that has the open connections, even once a proxy holds the VIP.
-	if len(m.Amphorae) > 0 && !slices.ContainsFunc(e.Source.Amphorae, func(a messages.SourceAmphora) bool { return a.PortID == holder }) {
+	if len(m.Amphorae) > 0 && !e.HolderKnown {
 		holder = m.Amphorae[0].PortID
 	}
 	// A failover starts the standby first, and that one then keeps the VIP.

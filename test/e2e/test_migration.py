@@ -126,6 +126,33 @@ def move_under_traffic(cloud, make, island, routed, topology):
 
 
 @pytest.mark.slow
+def test_open_connections_stay_with_whichever_of_a_pair_has_the_vip(cloud, make, island):
+    shop, ways = serving_shop(cloud, make, island, True, "ACTIVE_STANDBY")
+    # While OVN knows no holder, a distributed floating IP does not reach the amphorae at all.
+    balancer, ways = shop.balancer, ways[:-1]
+
+    def start_while_the_vip_is_with(role):
+        eventually(lambda: list(amphora.holders(balancer)), [role])
+        for way in ways:
+            way.client.forget_neighbours()
+            way.served_by(shop.member, 80)
+        with amphora.open_connections(*ways):
+            assert outcome("start", balancer, "--watch", "0") == "moved"
+
+    # Neutron can then leave the standby out of the VIP's parents, so that OVN knows no holder.
+    balancer.fail_over()
+    start_while_the_vip_is_with("BACKUP")
+    assert outcome("undo", balancer, "--grace", "0") == "undone"
+
+    amphora.interrupt("start", balancer, at="preparing")
+    ovn.nbctl("set", "Logical_Switch_Port", balancer.vip_port, "options:virtual-parents=none")
+    ovn.settle()
+    amphora.give_up_vip(amphora.holders(balancer)["BACKUP"])
+    start_while_the_vip_is_with("MASTER")
+    finish(balancer)
+
+
+@pytest.mark.slow
 def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island):
     shop, ways = serving_shop(cloud, make, island, True, "SINGLE")
     balancer, machines = shop.balancer, amphora.machines()
@@ -330,7 +357,7 @@ def test_deletion_during_an_unfinished_undo_leaves_nothing_of_ours(cloud, make):
     balancer = amphora.create(make, cloud.front, web)
     assert outcome("start", balancer, "--watch", "0") == "moved"
     balancer.update(balancer.pool(80), lb_algorithm="LEAST_CONNECTIONS")
-    amphora.interrupt_undo_in_its_failover(balancer)
+    amphora.interrupt("undo", balancer, at="Octavia is rebuilding")
     balancer.settle()
     assert octavia.get(balancer.path)["provider"] == "amphora" and ovn.rows(balancer.id)
 

@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from . import daemon, graph, lab, ovn, pki, proxies, streams
 from .balancer import query
@@ -84,11 +86,12 @@ def migrate_in_single_steps(verb, balancer, interrupt, *arguments):
         interrupt()
 
 
-def interrupt_undo_in_its_failover(balancer):
-    with _migrating("undo", balancer) as process:
-        reached = any("Octavia is rebuilding" in line for line in process.stdout)
+def interrupt(verb, balancer, at):
+    """Kill the command once it has printed that text."""
+    with _migrating(verb, balancer) as process:
+        reached = any(at in line for line in process.stdout)
         process.kill()
-    assert reached, "it needed no failover"
+    assert reached, f"{verb} never said {at!r}"
 
 
 def records():
@@ -97,6 +100,25 @@ def records():
 
 def machines():
     return sorted(name for name in lab.run("ip", "netns").split() if name.startswith("amphora-"))
+
+
+def holders(balancer):
+    """The machines that have the VIP, by role."""
+    statement = "select role, compute_id from amphora where load_balancer_id = %(id)s"
+    pair = query(f"{statement} and status = 'ALLOCATED'", id=balancer.id)
+    named = {role: f"amphora-{compute_id[:8]}" for role, compute_id in pair}
+    return {
+        role: machine
+        for role, machine in named.items()
+        if lab.run("ip", "-n", machine, "addr", "show", "to", balancer.vip)
+    }
+
+
+def give_up_vip(machine):
+    for pid in lab.run("ip", "netns", "pids", machine).split():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if Path(f"/proc/{pid}/comm").read_text() == "keepalived\n":
+                os.kill(int(pid), signal.SIGTERM)
 
 
 def leftovers(balancer):

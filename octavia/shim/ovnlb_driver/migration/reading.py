@@ -161,11 +161,16 @@ def holder(migration: Row) -> str:
     once = {"conn_max_retries": 1, "conn_retry_interval": 0}
     once |= {"req_conn_timeout": 5, "req_read_timeout": 5}
     with transaction() as session:
-        live, _ = tables.amphorae_of(session, migration)
-        models = [repositories.AmphoraRepository().get(session, id=each["id"]) for each in live]
+        live, parked = tables.amphorae_of(session, migration)
+        models = [
+            repositories.AmphoraRepository().get(session, id=each["id"]) for each in live + parked
+        ]
+    driver = tables.amphora_driver()
     for amphora in models:
+        if amphora.status == "DELETED":  # Its certificate names the id that it had before.
+            amphora.id = tables.other_id(amphora.id)
         with contextlib.suppress(Exception):  # One that lacks the address raises too.
-            if tables.amphora_driver().get_interface_from_ip(amphora, migration["vips"][0], once):
+            if driver.get_interface_from_ip(amphora, amphora.ha_ip, once):
                 return str(amphora.id)
     return ""
 

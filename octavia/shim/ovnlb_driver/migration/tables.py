@@ -77,7 +77,7 @@ def compute() -> Any:
     return driver.DriverManager("octavia.compute.drivers", name, invoke_on_load=True).driver
 
 
-@functools.cache
 def amphora_driver() -> Any:
+    """Threads cannot share one, since it remembers whose certificate it expects next."""
     name = cfg.CONF.controller_worker.amphora_driver
     return driver.DriverManager("octavia.amphora.drivers", name, invoke_on_load=True).driver

@@ -57,7 +57,10 @@ class Agent:
         machine.inside("ip", "link", "set", device, "up")
 
     def get_interface(self, amphora: Any, address: str, *_: Any, **__: Any) -> dict[str, str]:
-        found = Machine(amphora.compute_id).inside("ip", "-oneline", "addr", "show", "to", address)
+        machine = Machine(amphora.compute_id)
+        if (machine.home / "id").read_text() != amphora.id:
+            raise ConnectionError("a real amphora's certificate would name another id")
+        found = machine.inside("ip", "-oneline", "addr", "show", "to", address)
         if not found:
             raise NotFound()
         return {"interface": found.split()[1]}
