@@ -10,20 +10,17 @@ import (
 	"fmt"
 	"log"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
 
 	"ovnlb/channel"
 	"ovnlb/messages"
+	"ovnlb/test/bench/agent/sandbox"
 )
-
-const isolatedVariable = "OVNLB_BENCH_ISOLATED"
 
 var (
 	program  = flag.String("ovnlb", "bin/ovnlb", "the program to measure")
@@ -34,25 +31,9 @@ var (
 
 func main() {
 	flag.Parse()
-	run := measure
-	if os.Getenv(isolatedVariable) == "" {
-		run = isolate
-	}
-	if err := run(); err != nil {
+	if err := sandbox.Run(measure); err != nil {
 		log.Fatal(err)
 	}
-}
-
-// isolate runs this program again as the first process of new namespaces, all of which end with it.
-func isolate() error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	cmd := exec.Command("unshare", "--net", "--pid", "--mount-proc", "--kill-child", self)
-	cmd.Args, cmd.Env = append(cmd.Args, os.Args[1:]...), append(os.Environ(), isolatedVariable+"=1")
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return cmd.Run()
 }
 
 // daemon counts what the agent reports.
@@ -104,8 +85,8 @@ func measure() error {
 	if err != nil {
 		return err
 	}
-	_, issueErr := channel.Issue(directory, []string{"bench"})
-	identity, loadErr := channel.Load(filepath.Join(directory, channel.DaemonFile))
+	_, issueErr := channel.Issue(sandbox.Directory, []string{"bench"})
+	identity, loadErr := channel.Load(filepath.Join(sandbox.Directory, channel.DaemonFile))
 	listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
 	if err := cmp.Or(issueErr, loadErr, listenErr); err != nil {
 		return err
@@ -113,7 +94,7 @@ func measure() error {
 	var d daemon
 	go func() { fail(d.serve(ctx, listener, identity)) }()
 	agent := exec.CommandContext(ctx, *program, "host-agent", "--daemon", listener.Addr().String(),
-		"--tls-file", filepath.Join(directory, channel.AgentFile("bench")), "--ovsdb", endpoint)
+		"--tls-file", filepath.Join(sandbox.Directory, channel.AgentFile("bench")), "--ovsdb", sandbox.Endpoint)
 	if err := agent.Start(); err != nil {
 		return err
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
-	"os/exec"
 	"sync/atomic"
 	"time"
 
@@ -17,15 +15,10 @@ import (
 
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
-	"ovnlb/test/ovsdbtest"
+	"ovnlb/test/bench/agent/sandbox"
 )
 
-const (
-	membersPerSubnet = 20
-	// directory is a fresh tmpfs, which also hides the host's own /run/netns.
-	directory = "/run"
-	endpoint  = "unix:" + directory + "/db.sock"
-)
+const membersPerSubnet = 20
 
 func address(subnet, host int) netip.Addr {
 	return netip.AddrFrom4([4]byte{10, byte(subnet >> 8), byte(subnet), byte(host)})
@@ -62,51 +55,22 @@ type site struct {
 }
 
 func newSite(ctx context.Context, fail func(error)) (*site, error) {
-	if os.Getpid() != 1 {
-		return nil, fmt.Errorf("not in namespaces of its own: unset %s", isolatedVariable)
-	}
-	const file = directory + "/db"
-	if err := unix.Mount("tmpfs", directory, "tmpfs", 0, ""); err != nil {
+	client, err := sandbox.Boot(ctx)
+	if err != nil {
 		return nil, err
 	}
-	err := cmp.Or(
-		netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}),
-		os.WriteFile(file+".schema", []byte(ovsdbtest.SwitchSchema), 0o600),
-		exec.Command("ovsdb-tool", "create", file, file+".schema").Run(),
-		exec.Command("ovsdb-tool", "transact", file,
-			`["Open_vSwitch", {"op": "insert", "table": "Bridge", "row": {"name": "br-int"}}]`).Run(),
-		exec.CommandContext(ctx, "ovsdb-server", file, "--remote=p"+endpoint, "--unixctl="+file+".ctl").Start(),
-	)
-	listener, listenErr := net.Listen("tcp4", ":80")
-	if err := cmp.Or(err, listenErr); err != nil {
+	listener, err := net.Listen("tcp4", ":80")
+	if err != nil {
 		return nil, err
 	}
-	config := ovsdb.Config{Database: "Open_vSwitch", Endpoints: []string{endpoint}, Timeout: time.Minute}
-	s := &site{client: ovsdb.New(config)}
-	go s.client.Run(ctx)
-	go func() { fail(s.answer(listener)) }()
+	s := &site{client: client}
+	go func() { fail(sandbox.Answer(listener, func() { s.answered.Add(1) })) }()
 	go func() {
 		if err := s.bindAll(ctx); err != nil {
 			fail(err)
 		}
 	}()
 	return s, nil
-}
-
-func (s *site) answer(listener net.Listener) error {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return err
-		}
-		go func() {
-			defer conn.Close()
-			if _, err := conn.Read(make([]byte, 256)); err == nil {
-				fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
-				s.answered.Add(1)
-			}
-		}()
-	}
 }
 
 // bindAll does for each port what ovn-controller would.

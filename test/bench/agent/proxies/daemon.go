@@ -12,6 +12,7 @@ import (
 
 	"ovnlb/channel"
 	"ovnlb/messages"
+	"ovnlb/test/bench/agent/sandbox"
 )
 
 type daemon struct {
@@ -20,8 +21,8 @@ type daemon struct {
 }
 
 func newDaemon() (*daemon, error) {
-	_, issueErr := channel.Issue(directory, []string{hostName})
-	identity, loadErr := channel.Load(filepath.Join(directory, channel.DaemonFile))
+	_, issueErr := channel.Issue(sandbox.Directory, []string{hostName})
+	identity, loadErr := channel.Load(filepath.Join(sandbox.Directory, channel.DaemonFile))
 	listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
 	return &daemon{listener, identity}, cmp.Or(issueErr, loadErr, listenErr)
 }

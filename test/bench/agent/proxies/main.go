@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"ovnlb/channel"
+	"ovnlb/test/bench/agent/sandbox"
 )
 
 const (
-	isolatedVariable = "OVNLB_BENCH_ISOLATED"
-	hostName         = "bench"
+	hostName = "bench"
 	// warmUp is longer than the agent takes to find that a proxy has no clients.
 	warmUp = 35 * time.Second
 	// memoryNeeded is a generous guess for one proxy, with its namespace and devices.
@@ -37,25 +37,9 @@ var (
 
 func main() {
 	flag.Parse()
-	run := measure
-	if os.Getenv(isolatedVariable) == "" {
-		run = isolate
-	}
-	if err := run(); err != nil {
+	if err := sandbox.Run(measure); err != nil {
 		log.Fatal(err)
 	}
-}
-
-// isolate runs this program again as the first process of new namespaces, all of which end with it.
-func isolate() error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	cmd := exec.Command("unshare", "--net", "--pid", "--mount-proc", "--kill-child", self)
-	cmd.Args, cmd.Env = append(cmd.Args, os.Args[1:]...), append(os.Environ(), isolatedVariable+"=1")
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return cmd.Run()
 }
 
 func measure() error {
@@ -123,8 +107,8 @@ func startAgent(ctx context.Context, daemon *daemon, what string) (*agent, error
 	}
 	defer output.Close()
 	cmd := exec.CommandContext(ctx, *program, "host-agent", "--daemon", daemon.listener.Addr().String(),
-		"--tls-file", filepath.Join(directory, channel.AgentFile(hostName)), "--ovsdb", endpoint,
-		"--state-directory", filepath.Join(directory, "proxies"))
+		"--tls-file", filepath.Join(sandbox.Directory, channel.AgentFile(hostName)), "--ovsdb", sandbox.Endpoint,
+		"--state-directory", filepath.Join(sandbox.Directory, "proxies"))
 	cmd.Stderr = output
 	began, s := time.Now(), newSession()
 	if err := cmd.Start(); err != nil {

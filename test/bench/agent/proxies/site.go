@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"strconv"
 	"time"
 
@@ -18,16 +17,11 @@ import (
 	"ovnlb/host/probe"
 	"ovnlb/messages"
 	"ovnlb/ovn/ovsdb"
-	"ovnlb/test/ovsdbtest"
+	"ovnlb/test/bench/agent/sandbox"
 )
 
-const (
-	// directory is a fresh tmpfs, which also hides the host's own /run/netns.
-	directory = "/run"
-	endpoint  = "unix:" + directory + "/db.sock"
-	// sitePort is where each gateway answers in the place of the members and of the peer.
-	sitePort = 1025
-)
+// sitePort is where each gateway answers in the place of the members and of the peer.
+const sitePort = 1025
 
 func address(proxy, host int) netip.Prefix {
 	return netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(proxy >> 8), byte(proxy), byte(host)}), 24)
@@ -37,49 +31,21 @@ func gateway(proxy int) netip.Addr { return address(proxy, 1).Addr() }
 
 // buildSite starts the switch's database and the members. Packets cross each port's veth pair, but no switch.
 func buildSite(ctx context.Context, fail func(error)) error {
-	if os.Getpid() != 1 {
-		return fmt.Errorf("not in namespaces of its own: unset %s", isolatedVariable)
-	}
-	const file = directory + "/db"
-	if err := unix.Mount("tmpfs", directory, "tmpfs", 0, ""); err != nil {
+	client, err := sandbox.Boot(ctx)
+	if err != nil {
 		return err
 	}
-	err := cmp.Or(
-		netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}),
-		os.WriteFile(file+".schema", []byte(ovsdbtest.SwitchSchema), 0o600),
-		exec.Command("ovsdb-tool", "create", file, file+".schema").Run(),
-		exec.Command("ovsdb-tool", "transact", file,
-			`["Open_vSwitch", {"op": "insert", "table": "Bridge", "row": {"name": "br-int"}}]`).Run(),
-		exec.CommandContext(ctx, "ovsdb-server", file, "--remote=p"+endpoint, "--unixctl="+file+".ctl").Start(),
-	)
-	listener, listenErr := net.Listen("tcp4", fmt.Sprint(":", sitePort))
-	if err := cmp.Or(err, listenErr); err != nil {
+	listener, err := net.Listen("tcp4", fmt.Sprint(":", sitePort))
+	if err != nil {
 		return err
 	}
-	client := ovsdb.New(ovsdb.Config{Database: "Open_vSwitch", Endpoints: []string{endpoint}, Timeout: time.Minute})
-	go client.Run(ctx)
-	go func() { fail(answer(listener)) }()
+	go func() { fail(sandbox.Answer(listener, func() {})) }()
 	go func() {
 		if err := bindAll(ctx, client); err != nil {
 			fail(err)
 		}
 	}()
 	return nil
-}
-
-func answer(listener net.Listener) error {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return err
-		}
-		go func() {
-			defer conn.Close()
-			if _, err := conn.Read(make([]byte, 256)); err == nil {
-				fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
-			}
-		}()
-	}
 }
 
 // probeHealthPorts asks each proxy every 2 s, as the agent of an idle peer would.
