@@ -46,7 +46,10 @@ func (b *balancer) carryOut(effect protocol.Effect) protocol.Event {
 	case protocol.Read:
 		b.read(e)
 	case protocol.Barrier:
-		b.compare(e.Task, func(ctx context.Context, t *task, _ *comparison) (protocol.Result, error) {
+		b.compare(e.Task, func(ctx context.Context, t *task, c *comparison) (protocol.Result, error) {
+			if c.octavia.returned { // No request comes to us any more, and the barrier would replace the amphora's status with OFFLINE.
+				return protocol.Done{}, nil
+			}
 			return protocol.Done{}, t.env.DriverAgent.Report(ctx, e.Statuses)
 		})
 	case protocol.Plan:

@@ -22,6 +22,8 @@ type octaviaView struct {
 	copy messages.LoadBalancer
 	// gone means that neither the API nor the get socket has it.
 	gone bool
+	// returned means that it only counts as gone, because a migration has given it back to the amphora.
+	returned bool
 	// assumed means that the statuses are not the API's.
 	assumed bool
 	// incomplete means that the rows stand in for the copy, and lack something that is pending, so that it cannot be finished.
@@ -76,7 +78,7 @@ func (t *task) readOctavia(ctx context.Context, stored stored.Stored, assume pro
 	assuming := apiErr != nil && !apiGone
 	switch m := t.migration(); {
 	case errors.Is(apiErr, messages.ErrRefused) && m.Phase == messages.Withdrawing && m.FromAmphora():
-		return octaviaView{gone: true}, nil // It is the amphora's again, so all that we have of it is left over.
+		return octaviaView{gone: true, returned: true}, nil // All that we have of it is left over.
 	case errors.Is(apiErr, messages.ErrRefused):
 		return v, errors.Join(errOtherProvider, apiErr)
 	case assuming && assume != protocol.AssumeIfFailed && (assume != protocol.AssumeIfDenied || !errors.Is(apiErr, messages.ErrDenied)):
