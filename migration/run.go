@@ -188,8 +188,23 @@ func (j *job) look(ctx context.Context) error {
 			j.Rises[id]++
 		}
 	}
-	j.Source = source
+	if j.Source = source; j.Goal == Undo && standing.Migration.Phase == messages.Rebuilding && !j.switched() && !j.busy() {
+		return j.askHolder(ctx, &j.Source)
+	}
 	return nil
+}
+
+// askHolder asks a pair which has the VIP. OVN may not know after a failover, and cannot while it drops their claims to it.
+func (j *job) askHolder(ctx context.Context, source *messages.Source) error {
+	if len(source.Amphorae) < 2 || source.Asked {
+		return nil
+	}
+	holder, err := j.runner.Database.Holder(ctx, j.id)
+	source.Asked = err == nil
+	for i, amphora := range source.Amphorae {
+		source.Amphorae[i].Holds = amphora.ID == holder
+	}
+	return err
 }
 
 func (j *job) post(ctx context.Context, route string, body, answer any) error {
@@ -283,16 +298,8 @@ func (j *job) enter(ctx context.Context, step Step) error {
 		if lost { // What the amphorae were given is no longer known.
 			source.Provider, source.Digest = "amphora", ""
 		}
-		if len(source.Amphorae) > 1 {
-			// OVN may not know after a failover, and cannot while it drops their claims to the VIP.
-			holder, err := j.runner.Database.Holder(ctx, j.id)
-			if err != nil {
-				return err
-			}
-			source.Asked = true
-			for i, amphora := range source.Amphorae {
-				source.Amphorae[i].Holds = amphora.ID == holder
-			}
+		if err := j.askHolder(ctx, &source); err != nil {
+			return err
 		}
 		var surveys []messages.Survey
 		request := messages.SurveyRequest{Sources: []messages.Source{source}, Admit: true}

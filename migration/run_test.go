@@ -140,6 +140,32 @@ func TestTheProxiesGoOnServingIfTheAmphoraeCannotBeRebuilt(t *testing.T) {
 	})
 }
 
+func TestAPairGetsItsClientsBackOnlyIfOneHasTheVIPOrBothAreNew(t *testing.T) {
+	for silence, failovers := range map[time.Duration]int{0: 0, 10 * time.Second: 0, time.Hour: 1} {
+		inWorld(t, "amphora", func(w *world) {
+			w.holder, w.source.Amphorae = "b", append(w.source.Amphorae, messages.SourceAmphora{ID: "b", Ready: true, Heard: true})
+			w.expect(Start, Moved, "")
+			w.claimsAt = time.Now().Add(silence)
+			w.expect(Undo, Undone, "")
+			assert.Equal(t, failovers, w.failovers, "after %s with no holder", silence)
+			w.requireAtRest("amphora", "")
+		})
+	}
+}
+
+func TestAShortWatchDoesNotTakeLateStatisticsForLostClients(t *testing.T) {
+	for blackHole, outcome := range map[bool]Outcome{false: Moved, true: Failed} {
+		inWorld(t, "amphora", func(w *world) {
+			w.lag, w.blackHole = statisticsLag-time.Second, blackHole
+			var last Event
+			options := Options{Timeout: time.Minute, Watch: time.Second}
+			Runner{Goal: Start, Options: options, Database: w, Daemon: w, Poll: time.Second, Tell: func(event Event) { last = event }}.
+				Run(w.t.Context(), []string{"lb"}, 1)
+			assert.Equal(t, outcome, last.Outcome, last.Reason)
+		})
+	}
+}
+
 func TestARecordThatWasLostWithNorthboundIsMadeAgain(t *testing.T) {
 	inWorld(t, "amphora", func(w *world) {
 		w.expect(Start, Moved, "")

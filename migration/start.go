@@ -77,7 +77,7 @@ func (s Situation) watch() Step {
 	}
 	switch {
 	case s.Watch == 0 || arrived && !missing:
-	case s.Waited < s.Watch:
+	case s.Waited < s.Watch || lost != "" && s.Waited < statisticsLag:
 		return Step{Action: Wait, Reason: "no client has reached the proxies yet"}
 	case lost != "":
 		return Step{Action: GoBack, Reason: "the clients of listener " + lost + " have not reached the proxies"}

@@ -23,6 +23,8 @@ func (s Situation) undo() Step {
 		return enter(messages.Withdrawing)
 	case m.Phase == messages.Rebuilding && !s.replaced() && !s.heard():
 		return Step{Action: Wait, Reason: "its amphorae have sent no heartbeat yet"}
+	case m.Phase == messages.Rebuilding && !s.replaced() && s.unclaimed():
+		return Step{Action: Wait, Reason: "neither of its amphorae says that it has the VIP"}
 	case m.Phase == messages.Restoring && !s.Standing.Announced && s.Waited < heartbeatPatience:
 		return Step{Action: Wait, Reason: "no host agent has announced the VIP"}
 	case m.Phase == messages.Restoring:
@@ -58,9 +60,15 @@ func (s Situation) heard() bool {
 	return len(s.Source.Amphorae) > 0 && !slices.ContainsFunc(s.Source.Amphorae, func(a messages.SourceAmphora) bool { return !a.Heard })
 }
 
+// unclaimed reports whether a pair has been asked in vain. The VIP may then be with either amphora, or with none.
+func (s Situation) unclaimed() bool {
+	return s.Source.Asked && !slices.ContainsFunc(s.Source.Amphorae, func(a messages.SourceAmphora) bool { return a.Holds })
+}
+
 // stale reports whether the amphorae would serve something else than the tenant has asked for, or nothing.
 func (s Situation) stale() bool {
-	outdated := s.Source.Digest != s.Standing.Migration.Digest || s.FailedOver || !s.heard() && s.Waited >= heartbeatPatience ||
+	silent := (!s.heard() || s.unclaimed()) && s.Waited >= heartbeatPatience
+	outdated := s.Source.Digest != s.Standing.Migration.Digest || s.FailedOver || silent ||
 		slices.ContainsFunc(s.Source.Amphorae, func(a messages.SourceAmphora) bool { return a.Expired })
 	return s.Source.Provisioning == messages.Failed || !s.replaced() && outdated
 }

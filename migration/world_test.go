@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -24,6 +25,12 @@ type world struct {
 	// blackHole keeps clients from the proxies, and failingNova fails each failover.
 	blackHole, failingNova bool
 	blockers               []string
+	// holder is the amphora that says that it has the VIP, once claimsAt has come.
+	holder   string
+	claimsAt time.Time
+	// lag is how long the proxies' first counts take to reach Octavia, from servedAt.
+	lag      time.Duration
+	servedAt time.Time
 	// refused names the calls that fail, and discarded counts the machines that Nova has deleted.
 	refused   []string
 	discarded int
@@ -60,8 +67,8 @@ func (w *world) called() error {
 func (w *world) Describe(context.Context, string, []messages.Amphora) (messages.Source, error) {
 	traffic := w.source.Traffic["l"]
 	if !w.applied.ProxiesServe() {
-		traffic.AmphoraTotal += steadyTraffic
-	} else if !w.blackHole {
+		traffic.AmphoraTotal, w.servedAt = traffic.AmphoraTotal+steadyTraffic, time.Now()
+	} else if !w.blackHole && time.Since(w.servedAt) >= w.lag {
 		traffic.ProxiesTotal++
 	}
 	w.source.Traffic = map[string]messages.SourceTraffic{"l": traffic}
@@ -97,7 +104,12 @@ func (w *world) Change(_ context.Context, name string, m messages.Migration) err
 	return w.called()
 }
 
-func (w *world) Holder(context.Context, string) (string, error) { return "", w.called() }
+func (w *world) Holder(context.Context, string) (string, error) {
+	if time.Now().Before(w.claimsAt) {
+		return "", w.called()
+	}
+	return w.holder, w.called()
+}
 
 func (w *world) Post(_ context.Context, route string, body, answer any) error {
 	if slices.Contains(w.refused, path.Base(route)) {

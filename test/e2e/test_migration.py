@@ -153,6 +153,24 @@ def test_open_connections_stay_with_whichever_of_a_pair_has_the_vip(cloud, make,
 
 
 @pytest.mark.slow
+def test_undo_rebuilds_a_pair_of_which_neither_has_the_vip(cloud, make, island):
+    shop, ways = serving_shop(cloud, make, island, True, "ACTIVE_STANDBY")
+    balancer, machines = shop.balancer, amphora.machines()
+    assert outcome("start", balancer, "--watch", "0") == "moved"
+    for machine in machines:
+        amphora.give_up_vip(machine)
+
+    with shop.new_connections(*ways) as counts:
+        assert outcome("undo", balancer, "--grace", "0") == "undone"
+
+    print(f"\n{dict(counts)}")
+    assert counts["lost"] < counts["served"] / 20
+    shop.await_served(*ways)
+    assert {shop.served_through(way) for way in ways} == {"amphora"}
+    assert set(amphora.machines()).isdisjoint(machines)
+
+
+@pytest.mark.slow
 def test_statistics_go_on_and_the_health_manager_keeps_away(cloud, make, island):
     shop, ways = serving_shop(cloud, make, island, True, "SINGLE")
     balancer, machines = shop.balancer, amphora.machines()
@@ -215,8 +233,9 @@ def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, 
         assert octavia.get(balancer.path)["provider"] == "amphora"
         eventually(lambda: ours(balancer), [])
 
-    with amphora.open_connections(ways[0]):
+    with amphora.open_connections(ways[0]), amphora.operating_statuses(balancer) as statuses:
         there_and_back(lambda: None)
+    assert "ONLINE" in statuses and "OFFLINE" not in statuses
     assert amphora.machines() == machines
 
     pool = balancer.pool(80).partition("/")[2]

@@ -121,6 +121,25 @@ def give_up_vip(machine):
                 os.kill(int(pid), signal.SIGTERM)
 
 
+@contextlib.contextmanager
+def operating_statuses(balancer):
+    """Collect each that the load balancer has meanwhile."""
+    seen, done = set(), threading.Event()
+    statement = "select operating_status from load_balancer where id = %(id)s"
+
+    def collect():
+        while not done.wait(0.05):
+            seen.update(*query(statement, id=balancer.id))
+
+    with ThreadPoolExecutor(1) as pool:
+        collecting = pool.submit(collect)
+        try:
+            yield seen
+        finally:
+            done.set()
+    collecting.result()
+
+
 def leftovers(balancer):
     """All that exists for the sake of a load balancer's amphorae. No other may have any."""
     found = machines() + [
