@@ -27,23 +27,34 @@ type browser struct {
 	session string
 }
 
+// startDriver returns chromedriver's port. That program picks one that is free for IPv6, and ends if it is taken for IPv4.
+func startDriver(t *testing.T) string {
+	var said string
+	for range 20 {
+		driver := exec.Command("chromedriver", "--port=0")
+		driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+		output, err := driver.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, driver.Start())
+		t.Cleanup(func() {
+			_ = syscall.Kill(-driver.Process.Pid, syscall.SIGKILL) // Chromium is in the same group.
+			_ = driver.Wait()
+		})
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			said = lines.Text()
+			if port := regexp.MustCompile(`started successfully on port (\d+)`).FindStringSubmatch(said); port != nil {
+				return port[1]
+			}
+		}
+		require.Contains(t, said, "port not available", "chromedriver did not start")
+	}
+	require.FailNow(t, "chromedriver found no port", said)
+	return ""
+}
+
 func newBrowser(t *testing.T) *browser {
 	profile := ovsdbtest.Dir(t)
-	driver := exec.Command("chromedriver", "--port=0")
-	driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	output, err := driver.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, driver.Start())
-	t.Cleanup(func() {
-		_ = syscall.Kill(-driver.Process.Pid, syscall.SIGKILL) // Chromium is in the same group.
-		_ = driver.Wait()
-	})
-	var port []string
-	for lines := bufio.NewScanner(output); port == nil && lines.Scan(); {
-		port = regexp.MustCompile(`started successfully on port (\d+)`).FindStringSubmatch(lines.Text())
-	}
-	require.NotNil(t, port, "chromedriver did not start")
-
+	port := startDriver(t)
 	arguments := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--disable-sync", "--user-data-dir=" + profile,
@@ -51,7 +62,7 @@ func newBrowser(t *testing.T) *browser {
 	if os.Geteuid() == 0 {
 		arguments = append(arguments, "--no-sandbox") // It does not start as root otherwise.
 	}
-	b := &browser{t, "http://127.0.0.1:" + port[1] + "/session"}
+	b := &browser{t, "http://127.0.0.1:" + port + "/session"}
 	var session struct {
 		ID string `json:"sessionId"`
 	}
