@@ -100,9 +100,13 @@ type job struct {
 	// acted means that it has changed something, and cause is why it has gone back.
 	acted bool
 	cause string
-	// refusal is Octavia's answer to a request for a failover, if that has failed.
-	refusal error
+	// failovers counts the requests for one, and refusal is Octavia's answer to the last, if that has failed.
+	failovers int
+	refusal   error
 }
+
+// failoverAttempts allows for a tenant's requests, which can come between the unlocking and the failover.
+const failoverAttempts = 3
 
 var errBlocked, errIgnored = errors.New("not ready"), errors.New("the old ones are still in use")
 
@@ -145,6 +149,8 @@ func (j *job) end(step Step) (Outcome, string) {
 		return Failed, fmt.Sprintf("it stays with ovnlb, because its amphorae need a failover and have had none: %v", cmp.Or(j.refusal, errIgnored))
 	case step.Action == Done && j.cause != "":
 		return Failed, "it has gone back to its old provider, because " + j.cause
+	case step.Action == Done && j.FailedOver && j.refusal == nil:
+		return Undone, "its amphorae have been rebuilt"
 	case step.Action == Done && j.acted:
 		return successes[j.Goal], ""
 	case step.Action == Done:
@@ -258,12 +264,13 @@ func (j *job) take(ctx context.Context, step Step) (err error) {
 		err = j.ask(ctx, "apply")
 		j.Applied = err == nil
 	case FailOver:
-		if j.FailedOver = true; j.Source.Lock != "" {
+		if j.failovers++; j.Source.Lock != "" {
 			err = j.change(ctx, "unlock")
 		}
 		if err == nil { // The next look shows whether it has begun.
 			j.refusal = j.ask(ctx, "failover")
 		}
+		j.FailedOver = j.refusal == nil || j.failovers == failoverAttempts
 	case Discard:
 		j.Discarded = true
 		if err = j.change(ctx, "delete_machines"); err == nil {

@@ -153,6 +153,16 @@ func TestAPairGetsItsClientsBackOnlyIfOneHasTheVIPOrBothAreNew(t *testing.T) {
 	}
 }
 
+func TestAFailoverThatATenantsRequestHasOvertakenIsAskedForAgain(t *testing.T) {
+	inWorld(t, "amphora", func(w *world) {
+		w.expect(Start, Moved, "")
+		w.source.Digest, w.interloper = "changed", true
+		w.expect(Undo, Undone, "its amphorae have been rebuilt")
+		assert.Equal(t, 1, w.failovers)
+		w.requireAtRest("amphora", "")
+	})
+}
+
 func TestAShortWatchDoesNotTakeLateStatisticsForLostClients(t *testing.T) {
 	for blackHole, outcome := range map[bool]Outcome{false: Moved, true: Failed} {
 		inWorld(t, "amphora", func(w *world) {

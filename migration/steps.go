@@ -201,7 +201,7 @@ func (s Situation) ending() (_ Step, ends bool) {
 	case s.Goal == Undo && gone:
 		return skip("its amphorae are being removed: complete that with `ovnlb migrate finish`")
 	case s.Goal == Finish && m.Phase != messages.Moved && m.Phase != messages.Finishing:
-		return skip("it is %s: first complete the command that was interrupted", m.Phase)
+		return skip("it is %s: first run `ovnlb migrate start` or `undo` again, whichever was interrupted", m.Phase)
 	case m.Phase != messages.Moved:
 	case s.Goal == Undo && m.FromAmphora() && s.Source.HashesPorts:
 		return skip("a pool now has the algorithm SOURCE_IP_PORT, which the amphora lacks")

@@ -24,7 +24,7 @@ func (s Situation) undo() Step {
 	case m.Phase == messages.Rebuilding && !s.replaced() && !s.heard():
 		return Step{Action: Wait, Reason: "its amphorae have sent no heartbeat yet"}
 	case m.Phase == messages.Rebuilding && !s.replaced() && s.unclaimed():
-		return Step{Action: Wait, Reason: "neither of its amphorae says that it has the VIP"}
+		return Step{Action: Wait, Reason: "neither amphora says that it has the VIP, so both will be rebuilt, unless you stop this and use a controller that reaches them"}
 	case m.Phase == messages.Restoring && !s.Standing.Announced && s.Waited < heartbeatPatience:
 		return Step{Action: Wait, Reason: "no host agent has announced the VIP"}
 	case m.Phase == messages.Restoring:

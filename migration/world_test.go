@@ -25,6 +25,8 @@ type world struct {
 	// blackHole keeps clients from the proxies, and failingNova fails each failover.
 	blackHole, failingNova bool
 	blockers               []string
+	// interloper is a tenant whose request comes just before the next failover.
+	interloper bool
 	// holder is the amphora that says that it has the VIP, once claimsAt has come.
 	holder   string
 	claimsAt time.Time
@@ -136,6 +138,10 @@ func (w *world) Post(_ context.Context, route string, body, answer any) error {
 		assert.True(w.t, m.Lock == w.source.Lock || w.source.Provisioning == messages.Deleted, "a tenant's request could interleave")
 		w.applied, w.standing.Announced, w.standing.Remains = m.Phase, true, m.Phase != messages.Withdrawing
 	case "failover":
+		if w.interloper {
+			w.interloper, w.source.Digest = false, "changed in the meantime"
+			return errors.New("409")
+		}
 		if w.failovers++; w.failingNova {
 			w.source.Provisioning = messages.Failed
 		} else {

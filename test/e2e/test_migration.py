@@ -15,6 +15,7 @@ from stack.web import Way, keep_alive_load
 pytestmark = pytest.mark.skipif(
     lab.release("python3-octavia") < (16,), reason="the lab's amphorae need a later Octavia"
 )
+REBUILT = "undone: its amphorae have been rebuilt"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -161,7 +162,7 @@ def test_undo_rebuilds_a_pair_of_which_neither_has_the_vip(cloud, make, island):
         amphora.give_up_vip(machine)
 
     with shop.new_connections(*ways) as counts:
-        assert outcome("undo", balancer, "--grace", "0") == "undone"
+        assert outcome("undo", balancer, "--grace", "0") == REBUILT
 
     print(f"\n{dict(counts)}")
     assert counts["lost"] < counts["served"] / 20
@@ -219,12 +220,12 @@ def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, 
     shop, ways = serving_shop(cloud, make, island, routed, "ACTIVE_STANDBY" if routed else "SINGLE")
     balancer, machines = shop.balancer, amphora.machines()
 
-    def there_and_back(change):
+    def there_and_back(change, expected):
         with shop.new_connections(*ways) as counts, flows.steady(ways, 53) as answered:
             assert outcome("start", balancer) == "moved"
             change()
             with flows.steady(ways, 53, pause=0.02) as busy:
-                assert outcome("undo", balancer, "--grace", "10s") == "undone"
+                assert outcome("undo", balancer, "--grace", "10s") == expected
                 eventually(lambda: answered() | busy(), {shop.member})
         print(f"\n{dict(counts)}")
         assert counts["lost"] < counts["served"] / 20
@@ -234,7 +235,7 @@ def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, 
         eventually(lambda: ours(balancer), [])
 
     with amphora.open_connections(ways[0]), amphora.operating_statuses(balancer) as statuses:
-        there_and_back(lambda: None)
+        there_and_back(lambda: None, "undone")
     assert "ONLINE" in statuses and "OFFLINE" not in statuses
     assert amphora.machines() == machines
 
@@ -247,7 +248,7 @@ def test_undo_leaves_nothing_of_ours_and_keeps_the_tenants_changes(cloud, make, 
             distribute_floating_ip(balancer, ways[-1])
             ways[-1].served_by(shop.member, 81)
 
-    there_and_back(change)
+    there_and_back(change, REBUILT)
     ways[0].served_by(shop.member, 81)
 
 
