@@ -94,6 +94,9 @@ def await_centralised(balancer, way):
     if way.address != balancer.vip:
         eventually(tracks, True, timeout=120)
     ovn.settle()
+    if way.address != balancer.vip:  # A cached flow could still lead replies past the gateway.
+        for chassis in ("compute1", "compute2"):
+            lab.on(chassis, "ovs-appctl", "revalidator/wait")
 
 
 def move_under_traffic(cloud, make, island, routed, topology):

@@ -85,6 +85,16 @@ def download(way: Way, port: int) -> Iterator[Exchange]:
                 pass
 
 
+def _tracked(peer: socket) -> list[str]:
+    """The entries that each chassis has for a client's connection."""
+    return [
+        f"{chassis}: {entry}"
+        for chassis in ("gateway", "compute1", "compute2")
+        for entry in lab.on(chassis, "ovs-appctl", "dpctl/dump-conntrack", "-s").splitlines()
+        if f"sport={peer.getsockname()[1]}," in entry
+    ]
+
+
 @contextlib.contextmanager
 def woken_by_member(way: Way, port: int, await_cue: Callable[[], object]) -> Iterator[None]:
     """A connection is silent until await_cue returns, and must still work after the block."""
@@ -105,6 +115,8 @@ def woken_by_member(way: Way, port: int, await_cue: Callable[[], object]) -> Ite
         heard = pool.submit(wake)
         yield
         assert heard.result() == b"LATER\nheard\n"
+        # These explain a failure. They are read first, since the next packet changes them.
+        print(*_tracked(peer), sep="\n")
         peer.sendall(b"again\n")
         assert peer.recv(100) == b"again\n"
 
@@ -154,4 +166,4 @@ def never_cut(*streams: contextlib.AbstractContextManager[Exchange]) -> Iterator
             yield
         finally:
             done.set()
-        talker.result()
+            talker.result()  # If the block has failed, it matters whether these were cut too.
